@@ -1,1 +1,1 @@
-"""The YAML config, validated into frozen values."""
+"""Reads the YAML config into frozen settings. Start at `loading.py`; `settings/` declares each setting."""

@@ -1,9 +1,12 @@
-"""The roles that the config gives to columns, such as key or order_by, and the types that suit each."""
+"""Answers what a table's settings say about its columns: which have a role, and which are private.
+
+A column has a role if a setting names it, as `key: [id]` or `partition_by: day` do. The config's own rules
+ask these questions of the declared columns, and planning asks them of each file's.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from loader.config import column_roles as roles
 from loader.config.settings.checks import Check
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.fields import by_key
@@ -15,7 +18,7 @@ from loader.model.sql.references import input_columns
 from loader.model.values import Field, TableSpec
 
 Roles = list[tuple[str, str]]
-"""Pairs of setting and column."""
+"""Pairs of a setting and a column that it names, such as ("key", "id")."""
 
 
 def declared_fields(settings: TableSettings) -> dict[str, Field]:
@@ -39,7 +42,7 @@ def declared_fields(settings: TableSettings) -> dict[str, Field]:
 
 
 def own_columns(settings: TableSettings) -> Roles:
-    """Returns the columns that the mode fills, whatever a file holds."""
+    """Returns the columns that the loader fills itself, such as `valid_from`, and never takes from a file."""
     history = settings.history
     named = {"soft_delete": settings.soft_delete}
     if settings.traits.keeps_history:
@@ -63,24 +66,30 @@ def matching_roles(settings: TableSettings) -> Roles:
 
 
 def ordering_roles(settings: TableSettings) -> Roles:
+    """Returns the columns that say which of two rows is newer."""
     watermark = [("watermark", settings.watermark)] if settings.watermark else []
     return [*(("order_by", column) for column in settings.order_by), *watermark]
 
 
 def exact_roles(settings: TableSettings) -> Roles:
-    """Returns the columns that can have no collation, as staging, marks and clustering have none."""
+    """Returns the columns that must be compared exactly, and so can have no collation.
+
+    Their values are also compared in staging tables and in the ledger, which have no collation, and BigQuery
+    cannot cluster by a collated column.
+    """
     clustered = [role for role in layout_roles(settings) if role[0] == "cluster_by"]
     return [*matching_roles(settings), *ordering_roles(settings), *clustered]
 
 
 def layout_roles(settings: TableSettings) -> Roles:
+    """Returns the columns by which the table is partitioned or clustered."""
     partition = settings.partition_by.column if settings.partition_by else None
     clustered = [("cluster_by", column) for column in settings.cluster_by or ()]
     return [("partition_by", partition), *clustered] if partition else clustered
 
 
 def stored_roles(settings: TableSettings) -> Roles:
-    """Returns the columns that the table must have, besides the mode's own."""
+    """Returns the columns that the table must store, besides those that the loader fills itself."""
     return [
         *matching_roles(settings),
         *(role for role in ordering_roles(settings) if role[0] == "watermark"),
@@ -148,21 +157,17 @@ def is_one_of(field: Field, types: tuple[str, ...]) -> bool:
 
 
 def unsuited(settings: TableSettings, fields: Mapping[str, Field]) -> Iterator[tuple[str, Field, str]]:
-    """Yields the setting, the column and a message, for each of these columns that has the wrong type."""
-    for setting, column in (
-        roles.ordering_roles(settings) + roles.layout_roles(settings) + roles.own_columns(settings)
-    ):
+    """Yields the setting, the column and a message, for each column whose type does not suit its role."""
+    for setting, column in ordering_roles(settings) + layout_roles(settings) + own_columns(settings):
         field = fields.get(match_key(column))
-        types, reason = _suited(settings, setting)
+        types, role = _suitable_types(settings, setting)
         if field and not is_one_of(field, types):
-            yield (
-                setting,
-                field,
-                f"{field.name} is {type_name(field)}, but {reason} needs {' or '.join(types)}",
-            )
+            message = f"{field.name} is {type_name(field)}, but {role} needs {' or '.join(types)}"
+            yield setting, field, message
 
 
-def _suited(settings: TableSettings, setting: str) -> tuple[tuple[str, ...], str]:
+def _suitable_types(settings: TableSettings, setting: str) -> tuple[tuple[str, ...], str]:
+    """Returns the types that the setting allows its column, and how a message names the setting."""
     if setting == "partition_by" and (partitioning := settings.partition_by):
         if partitioning.range:
             return ("INT64",), "partition_by with a range"

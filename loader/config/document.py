@@ -1,4 +1,8 @@
-"""Parses YAML into nodes, within limits, and explains the usual slips of syntax."""
+"""Parses the text of a config file into the tree of `settings/nodes.py`, with a line number for each value.
+
+It builds the tree from PyYAML's events, so that it can expand variables, and can refuse a file that aliases
+would blow up before any memory is spent. A syntax error gets a hint at the likely slip.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,7 +22,7 @@ Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class Parser:
-    """Parses the files of one config, in turn."""
+    """Parses the files of one config, one after another, and counts their values against one limit."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
@@ -99,6 +103,7 @@ class Parser:
 
 
 def _pairs(line: Line, children: tuple[Node, ...]) -> Pairs:
+    """Builds a mapping from its keys and values, which alternate, and applies any `<<` merge key."""
     own: list[tuple[Scalar, Node]] = []
     merged: dict[str, tuple[Scalar, Node]] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
@@ -128,6 +133,7 @@ _HINTS = (
     (r": [^\"'{]*: ", "Put text that holds a colon in quotes, and one setting on a line"),
     (r"^\s*[\w.]+(:\S| *=)", "A setting is written name: value, with a space after the colon"),
 )
+"""Pairs of a pattern that a faulty line may match, and the advice to give if it does."""
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Invalid:

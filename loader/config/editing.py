@@ -1,4 +1,8 @@
-"""Adds tables to a config's text. It only inserts, so all that a person wrote stays byte for byte."""
+"""Inserts new tables into the text of an existing config, for `loader init --add`.
+
+Writing the YAML out again would lose its comments and layout. So this finds the right place and indentation,
+and leaves every other byte as it is.
+"""
 
 import json
 import re
@@ -12,7 +16,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
 
 
 def with_tables(config: bytes, tables: str) -> bytes:
-    """Adds to a valid config. `tables` is what would stand below `tables:`, with two spaces to a level."""
+    """Returns the valid `config` with `tables` added, which is YAML indented by two spaces a level."""
     encoding = json.detect_encoding(config)
     whole = config.decode(encoding)
     text = whole.lstrip("\ufeff").rstrip("\x1a\x00")
@@ -23,6 +27,7 @@ def with_tables(config: bytes, tables: str) -> bytes:
 
 
 def _insertion(text: str, tables: str) -> tuple[int, str]:
+    """Returns the position at which to insert the tables, and their text as it must be written there."""
     root = next(it for it in yaml.compose_all(text, Loader) if isinstance(it, yaml.MappingNode))
     listed = next((value for key, value in root.value if key.value == "tables"), None)
     if isinstance(listed, yaml.MappingNode) and listed.flow_style:
@@ -49,7 +54,10 @@ def _into_braces(text: str, mapping: yaml.MappingNode, entries: object) -> tuple
 
 
 def _after(text: str, mapping: yaml.MappingNode, margin: int, block: str) -> tuple[int, str]:
-    """Inserts below the mapping's own comments. Those at the margin belong to what follows."""
+    """Returns the insertion that puts `block` at the end of the mapping.
+
+    Indented comments there are taken to belong to the mapping, and those at the margin to what follows it.
+    """
     assert mapping.end_mark is not None
     lines = _LINE.findall(text[: mapping.end_mark.index])
     while re.match(rf"\s*$| {{0,{margin}}}#", lines[-1]):
@@ -58,6 +66,7 @@ def _after(text: str, mapping: yaml.MappingNode, margin: int, block: str) -> tup
 
 
 def _indented(tables: str, first: int, step: int) -> str:
+    """Indents the tables anew: their names by `first` spaces, and each deeper level by `step` more."""
     return re.sub(r"(?m)^ +", lambda found: " " * (first + (len(found[0]) // _STEP - 1) * step), tables)
 
 

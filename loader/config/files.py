@@ -1,4 +1,4 @@
-"""The config's own files: where they are, and their text however an editor saved it."""
+"""Finds and reads the config and the files that it names, on disk or in a bucket."""
 
 import glob
 import json
@@ -9,14 +9,16 @@ from pathlib import Path
 from loader.model.values import split_uri
 
 Read = Callable[[str], bytes]
-"""Gives the bytes at a path or gs:// URI, or raises FileNotFoundError."""
+"""A function that returns the bytes at a path or a gs:// URI, or raises FileNotFoundError."""
 Find = Callable[[str, str], Iterable[str]]
-"""Takes a config's location and a pattern, and lists the files that may match, relative to the config."""
+"""A function of a config's location and a pattern, which lists the files below it that may match."""
 
 MAX_BYTES = 2 * 1024**2
 
 
 class Unreadable(Exception):
+    """A file is missing or malformed. The caller adds its location to the message, with `at`."""
+
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
@@ -43,6 +45,7 @@ def find_on_disk(config_location: str, pattern: str) -> Iterator[str]:
 
 
 def read_text(location: str, read: Read) -> str:
+    """Returns a file's text, whichever Unicode encoding and line ends its editor used."""
     try:
         data = read(location)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Finds and parses the files that `include` names."""
+"""Finds and parses the further files of tables that the config's `include` setting names."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import PurePath
 
 from loader.config.document import Parser
+from loader.config.draft import DraftSettings
 from loader.config.files import Unreadable, beside, read_text
-from loader.config.layers import DraftSettings
 from loader.config.settings.faults import shown
 from loader.config.settings.nodes import Line, Node, find
 from loader.config.settings.top import Config
-from loader.config.tables import Surroundings
+from loader.config.table_rules import Surroundings
 from loader.model.patterns.object_names import parse_pattern
 from loader.runtime.threads import Threads
 

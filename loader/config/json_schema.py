@@ -1,4 +1,4 @@
-"""The config's JSON Schema, for editors. `loader schema` prints it."""
+"""Generates the JSON Schema with which an editor checks a config. `loader schema` prints it."""
 
 from typing import Any
 

@@ -1,20 +1,34 @@
-"""Reads the config and checks all of it but the SQL, which `planning/config_sql.py` checks."""
+"""Turns the config file into a validated `Config`. `load_config` is the way into this package.
+
+It parses the YAML, adds the included files, lays each table over `defaults`, and applies the rules between
+settings. Only the SQL is left to `planning/config_sql.py`, because its parser is slow to import.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from loader.config.check_rules import cycles, group_faults
+from loader.config.between_tables import group_faults, reference_cycles
 from loader.config.column_roles import sql_texts
 from loader.config.document import Parser
+from loader.config.draft import DraftSettings
 from loader.config.files import Find, Read, Unreadable, find_on_disk, read_text
 from loader.config.including import included_documents
-from loader.config.layers import DraftSettings, laid_over
 from loader.config.settings.faults import ConfigFaults, Invalid, config_error
 from loader.config.settings.kinds import entries
-from loader.config.settings.nodes import Line, Node, Pairs, Scalar, find, is_blank, items_of, pairs_of
+from loader.config.settings.nodes import (
+    Line,
+    Node,
+    Pairs,
+    Scalar,
+    find,
+    is_blank,
+    items_of,
+    laid_over,
+    pairs_of,
+)
 from loader.config.settings.tables import SECTIONS, TableSettings
 from loader.config.settings.top import TABLE_NAME, Config, IncludedFile
-from loader.config.tables import Surroundings, finished_table
+from loader.config.table_rules import Surroundings, finished_table
 from loader.config.variables import UsedVariables
 from loader.model.errors import ConfigError
 from loader.model.patterns.table_names import outline, without_project
@@ -40,6 +54,7 @@ def load_config(
 
 
 def _with_variables(table: TableSettings, used: Mapping[str, str]) -> TableSettings:
+    """Records which variables appear in the table's SQL, so that output can hide their values."""
     texts = sql_texts(table)
     found = tuple((name, value) for name, value in used.items() if any(value in text for text in texts))
     return table.model_copy(update={"variables": found})
@@ -54,13 +69,14 @@ def _config(around: Surroundings) -> Config:
     for name in [name for name in written if name != "tables"]:
         with faults.gathering():
             alone = Config.model_validate({name: written[name]})
-            top.update(**{name: getattr(alone, name)})
+            # A field's name in Python may differ from the setting's name in YAML.
+            top.update(**{field: getattr(alone, field) for field in alone.model_fields_set})
     config = top.settings
     if config.staging_dataset == config.state_dataset:
         name = "state_dataset" if "state_dataset" in config.model_fields_set else "staging_dataset"
         top.fault(name, "staging_dataset and state_dataset must differ: tables in the first expire")
     elif config.ledger_dataset in config.own_datasets[:2]:
-        name = "given_ledger_dataset" if config.given_ledger_dataset else "staging_dataset"
+        name = "ledger_dataset" if config.given_ledger_dataset else "staging_dataset"
         top.fault(name, "ledger_dataset must be a dataset of its own, as it holds the values of all tables")
 
     # Without its defaults a table would seem to lack what they give.
@@ -76,7 +92,7 @@ def _config(around: Surroundings) -> Config:
                 table = DraftSettings(settings, node, key.line, ConfigFaults())
                 tables[key.text] = finished_table(key.text, table, around)
                 lines.update([((key.text,), key.line), *_lines(node, key.text)])
-    for name, check, fault in cycles(tables, config.project):
+    for name, check, fault in reference_cycles(tables, config.project):
         faults.add(lines[name, "checks", check.name, "references"], f"{name}: checks: {check.name}: {fault}")
     for name, fault in group_faults(tables, config.project):
         faults.add(lines[name, "group"], f"{name}: group: {fault}")
@@ -92,13 +108,14 @@ def _listed_tables(top: DraftSettings[Config], around: Surroundings, parser: Par
         with faults.gathering():
             IncludedFile.written(document, faults)
             listed += _tables_in(document, faults)
-    # A fault may be the reason why there is none.
+    # If there are faults already, they probably explain why no table was found.
     if not (listed or faults.found):
         faults.add(top.node.line, "tables is required. Each table's settings, under its name.")
     return Pairs(top.node.line, listed)
 
 
 def _tables_in(document: Node, faults: ConfigFaults, *, may_be_empty: bool = False) -> _Entries:
+    """Returns the name and the settings of each table that one file lists."""
     key, listed = find(document, "tables")
     if key and not may_be_empty and (is_blank(listed) or listed == Pairs(listed.line, ())):
         faults.add(key.line, "tables is empty; add one, as dataset.table with its files and mode")
@@ -128,6 +145,7 @@ def _named_tables(listed: Pairs, config: Config, faults: ConfigFaults) -> Iterat
 
 
 def _lines(node: Node, *path: str) -> Iterator[tuple[tuple[str, ...], Line]]:
+    """Yields the path of every setting below the node, with the line on which it is written."""
     for key, value in pairs_of(node):
         below = (*path, key.text.strip())
         yield below, key.line

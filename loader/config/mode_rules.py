@@ -1,6 +1,6 @@
-"""Which settings go with which mode, and the defaults that follow from it."""
+"""Validates a table's settings against its mode, and fills in the defaults that the mode implies."""
 
-from loader.config.layers import DraftSettings
+from loader.config.draft import DraftSettings
 from loader.config.read_rules import BY_LOAD_JOB
 from loader.config.settings.modes import MODES, Mode
 from loader.config.settings.presets import preset_named
@@ -43,6 +43,7 @@ def apply_mode_rules(table: DraftSettings[TableSettings]) -> None:
 
 
 def _check_deletes(table: DraftSettings[TableSettings], mode: Mode) -> None:
+    """Refuses the settings about deleted rows that cannot apply, given what deletes rows in this table."""
     if table.settings.deletes_absent_rows:
         if table.settings.max_bad_rows != BadRowLimit():
             table.refuse("max_bad_rows", "must be 0 here: a row that is set aside would count as deleted")
@@ -74,6 +75,7 @@ def _check_change_feed(table: DraftSettings[TableSettings], mode: Mode) -> None:
 
 
 def _check_load_job(table: DraftSettings[TableSettings]) -> None:
+    """Refuses what `engine: bigquery` cannot do, as the loader then never sees the file's rows."""
     settings = table.settings
     if settings.max_bad_rows != BadRowLimit():
         table.refuse("max_bad_rows", BY_LOAD_JOB)

@@ -1,7 +1,10 @@
-"""Rules between the settings that name captures and columns."""
+"""Validates that the captures and columns which one setting names agree with the table's other settings.
+
+A capture is a part of a file's name that a pattern picks out, as `{day}` in `sales/{day}.csv`.
+"""
 
 from loader.config.column_roles import declared_fields, own_columns, stored_roles, unsuited
-from loader.config.layers import DraftSettings
+from loader.config.draft import DraftSettings
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.patterns.object_names import Pattern, parse_pattern
@@ -9,6 +12,7 @@ from loader.model.patterns.templates import parse_template
 
 
 def check_captures(name: str, table: DraftSettings[TableSettings]) -> None:
+    """Checks that each pattern in `files` has the captures that the table's name and settings use."""
     settings = table.settings
     in_name = parse_template(name).names
     in_as_of = parse_template(settings.as_of or "").captures
@@ -26,7 +30,7 @@ def check_captures(name: str, table: DraftSettings[TableSettings]) -> None:
             elif used.format and available[used.name].format:
                 table.fault("as_of", f"{{{used.name}}} has its format in files; write it here without one")
         for column in settings.path_columns:
-            if not _may_give(pattern, files.path, column):
+            if not _may_supply(pattern, files.path, column):
                 message = (
                     f"path_columns has {column}, but {files.path} has no such capture or {column}= folder"
                 )
@@ -42,7 +46,8 @@ def check_captures(name: str, table: DraftSettings[TableSettings]) -> None:
             table.fault("scope", f"scope has {column}, which must also be in path_columns")
 
 
-def _may_give(pattern: Pattern, path: str, column: str) -> bool:
+def _may_supply(pattern: Pattern, path: str, column: str) -> bool:
+    """True if a name that matches the pattern could give the column a value, by a capture or a folder."""
     if "**" in path or match_key(column) in map(match_key, pattern.captures):
         return True
     heads = [(folder.partition("=")[0], "=" in folder) for folder in path.split("/")[:-1]]
@@ -78,6 +83,7 @@ def check_columns(table: DraftSettings[TableSettings]) -> None:
 
 
 def _check_aliases(table: DraftSettings[TableSettings]) -> None:
+    """Refuses an alias that could mean two columns."""
     settings = table.settings
     owners = {match_key(field.name): field.name for field in settings.schema_fields}
     owners |= {match_key(column.name): column.name for column in settings.columns}
@@ -94,6 +100,7 @@ def _check_aliases(table: DraftSettings[TableSettings]) -> None:
 
 
 def _check_own_columns(table: DraftSettings[TableSettings], computed: set[str]) -> None:
+    """Refuses a column that the loader fills itself, if another setting uses it too."""
     settings = table.settings
     taken = dict.fromkeys(computed, "an expr")
     taken |= {match_key(column): "overwrite" for column in settings.history.overwrite}

@@ -1,4 +1,4 @@
-"""Where the loader runs, from flags and the environment."""
+"""Reads the options that are not in the config file, from flags and the LOADER_* environment variables."""
 
 import os
 import re
@@ -28,6 +28,8 @@ class Tasks:
 
 @dataclass(frozen=True)
 class Options:
+    """Where the config, the state and the buckets are, and the limits that a deployment sets."""
+
     config: str
     state: str
     buckets: Mapping[str, Path | None]
@@ -45,6 +47,7 @@ class Options:
 
     @property
     def deployed(self) -> bool:
+        """True inside Cloud Run, which sets this variable."""
         return bool(self.environ.get("K_SERVICE"))
 
 
@@ -85,6 +88,7 @@ def read_options(environ: Mapping[str, str], config: str | None = None, state: s
 
 
 def watched_prefixes(environ: Mapping[str, str]) -> WatchedPrefixes:
+    """Returns the parts of each bucket that LOADER_BUCKETS lists, without those that lie inside another."""
     kept: dict[str, tuple[str, ...]] = {}
     for bucket, prefix in sorted(split_uri(item) for item in _listed_buckets(environ) if is_cloud(item)):
         if not prefix.startswith(earlier := kept.get(bucket, ())):

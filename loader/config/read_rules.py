@@ -1,8 +1,8 @@
-"""Which `read` settings go together."""
+"""Validates that the `read` settings of a file pattern or a manifest suit each other and the format."""
 
 import codecs
 
-from loader.config.layers import DraftSettings
+from loader.config.draft import DraftSettings
 from loader.config.settings.formats import CSV, FORMATS, LOAD_JOB_ENCODINGS, RECORDS
 from loader.config.settings.presets import preset_named
 from loader.config.settings.read import LOADER_ONLY, ReadSettings
@@ -37,6 +37,7 @@ def apply_read_rules(read: DraftSettings[ReadSettings]) -> None:
 
 
 def _check_layout(read: DraftSettings[ReadSettings]) -> None:
+    """Checks `fields` and `records`, which describe lines of fixed width or of several kinds."""
     if not read.settings.records:
         read.refuse("take", "needs records, which lists the kinds of line")
     else:

@@ -1,12 +1,14 @@
-"""The related inputs: what `$input` holds about a row's surroundings, and the table does not store.
+"""Works out which data from around a row the table's SQL reads, so that the reader can supply just that.
 
-They are `_parent` and `_index` with `read.unnest`, and the other kinds of line with `read.records`.
+Such "related inputs" appear in `$input` but are not stored. With `read.unnest` they are `_parent`, the object
+that holds the list, and `_index`. With `read.records` they are the other kinds of line, such as a header
+line.
 """
 
 from collections.abc import Iterator
 
 from loader.config.column_roles import sql_texts
-from loader.config.layers import DraftSettings
+from loader.config.draft import DraftSettings
 from loader.config.settings.read import INDEX, PARENT
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
@@ -20,11 +22,11 @@ def related_keys(settings: TableSettings) -> set[str]:
 
 
 def related_paths(settings: TableSettings) -> tuple[InputPath, ...]:
-    """Returns the parts of the related inputs that the table's SQL reads. No other part leaves the reader."""
+    """Returns the path of each part of a related input that the SQL reads, such as ("_parent", "id")."""
     if not (keys := related_keys(settings)):
         return ()
     paths = [path for text in sql_texts(settings) for path in input_paths(text)]
-    # A statement may read them through an alias of its own, so those that it names are given whole.
+    # A `sql` statement may read through an alias of its own, so any input that it names is supplied whole.
     paths += [(name,) for name in names(settings.sql or "")]
     paths += [(INDEX,)] if removes_children(settings) else []
     return tuple(dict.fromkeys(path for path in paths if match_key(path[0]) in keys))
@@ -35,7 +37,10 @@ def reads_only_parent(expression: str) -> bool:
 
 
 def removes_children(settings: TableSettings) -> bool:
-    """Says whether an empty list removes its parent's rows, because the identity is the parent's alone."""
+    """True if a document with an empty list must delete the rows that its list gave before.
+
+    That is so if the table's `identity` comes wholly from the parent, as an order's id does for its lines.
+    """
     if not (settings.identity and all(pattern.read.unnest for pattern in settings.files)):
         return False
     identity = settings.identity

@@ -1,4 +1,4 @@
-"""A BigQuery JSON schema file, as `bq show --schema` or `bq show --format=json` writes it."""
+"""Reads the BigQuery JSON schema file that a table's `schema` setting names, as `bq show` writes it."""
 
 import json
 from typing import Any
@@ -21,6 +21,7 @@ _PROPERTIES = (
     "defaultValueExpression", "collation", "roundingMode", *ACCESS_RULES,
 )  # fmt: skip
 _MUST_NOT_BE_LOST = ("mode", "fields", "precision", "scale", "policyTags", "dataPolicies")
+"""A misspelling of one of these is refused, as ignoring it would change or expose a column."""
 
 
 def read_schema_file(location: str, read: Read) -> tuple[Field, ...]:

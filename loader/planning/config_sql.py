@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loader.config.check_rules import entry_of
+from loader.config.between_tables import entry_of
 from loader.config.column_roles import columns_checked_by, expressions
 from loader.config.read_rules import BY_LOAD_JOB
 from loader.config.settings.faults import config_error

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from loader.config.settings.top import Config
 from loader.config.settings.values import BadRowLimit
 from tests.config.helpers import faults, load, one_table, table
 
@@ -224,3 +225,17 @@ def test_one_run_reports_every_fault_in_the_order_of_lines():
     assert [int(fault.split(":")[1]) for fault in found] == [1, 2, 6, 8, 10, 12, 13]
     assert "'mode' repeats 'mode' on line 11" in found[5]
     assert "files is required" in found[6]
+
+
+def test_each_setting_of_the_top_level_takes_effect():
+    given = {name: f"own_{name}" for name in ("staging_dataset", "state_dataset", "ledger_dataset")}
+    given |= {"project": "own-project", "location": "EU"}
+    assert given.keys() == Config.declared().keys() - {"defaults", "include", "tables"}
+    config = load(one_table() + "".join(f"{name}: {value}\n" for name, value in given.items()))
+    assert {name: getattr(config, name) for name in given} == given
+
+
+@pytest.mark.parametrize("other", ["loader_state", "loader_staging"])
+def test_the_ledgers_need_a_dataset_of_their_own(other):
+    [fault] = faults(f"{one_table()}ledger_dataset: {other}\n")
+    assert fault.startswith("loader.yaml:5: ledger_dataset must be a dataset of its own")

@@ -19,7 +19,7 @@ from loader.cli.init.sample_sources import (
     with_shared_locale,
 )
 from loader.cli.init.samples import Sample, common_settings, disputed_types, key_candidates, likely_renames
-from loader.config.check_rules import MOST_IN_GROUP
+from loader.config.between_tables import MOST_IN_GROUP
 from loader.intake.places import Place
 from loader.model.columns.names import match_key
 from loader.model.patterns.object_names import parent_folder, parse_pattern

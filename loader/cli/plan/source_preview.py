@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from loader.app.session import Session
 from loader.cli.plan.rehearsal import Rehearsal
-from loader.config.check_rules import entry_of
+from loader.config.between_tables import entry_of
 from loader.intake.places import Place, markers_of
 from loader.intake.recorder import Sighting
 from loader.loading.loop import Drains

@@ -1,1 +1,1 @@
-"""The declaration of every setting. `loader.config` reads a file into these frozen values."""
+"""Declares every setting as a pydantic field. `top.py` has the top level, and `tables.py` a table."""

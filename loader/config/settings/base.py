@@ -1,4 +1,4 @@
-"""What all groups of settings share: how one is declared, and the hints for a name that is not one."""
+"""Defines `Settings`, the base class that reads a YAML mapping and explains unknown or missing names."""
 
 import os
 from collections.abc import Mapping
@@ -17,8 +17,10 @@ os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def setting(default: Any, description: str, *, name: str | None = None) -> Any:
-    """Declares a field that the config may give, as `name` if Python cannot call it that.
-    With `...` as its default, it is required."""
+    """Declares a field that the config may give.
+
+    `name` is its name in YAML, if that differs from the field's. A `default` of `...` makes it required.
+    """
     return Field(default, description=description, validation_alias=name)
 
 
@@ -28,7 +30,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True)
 
     shorthand: ClassVar[str | None] = None
-    """The setting that a lone value stands for."""
+    """The setting that is meant if a single value is written in place of the mapping."""
     misplaced: ClassVar[Mapping[str, str]] = {}
     """Advice for names that people expect here, but that belong elsewhere."""
 

@@ -1,4 +1,4 @@
-"""The settings of a table's checks."""
+"""Declares a table's `checks`: the conditions that a delivery must meet before its rows are written."""
 
 from typing import Annotated, Literal
 

@@ -21,6 +21,8 @@ class Invalid(ValueError):
 
 
 class ConfigFaults:
+    """A list of messages, each with its line, that grows as a config is read."""
+
     def __init__(self) -> None:
         self.found: list[tuple[Line, str]] = []
 
@@ -29,7 +31,7 @@ class ConfigFaults:
 
     @contextmanager
     def gathering(self, about: str = "", *, name_fields: bool = True) -> Iterator[None]:
-        """Notes what the block raises, and goes on after it."""
+        """Records the faults that the block raises, each prefixed with `about`, and then goes on."""
         try:
             yield
         except Invalid as invalid:
@@ -52,7 +54,7 @@ class ConfigFaults:
 
 def config_error(location: str, faults: Iterable[tuple[Line, str]]) -> ConfigError:
     ordered = sorted(dict.fromkeys(faults), key=lambda fault: (fault[0].file != location, fault[0]))
-    lines = [_printable(f"{line}: {message}") for line, message in ordered[:MAX_REPORTED]]
+    lines = [spelled_out(f"{line}: {message}") for line, message in ordered[:MAX_REPORTED]]
     if len(ordered) > MAX_REPORTED:
         lines.append(f"{location}: and {len(ordered) - MAX_REPORTED} more")
     return ConfigError("\n".join(lines))
@@ -69,5 +71,6 @@ def suggestion(word: str, allowed: Iterable[str]) -> str:
     return f" (did you mean {by_spelling[close[0]]}?)" if close else ""
 
 
-def _printable(message: str) -> str:
+def spelled_out(message: str) -> str:
+    """Writes each character that cannot be seen as its escape, such as `\\t`."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)

@@ -1,4 +1,7 @@
-"""The file formats, and what the loader must know about each without reading one."""
+"""Lists the file formats, with what validation, detection and load jobs need to know about each.
+
+The readers themselves are in `reading/`, which is too slow to import for these facts alone.
+"""
 
 from dataclasses import dataclass
 
@@ -37,18 +40,12 @@ class Format:
         return self.magic is None
 
 
-CSV = Format(
-    "csv",
-    "csv",
-    None,
-    ("encoding", "delimiter", "quote", "escape", "short_rows", *_GRID_SETTINGS),
-    "CSV",
-    True,
-)
+_DIALECT_SETTINGS = ("encoding", "delimiter", "quote", "escape", "short_rows")
+CSV = Format("csv", "csv", None, (*_DIALECT_SETTINGS, *_GRID_SETTINGS), "CSV", is_delimited=True)
 JSON = Format("json", "json", None, ("encoding", "nulls", "root", "unnest"), "NEWLINE_DELIMITED_JSON")
 XML = Format("xml", "xml", None, JSON.settings)
-_OF_RECORDS = ("encoding", "delimiter", "quote", "escape", "short_rows", "skip_rows", "skip_footer", "nulls")
-RECORDS = Format("records", "records", None, ("fields", "records", "take", *_OF_RECORDS))
+_RECORD_SETTINGS = ("fields", "records", "take", *_DIALECT_SETTINGS, "skip_rows", "skip_footer", "nulls")
+RECORDS = Format("records", "records", None, _RECORD_SETTINGS)
 _NESTED = ("unnest",)
 
 _ALL = (
@@ -69,7 +66,7 @@ _ALL = (
         has_index=True,
     ),
     Format("xls", "workbook", rb"\xd0\xcf\x11\xe0", _SHEET_SETTINGS),
-    # These are zip files, which their parts tell apart.
+    # These are all zip files, and are told apart by the members that they hold.
     *(Format(name, "workbook", rb"PK\x03\x04", _SHEET_SETTINGS) for name in ("xlsx", "xlsb", "ods")),
 )
 FORMATS = {it.name: it for it in _ALL}

@@ -1,4 +1,8 @@
-"""The ways in which a value is written in YAML, as metadata for pydantic's `Annotated` types."""
+"""Teaches pydantic to read a field from a YAML node, with faults that name the line.
+
+Each class is one shape in which a value can be written, and goes into a field's `Annotated` type. For
+example, `Annotated[tuple[ColumnName, ...], ListOf(1)]` takes one name or a list of them.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
@@ -16,6 +20,8 @@ _OFF = ("null", "Null", "NULL", "none", "None", "~", "false")
 
 
 class ValueKind:
+    """A shape of value: how to read it from YAML, and how to describe it in the JSON Schema."""
+
     def read(self, node: Node, validate: Validate) -> Any:
         """Reads a value, or raises Invalid. `validate` is pydantic's check of the annotated type."""
         raise NotImplementedError
@@ -32,7 +38,10 @@ class ValueKind:
 
 
 class Text(ValueKind):
-    """One value. `convert` raises ValueError, with the reason if `expected` does not say it all."""
+    """A single value, which `convert` makes from its text.
+
+    If `convert` raises ValueError, the fault says what was `expected`, followed by the error's message.
+    """
 
     def __init__(
         self,
@@ -64,7 +73,7 @@ class Text(ValueKind):
 
 
 class OrOff(ValueKind):
-    """A setting that can be turned off, which is how a table undoes a default."""
+    """A value, or a word such as `none`, with which a table turns off a setting from `defaults`."""
 
     def __init__(self, off: Any = None) -> None:
         self._off = off
@@ -78,7 +87,7 @@ class OrOff(ValueKind):
 
 
 class ListOf(ValueKind):
-    """A list. Two items for which `same` is equal are a repeat."""
+    """A list, or a single value as a list of one. Two items with the same result of `same` are refused."""
 
     def __init__(self, least: int = 0, most: int = 10_000, same: Callable[[str], str] | None = None) -> None:
         self._least, self._most, self._same = least, most, same
@@ -102,7 +111,7 @@ class ListOf(ValueKind):
 
 
 class Named(ValueKind):
-    """A mapping whose names are the user's own."""
+    """A mapping whose keys the user chooses, such as the names of columns."""
 
     def __init__(self, name: Text, same: Callable[[str], str] = str) -> None:
         self._name, self._same = name, same
@@ -121,7 +130,7 @@ class Named(ValueKind):
 
 
 class WrittenAs:
-    """A setting that the config gives as the type `written`, and that `convert` turns into its own."""
+    """A value that is read as the type `written`, and then turned into the field's type by `convert`."""
 
     def __init__(self, written: Any, convert: Callable[[Any], Any] = lambda value: value) -> None:
         self._written, self._convert = written, convert
@@ -137,7 +146,7 @@ class WrittenAs:
 def entries(
     node: Node, faults: ConfigFaults, expected: str, same: Callable[[str], str] = str
 ) -> Iterator[tuple[Scalar, Node]]:
-    """Yields a mapping's entries, without those that repeat a name."""
+    """Yields a mapping's keys and values. A key that repeats an earlier one becomes a fault instead."""
     if is_blank(node):
         return
     if not isinstance(node, Pairs):

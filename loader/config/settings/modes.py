@@ -1,6 +1,7 @@
-"""The modes, and all that other packages may know about them. No other package compares a mode's name.
+"""Lists the modes, such as `append` and `upsert`, each with its settings and its traits.
 
-They are listed apart from their SQL so that recording an event need not import that.
+Other packages ask for a trait and never compare a mode's name, so a new mode needs no change there. The SQL
+of each is in `planning/modes/`, which is too slow to import when an event is only recorded.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,9 +27,9 @@ class Mode(NamedTuple):
     """The defaults that differ from the declared ones."""
     takes_change_feeds: bool = True
     shares_batch: Callable[["TableSettings", bool], bool] = lambda settings, keeps_values: False
-    """Says whether deliveries may be staged together. The plan can still take only the first of them.
+    """Says whether several deliveries may go into one batch, though the plan may still cut it short.
 
-    `keeps_values` is true if they lack a column whose stored values must stay.
+    Its second argument is true if the files lack a column whose stored values must be kept.
     """
 
     order_matters: Callable[["TableSettings"], bool] = lambda settings: False
@@ -42,7 +43,7 @@ class Mode(NamedTuple):
     keeps_history: bool = False
     """True if the mode fills the columns that `history` names."""
     writes_by_user_sql: bool = False
-    """True if the config's own clauses or statement decide what a row does, so it may not be inserted."""
+    """True if the user's own clauses or statement decide what becomes of a row, which may be nothing."""
 
 
 _KEYED = ("key", "duplicates", "scope", "max_delete_percent", "keys_stay_in_partition", "feed_order")

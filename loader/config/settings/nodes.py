@@ -1,7 +1,13 @@
-"""YAML as a tree of text with line numbers. No type is guessed: each setting reads its own text."""
+"""Represents YAML as a tree of text, in which each value knows its file and line.
 
-from dataclasses import dataclass
+No type is guessed here, so `no` and `007` stay as written. Each setting converts its own text.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from loader.model.columns.names import match_key
 
 
 class Line(NamedTuple):
@@ -58,7 +64,11 @@ def pairs_of(node: Node) -> tuple[tuple[Scalar, Node], ...]:
 
 
 def find(node: Node, *path: str | int) -> tuple[Scalar | None, Node]:
-    """Returns the path's last name that the config has, and the value at its end, blank if absent."""
+    """Follows a path of names and list positions into the tree.
+
+    Returns the last name on the path that is written in the config, for its line, and the value at the path's
+    end, which is blank if there is none.
+    """
     name = None
     for step in path:
         if isinstance(step, int):
@@ -66,3 +76,19 @@ def find(node: Node, *path: str | int) -> tuple[Scalar | None, Node]:
         else:
             name, node = next((it for it in pairs_of(node) if it[0].text.strip() == step), (name, BLANK))
     return name, node
+
+
+def laid_over(wider: Node, own: Node, merged: Collection[str] = ()) -> Node:
+    """Returns the mapping `own` with those settings of `wider` that it lacks, as `defaults` are applied.
+
+    The settings named in `merged` are mappings themselves, and are combined in the same way.
+    """
+    names = {match_key(key.text) for key, _ in pairs_of(own)}
+    inherited = [
+        (replace(key, inherited=True), it) for key, it in pairs_of(wider) if match_key(key.text) not in names
+    ]
+    pairs = (
+        (key, laid_over(find(wider, key.text)[1], find(own, key.text)[1]) if key.text in merged else value)
+        for key, value in (*pairs_of(own), *inherited)
+    )
+    return Pairs(own.line, tuple(pairs))

@@ -1,4 +1,4 @@
-"""The keys for PGP messages."""
+"""Declares `read.pgp`: the keys with which files are decrypted, and their signatures verified."""
 
 from typing import Annotated, ClassVar
 
@@ -9,7 +9,7 @@ from loader.config.settings.base import Settings, setting
 from loader.config.settings.kinds import Text
 
 _Secret = Annotated[v.Unchecked[SecretStr | None], Text("text, normally from a variable", SecretStr)]
-"""Asterisks stand for the value wherever settings are printed or digested."""
+"""Text that shows as asterisks wherever settings are printed or hashed."""
 
 
 class PgpSettings(Settings):

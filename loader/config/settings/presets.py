@@ -1,4 +1,4 @@
-"""The programs whose files `read.preset` can name, and how each one writes them."""
+"""Lists the programs that `read.preset` can name, such as `postgres`, and how each writes its files."""
 
 from dataclasses import dataclass, replace
 
@@ -22,7 +22,7 @@ class Dialect:
     keeps_empty_lines: bool = False
     """True if an empty line is a row, as in a dump of one column."""
     written: str = ""
-    """The words that complete "If it was written", for a producer that has several dialects."""
+    """How a message tells this dialect from its program's others, as in "If it was written as CSV"."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The settings under `read`."""
+"""Declares the settings under `read`, which override what the loader would detect in a file."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The settings for lines of fixed width, and for files with several kinds of line."""
+"""Declares `read.fields`, for lines of fixed width, and `read.records`, for several kinds of line."""
 
 import re
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The groups of settings inside a table's, other than `read` and `checks`."""
+"""Declares the small groups of settings inside a table's, such as `batch`, `history` and `manifest`."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -141,6 +141,8 @@ class ManifestSettings(Settings):
 
 
 class _OrProgram(ValueKind):
+    """Lets `manifest` be the name of a checksum program in place of a mapping."""
+
     def read(self, node: Node, validate: Validate) -> Any:
         if isinstance(node, Scalar):
             return ManifestSettings.model_construct(file="", program=_PROGRAMS.read(node))

@@ -1,4 +1,4 @@
-"""A table's settings."""
+"""Declares the settings of one table, and the facts that follow from several of them together."""
 
 from datetime import timedelta
 from typing import Annotated, ClassVar, Literal
@@ -78,7 +78,7 @@ class TableSettings(Settings):
     read: ReadSettings = setting(ReadSettings(), "Overrides what is detected from the file.")
 
     columns: _Columns = setting((), "Types, aliases and computed columns.")
-    # Once loaded, this is only kept if it has captures. The router then reads each table's file.
+    # A path without captures is read with the config, into `schema_fields`, and this is then None.
     schema_template: v.Off[v.FilePath] = setting(None, "A BigQuery JSON schema file.", name="schema")
     exclude: v.Headers = setting((), "Columns not to store.")
     where: v.Expression | None = setting(None, "Only rows that meet this are taken.")
@@ -190,7 +190,7 @@ class TableSettings(Settings):
 
     @property
     def adds_parts_singly(self) -> bool:
-        """True if a folder's marker may bring only some of its files, as the table has the others."""
+        """True if a folder's files are loaded one by one, so a second marker brings only new ones."""
         return self.traits.only_adds_rows and not self.manifest
 
     @property

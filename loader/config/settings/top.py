@@ -1,4 +1,4 @@
-"""The settings at the top level."""
+"""Declares the settings at the top level of the config, and what an included file may hold."""
 
 import re
 from typing import Annotated, ClassVar

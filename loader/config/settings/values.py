@@ -1,4 +1,8 @@
-"""The types that settings are declared with. Each says how its value is spelled."""
+"""Defines the types of single settings, such as `Size` and `Timezone`.
+
+The functions each convert text to a value, or raise ValueError. The aliases at the end pair each function
+with the words by which a fault says what was expected.
+"""
 
 import codecs
 import re
@@ -34,6 +38,8 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 _EPOCHS = ("epoch_seconds", "epoch_millis", "epoch_micros", "%s")
 _CONSTANTS = r"true|false|null|current_(date|time|datetime|timestamp)"
 _NUMBER_OR_TEXT: JsonSchema = {"type": ["number", "string"]}
+_DURATION: JsonSchema = {"anyOf": [{"type": "string"}, {"const": 0}]}
+_A_THOUSAND_YEARS = 1000 * 365 * 86400
 _VARIABLE: JsonSchema = {"type": "string", "pattern": r"\$\{"}
 
 
@@ -47,14 +53,14 @@ class BadRowLimit:
         return (self.count or 0) if self.percent is None else self.percent * rows / 100
 
 
-def _parts(pattern: str, text: str, reason: str = "") -> re.Match[str]:
+def _full_match(pattern: str, text: str, reason: str = "") -> re.Match[str]:
     if found := re.fullmatch(pattern, text.strip(), re.ASCII):
         return found
     raise ValueError(reason)
 
 
 def matching(expected: str, pattern: str) -> Text:
-    return Text(expected, lambda text: _parts(pattern, text)[0])
+    return Text(expected, lambda text: _full_match(pattern, text)[0])
 
 
 def choice(*allowed: str) -> Text:
@@ -68,7 +74,7 @@ def choice(*allowed: str) -> Text:
 
 def whole_number(least: int, most: int) -> Text:
     def convert(text: str) -> int:
-        number = int(_parts(r"[-+]?\d(?:_?\d){0,20}", text)[0])
+        number = int(_full_match(r"[-+]?\d(?:_?\d){0,20}", text)[0])
         if not least <= number <= most:
             raise ValueError
         return number
@@ -83,7 +89,7 @@ def duration(least: str, most: str) -> Text:
             raise ValueError
         return timedelta(seconds=seconds)
 
-    return Text(f"a duration from {least} to {most}", convert, {"anyOf": [{"type": "string"}, {"const": 0}]})
+    return Text(f"a duration from {least} to {most}", convert, _DURATION)
 
 
 def _retention(text: str) -> timedelta:
@@ -92,18 +98,13 @@ def _retention(text: str) -> timedelta:
     return timedelta(seconds=min(seconds_in(text), _A_THOUSAND_YEARS))
 
 
-_A_THOUSAND_YEARS = 1000 * 365 * 86400
-Retention = Annotated[
-    timedelta,
-    Text("a duration such as 90d, or forever", _retention, {"anyOf": [{"type": "string"}, {"const": 0}]}),
-]
-
-
 def seconds_in(text: str) -> float:
     if text.strip() == "0":
         return 0
     units = "give it a unit (ms, s, m, h or d), as in 90s or 1h30m"
-    terms = re.findall(rf"({_NUMBER}) ?([a-z]+)", _parts(rf"({_NUMBER} ?[a-z]+ ?)+", text.lower(), units)[0])
+    terms = re.findall(
+        rf"({_NUMBER}) ?([a-z]+)", _full_match(rf"({_NUMBER} ?[a-z]+ ?)+", text.lower(), units)[0]
+    )
     sizes = [_SECONDS.get(unit) or _SECONDS.get(unit.removesuffix("s")) for _, unit in terms]
     if None in sizes:
         raise ValueError(units)
@@ -111,7 +112,7 @@ def seconds_in(text: str) -> float:
 
 
 def _size(text: str) -> int:
-    number, unit = _parts(rf"({_NUMBER}) ?([a-z]*)", text.lower().replace("_", "")).groups()
+    number, unit = _full_match(rf"({_NUMBER}) ?([a-z]*)", text.lower().replace("_", "")).groups()
     size = int(Decimal(number) * _BYTES.get(unit, 0))
     if not 0 < size < 2**63:
         raise ValueError
@@ -119,18 +120,18 @@ def _size(text: str) -> int:
 
 
 def _truth(text: str) -> bool:
-    return _TRUTH[_parts("|".join(_TRUTH), text.lower())[0]]
+    return _TRUTH[_full_match("|".join(_TRUTH), text.lower())[0]]
 
 
 def _percent(text: str) -> float:
-    if (percent := float(_parts(rf"({_NUMBER}) ?%?", text)[1])) > 100:
+    if (percent := float(_full_match(rf"({_NUMBER}) ?%?", text)[1])) > 100:
         raise ValueError
     return percent
 
 
 def _bad_rows(text: str) -> BadRowLimit:
     if not text.strip().endswith("%"):
-        return BadRowLimit(count=int(_parts(r"\d(?:_?\d){0,15}", text)[0]))
+        return BadRowLimit(count=int(_full_match(r"\d(?:_?\d){0,15}", text)[0]))
     return BadRowLimit(count=None, percent=percent) if (percent := _percent(text)) else BadRowLimit()
 
 
@@ -143,6 +144,7 @@ def _column(text: str) -> str:
 
 
 def _own_column(text: str) -> str:
+    """Reads the name of a column that the loader fills. `soft_delete: true` is a likely slip."""
     if text.lower() == "true":
         raise ValueError("this setting names the column")
     return _column(text)
@@ -197,16 +199,18 @@ def _timestamp_format(text: str) -> str:
     return text if text in _EPOCHS else _time_format(text)
 
 
+def _iso_time(text: str) -> datetime:
+    return datetime.fromisoformat(_full_match(r"\d{4}-\d\d-\d\d([T ].+)?", text)[0])
+
+
 def _open_end(text: str) -> str:
     if not re.fullmatch(r"-?\d{1,19}", text.strip()):
-        _parts(r"\d{4}-\d\d-\d\d([T ].+)?", text)
-        datetime.fromisoformat(text.strip())
+        _iso_time(text)
     return text.strip()
 
 
 def _moment(text: str) -> datetime:
-    _parts(r"\d{4}-\d\d-\d\d([T ].+)?", text)
-    moment = datetime.fromisoformat(text.strip())
+    moment = _iso_time(text)
     try:
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except OverflowError:
@@ -233,6 +237,7 @@ def _partition_column(text: str) -> str:
 
 
 def _identity(node: Node, read_columns: Validate) -> Any:
+    """Reads `identity`, which is a list of columns, one column, or an SQL expression."""
     if isinstance(node, Items):
         return read_columns(node)
     text = Text("columns or an expression", str.strip).read(node)
@@ -256,6 +261,7 @@ Boolean = Annotated[
     bool, Text("true or false", _truth, {"anyOf": [{"type": "boolean"}, {"enum": list(_TRUTH)}, _VARIABLE]})
 ]
 Size = Annotated[int, Text("a size such as 500MB or 2GiB, or a number of bytes", _size, _NUMBER_OR_TEXT)]
+Retention = Annotated[timedelta, Text("a duration such as 90d, or forever", _retention, _DURATION)]
 Percent = Annotated[float, Text("a percentage from 0 to 100", _percent, _NUMBER_OR_TEXT)]
 BadRows = Annotated[
     Unchecked[BadRowLimit],

@@ -1,4 +1,7 @@
-"""Finishes a table's settings: applies the rules between them, and reads the files that they name."""
+"""Applies all the rules between one table's settings, and reads the SQL and schema files that they name.
+
+The short rules are here. The longer ones are in the other `*_rules.py` modules, which this one calls.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,15 +9,15 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from loader.config.check_rules import apply_check_rules
+from loader.config.draft import DraftSettings
 from loader.config.files import Find, Read, Unreadable, beside, read_text
-from loader.config.layers import DraftSettings, laid_over
 from loader.config.mode_rules import apply_mode_rules
 from loader.config.name_rules import check_captures, check_columns
 from loader.config.read_rules import BY_LOAD_JOB, apply_read_rules
 from loader.config.related_inputs import check_related_inputs
 from loader.config.schema_file import read_schema_file
 from loader.config.settings.modes import MODES
-from loader.config.settings.nodes import find
+from loader.config.settings.nodes import find, laid_over
 from loader.config.settings.read import ReadSettings
 from loader.config.settings.sections import FilePattern
 from loader.config.settings.tables import TableSettings
@@ -50,7 +53,7 @@ def finished_table(name: str, table: DraftSettings[TableSettings], around: Surro
     _check_expect(table)
     apply_check_rules(table)
     _check_retry(table)
-    _check_layout(table)
+    _check_partitioning(table)
     _read_statement(table, around)
     _read_schema(table, around)
     check_captures(name, table)
@@ -61,6 +64,7 @@ def finished_table(name: str, table: DraftSettings[TableSettings], around: Surro
 
 
 def _file_pattern(table: DraftSettings[TableSettings], index: int) -> FilePattern:
+    """Returns one pattern of `files`, with its own `read` settings laid over the table's."""
     pattern, (_, node) = table.settings.files[index], find(table.node, "read")
     if "read" in pattern.model_fields_set:
         node = laid_over(node, find(table.node, "files", index, "read")[1])
@@ -104,7 +108,7 @@ def _check_retry(table: DraftSettings[TableSettings]) -> None:
     table.update(retry=retry.model_copy(update={"initial": retry.max_delay}))
 
 
-def _check_layout(table: DraftSettings[TableSettings]) -> None:
+def _check_partitioning(table: DraftSettings[TableSettings]) -> None:
     if not table.settings.create_table:
         for layout in ("partition_by", "cluster_by"):
             table.refuse(layout, "shapes a table that the loader creates, but create_table is false")
@@ -123,6 +127,7 @@ def _check_layout(table: DraftSettings[TableSettings]) -> None:
 
 
 def _read_statement(table: DraftSettings[TableSettings], around: Surroundings) -> None:
+    """Replaces `sql` with the text of the file that it names, unless it is a statement already."""
     text = table.settings.sql
     if text is None or "\n" in text or "$" in text or not text.lower().endswith(".sql"):
         return
@@ -136,6 +141,7 @@ def _read_statement(table: DraftSettings[TableSettings], around: Surroundings) -
 
 
 def _read_schema(table: DraftSettings[TableSettings], around: Surroundings) -> None:
+    """Reads the `schema` file. A path with captures is left for the router, as each table has its own."""
     if (path := table.settings.schema_template) is None:
         return
     named_in = table.line_of("schema").file

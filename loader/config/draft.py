@@ -1,33 +1,22 @@
-"""Settings laid over wider ones: a table over `defaults`, a pattern's `read` over the table's."""
+"""Holds settings while the rules between them are applied, such as that `upsert` needs a `key`.
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+The `*_rules.py` modules each get a `DraftSettings`. Through it they report faults at the right line, and fill
+in the defaults that depend on other settings.
+"""
+
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from loader.config.settings.base import Settings
 from loader.config.settings.faults import ConfigFaults
-from loader.config.settings.nodes import Line, Node, Pairs, find, pairs_of
-from loader.model.columns.names import match_key
+from loader.config.settings.nodes import Line, Node, Pairs, find
 
 S = TypeVar("S", bound=Settings)
 
 
-def laid_over(wider: Node, own: Node, merged: Collection[str] = ()) -> Node:
-    """Lays valid settings over wider ones, such as `defaults`. Those in `merged` combine part by part."""
-    names = {match_key(key.text) for key, _ in pairs_of(own)}
-    inherited = [
-        (replace(key, inherited=True), it) for key, it in pairs_of(wider) if match_key(key.text) not in names
-    ]
-    pairs = (
-        (key, laid_over(find(wider, key.text)[1], find(own, key.text)[1]) if key.text in merged else value)
-        for key, value in (*pairs_of(own), *inherited)
-    )
-    return Pairs(own.line, tuple(pairs))
-
-
 @dataclass
 class DraftSettings(Generic[S]):
-    """Settings that are each valid, on their way through the rules that hold between them."""
+    """Settings that are each valid alone, with the YAML that they came from and the faults found so far."""
 
     settings: S
     node: Node
@@ -42,6 +31,7 @@ class DraftSettings(Generic[S]):
         self.faults.add(self.line_of(path) if isinstance(path, str) else self.line_of(*path), message)
 
     def is_inherited(self, name: str) -> bool:
+        """True if the setting is not written here, but comes from `defaults` or is not given at all."""
         key, _ = find(self.node, name)
         return key is None or key.inherited
 
@@ -49,12 +39,15 @@ class DraftSettings(Generic[S]):
         self.settings = self.settings.model_copy(update=values)
 
     def assume(self, name: str, value: Any) -> None:
-        """Gives a setting the default that follows from the others."""
+        """Gives a setting this value, unless the config gives it one."""
         if name not in self.settings.model_fields_set:
             self.update(**{name: value})
 
     def refuse(self, name: str, reason: str) -> None:
-        """Reports a setting that means nothing here, unless it is only inherited or is turned off."""
+        """Removes a setting that has no meaning here, and reports it as a fault.
+
+        A setting that is turned off, or that comes from `defaults`, is removed without a fault.
+        """
         given = self.settings.model_fields_set
         if name not in given:
             return
