@@ -5,7 +5,7 @@ imported only once there is work for it.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from loader.loading.recovery import Recovery
 from loader.loading.references import TableLinks
 from loader.loading.reporter import Reporter
 from loader.loading.wakeups import drain_until_stuck
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.runtime.logs import Logger, LogLine
 from loader.state.protocol.actions import Step
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 Perform = Callable[["Steps", Step, Head], Outcome]
 
 
-@dataclass(frozen=True)
+@frozen
 class Loading:
     """Builds drains and replays for one invocation."""
 

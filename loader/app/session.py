@@ -1,11 +1,11 @@
 """The root for commands: recording and loading, with the reports and a person's orders on top."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from loader.app.invocation import Invocation
 from loader.app.loading import Loading
 from loader.app.retries import Retries
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.reports.inputs import ReportInputs
 from loader.reports.status.catalog import Catalog
@@ -13,7 +13,7 @@ from loader.reports.status.files import FileStatusReader
 from loader.reports.status.tables import TableStatusReader
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     """All that a command can do with a config and its state."""
 

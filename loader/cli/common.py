@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +18,7 @@ from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, read_options
 from loader.intake.places import Place, find_place
 from loader.model.errors import ConfigError
 from loader.model.faults import shell_word
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.runtime.logs import Log
 from loader.state.storage.folders import KnownFolders
@@ -44,7 +44,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A path, or gs://bucket/name.")]
 
 
-@dataclass(frozen=True)
+@frozen
 class Suggest:
     """Spells a command that can be pasted into the shell that ran this one."""
 

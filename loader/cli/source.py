@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from loader.config.options import absolute, is_cloud, watched_prefixes
 from loader.intake.landing import Landing
 from loader.model.errors import ConfigError
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, split_uri
 from loader.state.storage.folders import KnownFolders
 from loader.state.storage.table import State
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     bucket: str
     prefix: str

@@ -6,13 +6,14 @@ its event finds the watch.
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from os.path import commonprefix
 
 from loader.intake.landing import Landing, superseded_manifest
 from loader.model.errors import DamagedState
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.state.protocol.deliveries import Entry, Receipt, content_id
 from loader.state.protocol.manifests import MISMATCH, REUSED_FILES, missing_files, missing_names
@@ -23,7 +24,7 @@ from loader.state.storage.watches import Watch, Watches
 _DESCRIBED = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class ManifestWatcher:
     state: State
     landing: Landing

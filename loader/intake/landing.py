@@ -1,12 +1,13 @@
 """The landing buckets, seen through the config: which files there are, and which deliveries they make."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loader.config.settings.sections import ManifestSettings
 from loader.intake.listed_names import with_object_names
 from loader.intake.routing import Route, Router
 from loader.model.errors import DeliveryError, FileGone, Held, Rejected
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parent_folder
 from loader.model.ports import Sources, Workers
 from loader.model.values import SourceFile, TableRef
@@ -24,7 +25,7 @@ from loader.state.protocol.deliveries import (
 from loader.state.protocol.manifests import Listed, mismatch, missing_names
 
 
-@dataclass(frozen=True)
+@frozen
 class Landing:
     """Lists the buckets' files, and makes the inbox entry for a file, a folder or a manifest."""
 

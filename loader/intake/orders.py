@@ -1,9 +1,10 @@
 """Retry and skip. Each only records a person's order, which the next drain carries out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loader.intake.landing import Landing
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.state.protocol.deliveries import Entry, Verdict
 from loader.state.protocol.head import Skip
@@ -12,7 +13,7 @@ from loader.state.storage.head_writer import HeadWriter
 from loader.state.storage.table import State
 
 
-@dataclass(frozen=True)
+@frozen
 class Orders:
     state: State
     landing: Landing

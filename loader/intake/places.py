@@ -1,17 +1,17 @@
 """Finds the table or the file that a person has named."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from loader.config.options import absolute, is_cloud
 from loader.intake.routing import Router
 from loader.model.errors import ConfigError
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import folders_above
 from loader.model.values import TableRef, split_uri
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """An object's name, whether or not there is such an object."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import compress, count, islice, takewhile
 from typing import Literal
@@ -10,6 +9,7 @@ from typing import Literal
 from loader.intake.landing import Landing
 from loader.intake.routing import Route
 from loader.model.errors import DamagedState
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import folders_above, parent_folder
 from loader.model.ports import Workers
 from loader.model.values import SourceFile, TableRef
@@ -29,7 +29,7 @@ Floor = Callable[[TableRef, Head, Sequence[SourceFile]], datetime | None]
 """Takes a table's files that have no receipt, and returns the creation time below which to skip them."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Sighting:
     """What came of finding a file, for one table."""
 
@@ -40,7 +40,7 @@ class Sighting:
     """The marker that must be uploaded again, if this file came or changed after its folder loaded."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Recorder:
     state: State
     landing: Landing

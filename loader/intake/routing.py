@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -17,6 +16,7 @@ from loader.config.settings.sections import FilePattern
 from loader.config.settings.tables import TableSettings
 from loader.config.settings.top import Config
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.patterns.moments import in_iso
 from loader.model.patterns.object_names import Pattern, folders_above, parse_pattern
 from loader.model.patterns.table_names import outline, table_name_problem, without_project
@@ -36,7 +36,7 @@ _MAX_KNOWN_ROUTES = 10_000
 _table_ref = lru_cache(maxsize=1024)(TableRef.parse)
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     """What one object's name means to one table that wants it."""
 

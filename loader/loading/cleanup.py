@@ -1,10 +1,10 @@
 """Removes what a batch made. A failure here is ignored, since leftovers do no harm."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from loader.loading.destination import Destination
 from loader.model.errors import DamagedState, ServiceError
+from loader.model.frozen import frozen
 from loader.model.ports import Store, Warehouse, Workers
 from loader.model.values import TableRef
 from loader.runtime.threads import for_each
@@ -16,7 +16,7 @@ from loader.state.storage.receipts import Receipts
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Cleaner:
     store: Store
     warehouse: Warehouse

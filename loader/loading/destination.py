@@ -1,7 +1,7 @@
 """The table that a drain writes: its settings, and the names of its helper tables."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from loader.config.settings.tables import TableSettings
@@ -9,6 +9,7 @@ from loader.config.settings.top import Config
 from loader.loading.lookup_tables import require_unmasked
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.ports import Warehouse
 from loader.model.values import TableInfo, TableRef
@@ -22,7 +23,7 @@ HISTORY_TABLE = "history_rows"
 UNCONFIGURED = TableSettings.model_construct(files=(), mode="append")
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     ref: TableRef
     settings: TableSettings

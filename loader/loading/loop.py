@@ -21,6 +21,7 @@ from loader.model.errors import (
     TableHeld,
     describe_bug,
 )
+from loader.model.frozen import frozen
 from loader.model.service_failures import is_full_disk
 from loader.model.values import TableRef
 from loader.state.protocol import outcomes as did
@@ -42,7 +43,7 @@ from loader.state.protocol.next_action import BUSY, Agenda, Turn
 from loader.state.protocol.phases import Reading
 
 
-@dataclass(frozen=True)
+@frozen
 class Drained:
     """How a drain ended, and the receipts that it wrote."""
 

@@ -1,7 +1,6 @@
 """Finds out what a failure means, by asking the warehouse where the error alone does not say."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from random import Random
 
 from loader.config.column_roles import has_private_columns, hides_values
@@ -10,6 +9,7 @@ from loader.loading.destination import Destination
 from loader.loading.jobs import JobFailed
 from loader.model.errors import DeliveryError, Rejected, ServiceError, TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.ports import Warehouse
 from loader.model.service_failures import CHANGED_MEANWHILE, Kind, kind_of
 from loader.model.sql.variables import masked
@@ -25,7 +25,7 @@ from loader.state.protocol.next_action import can_give_up
 from loader.state.protocol.phases import GroupLoad, Load, Reading, Restaging, RevocableSwap, Sealed
 
 
-@dataclass(frozen=True)
+@frozen
 class Recovery:
     """Turns a failure into outcomes. Each method raises `TableHeld` where only a person can help."""
 

@@ -9,7 +9,7 @@ A recheck that finds the delivery still held writes no receipt, only a note that
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from itertools import islice, takewhile
@@ -19,6 +19,7 @@ from loader.config.settings.top import Config
 from loader.intake.routing import Router
 from loader.loading.deciding import Decider
 from loader.model.errors import DamagedState, TableHeld
+from loader.model.frozen import frozen
 from loader.model.patterns.table_names import without_project
 from loader.model.ports import Workers
 from loader.model.values import TableRef
@@ -34,7 +35,7 @@ _TOGETHER = timedelta(minutes=1)
 """Files that were recorded this much later still go first. Any later ones would starve the table."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TableLinks:
     """Knows which tables are linked by `references` checks or by a group, and how those stand."""
 

@@ -8,8 +8,10 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
+
+from loader.model.frozen import frozen
 
 MOST_FAULTS = 100
 """One refusal keeps at most this many faults."""
@@ -28,7 +30,7 @@ FORCE, SKIP, MIGRATE = "retry --force", "skip", "migrate TABLE"
 """The commands that remedies often name."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Remedy:
     """One way to settle a fault: change the settings, then run the command. The default is `loader retry`."""
 
@@ -89,7 +91,7 @@ class Remedy:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Example:
     """Rows that show a fault which is not any one row's, such as a key that repeats."""
 
@@ -109,7 +111,7 @@ class Example:
         return (", ".join(filter(None, place)) or "a row") + (f" ({', '.join(about)})" if about else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     """One thing that is wrong, with its place and the ways to settle it."""
 
@@ -162,7 +164,7 @@ Note = str | Fault
 """A remark on a delivery that loaded. It is a fault if it quotes values or comes from a check."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BadRow:
     """A row that is kept out of the table."""
 

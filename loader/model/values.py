@@ -1,9 +1,11 @@
 """Values that every layer shares. Those that state objects hold are part of the stored format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
+
+from loader.model.frozen import frozen
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -29,7 +31,7 @@ TypeName = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     """A column, or a field of a STRUCT. An ARRAY is its element's type with mode REPEATED."""
 
@@ -52,7 +54,7 @@ class Field:
     """True if BigQuery fills the column itself, and refuses a statement that gives it a value."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TableRef:
     """A table's name. With no project, it is in the warehouse's own."""
 
@@ -70,7 +72,7 @@ class TableRef:
         return cls(dataset, table, project[0] if project else None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Partitioning:
     """Partitions by time, where no `column` means the time of ingestion, or by a range of integers."""
 
@@ -80,7 +82,7 @@ class Partitioning:
     require_filter: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TableSpec:
     ref: TableRef
     fields: tuple[Field, ...]
@@ -88,12 +90,12 @@ class TableSpec:
     clustering: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class StreamingBuffer:
     oldest_entry: datetime | None
 
 
-@dataclass(frozen=True)
+@frozen
 class TableInfo:
     """A table as it stands in the warehouse."""
 
@@ -109,7 +111,7 @@ class TableInfo:
     """When the table was last changed, or None if it has no rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TableExtras:
     """What a table has besides its spec and its rows, and would lose by being replaced or dropped."""
 
@@ -119,7 +121,7 @@ class TableExtras:
     """The protections that DDL cannot state again. Each is a phrase that completes "The table has"."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceFile:
     """One generation of one object in a landing bucket."""
 
@@ -147,14 +149,14 @@ def split_uri(uri: str) -> tuple[str, str]:
     return bucket, name
 
 
-@dataclass(frozen=True)
+@frozen
 class Counts:
     inserted: int = 0
     updated: int = 0
     deleted: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """An error as a service words it. `reason` is from BigQuery's list, whatever the service."""
 
@@ -162,7 +164,7 @@ class Failure:
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     id: str
     done: bool
@@ -173,7 +175,7 @@ class Job:
     """The outcome of each statement between a transaction's BEGIN and COMMIT, in order."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TimeSpellings:
     """The `read` settings for dates and times, of files that a load job reads as text."""
 
@@ -182,7 +184,7 @@ class TimeSpellings:
     timezone: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class FileLoad:
     """Users' files, as a load job is told to read them."""
 

@@ -1,9 +1,9 @@
 """What a table's statements would bill in a day. BigQuery bills an update for all that it may rewrite."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
 from loader.config.settings.tables import TableSettings
+from loader.model.frozen import frozen
 from loader.model.values import TableSpec
 
 WARN_FROM_DAILY_BYTES = 10**12
@@ -11,7 +11,7 @@ _SHORTEST_BATCH = timedelta(seconds=4)
 _UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
 
 
-@dataclass(frozen=True)
+@frozen
 class DailyCost:
     """The cost of a table that gets a batch in every `batch.interval`."""
 

@@ -1,7 +1,7 @@
 """Turns chunks into typed batches and bad rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, reduce
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from loader.config.settings.read import INDEX
 from loader.model.columns.staged import CHANGE_FIELDS, LINE, staged_field
 from loader.model.faults import BadRow, Fault
+from loader.model.frozen import frozen
 from loader.model.values import Field
 from loader.planning.schema.inputs import ReadRequest
 from loader.reading.chunks import Changes, Chunk, Context
@@ -28,7 +29,7 @@ _NO_KEY = bad_value("is missing, but a row needs a key")
 _staged_field = lru_cache(maxsize=4096)(staged_field)
 
 
-@dataclass(frozen=True)
+@frozen
 class TypedChunk:
     plans: tuple[ColumnPlan, ...]
     fields: tuple[Field, ...]

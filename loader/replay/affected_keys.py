@@ -1,9 +1,9 @@
 """Narrows an undo to the keys that it can change, so that its cost follows the upload and not the table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from loader.model.columns import staged
+from loader.model.frozen import frozen
 from loader.model.sql.statements import INPUT, column, select
 from loader.model.values import TableSpec
 from loader.planning.ledger.layout import STAGED_IS_FIRST, STAGED_PASSES
@@ -13,7 +13,7 @@ from loader.replay.recorded import Recorded, Selection
 from loader.replay.rows import Rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Affected:
     selection: Selection | None
     """The keys that can change, or None if no limit is known."""

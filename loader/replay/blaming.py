@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +9,7 @@ from loader.config.column_roles import identifying_columns
 from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
 from loader.model.errors import ConfigError, LoaderError
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import string_literal
 from loader.model.sql.statements import INPUT, all_of, column, columns, select
@@ -30,7 +30,7 @@ _MOST_ENTRIES = 100_000
 _KEY = "_loader_key_text"
 
 
-@dataclass(frozen=True)
+@frozen
 class RecordedRow:
     """One recorded row of one delivery."""
 
@@ -43,7 +43,7 @@ class RecordedRow:
     order: tuple[object, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class ValueOrigin:
     """Where one value came from: a file, the baseline, or somebody else."""
 
@@ -55,7 +55,7 @@ class ValueOrigin:
     loaded: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Blamed:
     """One row of the table, with the origin of each of its values."""
 

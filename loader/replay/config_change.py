@@ -1,11 +1,12 @@
 """Works out what a changed config means for a table's columns, and for how its rows are matched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from loader.model.columns.fields import by_key, holds_exactly, nullable
 from loader.model.columns.names import find_field, match_key
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import has_value
 from loader.model.sql.quoting import type_name
 from loader.model.sql.statements import INPUT, column, select
@@ -28,7 +29,7 @@ from loader.replay.rows import Rows
 from loader.replay.translating import Translator
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigChange:
     """The difference between today's config and the one by which the table was loaded."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import has_value
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Counts, Field, TableSpec
@@ -19,7 +20,7 @@ GONE = ("overwritten", "folder_missing")
 _SHOWN = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Risk:
     """A query that counts what a change would lose. A count above zero stops the change unless forced."""
 
@@ -48,7 +49,7 @@ class Risk:
         return (answer or 0) > 0 and bool(matters[self.only_if])
 
 
-@dataclass(frozen=True)
+@frozen
 class Ending:
     """What the swap does apart from writing the table: the state, receipts and statements that follow."""
 

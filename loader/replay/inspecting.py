@@ -1,11 +1,11 @@
 """Runs the commands that only read a table's past: verify, blame and restore. They take no lease."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
 from loader.model.errors import LoaderError
+from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
 from loader.model.ports import Result
 from loader.model.values import TableRef, TableSpec
@@ -19,7 +19,7 @@ Frozen = TypeVar("Frozen")
 _TRIES, _PAUSE_SECONDS = 20, 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Inspector:
     bench: Workbench
     pasts: Pasts

@@ -1,11 +1,12 @@
 """Keeps what a swap destroys, for 30 days, in a table that then expires by itself."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from loader.model.columns.names import find_field, match_key
 from loader.model.columns.traits import protected_like
+from loader.model.frozen import frozen
 from loader.model.sql.defining import create_as
 from loader.model.sql.quoting import identifier, table_name
 from loader.model.sql.statements import INPUT
@@ -23,7 +24,7 @@ NO_COPY = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class KeptCopy:
     table: TableSpec
     rows: Rows

@@ -6,11 +6,12 @@ the two conflict, and only --force lets `new` win.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs, has_value
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, columns, nested, select
@@ -26,7 +27,7 @@ _HAS, _STAYS, _CONFLICTS = "_loader_has", "_loader_stays", "_loader_conflicts"
 _CHANGED_MEANWHILE = "Somebody has just changed a row that this would change too. Run it again to see which"
 
 
-@dataclass(frozen=True)
+@frozen
 class Sides:
     """The three sets of rows that a merge compares. All three have the same columns."""
 
@@ -55,7 +56,7 @@ class Sides:
         return ByRow(self, force)
 
 
-@dataclass(frozen=True)
+@frozen
 class ByRow:
     """Merges whole rows, as they have no identity. A changed row looks like one removed and one added."""
 
@@ -93,7 +94,7 @@ class ByRow:
         return RowChange(going, coming, ignored, filled_by_others=sides.filled_by_others)
 
 
-@dataclass(frozen=True)
+@frozen
 class ByCell:
     """Merges rows that have an identity, cell by cell. A row that somebody has deleted stays deleted."""
 

@@ -1,7 +1,7 @@
 """A table's past, as its ledger, its baseline and, where those lack something, its files tell it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import timedelta
 from functools import cached_property, partial
 
@@ -12,6 +12,7 @@ from loader.intake.routing import Route
 from loader.loading.lookup_tables import require_unmasked
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.ports import Workers
 from loader.model.values import Field, TableRef, TableSpec
@@ -35,7 +36,7 @@ _LONGEST_REUSE = timedelta(hours=12)
 """A replay that was interrupted goes on within this time. Later, its look-ups' results may have expired."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Past:
     """Lists and replays a table's deliveries as of one head, in one workspace."""
 
@@ -311,7 +312,7 @@ class Past:
         return tuple(sorted(found))
 
 
-@dataclass(frozen=True)
+@frozen
 class Pasts:
     """Gives a table's past as of one head."""
 

@@ -1,12 +1,13 @@
 """Compares a draft with the table, and plans the swap."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from loader.loading.destination import Destination
 from loader.model.columns.traits import is_protected, leaves
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import select
 from loader.model.values import Counts, Row, TableSpec
@@ -26,7 +27,7 @@ _MOST_CHARACTERS = 1_000_000
 """BigQuery takes no longer statement."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposal:
     """A draft that has been counted against the table, and is ready to be shown or committed."""
 

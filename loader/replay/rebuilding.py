@@ -5,12 +5,13 @@ instead, and objects to the loss of any row or value that the files do not give 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
 from loader.config.column_roles import identifying_columns, matching_roles, ordering_roles
 from loader.model.columns.names import find_field, match_key
+from loader.model.frozen import frozen
 from loader.model.sql.references import BUILT_IN, references
 from loader.model.values import Field, SourceFile, TableSpec
 from loader.planning.ledger.layout import can_record
@@ -111,7 +112,7 @@ def draft_rebuild(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _SourceFiles:
     """Decides which deliveries a rebuild loads, and which keep the verdict that a person gave them."""
 
@@ -187,7 +188,7 @@ class _SourceFiles:
         return undone - {content_id(it.entry.file) for it in receipts.loaded}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Losses:
     """Finds what the table has and the shadow lacks.
 

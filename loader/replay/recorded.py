@@ -9,6 +9,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import find_field, match_key
+from loader.model.frozen import frozen
 from loader.model.sql.converting import as_stored, convert
 from loader.model.sql.quoting import cast, literal, table_name
 from loader.model.sql.references import BUILT_IN, Reference, input_columns, substitute
@@ -47,7 +48,7 @@ _OWN = "_loader_own_"
 """The prefix that keeps the ledger's own columns apart from the user's in a query."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """The keys to which a replay is limited, as no other key can be affected."""
 
@@ -123,7 +124,7 @@ class LedgerReader:
         return sorted(found.values(), key=lambda it: it.applied)
 
 
-@dataclass(frozen=True)
+@frozen
 class Recorded:
     """A delivery as a ledger lists it. `planning/ledger/layout.py` describes the fields."""
 
@@ -160,7 +161,7 @@ class Recorded:
         return self.loaded <= time and not (self.undone and self.undone <= time)
 
 
-@dataclass(frozen=True)
+@frozen
 class Translation:
     """How the recorded rows of one era become the rows that a replay applies."""
 

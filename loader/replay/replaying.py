@@ -1,7 +1,7 @@
 """Applies recorded deliveries to a scratch table, by the same modes and SQL that load the real one."""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 from loader.config.settings.tables import TableSettings
@@ -9,6 +9,7 @@ from loader.model.columns import staged
 from loader.model.columns.fields import nullable
 from loader.model.columns.names import match_key
 from loader.model.errors import DeliveryError, Rejected, ServiceError
+from loader.model.frozen import frozen
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import TARGET, columns, insert_into, select
@@ -31,7 +32,7 @@ Translate = Callable[[Recorded], Translation]
 PathValues = Callable[[str], Mapping[str, str | None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class StagedRun:
     """Successive deliveries of one era, whose rows are in one scratch table."""
 

@@ -1,16 +1,17 @@
 """The requests that change a table's past (undo, erase, migrate and rebuild), and their results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Literal
 
+from loader.model.frozen import frozen
 from loader.model.values import Counts, SourceFile, TableRef
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.deliveries import Entry, Receipt
 
 
-@dataclass(frozen=True)
+@frozen
 class Undo:
     uploads: tuple[SourceFile, ...]
     arriving: Entry | None = None
@@ -21,7 +22,7 @@ class Undo:
     name = "undo"
 
 
-@dataclass(frozen=True)
+@frozen
 class Erase:
     values: Mapping[str, str] = field(repr=False)
     """Maps each column to the value that the rows to erase have in it."""
@@ -30,7 +31,7 @@ class Erase:
     files = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Migrate:
     force: bool = False
     from_now: bool = False
@@ -39,7 +40,7 @@ class Migrate:
     files = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Rebuild:
     files: tuple[SourceFile, ...]
     known: tuple[str, ...]
@@ -69,7 +70,7 @@ def value_text(value: str | None) -> str:
     return f"{value[:_LONGEST_VALUE]}..." if len(value) > _LONGEST_VALUE else value or "''"
 
 
-@dataclass(frozen=True)
+@frozen
 class Examples:
     """A few of the rows that a request would change."""
 
@@ -81,7 +82,7 @@ class Examples:
     """The columns that say which row a changed one is."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """What a request would do to the table."""
 
@@ -97,7 +98,7 @@ class Change:
     """The table that keeps what the change destroys."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Restated:
     """The result of a request: its change, and whether that was made, refused or interrupted."""
 

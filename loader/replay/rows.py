@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loader.model.columns.names import find_field, match_key
+from loader.model.frozen import frozen
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import as_text, fingerprint, has_value, is_groupable
 from loader.model.sql.converting import member_of
@@ -22,7 +23,7 @@ _ROW, _IDENTITY, _COUNT, _NUMBER, _MATCH = (
 _EXAMPLES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """A query, and its columns."""
 
@@ -133,7 +134,7 @@ class Rows:
         return {field.name: field for name in names if (field := find_field(self.fields, name))}
 
 
-@dataclass(frozen=True)
+@frozen
 class RowChange:
     """The table is to lose the rows `old`, and to gain the rows `new`."""
 

@@ -1,7 +1,7 @@
 """The temporary tables and jobs of a replay. None of them changes the real table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 from loader.loading.copying import copy_all_rows
@@ -10,6 +10,7 @@ from loader.loading.fitting import fit_side_table, fit_table
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.model.columns.traits import unprotected
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.ports import Result
 from loader.model.sql.defining import create_as
@@ -27,7 +28,7 @@ class Outdated(Exception):
     """The workspace's tables no longer match the table's state, so the work must start again."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Queries:
     """Runs statements that are safe to repeat, so that each try can have a new job id."""
 

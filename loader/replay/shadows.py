@@ -1,12 +1,13 @@
 """Reads files into a shadow table, with the same drain that loads the table itself."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import pairwise
 
 from loader.config.settings.tables import TableSettings
 from loader.loading.destination import Destination
 from loader.loading.loop import Drained
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import TableSpec
 from loader.planning.ledger.state import Ledger
@@ -37,7 +38,7 @@ class Interrupted(Exception):
         self.stop = stop
 
 
-@dataclass(frozen=True)
+@frozen
 class ShadowLoad:
     """The deliveries to load into one shadow."""
 
@@ -66,7 +67,7 @@ class ShadowLoad:
         return cls(name, tuple(accepted), columns, settings={"resent": "add", "checks": (), **lenient})
 
 
-@dataclass(frozen=True)
+@frozen
 class Shadow:
     """A shadow that has been loaded."""
 
@@ -85,7 +86,7 @@ class Shadow:
         return [receipt for receipt in self.receipts if receipt.verdict.is_problem]
 
 
-@dataclass(frozen=True)
+@frozen
 class ShadowLoader:
     destination: Destination
     state: TableState

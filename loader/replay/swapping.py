@@ -1,11 +1,12 @@
 """The statements by which a table takes over the rows of a replay. Exactly one of them changes the table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from loader.loading.destination import Destination
 from loader.model.columns.traits import is_protected
+from loader.model.frozen import frozen
 from loader.model.service_failures import CHANGED_MEANWHILE
 from loader.model.sql.defining import create_as
 from loader.model.sql.quoting import string_literal, table_name
@@ -22,7 +23,7 @@ from loader.planning.schema.changes import describe_field
 from loader.replay.rows import Rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Takeover:
     """Chooses, among BigQuery's three ways to change a table, the one that keeps the most.
 

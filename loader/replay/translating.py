@@ -1,12 +1,13 @@
 """Works out whether recorded rows are enough for a changed config, and how they become its rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.fields import by_key, holds_exactly
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.sql.converting import as_stored, member_of
 from loader.model.sql.quoting import cast, type_name
 from loader.model.sql.references import Reference, input_columns, references, substitute
@@ -25,7 +26,7 @@ _PARSED = ("INT64", "NUMERIC", "BIGNUMERIC", "FLOAT64", "BOOL", "DATE", "DATETIM
 _ONLY_IN_FILES = ("path_columns", "missing_columns")
 
 
-@dataclass(frozen=True)
+@frozen
 class Translator:
     settings: TableSettings
     table: TableSpec

@@ -1,6 +1,5 @@
 """`loader verify` and `loader restore`: the table as the loader made it, now or at an earlier time."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from loader.model.columns import staged
@@ -8,6 +7,7 @@ from loader.model.columns.fields import by_key
 from loader.model.columns.names import match_key
 from loader.model.columns.traits import is_protected
 from loader.model.errors import LoaderError, ServiceError
+from loader.model.frozen import frozen
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.converting import convert
 from loader.model.sql.defining import create_as
@@ -25,7 +25,7 @@ from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Receipt, last_rounds
 
 
-@dataclass(frozen=True)
+@frozen
 class Verified:
     by_others: Counts
     """The rows that others have added, changed and removed."""

@@ -1,11 +1,11 @@
 """What the config keeps out of a table, and so out of its copies: private columns and erased rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
+from loader.model.frozen import frozen
 from loader.model.sql.references import references, substitute
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field, TableSpec
@@ -14,7 +14,7 @@ from loader.planning.schema.definition import ACCEPTED, COMPUTED, definition_of
 from loader.planning.schema.known import KnownColumns
 
 
-@dataclass(frozen=True)
+@frozen
 class Withheld:
     settings: TableSettings
     definition: Mapping[str, str]

@@ -1,7 +1,6 @@
 """Finds, makes and removes a table's workspaces."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from random import Random
 
 from loader.config.column_roles import sql_texts
@@ -9,6 +8,7 @@ from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
 from loader.loading.jobs import JobRunner, is_cancelled
 from loader.model.errors import DamagedState, HeadMoved
+from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
 from loader.planning.schema.assignments import reads_a_table
 from loader.replay.requests import Erase, Migrate, Rebuild, Request, Undo
@@ -21,7 +21,7 @@ from loader.state.storage.head_writer import HeadWriter
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Workbench:
     """One table's state and head, as a command that replays the table uses them."""
 

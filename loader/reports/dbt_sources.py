@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +12,7 @@ from loader.config.settings.tables import TableSettings
 from loader.config.settings.top import Config
 from loader.intake.arrivals.schedule import longest_wait
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import string_literal, table_name, type_name
 from loader.model.values import Field, TableRef
 from loader.planning.schema.known import KnownColumns
@@ -20,7 +21,7 @@ from loader.reports.inputs import ReportInputs
 Properties = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class DbtSources:
     document: Properties
     remarks: list[str]

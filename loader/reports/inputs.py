@@ -1,8 +1,7 @@
 """What the pages and the dbt sources are made from."""
 
-from dataclasses import dataclass
-
 from loader.intake.arrivals.monitor import ArrivalMonitor
+from loader.model.frozen import frozen
 from loader.model.ports import Ports
 from loader.reports.history.writer import HistoryWriter
 from loader.reports.status.catalog import Catalog
@@ -12,7 +11,7 @@ from loader.runtime.retrying import Retrier
 from loader.runtime.timing import TimeBudget
 
 
-@dataclass(frozen=True)
+@frozen
 class ReportInputs:
     catalog: Catalog
     tables: TableStatusReader

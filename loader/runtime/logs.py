@@ -3,11 +3,11 @@
 import json
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from threading import Lock
 from typing import Literal
 
+from loader.model.frozen import frozen
 from loader.model.ports import Clock
 
 Severity = Literal["INFO", "WARNING", "ERROR"]
@@ -16,7 +16,7 @@ Severity = Literal["INFO", "WARNING", "ERROR"]
 _writing = Lock()
 
 
-@dataclass(frozen=True)
+@frozen
 class LogLine:
     time: datetime
     severity: Severity
@@ -33,7 +33,7 @@ class LogLine:
 Log = Callable[[LogLine], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Logger:
     clock: Clock
     write: Log

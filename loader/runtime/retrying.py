@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import timedelta
 from random import Random
 from typing import BinaryIO
 
 from loader.model.errors import OutOfTime, ServiceError
+from loader.model.frozen import frozen
 from loader.model.ports import Deadline, Result, Store, Stored
 from loader.model.service_failures import Kind, is_full_disk, kind_of
 from loader.model.values import Job
@@ -32,7 +32,7 @@ def poll_job(look: Callable[[], Job | None], wait: Callable[[float], None]) -> J
     return job
 
 
-@dataclass(frozen=True)
+@frozen
 class Retrier:
     """Repeats a call through a few seconds of errors, such as a rate limit."""
 
@@ -53,7 +53,7 @@ class Retrier:
         return action()
 
 
-@dataclass(frozen=True)
+@frozen
 class RetryingStore:
     store: Store
     retrier: Retrier

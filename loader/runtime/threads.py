@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 
+from loader.model.frozen import frozen
 from loader.model.ports import Item, Result, Workers
 
 
@@ -13,7 +13,7 @@ def for_each(workers: Workers, call: Callable[[Item], object], items: Iterable[I
         pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Threads:
     count: int
 

@@ -1,16 +1,16 @@
 """How long an invocation may go on working."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from loader.model.errors import OutOfTime
+from loader.model.frozen import frozen
 from loader.model.ports import Deadline
 
 _WIND_DOWN = timedelta(seconds=30)
 
 
-@dataclass(frozen=True)
+@frozen
 class TimeBudget:
     started: datetime
     deadline: Deadline

@@ -1,7 +1,8 @@
 """Lists what each call to Google needs, and the role with which the Terraform module gives it."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from loader.model.frozen import frozen
 
 
 class Resource(StrEnum):
@@ -20,7 +21,7 @@ class Resource(StrEnum):
     DEAD_LETTERS = "the dead-letter topic"
 
 
-@dataclass(frozen=True)
+@frozen
 class Need:
     call: str
     permission: str

@@ -1,13 +1,14 @@
 """Looks for files whose events never came. Each sweep goes on from where the last one stopped."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from loader.app.loading import Loading
 from loader.intake.recorder import FILES_AT_ONCE
 from loader.model.errors import LoaderError, OutOfTime, ServiceError, VersionConflict, describe_bug
+from loader.model.frozen import frozen
 from loader.model.ports import CLOCK_SKEW
 from loader.model.service_failures import Kind, kind_of
 from loader.model.values import SourceFile, TableRef
@@ -19,7 +20,7 @@ RECONCILED = timedelta(days=7)
 _TOO_LONG = timedelta(hours=20)
 
 
-@dataclass(frozen=True)
+@frozen
 class BucketPass:
     """An unfinished pass over one bucket."""
 
@@ -30,7 +31,7 @@ class BucketPass:
     """True if another pass was asked for after this one began."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Passes:
     cursors: Mapping[str, BucketPass] = field(default_factory=dict)
     step: int = FILES_AT_ONCE

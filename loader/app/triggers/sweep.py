@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 
 from loader.app.loading import Loading
 from loader.app.triggers.reconciling import Reconciler
 from loader.model.errors import LoaderError
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.values import TableRef
 from loader.state.storage import codec
@@ -15,7 +16,7 @@ from loader.state.storage.inbox import Backlog
 from loader.state.storage.watches import Watches
 
 
-@dataclass(frozen=True)
+@frozen
 class Idle:
     """A table that a sweep found nothing to do for."""
 
@@ -25,7 +26,7 @@ class Idle:
     """When a delivery next becomes overdue."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Notes:
     """What one sweep hands on to the next. Losing it only costs a visit to each table."""
 

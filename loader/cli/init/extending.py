@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from loader.config.settings.top import Config
 from loader.intake.places import Place
 from loader.intake.routing import Router
 from loader.model.errors import ConfigError
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import Token, Wildcard, parent_folder, parse_pattern
 from loader.model.patterns.templates import Capture
 from loader.model.ports import Sources
@@ -25,7 +26,7 @@ from loader.model.values import TableRef
 _SOME_TIME = datetime(2025, 1, 1, tzinfo=UTC)
 
 
-@dataclass(frozen=True)
+@frozen
 class ExtendedConfig:
     drafts: list[TableDraft]
     wanted: dict[Place, list[TableRef]]

@@ -1,17 +1,17 @@
 """Guesses, from the name of a sample file, a pattern for the files that will follow it."""
 
 import re
-from dataclasses import dataclass
 from datetime import date
 
 from loader.model.columns.names import column_name
+from loader.model.frozen import frozen
 
 _DAY = re.compile(r"(?<!\d)(?:19|20)\d\d(-?)\d\d\1\d\d(?!\d)")
 _SPECIAL = re.compile(r"[{}*\\]")
 _SERIAL = re.compile(r"[\W_]*\d.*")
 
 
-@dataclass(frozen=True)
+@frozen
 class PatternGuess:
     folder: str
     """The pattern for the file's folder, with its final slash."""

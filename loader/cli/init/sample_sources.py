@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ from loader.config.settings.read import ReadSettings
 from loader.intake.places import Place
 from loader.model.columns.names import match_key
 from loader.model.errors import ConfigError, DeliveryError
+from loader.model.frozen import frozen
 from loader.model.ports import Sources
 from loader.model.values import SourceFile
 from loader.planning.schema.inputs import InputColumn, ReadReport, ReadRequest
@@ -28,7 +29,7 @@ _SETTLED_BY_SETTINGS = ("ambiguous_layout", "stray_values", "bad_encoding")
 _NOTHING = ReadReport((), (), (), rows=0, bad_rows=0, tabular=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class SampleSource:
     """A sample file, or the members of a sample archive that make one table."""
 

@@ -1,7 +1,7 @@
 """Reads sample files, to learn their columns, which could be a key, and which may have been renamed."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from loader.model.columns.fields import by_key, can_widen
 from loader.model.columns.names import match_key
 from loader.model.faults import BadRow
+from loader.model.frozen import frozen
 from loader.model.values import Field, SourceFile
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.planning.schema.rename_hint import Candidate, likeness, one_to_one, ranked_pairs, type_likeness
@@ -24,7 +25,7 @@ _KEY_WORDS = ("id", "uuid", "guid", "key", "code", "sku", "no", "number", "symbo
 _ROWS_KEPT = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     report: ReadReport
     unique: tuple[str, ...]

@@ -12,6 +12,7 @@ from loader.intake.routing import Route
 from loader.loading.loop import Drained
 from loader.model.errors import LoaderError
 from loader.model.faults import BadRow, Fault, Note
+from loader.model.frozen import frozen
 from loader.model.sql.variables import masked
 from loader.model.values import Counts, Field, SourceFile
 from loader.planning.cost import DailyCost
@@ -23,7 +24,7 @@ from loader.state.protocol.manifests import MISSING_FILES, missing_files
 from loader.state.storage.receipts import Receipts
 
 
-@dataclass(frozen=True)
+@frozen
 class PreviewOptions:
     force: bool
     count: bool

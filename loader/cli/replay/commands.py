@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -30,6 +30,7 @@ from loader.config.column_roles import hides_values
 from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
 from loader.loading.loop import Drained
 from loader.model.errors import ConfigError, LoaderError
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.planning.schema.assignments import reads_a_table
 from loader.replay.requests import Erase, Migrate, Request, Undo
@@ -46,7 +47,7 @@ ForceOption = Annotated[
 CancelOption = Annotated[bool, typer.Option("--cancel", help="Give up what an earlier call left unfinished.")]
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialogue:
     """How a command shows a change, and asks whether to make it."""
 

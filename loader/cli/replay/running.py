@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from loader.intake.places import Place
 from loader.loading.groups import new_group_job
 from loader.loading.wakeups import is_worth_waiting_for
 from loader.model.errors import ConfigError, DamagedState
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.replay.requests import Erase, Rebuild, Request, Restated, Undo
 from loader.reports.status.files import Story
@@ -31,7 +32,7 @@ _POLL_SECONDS = 0.25
 _TRIES_TOGETHER = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Restatements:
     restater_for: Callable[[TableRef, Request], "Restater"]
     time: TimeBudget

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import chain, islice, takewhile
 
@@ -11,6 +11,7 @@ from loader.intake.arrivals.gaps import gaps, is_excused
 from loader.intake.arrivals.schedule import due_after, times_missed
 from loader.intake.routing import Router
 from loader.model.errors import DamagedState, ServiceError
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import TableRef
 from loader.runtime.timing import TimeBudget
@@ -21,7 +22,7 @@ from loader.state.storage.table import State
 _MOST_TOLD_AT_ONCE = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrivals:
     due: datetime | None = None
     """When the next delivery is or was expected, before any grace."""
@@ -32,7 +33,7 @@ class Arrivals:
     """The dates and times for which nothing is expected any longer."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrivalMonitor:
     state: State
     router: Router

@@ -4,12 +4,12 @@ import base64
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from loader.intake.events.own import PING, SWEEP, WAKEUP
 from loader.model.errors import LoaderError
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef, split_uri
 
 FINALIZED = "google.cloud.storage.object.v1.finalized"
@@ -22,7 +22,7 @@ class UselessEvent(LoaderError):
     """No redelivery can make this event succeed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Upload:
     bucket: str
     name: str
@@ -31,17 +31,17 @@ class Upload:
     """The object, if the event says all that is needed about it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wakeup:
     table: TableRef
 
 
-@dataclass(frozen=True)
+@frozen
 class Sweep:
     reconcile: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Ping:
     token: str
 

@@ -1,7 +1,7 @@
 """Reads a delivery, one file or a folder, and fits it to its table."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 
 from loader.config.settings.tables import TableSettings
@@ -16,6 +16,7 @@ from loader.loading.staging.typing_by_use import typed_by_use
 from loader.model.columns.names import find_field
 from loader.model.errors import DeliveryError, Held, Rejected
 from loader.model.faults import MOST_FAULTS, SKIP, Fault, Remedy
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef, TableSpec
 from loader.planning.schema.evolution import Fit, fit
 from loader.planning.schema.habits import Habits, habits_after
@@ -69,7 +70,7 @@ class TableToFit:
         return last[1]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadDelivery:
     """A delivery once it has been read: its verdict, its staged files and its columns."""
 
@@ -82,7 +83,7 @@ class ReadDelivery:
     """The table's habits once this delivery has loaded."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DeliveryReader:
     ref: TableRef
     settings: TableSettings

@@ -10,6 +10,7 @@ from loader.loading.staging.sinks import FileSink, Origin, SampleSink
 from loader.model.columns.names import find_field
 from loader.model.errors import DeliveryError, FileGone, LoaderError, Rejected, ServiceError, describe_bug
 from loader.model.faults import Fault
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.ports import Item, Result, Sources, Workers
 from loader.model.sql.quoting import literal
@@ -29,7 +30,7 @@ def is_small(file: SourceFile) -> bool:
     return file.size <= _SMALL_FILE_BYTES
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One file of a delivery, once it has been read."""
 

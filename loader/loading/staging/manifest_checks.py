@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from loader.loading.staging.files import FileReader, Part, is_small
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile
 from loader.state.protocol.batches import Member
 from loader.state.protocol.deliveries import Entry, content_id
@@ -15,7 +15,7 @@ from loader.state.storage import codec
 _BLOCK_BYTES = 1024**2
 
 
-@dataclass(frozen=True)
+@frozen
 class FileHashes:
     md5: str
     sha256: str

@@ -5,7 +5,7 @@ of how new the table's own rows are, so an old file would overwrite them, or bri
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from loader.intake.landing import before_since
@@ -13,6 +13,7 @@ from loader.intake.routing import Route
 from loader.loading.destination import Destination
 from loader.model.errors import Held
 from loader.model.faults import FORCE, Remedy
+from loader.model.frozen import frozen
 from loader.model.ports import Warehouse
 from loader.model.values import SourceFile, TableRef
 from loader.state.protocol.batches import LOADED, Member
@@ -31,7 +32,7 @@ def filled_by_others(memory: Memory, warehouse: Warehouse, table: TableRef) -> d
     return (memory.filled_by_others or info.filled) if info and info.filled else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Adoption:
     destination: Destination
     warehouse: Warehouse

@@ -1,7 +1,7 @@
 """Runs a table's checks on a staged batch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from loader.config.column_roles import hides_values
@@ -14,6 +14,7 @@ from loader.loading.references import TableLinks
 from loader.loading.steps.check_verdicts import Judge, JudgedMember, is_judged, staged_rows_to_take
 from loader.loading.steps.plan import batch_context
 from loader.model.faults import BadRow, Fault
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import string_literal, table_name
@@ -39,7 +40,7 @@ from loader.state.storage.batch_objects import BatchObjects
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Checker:
     destination: Destination
     state: TableState

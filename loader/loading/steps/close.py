@@ -4,7 +4,7 @@ Every part can be repeated, so after a crash it is simply done again.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 
@@ -12,6 +12,7 @@ from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
 from loader.loading.reporter import Reporter
 from loader.loading.unused_ledgers import drop_unused_ledgers
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import Counts
 from loader.planning.modes.contract import Plan
@@ -31,7 +32,7 @@ from loader.state.storage.uploads import Uploads
 _ERASED = "Its batch has rows that `loader erase` erased earlier. They are left out, and count as filtered."
 
 
-@dataclass(frozen=True)
+@frozen
 class Closer:
     destination: Destination
     state: TableState

@@ -1,7 +1,7 @@
 """Gets a table's ledger ready for a batch, and begins a new one where there is none that can go on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -14,6 +14,7 @@ from loader.model.columns.names import find_field
 from loader.model.columns.traits import is_protected, protected_like
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.sql.defining import create_as
 from loader.model.sql.quoting import literal, table_name
@@ -35,7 +36,7 @@ from loader.state.storage.workspaces import Workspaces
 _AS_LONG_AS_STAGED_FILES = timedelta(days=31)
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenLedger:
     ledger: Ledger
     info: TableInfo | None
@@ -43,7 +44,7 @@ class OpenLedger:
     is_new: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class LedgerKeeper:
     destination: Destination
     workspaces: Workspaces

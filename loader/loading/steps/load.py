@@ -1,6 +1,6 @@
 """Fills the staging table, from the batch's Parquet or, for `read.engine: bigquery`, from users' files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loader.config.settings.formats import FORMATS
 from loader.loading.destination import Destination
@@ -9,6 +9,7 @@ from loader.model.columns import staged
 from loader.model.columns.names import find_field
 from loader.model.errors import Rejected, TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.ports import FileLoads, Sources, Workers
 from loader.model.sql.loaded_values import from_text, from_typed
 from loader.model.sql.quoting import cast, identifier, literal, string_literal, table_name
@@ -19,7 +20,7 @@ from loader.state.protocol.phases import Batch
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Stager:
     destination: Destination
     state: TableState

@@ -4,12 +4,13 @@ Receipts cannot show that, but the history can: it lives beside the table, and a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 
 from loader.loading.destination import Destination
 from loader.model.errors import Held
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.ports import Store, Warehouse
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.values import UNIX_EPOCH, Field, Row, SourceFile, split_uri
@@ -26,7 +27,7 @@ _USUAL_WAIT = timedelta(hours=1)
 _TIME = Field("time", "TIMESTAMP")
 
 
-@dataclass(frozen=True)
+@frozen
 class OtherStates:
     destination: Destination
     state: TableState

@@ -1,7 +1,7 @@
 """Has the mode plan a staged batch, and gives the target and its ledger the columns that the plan needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -12,6 +12,7 @@ from loader.loading.lookup_tables import require_full_view
 from loader.loading.reporter import Reporter
 from loader.loading.steps.ledger import LedgerKeeper
 from loader.model.columns.staged import has_stand_ins
+from loader.model.frozen import frozen
 from loader.model.values import TableInfo
 from loader.planning.ledger.layout import upload_number
 from loader.planning.modes.contract import BatchContext, MustReplay, Plan, StagedDelivery
@@ -32,7 +33,7 @@ from loader.state.storage.batch_objects import BatchObjects
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Planner:
     destination: Destination
     state: TableState

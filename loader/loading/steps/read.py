@@ -1,7 +1,7 @@
 """Reads a batch's members, and seals their verdicts and Parquet objects in a record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from threading import Semaphore
 
@@ -11,6 +11,7 @@ from loader.loading.steps.other_states import OtherStates
 from loader.loading.steps.select import Selector
 from loader.model.errors import OutOfTime, Rejected
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import Head
@@ -21,7 +22,7 @@ from loader.state.storage.table import TableState
 _SLOT_WAIT_SECONDS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Reader:
     state: TableState
     selector_for: Callable[[Head], Selector]

@@ -1,11 +1,12 @@
 """Compares a delivery with those that the table has: the same name again, or the same bytes again."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
 from loader.config.settings.tables import TableSettings
 from loader.intake.routing import Route
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import SourceFile
 from loader.state.protocol import resending
@@ -16,7 +17,7 @@ from loader.state.protocol.resending import Resend, has_files_of, is_repeat
 from loader.state.storage.uploads import Uploads
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeats:
     uploads: Uploads
     settings: TableSettings

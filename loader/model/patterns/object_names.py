@@ -6,11 +6,11 @@ Matching remembers its dead ends. A regular expression would not, and one long n
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 
+from loader.model.frozen import frozen
 from loader.model.patterns.moments import format_shape
 from loader.model.patterns.templates import Capture, parse_template
 
@@ -153,7 +153,7 @@ def parse_pattern(text: str) -> Pattern:
     return Pattern(tuple(tokens))
 
 
-@dataclass(frozen=True)
+@frozen
 class WatchedPrefixes:
     of_bucket: Mapping[str, tuple[str, ...]]
     """Each bucket's prefixes, sorted, and with none inside another. An absent bucket is watched whole."""

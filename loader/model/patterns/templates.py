@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 
+from loader.model.frozen import frozen
 from loader.model.patterns.moments import format_shape, formatted, has_year, year_first
 
 
-@dataclass(frozen=True)
+@frozen
 class Capture:
     name: str
     format: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Template:
     parts: tuple[str | Capture, ...]
 

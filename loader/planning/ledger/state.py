@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Any, cast
 
 from loader.config.settings.sections import Clause, History
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.sql.variables import masked
 from loader.model.values import Field, TableRef, TypeName
 
@@ -18,7 +19,7 @@ _RULES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
+@frozen
 class Era:
     """The settings under which a run of deliveries was loaded. A replay applies each delivery by its own."""
 
@@ -58,7 +59,7 @@ class Era:
         return today.model_copy(update=rules | {"delete_when": "TRUE" if self.deletes else None})
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     """The ledger's tables, and what is known of their content without reading them."""
 
@@ -112,7 +113,7 @@ class Ledger:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class ErasedBy:
     """A combination of columns by whose values some rows were erased."""
 
@@ -131,7 +132,7 @@ class ErasedBy:
         return cls(label, tuple(Field(name, cast(TypeName, type_)) for name, _, type_ in parts))
 
 
-@dataclass(frozen=True)
+@frozen
 class Erasures:
     """The rows that `loader erase` keeps out of a table for good."""
 

@@ -1,7 +1,7 @@
 """What a mode is given, and what it gives back."""
 
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.errors import DeliveryError, Held, Rejected
 from loader.model.faults import Fault, Note
+from loader.model.frozen import frozen
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.values import Field, Row, TableRef, TableSpec
 from loader.planning.ledger.state import Erasures, Ledger
@@ -25,7 +26,7 @@ class Position(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class StagedDelivery:
     """One delivery of the batch, as a mode sees it. It may have no rows."""
 
@@ -63,7 +64,7 @@ def is_of(deliveries: Iterable[StagedDelivery]) -> str:
     return f"{column(INPUT, staged.DELIVERY.name)} IN ({numbers})" if numbers else "FALSE"
 
 
-@dataclass(frozen=True)
+@frozen
 class Computed:
     """Marks staged rows as having their final values, and names by `match_key` the columns they omit."""
 
@@ -73,7 +74,7 @@ class Computed:
     """The query that computed them, unless they come from the ledger."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchContext:
     """Everything that a mode may know about a batch, its table and the table's marks."""
 
@@ -119,7 +120,7 @@ class BatchContext:
         return replace(self, deliveries=kept, rows_to_take=all_of(conditions))
 
 
-@dataclass(frozen=True)
+@frozen
 class Statement:
     sql: str
     mutating: bool = False
@@ -132,7 +133,7 @@ class Statement:
     """The name of a note that reports the staged rows which were neither written nor otherwise counted."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Remark:
     """A sentence for the receipt of one delivery."""
 
@@ -140,7 +141,7 @@ class Remark:
     text: Note
 
 
-@dataclass(frozen=True)
+@frozen
 class Refusal:
     """A `DeliveryError` in a form that can be stored in a plan."""
 
@@ -171,7 +172,7 @@ class MustReplay(Exception):
     """The batch's first delivery can only be loaded rightly by replaying the table with it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """The work for one batch: `marks` is created or extended, then `before`, `write` and `after` run."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from loader.config.related_inputs import reads_only_parent, removes_children
@@ -11,6 +10,7 @@ from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.sql.converting import as_stored, convert
 from loader.model.sql.quoting import cast, string_literal, table_name
 from loader.model.sql.references import BUILT_IN, Reference, input_columns, substitute
@@ -24,7 +24,7 @@ ORIGIN = tuple(field.name for field in (*staged.ORIGIN_FIELDS, staged.LINE))
 ALWAYS = "TRUE"
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """What a staged row gives for one column."""
 

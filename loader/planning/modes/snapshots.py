@@ -10,10 +10,11 @@ serves them all, and reads each staged row and each row of the table once.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from loader.model.errors import DeliveryError
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text
 from loader.model.sql.statements import (
     INPUT,
@@ -50,7 +51,7 @@ _NUMBER, _ROWS = column(INPUT, DELIVERY), f"{INCOMING} AS {INPUT}"
 _PARSED_BY_STATEMENT = ("JSON", "GEOGRAPHY", "INTERVAL", "RANGE")
 
 
-@dataclass(frozen=True)
+@frozen
 class JudgedSnapshots:
     """Which snapshots of a batch are taken, and what is to be reported about them."""
 

@@ -4,10 +4,10 @@ The other rows are meant to be ones that the table has already. If some are not,
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, Remedy
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, window
 from loader.model.values import Field
@@ -23,7 +23,7 @@ _TAKEN = "_loader_taken"
 _IS_TAKEN = column(INPUT, _TAKEN)
 
 
-@dataclass(frozen=True)
+@frozen
 class Taken:
     notes: Mapping[str, int]
     query: str | None = None

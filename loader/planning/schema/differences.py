@@ -1,7 +1,6 @@
 """Compares a table with its config, which may have changed since the table was made."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from loader.config.column_roles import declared_fields, matching_roles, ordering_roles, own_columns
 from loader.config.settings.tables import TableSettings
@@ -11,6 +10,7 @@ from loader.model.columns.traits import gained_traits
 from loader.model.columns.types import WIDENING
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.values import Field, TableSpec
 from loader.planning.schema.adapting import old_names, same_partitions
 from loader.planning.schema.changes import describe_partitions, describe_type
@@ -18,7 +18,7 @@ from loader.planning.schema.conflicts import CONFIG_DIFFERS, TableConfig, descri
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, OF_LAYOUT, OF_ROWS, definition_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     setting: str
     column: str | None

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from loader.config.column_roles import CLUSTERABLE, expressions, is_one_of, unsuited
 from loader.config.settings.formats import CSV
@@ -14,6 +14,7 @@ from loader.model.columns.names import match_key
 from loader.model.columns.types import MAX_COLUMNS
 from loader.model.errors import Rejected, TableHeld
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import type_name
 from loader.model.sql.references import target_columns
 from loader.model.values import Field, TableRef, TableSpec
@@ -28,7 +29,7 @@ _MAX_CLUSTERING = 4
 Fields = dict[str, Field]
 
 
-@dataclass(frozen=True)
+@frozen
 class Fit:
     target: TableSpec
     inputs: tuple[Field, ...]

@@ -1,15 +1,16 @@
 """Declares the reader's request and its report. Any layer may import this, as it needs no pyarrow."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from loader.config.settings.read import ReadSettings
 from loader.model.faults import Note
+from loader.model.frozen import frozen
 from loader.model.values import Field
 
 
-@dataclass(frozen=True)
+@frozen
 class InputColumn:
     """A column that files may bring, under the table's name for it."""
 
@@ -28,7 +29,7 @@ class InputColumn:
     """The dotted paths, in lower case, of the column or of those of its fields that the config types."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadRequest:
     settings: ReadSettings
     columns: tuple[InputColumn, ...] = ()
@@ -70,7 +71,7 @@ class ReadRequest:
     """If true, a JSON document's only list of objects gives its rows, whatever else the document holds."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadReport:
     columns: tuple[InputColumn, ...]
     """The request's columns in their order, widened or extended as the file needs, then the new ones.

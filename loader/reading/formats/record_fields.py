@@ -1,7 +1,6 @@
 """Splits lines of one kind into their fields."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow.compute as pc
 
 from loader.config.settings.presets import Dialect
 from loader.config.settings.records import RecordKind
+from loader.model.frozen import frozen
 from loader.reading.chunks import BrokenRow, Context
 from loader.reading.delimited.blocks import split_block
 from loader.reading.delimited.rows import Cells, split_rows
@@ -17,7 +17,7 @@ from loader.reading.types.text import NULL_TEXT
 _DELIMITERS = "|,;\t"
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     texts: pa.Array
     numbers: pa.Array

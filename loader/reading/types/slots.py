@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from loader.config.settings.presets import preset_named
@@ -11,6 +11,7 @@ from loader.model.columns.names import column_name, match_key, name_problem
 from loader.model.columns.types import NUMBER_TYPES, WIDENING
 from loader.model.errors import Rejected
 from loader.model.faults import MOST_FAULTS, Remedy
+from loader.model.frozen import frozen
 from loader.model.values import Field, TypeName
 from loader.planning.schema.inputs import InputColumn, ReadRequest
 from loader.reading import limits
@@ -28,7 +29,7 @@ from loader.reading.types.values import VALUE, Form, Members, Values, XmlValues,
 Typing = Literal["fixed", "widens", "open"]
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnPlan:
     """How one column is typed. If it changes midway, the rows already converted must be read again."""
 

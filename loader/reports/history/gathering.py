@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from loader.model.errors import DamagedState
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import Row, TableRef
 from loader.reports.history.rows import change_row, epoch_row, rows_of
@@ -18,7 +19,7 @@ from loader.state.storage.journal import Journal, JournalEntry
 from loader.state.storage.table import State
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress:
     """Records how far one table's receipts have been copied."""
 

@@ -4,13 +4,13 @@ Rows are only added, blanked or expired, so writers need no lock, and a row that
 The views show each outcome once, and leave out what a later round or epoch has replaced.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from loader.config.settings.top import Config
 from loader.loading.destination import HISTORY_TABLE
 from loader.model.errors import LoaderError
+from loader.model.frozen import frozen
 from loader.model.ports import Warehouse
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.values import Field, TableInfo, TableRef, TableSpec
@@ -67,7 +67,7 @@ QUALIFY ROW_NUMBER() OVER (PARTITION BY b.table_name, b.file, b.generation, b.pl
 _VIEWS = {"loads": (LOADS, _LOADS), "bad_rows": (BAD_ROWS, _BAD_ROWS)}
 
 
-@dataclass(frozen=True)
+@frozen
 class HistoryTables:
     config: Config
     warehouse: Warehouse

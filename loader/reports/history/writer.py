@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 from itertools import chain
 
 from loader.model.errors import DamagedState, LoaderError, OutOfTime, ServiceError, describe_bug
+from loader.model.frozen import frozen
 from loader.model.ids import new_token
 from loader.model.ports import Workers
 from loader.model.service_failures import Kind, is_full_disk, kind_of
@@ -30,7 +31,7 @@ _PAUSES = (1, 4, 10)
 """The seconds that a command waits after each failure that may pass."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Bookmark:
     """Records how far the receipts of all tables have been copied."""
 
@@ -40,7 +41,7 @@ class Bookmark:
     tables: Mapping[str, Progress] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Update:
     is_current: bool
     failure: str | None = None
@@ -49,7 +50,7 @@ class Update:
     """A message for each receipt that could not be read."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HistoryWriter:
     """Copies receipts to the history. No method raises, as the history must never stop a load."""
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from loader.model.frozen import frozen
 from loader.reports.pages.past import Tally
 from loader.reports.pages.wording import number_of
 
@@ -48,7 +48,7 @@ class Cell(NamedTuple):
         return f"{self.day}: {', '.join(parts)}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Calendar:
     cells: list[Cell]
     outside: int

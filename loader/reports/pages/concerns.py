@@ -1,11 +1,12 @@
 """What needs a person, the most pressing first, each with the commands that settle it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 
 from loader.intake.arrivals.monitor import Arrivals
 from loader.model.faults import describe
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.reports.pages.wording import deliveries, minute, number_of
 from loader.reports.status.next_steps import Spell, excuse_command, file_commands, first_step, table_commands
@@ -18,7 +19,7 @@ _PATIENCE = timedelta(minutes=15)
 _MOST_MISSING = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Concern:
     table: TableRef
     state: str

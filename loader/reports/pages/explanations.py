@@ -1,11 +1,13 @@
 """What each code means to a file's sender, who knows nothing of the loader, its config or its other files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from loader.model.frozen import frozen
 
 _RESEND = "send it again under the same name"
 
 
-@dataclass(frozen=True)
+@frozen
 class Explanation:
     title: str
     remedy: str

@@ -1,6 +1,5 @@
 """Gathers all that the page of a deployment, or of one table, shows."""
 
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
 from itertools import islice
@@ -11,6 +10,7 @@ from loader.intake.arrivals.gaps import is_excused
 from loader.intake.arrivals.monitor import Arrivals
 from loader.intake.arrivals.schedule import times_missed
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.reports.inputs import ReportInputs
 from loader.reports.pages import concerns
@@ -29,7 +29,7 @@ MOST_OF_EACH_ALONE = 200
 _MOST_TIMES_MISSED = 5000
 
 
-@dataclass(frozen=True)
+@frozen
 class TableView:
     status: TableStatus
     settings: TableSettings | None
@@ -51,7 +51,7 @@ class TableView:
         return "well" if self.status.standing.state == "idle" else self.status.standing.state
 
 
-@dataclass(frozen=True)
+@frozen
 class Overview:
     made: datetime
     project: str | None

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from datetime import date, timedelta
 from xml.etree.ElementTree import tostring
 
 import leather
 from markupsafe import Markup
 
+from loader.model.frozen import frozen
 from loader.reports.pages.past import Tally
 from loader.reports.pages.wording import brief, number_of
 
@@ -25,7 +25,7 @@ leather.theme.tick_font_char_width = 6
 leather.theme.tick_font_char_height = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class _Unit:
     name: str
     number_of: Callable[[date], int]
@@ -39,7 +39,7 @@ _UNITS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Plot:
     svg: Markup
     unit: str

@@ -5,7 +5,7 @@ loader, and may name settings, commands and other files.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from loader.config.settings.tables import TableSettings
 from loader.intake.places import Place
 from loader.loading.destination import UNCONFIGURED
 from loader.model.faults import BadRow, Fault, capitalized
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parent_folder
 from loader.model.sql.references import names, substitute
 from loader.model.sql.variables import masked
@@ -36,7 +37,7 @@ _MOST_LINES_OF_A_FOLDER = 100_000
 _WORST_FIRST = ("rejected", "held", "waiting", "pending", "loaded", "undone", "skipped")
 
 
-@dataclass(frozen=True)
+@frozen
 class ListedLine:
     file: str | None
     """The object's name, or an archive's and its member's. None stands for the delivery's own file."""
@@ -51,7 +52,7 @@ class ExplainedFault(NamedTuple):
     details: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Letter:
     """All that the page for a file's sender shows."""
 

@@ -1,19 +1,19 @@
 """The tables that the config names or the state knows, and which of them a person means."""
 
 import re
-from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from loader.config.settings.top import Config
 from loader.intake.routing import Router
 from loader.model.errors import ConfigError
+from loader.model.frozen import frozen
 from loader.model.patterns.table_names import without_project
 from loader.model.values import TableRef
 from loader.state.storage.table import State
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalog:
     config: Config
     router: Router

@@ -1,7 +1,7 @@
 """All that has happened to a file, and how it stands now."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 
@@ -11,6 +11,7 @@ from loader.intake.places import Place, markers_of
 from loader.intake.routing import Route
 from loader.model.errors import ConfigError, DamagedState
 from loader.model.faults import BadRow, Fault
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.model.values import SourceFile, TableRef
 from loader.reports.status.catalog import Catalog
@@ -20,7 +21,7 @@ from loader.state.protocol.manifests import missing_files
 from loader.state.storage.table import State
 
 
-@dataclass(frozen=True)
+@frozen
 class NameRecords:
     """The receipts and queued entries that a table has under the name of one file or marker."""
 
@@ -46,7 +47,7 @@ class NameRecords:
         return any(entry.file.generation == file.generation for entry in self.entries)
 
 
-@dataclass(frozen=True)
+@frozen
 class Story:
     """How one file stands in one table, with the records that show it."""
 
@@ -65,7 +66,7 @@ class Story:
     """The fault that names the files which its manifest waits for."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FileStatusReader:
     state: State
     landing: Landing

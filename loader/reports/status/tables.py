@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +10,7 @@ from loader.intake.awaiting import ManifestWatcher
 from loader.loading.deciding import Decider
 from loader.loading.destination import UNCONFIGURED
 from loader.model.errors import DamagedState, ServiceError, TableHeld
+from loader.model.frozen import frozen
 from loader.model.ports import Warehouse, Workers
 from loader.model.values import TableRef
 from loader.planning.schema.differences import drift
@@ -22,7 +23,7 @@ from loader.state.protocol.swaps import READING_COMMANDS, Workspace
 from loader.state.storage.inbox import Backlog
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     """A table's state. It is pending if files are due and no loader is at work, and paused by `on_reject`."""
 
@@ -32,7 +33,7 @@ class Standing:
     until: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TableStatus:
     table: TableRef
     standing: Standing
@@ -44,7 +45,7 @@ class TableStatus:
     habits: Habits
 
 
-@dataclass(frozen=True)
+@frozen
 class TableStatusReader:
     decider_for: Callable[[TableRef], Decider]
     group_stop: Callable[[TableRef], Stop | None]

@@ -1,12 +1,13 @@
 """What is stored about one delivery: its inbox entry, and the receipt of each round."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Final, Literal
 
 from loader.model.errors import DeliveryError, Held
 from loader.model.faults import Fault, Note, describe
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.values import Counts, SourceFile
 from loader.state.protocol.manifests import Listed
@@ -39,7 +40,7 @@ def bytes_id(file: SourceFile) -> str:
     return digest(file.size, file.checksum or delivery_id(file), length=16)
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     """How a round of a delivery ends, and why."""
 
@@ -86,7 +87,7 @@ def verdict_for(error: DeliveryError, file: SourceFile) -> Verdict:
     return Verdict("held" if isinstance(error, Held) else "rejected", error.code, faults=faults)
 
 
-@dataclass(frozen=True)
+@frozen
 class SetAside:
     """The rows of a loaded delivery that checks kept out of the table."""
 
@@ -95,7 +96,7 @@ class SetAside:
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """An unfinished delivery. Each `retry` or `skip` of a stopped one starts its next round."""
 
@@ -151,7 +152,7 @@ class Entry:
         return replace(self, round=self.round + 1, epoch=epoch, parts=None, listed=None, set_aside=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Receipt:
     """The stored outcome of one round of one delivery."""
 

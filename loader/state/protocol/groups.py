@@ -6,10 +6,11 @@ already done with it.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 
 from loader.model.errors import Held, Rejected
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.planning.modes.contract import Statement
 from loader.state.protocol.actions import Stop
@@ -64,7 +65,7 @@ def verdict_beside(cause: Verdict, table: TableRef, file: SourceFile) -> Verdict
     return verdict_for(error, file)
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupQueue:
     """The deliveries that one table of a group could take next."""
 
@@ -198,7 +199,7 @@ def stop_beside(table: TableRef, stop: Stop) -> Stop:
     return Stop("waiting", GROUP, f"{table}, of the same group, is {stop.state}: {stop.reason}", stop.until)
 
 
-@dataclass(frozen=True)
+@frozen
 class SwapPart:
     """Makes one table's undo, erasure or correction a part of its group's transaction."""
 

@@ -1,17 +1,18 @@
 """The one object per table that changes: who is draining it, how far they are, and what it waits for."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 
 from loader.model.faults import Fault, describe
+from loader.model.frozen import frozen
 from loader.model.values import Counts
 from loader.planning.ledger.state import Erasures, Ledger
 from loader.state.protocol.deliveries import Entry, Receipt, Verdict
 from loader.state.protocol.phases import Batch
 
 
-@dataclass(frozen=True)
+@frozen
 class Lease:
     """A lease saves two loaders from doing the same work. Safety never rests on it."""
 
@@ -20,14 +21,14 @@ class Lease:
     expires: datetime
 
 
-@dataclass(frozen=True)
+@frozen
 class Wait:
     code: str
     reason: str
     until: datetime
 
 
-@dataclass(frozen=True)
+@frozen
 class Hold:
     """Why nothing is written to the table until a person acts."""
 
@@ -48,7 +49,7 @@ class Hold:
         return replace(self, faults=tuple(it.without_values() for it in self.faults))
 
 
-@dataclass(frozen=True)
+@frozen
 class FailureStreak:
     """Failures of one kind in a row."""
 
@@ -57,7 +58,7 @@ class FailureStreak:
     count: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Skip:
     """An order to end a round with this verdict, outside any batch."""
 
@@ -67,7 +68,7 @@ class Skip:
     bad_row_keys: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Split:
     """The search for the delivery that made a batch fail, which goes by halving the batch."""
 
@@ -78,7 +79,7 @@ class Split:
     """How many deliveries in a row met `failure` alone."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Memory:
     """What earlier batches hand on to later ones."""
 
@@ -105,7 +106,7 @@ class Memory:
     """How many rows migrations and erasures have added, less those that they have removed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     """The last batch that loaded a delivery or made a swap."""
 
@@ -117,7 +118,7 @@ class Commit:
     """When the newest loaded delivery so far came."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     """A table's open work and memory. It is only ever replaced whole, by a conditional write."""
 

@@ -5,10 +5,11 @@ errands that follow from that stop. An errand that finds new work starts the bat
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import assert_never
 
+from loader.model.frozen import frozen
 from loader.model.sql.statements import CANCELLING_SQL
 from loader.model.values import TableRef
 from loader.planning.modes.contract import Plan, Statement
@@ -35,7 +36,7 @@ REFERENCES = "references"
 BUSY = "another loader is working on it"
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """What a group lets one of its tables do, before the table has to ask again."""
 
@@ -49,7 +50,7 @@ class Turn:
     """The transaction, once every table's head has its id."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Asker:
     """The loader that asks what is next: its clock, its config and whether it holds the lease."""
 
@@ -70,7 +71,7 @@ class Asker:
     """What the group lets this table do, or None unless the asker drains the whole group."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchContents:
     """The record and the plan that a sealed batch's phase names by their keys."""
 
@@ -82,7 +83,7 @@ Seen = Front | BatchContents | None
 """The answer to the last `Look`, if it still holds."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Ties:
     """What can give a table work, apart from its own inbox."""
 
@@ -93,7 +94,7 @@ class Ties:
     """Which of `table` and `referenced` are delivered by manifests."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Agenda:
     """How far one drain has got. This is never stored, as every errand is safe to repeat."""
 

@@ -3,16 +3,16 @@
 Until a batch is planned, nothing can change the target's rows, so the batch may be given up.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 from random import Random
 from typing import Literal, assert_never
 
+from loader.model.frozen import frozen
 from loader.model.ids import new_token
 from loader.model.values import Job
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """The deliveries are being read. Which of them the batch takes is not yet fixed."""
 
@@ -24,7 +24,7 @@ class Reading:
     kind: Literal["reading"] = "reading"
 
 
-@dataclass(frozen=True)
+@frozen
 class Sealed:
     """The members and their verdicts are fixed, and a load job is to fill the staging table."""
 
@@ -34,7 +34,7 @@ class Sealed:
     kind: Literal["sealed"] = "sealed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Staged:
     """The batch's rows, if it has any, are in the staging table."""
 
@@ -42,7 +42,7 @@ class Staged:
     kind: Literal["staged"] = "staged"
 
 
-@dataclass(frozen=True)
+@frozen
 class Planned:
     """The statements are fixed. The one at `step`, and any after it, may have been sent."""
 
@@ -55,7 +55,7 @@ class Planned:
     kind: Literal["planned"] = "planned"
 
 
-@dataclass(frozen=True)
+@frozen
 class Restaging:
     """The staging table expired after the write, and the remaining statements need it."""
 
@@ -71,14 +71,14 @@ class Restaging:
 Phase = Reading | Sealed | Staged | Planned | Restaging
 
 
-@dataclass(frozen=True)
+@frozen
 class Load:
     """The batch loads deliveries from the inbox."""
 
     name: Literal["load"] = "load"
 
 
-@dataclass(frozen=True)
+@frozen
 class JointWrite:
     """The transaction that holds the writes of several tables of a group. It is sent at most once."""
 
@@ -90,7 +90,7 @@ class JointWrite:
     """How many deliveries the transaction commits, in all its tables together."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupLoad:
     """A planned load whose write is part of its group's transaction. If that fails, it is a `Load` again."""
 
@@ -98,7 +98,7 @@ class GroupLoad:
     name: Literal["group_load"] = "group_load"
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupSwap:
     """A swap whose write is part of its group's transaction. If that fails, the swap is given up."""
 
@@ -109,7 +109,7 @@ class GroupSwap:
     name: Literal["group_swap"] = "group_swap"
 
 
-@dataclass(frozen=True)
+@frozen
 class RevocableSwap:
     """The batch ends an undo, a migration or a rebuild. It may be given up until its write has run."""
 
@@ -117,7 +117,7 @@ class RevocableSwap:
     name: Literal["revocable_swap"] = "revocable_swap"
 
 
-@dataclass(frozen=True)
+@frozen
 class FinalSwap:
     """The batch is a swap that the table cannot go on without, so it is never given up."""
 
@@ -125,7 +125,7 @@ class FinalSwap:
     name: Literal["final_swap"] = "final_swap"
 
 
-@dataclass(frozen=True)
+@frozen
 class Emptying:
     """The first release left this batch open, and may have sent its DELETE. Only an upgrade makes one."""
 
@@ -137,7 +137,7 @@ WRITE_STEP = "write"
 COMPUTING_STEP = "compute"
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     id: str
     opened: datetime

@@ -5,9 +5,9 @@ of its own, that puts the result into the table. A shadow is a temporary table i
 files, and an epoch is one generation of a table's receipts.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 
+from loader.model.frozen import frozen
 from loader.model.values import Counts
 from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.head import Memory
@@ -18,7 +18,7 @@ READING_COMMANDS = ("verify", "blame", "restore")
 """The commands that have a workspace but never a swap."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Workspace:
     """One run of a command that replays a table. It owns that run's scratch tables and shadows."""
 
@@ -40,7 +40,7 @@ class Workspace:
         return self.epoch if shadow == WHOLE_TABLE else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Swap:
     """All that any loader needs to finish a swap."""
 

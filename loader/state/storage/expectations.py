@@ -1,15 +1,15 @@
 """Stores since when a table has expected deliveries, and which missed ones have been reported."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
+from loader.model.frozen import frozen
 from loader.model.patterns.table_names import encoded_name
 from loader.model.ports import Store
 from loader.model.values import TableRef
 from loader.state.storage import codec
 
 
-@dataclass(frozen=True)
+@frozen
 class Expectation:
     since: datetime
     told: datetime | None = None

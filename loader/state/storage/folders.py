@@ -1,10 +1,10 @@
 """The local folders that commands have used as buckets, so that a later command finds their files."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from loader.model.errors import VersionConflict
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.state.storage import codec
 from loader.state.storage.table import State
@@ -12,7 +12,7 @@ from loader.state.storage.table import State
 _PREFIX = "folders/"
 
 
-@dataclass(frozen=True)
+@frozen
 class KnownFolder:
     path: str
 

@@ -1,17 +1,17 @@
 """Records which project a state belongs to, and when it was made."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 
 from loader.model.errors import ConfigError, VersionConflict
+from loader.model.frozen import frozen
 from loader.model.ports import Store
 from loader.state.storage import codec
 
 _KEY = "loader.json"
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     project: str | None
     created: datetime

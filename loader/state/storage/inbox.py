@@ -3,11 +3,11 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
 from loader.model.errors import DamagedState
+from loader.model.frozen import frozen
 from loader.model.ports import Store, Workers
 from loader.model.values import TableRef
 from loader.state.protocol.deliveries import Entry
@@ -18,7 +18,7 @@ from loader.state.storage.upgrades import with_upgraded_inbox_keys
 _SAMPLE = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Backlog:
     files: int
     since: datetime | None

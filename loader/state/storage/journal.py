@@ -1,8 +1,8 @@
 """Copies of the receipts that the history has yet to take, as their own keys do not tell which are new."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.patterns.table_names import decoded_name, encoded_name
 from loader.model.ports import Store
@@ -13,7 +13,7 @@ from loader.state.storage import codec
 _PREFIX = "journal/"
 
 
-@dataclass(frozen=True)
+@frozen
 class TableChange:
     """An undo, a migration or a rebuild, which no delivery's receipt accounts for."""
 
@@ -25,7 +25,7 @@ class TableChange:
     schema_changes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class JournalEntry:
     epoch: int
     receipts: tuple[Receipt, ...] = ()

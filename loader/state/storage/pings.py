@@ -1,16 +1,16 @@
 """The function's answer to a ping, which `check --cloud` waits for in the state."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from loader.config.settings.top import Config
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.patterns.object_names import WatchedPrefixes
 from loader.model.ports import Store
 from loader.state.storage import codec
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     config: str
     """Where the config was read from."""

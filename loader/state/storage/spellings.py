@@ -3,9 +3,9 @@
 A dataset's name cannot hold a dash, so the folders `big-co` and `big_co` both name the dataset `big_co`.
 """
 
-from dataclasses import dataclass
 from random import SystemRandom
 
+from loader.model.frozen import frozen
 from loader.model.patterns.table_names import encoded_name
 from loader.model.ports import Store
 from loader.model.values import TableRef
@@ -13,7 +13,7 @@ from loader.state.storage import codec
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Spellings:
     accepted: tuple[str, ...]
 

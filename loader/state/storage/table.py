@@ -1,12 +1,13 @@
 """All that is stored about one table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
 
 from loader.model.errors import HeadMoved, VersionConflict
 from loader.model.faults import BadRow
+from loader.model.frozen import frozen
 from loader.model.patterns.table_names import decoded_name, encoded_name
 from loader.model.ports import Store, Workers
 from loader.model.values import SourceFile, TableRef
@@ -23,7 +24,7 @@ from loader.state.storage.uploads import Uploads
 from loader.state.storage.workspaces import Workspaces
 
 
-@dataclass(frozen=True)
+@frozen
 class ShadowKeys:
     root: str
     epoch: int | None
@@ -130,7 +131,7 @@ class TableState:
         return Head(epoch=max(used, default=0)), stored.version if stored else None
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     """The state of all tables."""
 

@@ -1,8 +1,8 @@
 """Tells which tables an upload may set going, although their manifests were recorded before it came."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.patterns.table_names import decoded_name, encoded_name
 from loader.model.ports import Store
@@ -12,7 +12,7 @@ from loader.state.storage import codec
 _PREFIX = "watches/"
 
 
-@dataclass(frozen=True)
+@frozen
 class Watch:
     """Notes that a delivery waits for names with some start. It fits a key, so one listing reads all."""
 

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 
 from pydantic import TypeAdapter
@@ -20,12 +20,13 @@ from loader.adapters.embedded.translation.quoting import (
 from loader.adapters.embedded.translation.types import column_definition
 from loader.config.column_roles import CLUSTERABLE
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.values import EXPIRY, Field, Partitioning, TableRef, TableSpec
 
 _MAX_CLUSTERING = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredTable:
     spec: TableSpec
     """The table's definition. Its ref has no project if the table is in the warehouse's own."""

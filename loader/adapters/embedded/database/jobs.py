@@ -4,13 +4,14 @@ Results and errors quote rows, which `loader erase` could not find here. So they
 process that ran the job, and the file gets only what keeps a change from being made twice.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from pydantic import TypeAdapter
 
 from loader.adapters.embedded.database.engine import Engine
 from loader.adapters.embedded.database.results import SelectedRows
 from loader.adapters.embedded.translation.quoting import LOADER_SCHEMA, text
+from loader.model.frozen import frozen
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.statements import CANCELLED
 from loader.model.values import Counts, Failure, Job
@@ -24,7 +25,7 @@ RecentJobs = dict[str, tuple[Job, SelectedRows | None]]
 """The last jobs of this process by their ids, oldest first, each with its result."""
 
 
-@dataclass(frozen=True)
+@frozen
 class JobOutput:
     counts: Counts = field(default_factory=Counts)
     result: SelectedRows | None = None

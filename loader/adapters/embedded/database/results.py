@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.values import Field, Row
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectedRows:
     fields: tuple[Field, ...]
     table: Any

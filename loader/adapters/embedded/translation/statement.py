@@ -1,7 +1,6 @@
 """Applies every transformation to a query or a DML statement."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from sqlglot import exp
 
@@ -11,6 +10,7 @@ from loader.adapters.embedded.translation.nodes import verbatim
 from loader.adapters.embedded.translation.parsing import table_ref
 from loader.adapters.embedded.translation.partition_filters import partition_filter
 from loader.adapters.embedded.translation.quoting import DATABASE, schema_of
+from loader.model.frozen import frozen
 from loader.model.values import TableRef, TableSpec
 
 UNNAMED = "$unnamed"
@@ -18,13 +18,13 @@ _COSTLY = (exp.Join, exp.Window, exp.AggFunc, exp.Group, exp.Distinct, exp.SetOp
 _VOLATILE = (exp.Uuid, exp.Rand)
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan:
     table: TableSpec
     partition_filter: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class TranslatedStatement:
     tree: exp.Expr
     target: TableSpec | None

@@ -1,7 +1,6 @@
 """Checks that events reach the deployed function, through the notification, the topic and the queue."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
@@ -12,6 +11,7 @@ from loader.app.invocation import Invocation
 from loader.cli.check.cloud.findings import Finding, Unmet, attempt, needs_of
 from loader.config.options import Options
 from loader.intake.events.own import ping_data
+from loader.model.frozen import frozen
 from loader.model.ids import new_token
 from loader.state.storage.pings import Answer, answer_of, take_answer
 
@@ -25,7 +25,7 @@ _CAUSES = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Route:
     name: str
     send: Callable[[str], None]

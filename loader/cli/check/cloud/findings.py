@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from loader.adapters.gcp.permissions import NEEDS, Need, Resource
 from loader.model.errors import LoaderError, ServiceError
+from loader.model.frozen import frozen
 
 Group = Literal["access", "target", "path", "assumption", "mode", "cleanup"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     group: Group
     name: str

@@ -1,12 +1,13 @@
 """Defines a small table for each mode and each shape of statement, with the rows that it must end with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+from loader.model.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Case:
     settings: Mapping[str, object]
     files: Mapping[int, str]

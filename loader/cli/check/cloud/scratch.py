@@ -10,6 +10,7 @@ from typing import BinaryIO
 from loader.app.invocation import Invocation
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.model.errors import ServiceError
+from loader.model.frozen import frozen
 from loader.model.ids import new_token
 from loader.model.ports import Admin, Deadline, Store, Stored
 from loader.model.values import Field, Job, Partitioning, TableRef, TableSpec
@@ -19,7 +20,7 @@ from loader.runtime.timing import TimeBudget
 _LONGEST_JOB = timedelta(minutes=5)
 
 
-@dataclass(frozen=True)
+@frozen
 class Subfolder:
     """Presents one folder of a store as a store of its own."""
 
