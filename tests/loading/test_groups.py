@@ -228,10 +228,10 @@ def fail_transactions(monkeypatch):
     monkeypatch.setattr(DuckWarehouse, "start_query", failing)
 
 
-def taken_back(project, request):
+def taken_back(project, request, tables=(ORDERS, LINES)):
     loading = Loading(project.invocation())
     results = Restatements(loading.restater, loading.invocation.time).carry_out(
-        dict.fromkeys((ORDERS, LINES), request), lambda results: True
+        dict.fromkeys(tables, request), lambda results: True
     )
     return {it.state for it in results.values()}
 
@@ -260,6 +260,16 @@ def test_an_erasure_changes_all_tables_or_none(shop, monkeypatch):
         fail_transactions(patch)
         assert (taken_back(project, Erase({"id": "2"})), project.ids()) == ({"refused"}, [1, 2])
     assert (taken_back(project, Erase({"id": "2"})), project.ids()) == ({"done"}, [1])
+
+
+def test_an_erased_row_that_comes_again_is_no_parent_for_the_rows_beside_it(shop):
+    project = shop(lines={"checks": {"ordered": ORDERED["ordered"] | {"on_fail": "set_aside"}}})
+    project.send(1), project.send(2, lines="")
+    project.run()
+    assert taken_back(project, Erase({"id": "2"}), [ORDERS]) == {"done"}
+    project.send(3, orders="2,3\n3,3\n", lines="2,1\n3,1\n3,2\n")
+    project.run()
+    assert project.ids() == [1, 3]
 
 
 @pytest.mark.parametrize("orders", [{"resent": "replace"}, {"resent": "add"}])

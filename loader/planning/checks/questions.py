@@ -77,6 +77,8 @@ class ArrivingRows:
 
 
 class Questions:
+    """Writes one query for all of a table's checks. Each check adds a part to a UNION."""
+
     def __init__(
         self,
         inputs: Inputs,
@@ -241,12 +243,8 @@ def _with_arriving(
     up to its own or, if each delivery is the whole table, only its own.
     """
     inputs, settings = arriving.inputs, arriving.inputs.context.settings
-    deleted = [inputs.bind(settings.delete_when)] if settings.delete_when else []
-    deleted += [column(INPUT, staged.DELETED.name)] if settings.is_change_feed else []
-    taken = [
-        f"NOT IFNULL({any_of(deleted)}, FALSE)",
-        *([inputs.bind(settings.where)] if settings.where else []),
-    ]
+    deleted = inputs.removes + ([column(INPUT, staged.DELETED.name)] if settings.is_change_feed else [])
+    taken = [f"NOT IFNULL({any_of(deleted)}, FALSE)", *inputs.where]
     rows = nested(_union([*stored, select({**keys, _SINCE: _DELIVERY}, inputs.table, taken)]))
     arms = " ".join(f"WHEN {ours} THEN {theirs}" for ours, theirs in arriving.numbers.items())
     own = f"CASE {_DELIVERY} {arms} ELSE -1 END" if arms else "-1"
