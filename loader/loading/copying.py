@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from loader.loading.jobs import JobFailed
-from loader.model.errors import ServiceError, TableHeld
+from loader.loading.lookup_tables import held_as_hidden
+from loader.model.errors import ServiceError
 from loader.model.ports import Warehouse
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.defining import create_as
@@ -34,12 +35,7 @@ def copy_all_rows(warehouse: Warehouse, source: TableSpec, copy: TableRef, run: 
     if not (info and info.streaming_buffer) and _clone(source.ref, copy, run, replaces=False):
         return
     if warehouse.hides_data(source.ref, [field.name for field in source.fields]):
-        raise TableHeld(
-            "hidden_data",
-            f"{source.ref} cannot be copied whole, as a policy hides rows or values from the loader",
-            "Give its account a row access policy with FILTER USING (TRUE), "
-            "and the role Fine-Grained Reader on the columns' policy tags",
-        )
+        raise held_as_hidden(f"The loader must copy all of {source.ref}")
     run(create_as(TableSpec(copy, source.fields), {}, _all_rows(source), replaces=False))
 
 

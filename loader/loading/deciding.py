@@ -1,4 +1,8 @@
-"""Asks the scheduler what is next for a table, and fetches what it needs to see for that."""
+"""Asks the scheduler what is next for a table, and fetches whatever the scheduler must see to answer.
+
+`next_action` does no I/O. Where it needs the front of the inbox, or the open batch's record, it answers
+`Look`, and is asked again with that in hand.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -52,18 +56,18 @@ class Decider:
         return self._saved(phase.record, BatchRecord)
 
     def _asker(self) -> Asker:
-        time, writer, digest = self.time, self.writer, self.destination.settings_digest
-        lease = writer.holds_lease, writer.rival_lease()
-        times, config = (time.now(), time.started, time.work_until), self.destination.table_config
         return Asker(
-            *times,
-            digest,
-            *lease,
-            self.skips_interval,
-            self.opens_batches,
-            config,
-            self.destination.is_in_group,
-            self.turn,
+            now=self.time.now(),
+            started=self.time.started,
+            work_until=self.time.work_until,
+            settings_digest=self.destination.settings_digest,
+            holds_lease=self.writer.holds_lease,
+            rival_lease=self.writer.rival_lease(),
+            skips_interval=self.skips_interval,
+            opens_batches=self.opens_batches,
+            config=self.destination.table_config,
+            is_in_group=self.destination.is_in_group,
+            turn=self.turn,
         )
 
     def front(self) -> Front:

@@ -1,4 +1,8 @@
-"""Performs the actions that come before, between and after a table's batches."""
+"""Performs the errands of a drain, which are the actions that do not belong to a batch.
+
+They look for a manifest's missing files, replace an upload by its correction, queue held files again, and set
+wake-ups. Each is safe to repeat, so none needs the table's lease or leaves a trace in its head.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

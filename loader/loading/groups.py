@@ -1,10 +1,12 @@
 """Drains the tables of a group together, so that one transaction commits what a delivery brings to them all.
 
-Each table's own drain reads, stages, plans and closes its batch. It turns to the group only where the
-tables must agree: which deliveries to take, which of them load, and when the write is sent.
+Each table's own drain reads, stages, plans and closes its batch. It turns to the group only where the tables
+must agree: which deliveries to take, which of them load, and when the write is sent. The group answers with a
+`Turn`.
 
-The id of the transaction's job is in every table's head before the job is sent. So that one job decides for
-all of them, and after a crash any loader finds out alone how it ended, by spending the id as `--cancel` does.
+The id of the transaction's job is in every table's head before the job is sent, so that one job decides for
+all of them. After a crash, any loader learns how it ended by sending a job that fails under the same id:
+BigQuery runs only the first job of an id, and reports on that one.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

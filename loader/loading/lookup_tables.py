@@ -32,17 +32,18 @@ def lookup_tables(settings: TableSettings) -> dict[TableRef, set[str]]:
 def require_full_view(warehouse: Warehouse, settings: TableSettings) -> None:
     for table, columns in lookup_tables(settings).items():
         if warehouse.hides_data(table, columns):
-            raise _hidden(f"The config reads {table}")
+            raise held_as_hidden(f"The config reads {table}")
 
 
 def require_unmasked(warehouse: Warehouse, table: TableSpec) -> None:
     """Holds a table whose own columns are masked, as rows would be matched by, and given, masked values."""
     protected = [it.name for it in table.fields if is_protected(it)]
     if protected and warehouse.hides_data(table.ref, protected):
-        raise _hidden(f"The loader must read {table.ref}")
+        raise held_as_hidden(f"The loader must read {table.ref}")
 
 
-def _hidden(reading: str) -> TableHeld:
+def held_as_hidden(reading: str) -> TableHeld:
+    """`reading` starts the message, and says who reads which table."""
     return TableHeld(
         "hidden_data",
         f"{reading}, where a policy hides rows or values from the loader's account",

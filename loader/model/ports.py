@@ -1,9 +1,11 @@
-"""What the loader needs from the world. `gcp/` and `embedded/` each provide all of it.
+"""Declares what the loader needs from the world. `adapters/gcp/` and `adapters/embedded/` each provide it.
 
-Every method is safe to call from several threads. A method makes one try and raises `ServiceError`
-with a reason from BigQuery's list (a lost connection, timeout, 5xx or full disk is `backendError`, 429 is
-`rateLimitExceeded`, a missing permission `accessDenied`): the caller owns retries, so that they follow
-one clock and one deadline. Only streams and listings retry inside, as nobody else could resume them.
+Every method is safe to call from several threads. It makes one try, as the caller owns all retries, so that
+they follow one clock and one deadline. Only streams and listings retry inside, as nobody else could resume
+them.
+
+A failure is a `ServiceError` with a reason from BigQuery's list. A lost connection, a timeout, a 5xx or a
+full disk is `backendError`, a 429 is `rateLimitExceeded`, and a missing permission is `accessDenied`.
 """
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""The schema with which a load job reads JSON Lines. It matches each key only as it is written."""
+"""Builds the schema with which a BigQuery load job reads JSON Lines, for `read.engine: bigquery`.
+
+The loader's own reader matches `Order ID` to the column order_id, but a load job matches a key only as it is
+written. So the schema uses the spellings that the first rows of the files show.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +16,7 @@ from loader.model.columns.types import TIME_TYPES, checked
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.values import Field
+from loader.model.wording import listed
 from loader.planning.schema.inputs import ReadReport
 
 _NAMES_SHOWN = 5
@@ -50,7 +55,7 @@ class JsonKeys:
         ]
         if not (unseen and self._ignores_unknown):
             return ()
-        names = ", ".join(unseen[:_NAMES_SHOWN]) + (" and more" if len(unseen) > _NAMES_SHOWN else "")
+        names = listed(unseen, _NAMES_SHOWN)
         return (f"The first rows lack {names}, so later rows fill those only under exactly that spelling.",)
 
     def _field(self, field: Field, path: str) -> Field:

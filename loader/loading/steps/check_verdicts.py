@@ -1,4 +1,9 @@
-"""Gives each delivery of a batch its verdict, as if it had come alone."""
+"""Turns the answers of the checks' query into a verdict for each delivery of a batch.
+
+One query judges the whole batch, but each delivery gets the verdict that it would have got alone. Where that
+cannot be told, such as after a refused delivery that would have added a column, the batch ends and the rest
+stay queued.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +18,8 @@ from loader.model.faults import Example, Fault, Remedy
 from loader.model.sql.quoting import string_literal
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.sql.variables import masked
-from loader.planning.checks.failures import action_of, failed_check, refusal, rows_text, stops, unusual_volume
+from loader.model.wording import counted
+from loader.planning.checks.failures import action_of, failed_check, refusal, stops, unusual_volume
 from loader.planning.checks.questions import EMPTY, MOST_SET_ASIDE, SET_ASIDE, Answers, CheckAnswer
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.deliveries import SetAside, verdict_for
@@ -111,16 +117,16 @@ class Judge:
             whole = next(iter(found or self.answers.get((at, EMPTY), ())), None)
             if whole and whole.detail:
                 return None
-            return failed(f"its condition is not TRUE of the {rows_text(whole.count if whole else 0)}")
+            return failed(f"its condition is not TRUE of the {counted(whole.count if whole else 0, 'row')}")
         if not found:
             return None
         count, examples = found[0].count, tuple(self._example(check, member, it) for it in found)
         if check.unique:
             return failed(f"{count:,} {'value repeats' if count == 1 else 'values repeat'}", "", examples)
         if check.references:
-            problem = f"for {rows_text(count)}, no record matches"
+            problem = f"for {counted(count, 'row')}, no record matches"
             return failed(problem, f" in {check.references.table}", examples)
-        return failed(f"its condition is FALSE for {rows_text(count)}", "", examples)
+        return failed(f"its condition is FALSE for {counted(count, 'row')}", "", examples)
 
     def _example(self, check: Check, member: Member, answer: CheckAnswer) -> Example:
         return Example(

@@ -1,4 +1,8 @@
-"""Chooses the members of a batch from the front of the inbox."""
+"""Chooses the members of a batch from the front of the inbox.
+
+An entry of the inbox may be out of date: its delivery may have a receipt already, or it may have been
+recorded before a rebuild or under another config. Such an entry is removed or written afresh here.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile

@@ -96,6 +96,11 @@ def names(text: str) -> list[str]:
     return [_unquoted(name) for name in found if name and name != "*"]
 
 
+def bare_names(text: str) -> list[str]:
+    """Returns `names` without the columns of `$input` and `$target`, so that functions can be told apart."""
+    return [token["name"] for token in _tokens(text) if token["name"]]
+
+
 def canonical(text: str) -> str:
     """Returns one text for all that differ only in spaces, comments, and the case of words."""
     words = (it[0] if it["string"] else "".join(it[0].upper().split()) for it in _tokens(text))

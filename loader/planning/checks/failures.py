@@ -7,6 +7,7 @@ from statistics import median
 from loader.config.settings.checks import FEWEST_VOLUMES, Check, Volume
 from loader.model.errors import DeliveryError, Held, Rejected
 from loader.model.faults import FORCE, Example, Fault, Remedy
+from loader.model.wording import counted
 
 EXAMPLES = 3
 
@@ -46,10 +47,6 @@ def refusal(failures: Sequence[Fault], awaited: Iterable[str] = ()) -> DeliveryE
     )
 
 
-def rows_text(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
-
-
 def unusual_volume(volume: Volume, rows: int, earlier: Sequence[int]) -> tuple[str, str] | None:
     """Returns a fault's problem and detail if a delivery has far more or fewer rows than those before it.
 
@@ -62,7 +59,7 @@ def unusual_volume(volume: Volume, rows: int, earlier: Sequence[int]) -> tuple[s
     if abs(rows - usual) * 100 <= Fraction(str(volume.within)) * usual:
         return None
     return (
-        f"it has {rows_text(rows)}, which is unusually {'few' if rows < usual else 'many'}",
+        f"it has {counted(rows, 'row')}, which is unusually {'few' if rows < usual else 'many'}",
         f": not within {volume.within:g}% of {f'{float(usual):,}'.removesuffix('.0')}, "
         f"the median of the last {len(recent)} deliveries",
     )

@@ -10,7 +10,8 @@ from loader.model.sql.references import Reference, substitute
 from loader.model.sql.statements import TARGET, nested, select, transaction, with_steps
 from loader.model.sql.variables import Variables, masked
 from loader.model.values import Failure, TableSpec
-from loader.planning.checks.failures import EXAMPLES, action_of, failed_check, rows_text
+from loader.model.wording import counted
+from loader.planning.checks.failures import EXAMPLES, action_of, failed_check
 from loader.planning.modes.target import any_partition
 
 _FOUND = "_loader_found"
@@ -52,7 +53,7 @@ def report_query(check: Check, action: str, target: TableSpec) -> str:
 def read_report(report: str, variables: Variables) -> Fault:
     name, action, count, examples = report.split(" ", 3)
     shown = "".join(it if it.isprintable() else repr(it)[1:-1] for it in masked(examples, variables))
-    detail = f", as after the write its query gives {rows_text(int(count))}"
+    detail = f", as after the write its query gives {counted(int(count), 'row')}"
     return failed_check(
         name, action, "it does not agree with the rows that the table already has", detail, quote=shown
     )

@@ -1,4 +1,9 @@
-"""Deletes the rows that a snapshot lacks, and holds a snapshot that would delete too many."""
+"""Deletes the rows that a snapshot lacks, and holds a snapshot that would delete too many.
+
+A snapshot holds all rows of its table or scope, so a stored row whose key is not in it is absent, and must
+go. A cut-off export looks just the same. The "brake" is the guard against that: it counts the absent rows
+first, and holds the delivery if they are more than `max_delete_percent` of the scope.
+"""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction

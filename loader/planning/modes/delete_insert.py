@@ -1,4 +1,9 @@
-"""delete_insert: the newest delivery that holds an identity replaces all of that identity's rows."""
+"""delete_insert: the newest delivery that holds an identity replaces all of that identity's rows.
+
+An identity is the value of some columns that several rows share, such as an order's id in a table of order
+lines. If the table has three lines of order 7 and a file brings two, the table ends with just those two.
+Other orders stay.
+"""
 
 from collections.abc import Sequence
 

@@ -1,18 +1,22 @@
-"""Holds a delivery with rows that the table's partition expiry would delete as soon as they were written."""
+"""Holds a delivery with rows that the table's partition expiry would delete as soon as they were written.
+
+BigQuery accepts a row whose partition has expired, and drops it without a word. The receipt would then say
+that the row was loaded, so such rows are looked for before the write.
+"""
 
 from datetime import datetime, timedelta
 
 from loader.model.columns import staged
 from loader.model.errors import Held
-from loader.model.faults import Remedy
+from loader.model.faults import FORCE, Remedy
 from loader.model.sql.converting import convert
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import INPUT, column, columns, select
+from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.values import Partitioning
 from loader.planning.modes.contract import BatchContext, BatchEnds, is_of
-from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELETED, Incoming
 from loader.planning.modes.inputs import Inputs
-from loader.planning.modes.survey import Asking, ask, listing
+from loader.planning.modes.survey import Asking, ask, first_place
 
 
 def oldest_kept(partitioning: Partitioning, expiry: timedelta, now: datetime) -> datetime:
@@ -34,21 +38,17 @@ def check_expiry(context: BatchContext) -> Asking[None]:
         return
     limit = convert(literal(oldest, staged.AS_OF), staged.AS_OF, field)
     expired = [f"{column(INPUT, field.name)} < {limit}", f"NOT {column(INPUT, DELETED)}", is_of(judged)]
-    place = columns(INPUT, (DELIVERY, staged.FILE.name, staged.LINE.name))
-    first = (
-        f"{select(place, f'{INCOMING} AS {INPUT}', expired)}\nORDER BY {', '.join(place.values())} LIMIT 1"
-    )
-    answers = yield from ask(Incoming(inputs).steps, {"expired": listing(first)})
+    answers = yield from ask(Incoming(inputs).steps, {"expired": first_place(all_of(expired))})
     for row in answers["expired"] or ():
         held = Held(
             "past_expiry",
             f"it is before {oldest:%Y-%m-%d %H:%M} UTC, so the table's partition expiry would delete the row "
             "at once",
             "To keep such rows, raise the table's partition_expiration_days",
-            Remedy("To load only the others", command="retry --force"),
+            Remedy("To load only the others", command=FORCE),
             Remedy("To do so always", adds={"allow": ["past_expiry"]}),
-            file=row[staged.FILE.name],
-            line=row[staged.LINE.name],
+            file=row["file"],
+            line=row["line"],
             column=field.name,
         )
-        raise BatchEnds(row[DELIVERY], held)
+        raise BatchEnds(row["delivery"], held)

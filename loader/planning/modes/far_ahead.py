@@ -1,4 +1,8 @@
-"""Holds a delivery that is dated so far ahead that it would outrank all that follow it."""
+"""Holds a delivery that is dated so far ahead that it would outrank all that follow it.
+
+The newest date wins, so one file named 2052 in place of 2025 would beat every real delivery for years. The
+same goes for a single row whose `order_by` or watermark value is far ahead.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,13 +15,13 @@ from loader.model.errors import Held
 from loader.model.faults import FORCE, SKIP, Remedy
 from loader.model.sql.converting import convert
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import INPUT, column, columns, select
+from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, StagedDelivery
-from loader.planning.modes.incoming import DELIVERY, INCOMING
+from loader.planning.modes.incoming import DELIVERY
 from loader.planning.modes.path_owners import matching_columns, tells_time
 from loader.planning.modes.succession import delivery_order_decides, stated_date
-from loader.planning.modes.survey import listing
+from loader.planning.modes.survey import first_place
 
 _REMEDIES = (
     Remedy("If that is a slip, send it again corrected and, for this one", command=SKIP),
@@ -55,22 +59,20 @@ def far_row_question(context: BatchContext, name: str, field: Field) -> dict[str
         return {}
     horizons = " ".join(f"WHEN {it.number} THEN {literal(_horizon(it), staged.AS_OF)}" for it in judged)
     horizon = convert(f"(CASE {column(INPUT, DELIVERY)} {horizons} END)", staged.AS_OF, Field("", field.type))
-    place = columns(INPUT, (DELIVERY, staged.FILE.name, staged.LINE.name))
-    rows = select(place, f"{INCOMING} AS {INPUT}", [f"{column(INPUT, name)} > {horizon}"])
-    return {"far_row": listing(f"{rows}\nORDER BY {', '.join(place.values())} LIMIT 1")}
+    return {"far_row": first_place(f"{column(INPUT, name)} > {horizon}")}
 
 
 def refuse_far_row(answers: Mapping[str, Any], what: str) -> None:
     for row in answers.get("far_row") or ():
         raise BatchEnds(
-            row[DELIVERY],
+            row["delivery"],
             Held(
                 "far_ahead",
                 f"{what} is over {FAR_AHEAD.days} days ahead, so the row would outrank every change "
                 "until then",
                 *_REMEDIES,
-                file=row[staged.FILE.name],
-                line=row[staged.LINE.name],
+                file=row["file"],
+                line=row["line"],
             ),
         )
 

@@ -1,4 +1,9 @@
-"""The columns that bound an scd2 version. Inside subqueries an end is exclusive, and NULL while open."""
+"""Reads and writes the two columns that say when a row of an scd2 table began and ceased to be true.
+
+Each such row is a version. Tables spell a version's end in different ways: an open one may be NULL or
+9999-12-31, and a closed one may be the last day or the day after. `Bounds` hides that, so inside the mode's
+own subqueries an end is always exclusive, and NULL while the version is open.
+"""
 
 from collections.abc import Mapping
 from datetime import MAXYEAR, UTC, date, datetime

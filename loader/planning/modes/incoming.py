@@ -1,4 +1,9 @@
-"""The subquery that every mode starts from: the rows that pass `where`, in the table's columns."""
+"""Builds `INCOMING`, the subquery that every mode starts from.
+
+It has the staged rows that pass `where`, in the table's own columns and with their expressions computed.
+Beside those, each row carries what a mode decides by: its key, its place in the order, whether it is a
+delete, and a "keep" flag for each column that the file left out, so that the table's value can stay.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile

@@ -1,4 +1,8 @@
-"""The key by which rows are matched. Subqueries carry it in extra columns, which can all be grouped."""
+"""Writes the SQL by which staged rows and the table's rows are matched on a key.
+
+BigQuery cannot group or join by every type, and a key may hold NULLs. So each part of a key is first turned
+into a value that can be compared, and subqueries then "carry" it in an extra column, such as `_loader_key_1`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +10,7 @@ from functools import reduce
 
 from loader.model.columns.traits import protected_like
 from loader.model.sql.comparing import groupable, groupable_field, join_terms
-from loader.model.sql.statements import column
+from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field
 
 
@@ -66,6 +70,10 @@ class Key:
     def carried(self, alias: str) -> dict[str, str]:
         """Returns the SQL for each part, read from a row that already carries it."""
         return {part.name: column(alias, part.name) for part in self.parts}
+
+    def values_in(self, step: str) -> str:
+        """Returns a query for the distinct keys of a step whose rows carry the parts."""
+        return f"SELECT DISTINCT {', '.join(self.carried(INPUT).values())} FROM {step} AS {INPUT}"
 
     def terms(self, values: dict[str, str]) -> list[str]:
         return [term for part in self.parts for term in join_terms(values[part.name], part.field)]

@@ -1,4 +1,8 @@
-"""Finds the snapshots that a newer one of their scope has replaced before they came."""
+"""Finds the snapshots that came too late, because a newer one of their scope has loaded already.
+
+Each loaded snapshot leaves a mark in the ledger, with its scope and date. A late one changes no row, and its
+receipt names the snapshot that it lost to.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

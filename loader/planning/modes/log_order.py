@@ -1,8 +1,15 @@
-"""Orders a feed's changes by their position in the source's log, where their clocks say otherwise.
+"""Orders a change feed's rows by their position in the source's log, where their clocks say otherwise.
 
-A change's sequence is its time and then its position, as text, and stored marks hold it in that form. Some
-changes have no position, so the time has to stay first. Instead, the time in a new sequence is moved as
-little as it takes to agree with the positions of the key's other changes. Marks are never rewritten.
+Each change has a sequence, which is a text that sorts in the order of applying: "1 TIME POSITION" for a
+change, and the same with a 0 for a row of the first snapshot. Some changes have no position, so the time has
+to come first. But a long transaction can commit after a later one, and then has the earlier time and the
+later position:
+
+    1 00000000000000001000 binlog.7:500     is applied first, as it should be
+    1 00000000000000000900 binlog.7:800     would lose by its time, so that is raised to 1000
+
+So the time in a new sequence is moved as little as it takes to agree with the positions of its key's other
+changes. Those of earlier batches are known from their marks in the ledger, which are never rewritten.
 """
 
 from collections.abc import Mapping
@@ -156,9 +163,7 @@ class LogOrder:
         names = (*key.names, self._sequence.name)
         rows = select(columns(INPUT, (*names, *ROW_ORDER)), f"{source} AS {INPUT}")
         if marks:
-            touched = nested(
-                f"SELECT DISTINCT {', '.join(key.carried(INPUT).values())} FROM {source} AS {INPUT}"
-            )
+            touched = nested(key.values_in(source))
             rows += "\nUNION ALL " + select(
                 columns(MARK, names) | dict.fromkeys(ROW_ORDER, "NULL"),
                 f"{nested(marks)} AS {MARK} JOIN {touched} AS {INPUT} ON {all_of(key.joins(MARK, INPUT))}",

@@ -71,7 +71,7 @@ class MovedKeys:
             nothing = columns(INPUT, (*key.names, *self._flags)) | {_FOUND: "TRUE"}
             stored = select(nothing, f"{CLOCKED} AS {INPUT}", ["FALSE"])
         else:
-            touched = sql.distinct(select(key.carried(INPUT), f"{CLOCKED} AS {INPUT}"))
+            touched = key.values_in(CLOCKED)
             stored = select(
                 key.carried(INPUT) | columns(TARGET, self._flags) | {_FOUND: "TRUE"},
                 f"{standing_rows(context, context.existing)}\n"

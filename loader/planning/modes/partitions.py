@@ -1,4 +1,9 @@
-"""Finds the partitions that a batch can touch, and names them in constants: nothing else prunes a MERGE."""
+"""Finds the partitions that a batch can touch, and names them as constants in the MERGE.
+
+BigQuery bills a MERGE for the whole table, unless its ON clause limits the partition column by constants. So
+a look-up first lists the partitions of the batch's rows and, if a key may move between partitions, of the
+stored rows that have those keys.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""Holds a delivery that would replace rows which came from another path, such as another tenant's folder."""
+"""Holds a delivery that would replace rows which came from another path, such as another tenant's folder.
+
+With `path_columns: [tenant]` and `key: [id]`, two tenants that both send id 1 would overwrite each other.
+Either the key lacks the tenant, or rows really move between tenants, and only the user knows which.
+"""
 
 import re
 from collections.abc import Sequence

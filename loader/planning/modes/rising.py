@@ -1,4 +1,9 @@
-"""Compares a batch with the highest time or `order_by` so far, to read only the marks that can matter."""
+"""Compares a batch with the highest value so far of a column that normally rises, such as `order_by`.
+
+A staged row must not overwrite a newer one, and the marks in the ledger tell which rows are newer. Reading
+them is billed. But if the batch's lowest value is above every earlier one, no mark can be newer, and none is
+read. Otherwise only the marks from that lowest value up are.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

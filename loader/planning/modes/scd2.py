@@ -1,4 +1,9 @@
-"""scd2: one row per version of a key. A late change or snapshot takes its place in the history."""
+"""scd2: the table keeps one row for each version of a key, with the times between which it was true.
+
+Files hold either changes or whole snapshots, and a late one takes its proper place in the history. This file
+plans the changes, and `scd2_snapshot.py` the snapshots. Both write with `versions.extend` if all is newer
+than the table, and with `splice.splice` if not.
+"""
 
 from loader.model.columns import staged
 from loader.model.errors import Rejected

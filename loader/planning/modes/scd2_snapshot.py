@@ -1,6 +1,9 @@
-"""scd2 from snapshots: keeps a mark for each scope and time. A snapshot's values hold until the next one.
+"""Plans scd2 for snapshots, each of which holds all rows of its scope at one time.
 
-A batch takes, of each scope, the snapshots between which no earlier batch has put one.
+The snapshots are turned into changes: each row is a change at its snapshot's time, and each key that the
+snapshot before had and this one lacks is a delete. Those are then written as any others. Each snapshot leaves
+a mark with its scope and time, so that a late one knows which stored snapshot follows it, and changes nothing
+from there on.
 """
 
 from dataclasses import dataclass, replace

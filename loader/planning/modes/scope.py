@@ -1,4 +1,9 @@
-"""The part of the table that each snapshot of a batch replaces."""
+"""Works out the part of the table that each snapshot of a batch replaces.
+
+With `scope: [region]`, the file eu/stock.csv stands for all rows whose region is "eu", and for no others.
+Without `scope` there is one scope, the whole table. The values go into the SQL as constants, so that BigQuery
+can skip the other partitions.
+"""
 
 import re
 from bisect import bisect

@@ -86,7 +86,7 @@ def _points(versions: Versions, since: str, known: str | None) -> dict[str, str]
 
     is_touched = f"JOIN {TOUCHED} ON {all_of(key.finds(TARGET, TOUCHED))}"
     return {
-        TOUCHED: f"SELECT DISTINCT {', '.join(key.carried(INPUT).values())} FROM {CHANGES} AS {INPUT}",
+        TOUCHED: key.values_in(CHANGES),
         "_versions": f"SELECT {TARGET}.* FROM {versions.stored(bounds.reaches(since))}\n{is_touched}",
         "_points": select(
             stored, f"{nested(covered)} AS {INPUT}\nLEFT JOIN _versions AS {TARGET} ON {covers}"

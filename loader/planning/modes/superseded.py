@@ -1,7 +1,8 @@
-"""Counts the rows that lose to newer ones, and tells a delivery that loses whole what it lost to.
+"""Counts the staged rows that lose to newer rows of their key, for the delivery's receipt.
 
-The count is the one that applying the deliveries one at a time would give. So a row does not lose to a
-later delivery of its own batch, which would merely have replaced it.
+If all of a delivery's rows lose, its receipt also says to which file, as that often shows a wrong date. The
+count is the one that applying the deliveries one at a time would give. So a row does not lose to a later
+delivery of its own batch, which would merely have replaced it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -45,7 +46,7 @@ class Superseded:
         if not self.each_row:
             rows = nested(rows + only_newest([*slot, delivery], columns(INPUT, position).values()))
         key = self.incoming.key
-        touched = nested(f"SELECT DISTINCT {', '.join(key.carried(INPUT).values())} FROM {source}")
+        touched = nested(key.values_in(INCOMING))
         same_key = all_of(key.joins(_RIVAL, INPUT))
         for rival in rivals:
             rows += "\nUNION ALL " + select(

@@ -1,4 +1,8 @@
-"""Runs a mode's look-ups. Each statement is billed, so all questions go in one, which is the survey."""
+"""Asks the warehouse about a batch's rows before they are written, and refuses NULL or repeated keys.
+
+Each statement is billed, so a mode gathers its questions and `ask` sends them as one SELECT, with a column
+for each. The `survey` is that query in a keyed mode, where it also counts the rows and their keys.
+"""
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -124,9 +128,9 @@ def counted(**counts: int) -> dict[str, int]:
 
 
 def first_place(condition: str) -> str:
-    """Returns a question for the `file` and `line` of the first row that meets the condition."""
-    first = f"FROM {_ROWS} WHERE {condition} ORDER BY {_FILE}, {_LINE} LIMIT 1"
-    return listing(f"SELECT {_FILE} AS file, {_LINE} AS line {first}")
+    """Returns a question for the `delivery`, `file` and `line` of the first row that meets the condition."""
+    place = {"delivery": column(INPUT, DELIVERY), "file": _FILE, "line": _LINE}
+    return listing(f"{select(place, _ROWS, [condition])}\nORDER BY {', '.join(place.values())} LIMIT 1")
 
 
 def _key_is_unchecked(incoming: Incoming) -> bool:

@@ -1,4 +1,8 @@
-"""Reads the target, also where it demands a partition filter or has yet to be fitted to the batch."""
+"""Writes the FROM clauses that read the target table.
+
+A table may demand a partition filter in every query, which is added here. And a look-up runs before the table
+gains the batch's new columns, so it reads those as NULL.
+"""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,9 @@
-"""upsert from changes: each key keeps its newest row, and a mark says how new that is."""
+"""upsert: each key keeps its newest row.
+
+A row is newer by `order_by`, then by its delivery's date, and then by its line. The table need not store any
+of those, and a deleted key has no row at all, so a mark in the ledger remembers them for each key. Files of
+changes are planned here, and whole snapshots in `upsert_snapshot.py`.
+"""
 
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above

@@ -1,4 +1,9 @@
-"""Finds an upsert's superseded rows, with no look-up of its own wherever that can be done."""
+"""Counts the rows of an upsert that lose to newer ones, at the least cost.
+
+The cheapest way is to take the MERGE's own counts, as each row that it did not write has lost. That only
+works for a single delivery with no deletes. The next is one more question in the look-up that the mode makes
+anyway. A look-up of its own is the last resort.
+"""
 
 from collections.abc import Sequence
 

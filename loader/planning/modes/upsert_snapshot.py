@@ -1,4 +1,9 @@
-"""upsert from snapshots: the table, or its scope, holds the keys of the newest delivery."""
+"""Plans an upsert of snapshots: the table, or a scope of it, ends with the keys of the newest delivery.
+
+Unlike `replace`, it leaves a row that has not changed alone, and with `soft_delete` it flags an absent row
+rather than deleting it. A batch with several snapshots of a scope is written by one MERGE, which gives the
+same table as writing them one after another.
+"""
 
 from collections import defaultdict
 from itertools import takewhile

@@ -1,4 +1,8 @@
-"""The shared parts of scd2's statements, and the simple one, which closes a version and opens the next."""
+"""Writes the scd2 MERGE for the usual case, in which each key's change is newer than all its history.
+
+If the change differs from the key's open version, that version is closed at the change's time and a new one
+begins. `Versions` holds what this shares with `splice.py`, which handles late changes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

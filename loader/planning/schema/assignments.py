@@ -1,15 +1,16 @@
 """Finds the columns that the config's SQL fills, by an `expr`, a clause's `set` or the statement."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
+from loader.model.sql.references import bare_names, tables_read
 from loader.model.values import Field
 
-_OTHER_TABLE = re.compile(r"\b(FROM|JOIN|USING)\s+[`\w-]+\s*\.", re.IGNORECASE)
-_VOLATILE = re.compile(r"\b(CURRENT_(DATE|TIME|DATETIME|TIMESTAMP)|GENERATE_UUID|RAND)\b", re.IGNORECASE)
+_VOLATILE = frozenset(
+    ("CURRENT_DATE", "CURRENT_TIME", "CURRENT_DATETIME", "CURRENT_TIMESTAMP", "GENERATE_UUID", "RAND")
+)
 
 
 def assignments(settings: TableSettings, fields: Sequence[Field]) -> dict[str, list[str]]:
@@ -27,11 +28,11 @@ def assignments(settings: TableSettings, fields: Sequence[Field]) -> dict[str, l
 
 
 def is_volatile(expression: str) -> bool:
-    return bool(_VOLATILE.search(expression))
+    return not _VOLATILE.isdisjoint(map(str.upper, bare_names(expression)))
 
 
 def reads_a_table(sql: str) -> bool:
-    return bool(_OTHER_TABLE.search(sql))
+    return bool(tables_read(sql))
 
 
 def depends_on_time(sql: str) -> bool:

@@ -1,4 +1,9 @@
-"""Finds the changes of config that hold a table, because new rows would disagree with old ones."""
+"""Finds the changes of config that hold a table, because new rows would disagree with old ones.
+
+Examples are another mode or key, a private column made public, and a config from before a migration. Today's
+settings are compared with the digests that the table's head keeps of those which loaded its rows.
+`definition.py` makes the digests.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Stops a delivery whose columns are not those that its table expects."""
+"""Stops a delivery whose columns are not those that its table expects.
+
+The file may lack a column that the key or an expression needs, bring one that the loader fills itself, or
+seem to have renamed one. A column that is merely new or absent is no fault: `evolution.py` handles those.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +11,9 @@ from loader.model.columns.names import match_key
 from loader.model.columns.types import TIME_TYPES
 from loader.model.errors import Held, Rejected
 from loader.model.faults import FORCE, Fault, Remedy
+from loader.model.wording import listed
 from loader.planning.schema.inputs import ReadReport
 from loader.planning.schema.known import KnownColumns
-from loader.planning.schema.rename_hint import listed
 from loader.planning.schema.renames import check_private_names, check_rename, check_symbols
 
 _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of excluded columns"
@@ -32,7 +36,7 @@ def check_drift(known: KnownColumns, report: ReadReport, force: bool) -> None:
     if not report.rows:
         return
     missing = {match_key(name): name for name in report.missing}
-    present = listed([name for name in report.order if match_key(name) not in known.path])
+    present = listed([name for name in report.order if match_key(name) not in known.path]) or "no columns"
     expected = {key: name for key, name in missing.items() if _is_expected(known, key)}
     if _shares_no_column(known, report) and known.excluded:
         present = _HIDDEN_NAMES

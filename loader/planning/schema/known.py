@@ -1,4 +1,8 @@
-"""Gathers what the table, the config and earlier files say about the columns, before a file is read."""
+"""Gathers what the table, the config and earlier files say about the columns, before a file is read.
+
+From that it lists the "inputs", which are the columns that a file may bring. Each has the type to read it as,
+and says whether that type may still change. An input need not be stored, as an expression may only read it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Says which of a file's unknown columns may be a missing one, likeliest first."""
+"""Words the hold for a likely rename, with the likeliest new name of each missing column first.
+
+A file that lacks `amount` and brings `total` and `note` is held. The candidates are ranked by their types and
+names and, where some values of both are at hand, by how alike those are. The best pairing becomes the advised
+`aliases`.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,9 +16,9 @@ from loader.model.columns.types import NUMBER_TYPES, TIME_TYPES
 from loader.model.errors import Held
 from loader.model.faults import FORCE, Remedy
 from loader.model.values import Field
+from loader.model.wording import listed
 from loader.planning.schema.changes import describe_type
 
-_NAMES_SHOWN = 12
 _CANDIDATES_SHOWN = 50
 _SHAPE_LENGTH = 6
 
@@ -87,11 +92,6 @@ def one_to_one(ranked: Sequence[tuple[Candidate, Candidate]]) -> dict[Candidate,
         if old not in best and new not in best.values():
             best[old] = new
     return best
-
-
-def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(names[:most]) or "no columns") + more
 
 
 def likeness(old: Candidate, new: Candidate, stored: Samples, brought: Samples) -> float:

@@ -11,10 +11,11 @@ from loader.model.columns.names import column_name, match_key
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, Remedy
 from loader.model.values import Field
+from loader.model.wording import listed
 from loader.planning.schema.inputs import ReadReport
 from loader.planning.schema.known import KnownColumns
 from loader.planning.schema.private_twins import check_twins, is_twin
-from loader.planning.schema.rename_hint import Candidate, LikelyRename, listed
+from loader.planning.schema.rename_hint import Candidate, LikelyRename
 
 _PRIVATE, _HEADER = "$private.", "$header."
 """The inferred types also note, under these prefixes, the private columns and headers that files had."""

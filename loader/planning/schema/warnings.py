@@ -7,12 +7,10 @@ from loader.config import column_roles as roles
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
 from loader.model.patterns.object_names import parse_pattern
-from loader.model.sql.references import BUILT_IN, input_columns, names, references
+from loader.model.sql.references import BUILT_IN, input_columns, references
+from loader.planning.schema.assignments import is_volatile
 
 _SLIP = 0.75
-_VOLATILE = frozenset(
-    ("current_date", "current_datetime", "current_time", "current_timestamp", "generate_uuid", "rand")
-)
 
 
 def table_warnings(settings: TableSettings) -> list[str]:
@@ -96,7 +94,5 @@ def _needless_versions(settings: TableSettings) -> Iterator[str]:
 
 def _varies_by_delivery(expression: str, dated: set[str]) -> bool:
     read = {(reference.column or "").lower() for reference in references(expression)}
-    called = {name.lower() for name in names(expression)} - read
-    return bool(
-        read & (BUILT_IN.keys() - {"_deleted"}) or dated & set(map(match_key, read)) or called & _VOLATILE
-    )
+    reads_delivery = read & (BUILT_IN.keys() - {"_deleted"}) or dated & set(map(match_key, read))
+    return bool(reads_delivery) or is_volatile(expression)

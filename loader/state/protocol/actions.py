@@ -1,6 +1,7 @@
-"""All that `next_action` can tell a drain to do.
+"""Declares the actions, which are all that `next_action` can tell a drain to do.
 
-`loading/steps/` performs each `Step`, and `loading/errands.py` each `Errand`.
+A `Step` works on the table's batch, and `loading/steps/` performs it. An `Errand` comes before, between or
+after batches, and `loading/errands.py` performs it. The drain does the few others itself.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""A sealed batch's members and their verdicts. The head only names this large record."""
+"""Declares the record of a batch: its deliveries, the verdict on each, and the columns that they share.
+
+A delivery in a batch is a member. The record can be large, so it is stored as an object of its own, which the
+table's head names. When the batch has been written, its record becomes the members' receipts.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace

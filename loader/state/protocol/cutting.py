@@ -1,4 +1,9 @@
-"""Ends a batch where its plan does, and sizes the batches that follow one which stopped short."""
+"""Shortens a batch to the deliveries that its plan takes, and sizes the batches that follow it.
+
+A plan may stop at a delivery that it refuses. The deliveries after that one were read and staged in vain, and
+go back to the inbox. If that happened to every batch of a long backlog, the work would grow with the square
+of its length, so the next batches start small.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from loader.model import wording
 from loader.model.errors import Held, Rejected
 from loader.model.faults import FORCE, Fault, Remedy
 from loader.model.values import SourceFile
@@ -34,17 +35,14 @@ def missing_names(listed: Sequence[Listed]) -> list[str]:
 
 def missing_files(manifest: SourceFile, listed: Sequence[Listed]) -> Fault:
     names = missing_names(listed)
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     count = f"{len(names):,} of {len(listed):,}"
-    problem = f"it lists files that have not come, {count}: {', '.join(names[:_SHOWN])}{more}"
+    problem = f"it lists files that have not come, {count}: {wording.listed(names, _SHOWN)}"
     return Fault(MISSING_FILES, problem, file=manifest.uri)
 
 
 def mismatch(name: str, actual: str, stated: str) -> Rejected:
     problem = f"it has {actual}, but the manifest says {stated}"
-    return Rejected(
-        "manifest_mismatch", problem, "Upload a corrected file, or a corrected manifest", file=name
-    )
+    return Rejected(MISMATCH, problem, "Upload a corrected file, or a corrected manifest", file=name)
 
 
 def left_over(
@@ -62,10 +60,10 @@ def left_over(
 
 
 def held_as_reused(names: Sequence[str]) -> Held:
-    more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+    which = wording.listed(names, 1)
     return Held(
         REUSED_FILES,
-        f"it lists files that have not been uploaded again since the last manifest: {names[0]}{more}",
+        f"it lists files that have not been uploaded again since the last manifest: {which}",
         "It loads by itself once they are",
         Remedy("If they are meant to stay as they are", command=FORCE),
         Remedy("If the sender always uploads the manifest last", adds={"allow": [REUSED_FILES]}),
@@ -73,4 +71,4 @@ def held_as_reused(names: Sequence[str]) -> Held:
 
 
 def count_mismatch(name: str, actual: int, stated: int) -> Rejected:
-    return mismatch(name, f"{actual:,} row{'' if actual == 1 else 's'} of data", f"{stated:,}")
+    return mismatch(name, f"{wording.counted(actual, 'row')} of data", f"{stated:,}")

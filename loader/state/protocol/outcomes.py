@@ -1,4 +1,9 @@
-"""All that can change a head. The unions at the end say how each outcome is written."""
+"""Declares the outcomes, which are the only things that can change a table's head.
+
+A step returns one to say what it did, and `advance.py` makes the next head from it. A field called `record`
+or `plan` is the key of a stored object. The unions at the end say when each outcome is written, and what
+becomes of the lease.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The order of a table's inbox, and how much of it the next batch takes."""
+"""Orders a table's inbox, and says how much of it the next batch takes.
+
+Each queued delivery is one small object, whose key spells out its date and size. Listing the inbox therefore
+gives the deliveries in order, and a batch can be picked without reading any of them.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
