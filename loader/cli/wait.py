@@ -14,12 +14,14 @@ from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
 from loader.config.settings.values import seconds_in
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
+from loader.model.patterns.name_clues import date_in
 from loader.model.values import TableRef
 from loader.reports.status.files import NameRecords, Story
 from loader.state.protocol.deliveries import BEFORE_SINCE, last_rounds
 
 _Progress = Literal["done", "failed", "open"]
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
+_RECENT_HOURS = 12
 
 
 def wait(
@@ -112,11 +114,26 @@ def _stories(session: Session, place: Place, earliest: datetime | None) -> list[
         story = files.story_in(table, place, live)
         # A file that was deleted once it had loaded is known only from its records.
         uploads = [live] if live else [it.file for it in story.records.entries] if story else []
-        if story and (earliest is None or any(it.created >= earliest for it in uploads)):
+        if story is None or (earliest and not any(it.created >= earliest for it in uploads)):
+            reason = f"It has not been uploaded {when}."
+        elif earliest is None and _is_last_times(story, session.invocation.time.started):
+            reason = (
+                f"Its name is one that is used again, and its last upload was {story.state} over "
+                f"{_RECENT_HOURS} hours ago. To accept that one, give an earlier time or an age as --since."
+            )
+        else:
             return story
-        return Story(table, place, nothing, "waiting", "not_recorded", f"It has not been uploaded {when}.")
+        return Story(table, place, nothing, "waiting", "not_recorded", reason)
 
     return [story_in(route.table) for route in routes]
+
+
+def _is_last_times(story: Story, started: datetime) -> bool:
+    """True for yesterday's upload of a name such as latest.csv, which today's has yet to overwrite."""
+    if story.receipt is None or story.receipt.finished >= started - timedelta(hours=_RECENT_HOURS):
+        return False
+    name, uploads = story.delivery.name, {it.id for it in story.records.entries}
+    return not any(map(str.isdigit, name)) or (len(uploads) > 1 and date_in(name) is None)
 
 
 def _progress(session: Session, story: Story) -> _Progress:

@@ -62,16 +62,17 @@ class Cleaner:
         self.remove(state.workspaces.prefix(workspace))
 
     def _remove_receipts(self, receipts: Receipts, state: TableState, arriving: str | None) -> None:
-        def remove_bad_rows(key: str) -> None:
-            """Spares the bad rows that a receipt of the table itself names, or is about to."""
-            if (receipt := receipts.at(key)) and receipt.bad_row_keys and receipt.entry.id != arriving:
-                file = receipt.entry.file
-                own = state.receipts(state.head().epoch).of_name(file.bucket, file.name)
-                named = {key for it in own for key in it.bad_row_keys}
-                for_each(self.workers, self.store.delete, sorted(set(receipt.bad_row_keys) - named))
-
+        """Removes a shadow's receipts, and those of their bad rows that are not the table's too."""
         with suppress(ServiceError, DamagedState):
-            for_each(self.workers, remove_bad_rows, receipts.listing())
+            stored = filter(None, self.workers.map(receipts.at, receipts.listing()))
+            # A correction that was refused gets its receipt, with these bad rows, after its shadow is gone.
+            naming = [it for it in stored if it.bad_row_keys and it.entry.id != arriving]
+            own = state.receipts(state.head().epoch)
+            files = {it.entry.file for it in naming}
+            of_names = self.workers.map(lambda it: own.of_name(it.bucket, it.name), files)
+            spared = {key for found in of_names for it in found for key in it.bad_row_keys}
+            unused = {key for it in naming for key in it.bad_row_keys} - spared
+            for_each(self.workers, self.store.delete, sorted(unused))
         for prefix in receipts.prefixes:
             self.remove(prefix)
 

@@ -1,8 +1,11 @@
 """`loader wait` and `loader run --strict`, as a scheduler uses them."""
 
+from datetime import timedelta
+
 import pytest
 
 from loader.app.loading import Loading
+from loader.app.wiring import SystemClock
 from loader.runtime.timing import TimeBudget
 
 ITEMS = "files: 'items/*.csv', mode: append, columns: {id: INT64}"
@@ -71,6 +74,25 @@ def test_wait_since_passes_over_the_earlier_upload_of_a_name_that_is_used_again(
     assert wait(shell, file, tonight, status=0) == (False, ["loaded"])
     assert wait(shell, file, "--since=6h", status=1) == (True, ["not_recorded"])
     assert "give a time" in shell("wait", file, "--since=yesterday", status=2).err
+
+
+def test_wait_does_not_take_yesterdays_upload_of_a_reused_name_for_todays(shell, monkeypatch):
+    shell.configure({"t": "files: '*.csv', mode: upsert, key: [id]"})
+    for text in ("id\n1\n", "id\n2\n"):
+        twice, dated = (shell.drop(name, text) for name in ("v2.csv", "2025-01-01.csv"))
+        shell.run()
+    latest, numbered = (shell.drop(name, "id\n3\n") for name in ("latest.csv", "export_7.csv"))
+    shell.run()
+    assert wait(shell, latest, twice, status=0) == (False, ["loaded"] * 2)
+
+    now = SystemClock.now
+    monkeypatch.setattr(SystemClock, "now", lambda clock: now(clock) + timedelta(hours=23))
+    assert wait(shell, latest, twice, status=1) == (True, ["not_recorded"] * 2)
+    assert wait(shell, dated, numbered, status=0) == (False, ["loaded"] * 2)
+    assert wait(shell, latest, "--since=2025-01-01", status=0) == (False, ["loaded"])
+    shell.drop("latest.csv", "id\n3\n")
+    shell.run()
+    assert wait(shell, latest, status=0) == (False, ["duplicate"])
 
 
 @pytest.mark.parametrize(

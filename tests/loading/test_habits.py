@@ -79,7 +79,7 @@ CONTRADICTIONS = {
     "error for rows": ("", [[{"id": 0, "v": "a"}], {"errors": "try later"}]),
     "similar key": ("", [{"id": 0, "v": 1, "email": "a"}, {"id": 1, "v": 1, "mail": "b"}]),
     "swapped key": ("", [[{"id": 0, "v": "a"}], [{"id": 1, "w": "b"}, {"id": 2, "w": "c"}]]),
-    "swapped in one row": ("", [[{"id": 0, "v": "a"}] * 2, {"id": 1, "w": "b"}]),
+    "swapped between lone rows": ("", [{"id": 0, "v": "a"}, {"id": 1, "w": "b"}]),
     "swapped keys": ("", [[{"id": 0, "v": "a", "n": 1}], [{"id": 1, "w": "b", "qty": 2}] * 2]),
     "other list": ("", [ORDERS, {"sales": [{"id": 1, "v": "b"}]}]),
     "nested key": ("", [{"id": 0, "v": {"email": "a"}}, {"id": 1, "v": {"e_mail": "b"}}]),
@@ -122,6 +122,23 @@ def test_a_document_without_the_usual_list_is_held_though_it_has_a_known_key(pro
     assert send(project, [ORDERS, {"id": 7, "errors": "try later"}])[1].code == "habit_changed"
 
 
+@pytest.mark.parametrize(
+    ("settings", "contents"),
+    [
+        ("columns: {v: NUMERIC}", ["id;v\n0;1.234\n"]),
+        ("columns: {v: NUMERIC}", csv("1.234 €")),
+        ("columns: {v: INT64}", csv("1.000")),
+        ("", csv("950", "1.500")),
+    ],
+)
+def test_a_lone_point_that_may_well_group_thousands_stops_once(project, settings, contents):
+    project.configure(config(settings))
+    assert send(project, contents)[-1].code == "ambiguous_number"
+    project.configure(config(settings, read='decimal: ","'))
+    project.retry(str(len(contents) - 1))
+    assert values(project)[-1] in (1234, 1000, 1500)
+
+
 def test_columns_that_differ_keep_a_habit_each(project):
     send(project, ["id,v,w\n0,25/03/2020,03/25/2020\n", "id,v,w\n1,04/01/2020,03/26/2020\n"])
     assert values(project) == [date(2020, 3, 25), date(2020, 1, 4)]
@@ -148,8 +165,8 @@ def test_the_rows_stay_where_they_were_when_a_document_gains_a_key(project):
         csv("2020-01-01 10:00+00:00", "2020-01-01 10:00"),
         ["id,v\n0,é\n", "id,v\n1,e\n", "id,v\n2,è\n".encode("utf-16")],
         [ORDERS, {"orders": []}, {"count": 1, "orders": [{"id": 1}]}, [{"id": 2, "v": "b"}]],
-        [{"id": 0, "note": "a"}, {"id": 1, "coupon": "b"}, {"id": 2}, {"id": 3, "notes": "c"}],
-        [{"id": 0, "line1": "a", "created_at": 1}, {"id": 1, "line2": "b", "deleted_at": 1}],
+        [{"id": 0, "note": "a"}, {"id": 1}, {"id": 2, "coupon": "b"}, {"id": 3, "notes": "c"}],
+        [{"id": 0, "line1": "a", "created_at": 1}, {"id": 1, "line2": "b"}],
         [[{"id": 0, "a": 1}, {"id": 1}], [{"id": 2, "b": 1}, {"id": 3, "b": 2}]],
     ],
 )

@@ -4,7 +4,7 @@ These are guesses. They may stop a delivery, but they never decide a row.
 """
 
 import re
-from calendar import month_abbr
+from calendar import day_abbr, day_name, month_abbr, month_name
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -45,6 +45,8 @@ _PART = (
     r"|(?<![^/])0\d{5}_\d+(?!\d)"  # Hive's.
     r"|_\d{1,2}_\d{1,3}_\d(?=\.)"  # Snowflake's.
 )
+_CALENDAR_WORDS = {it.lower() for names in (month_name, month_abbr, day_name, day_abbr) for it in names}
+_ENDINGS = r"\.\w+(?:\.(?:gz|bz2|xz|zst|zip|gpg|pgp))*$"
 
 
 class NameDate(NamedTuple):
@@ -104,11 +106,13 @@ def part_in(name: str) -> tuple[str, str] | None:
     return (name[: found.start()], found[0]) if found else None
 
 
-def are_in_named_folders(one: str, other: str) -> bool:
-    """True if two paths differ only in folders with no digit, as eu/stock.csv and us/stock.csv do.
+def words_in(name: str) -> set[str]:
+    """Returns the words of a path, without what only counts its deliveries, and without its format.
 
-    A folder with a digit may be a run or a day, of which the later replaces the earlier.
+    Numbers, dates and ids count deliveries. So does a file's name of one letter, as in a.csv and b.csv.
     """
-    steps, other_steps = one.split("/"), other.split("/")
-    differing = "".join(set(steps) ^ set(other_steps))
-    return steps[-1] == other_steps[-1] and not re.search(r"\d", differing)
+    text = re.sub(_RANDOM_ID, "~", re.sub(_ENDINGS, "", name.lower()))
+    text = re.sub(r"(?<![^/])[a-z]\d*$", "", text)
+    runs = re.findall(r"[^\W_]+", text)
+    ids = {it for it in runs if re.search(r"\d\D+\d|^(?=.*\d)[0-9a-f]{7,}$", re.sub(r"\dt\d", "", it))}
+    return {word for it in runs if it not in ids for word in re.findall(r"\D+", it)} - _CALENDAR_WORDS

@@ -34,7 +34,8 @@ from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
 from loader.planning.modes.late_snapshots import Late
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import Constants, Scopes, no_constants
-from loader.planning.modes.succession import ScopeRivals, refuse_over
+from loader.planning.modes.shared_rows import shares_rows
+from loader.planning.modes.succession import ScopeRivals, is_named_apart, refuse_over
 from loader.planning.modes.survey import (
     Asking,
     ask,
@@ -113,8 +114,11 @@ def judge(
     last: dict[int, StagedDelivery] = {}
     for delivery in scopes.deliveries:
         scope, duplicates = scopes.series_of(delivery)[0].number, counts.duplicates(delivery)
+        own_rivals, is_version = rivals.of(delivery, last.get(scope), answers), False
+        if any(is_named_apart(context.settings, delivery, it) for it in own_rivals):
+            is_version = yield from shares_rows(incoming, scopes, delivery, last.get(scope))
         try:
-            refuse_over(context.settings, delivery, rivals.of(delivery, last.get(scope), answers))
+            refuse_over(context.settings, delivery, own_rivals, shares_rows=is_version)
             if duplicates and context.settings.duplicates == "reject":
                 alone = incoming.over(context.only([delivery]))
                 yield from refuse_duplicates(alone, incoming.key.names, duplicates)

@@ -1,7 +1,8 @@
 """Compares a delivery with the one whose rows it would replace, and holds it in two cases.
 
-The hold is `likely_part` if each is taken for a whole, but they have one date, or names such as part-0 and
-part-1. It is `out_of_order` if their dates say that the one which would lose is the newer.
+The hold is `likely_part` if each is taken for a whole, but they have one date, names such as part-0 and
+part-1, or names such as eu.csv and us.csv and few rows in common.
+It is `out_of_order` if their dates say that the one which would lose is the newer.
 
 The marks name the earlier delivery, and a few values in the plan's memory mostly spare reading them. A mode
 without marks remembers the last deliveries themselves.
@@ -20,7 +21,7 @@ from loader.model.columns.names import match_key
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
 from loader.model.ids import digest
-from loader.model.patterns.name_clues import NameDate, are_in_named_folders, date_in, part_in
+from loader.model.patterns.name_clues import NameDate, date_in, part_in, words_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.sql.comparing import is_above
 from loader.model.sql.quoting import literal
@@ -78,12 +79,23 @@ def stated_date(settings: TableSettings, delivery: StagedDelivery | Position) ->
     return date_in(delivery.name, patterns)
 
 
-def refuse_over(settings: TableSettings, delivery: StagedDelivery, rivals: Iterable[Position]) -> None:
-    """Raises `Held` if the delivery may not compete with one of these earlier ones for the same rows."""
+def refuse_over(
+    settings: TableSettings,
+    delivery: StagedDelivery,
+    rivals: Iterable[Position],
+    *,
+    shares_rows: bool = False,
+) -> None:
+    """Raises `Held` if the delivery may not compete with one of these earlier ones for the same rows.
+
+    With `shares_rows`, its rows have shown that it is a new version of theirs, whatever its name's words.
+    """
     for rival in rivals:
         if delivery.force or rival.name == delivery.name:
             continue
         if _guards_parts(settings) and _are_parts(settings, delivery.position, rival):
+            raise _likely_part(settings, rival)
+        if is_named_apart(settings, delivery, rival) and not shares_rows:
             raise _likely_part(settings, rival)
         if _guards_order(settings):
             # Without marks, the delivery that is applied last wins.
@@ -91,6 +103,35 @@ def refuse_over(settings: TableSettings, delivery: StagedDelivery, rivals: Itera
             own, other = stated_date(settings, delivery), stated_date(settings, rival)
             if own and other and (own.is_before(other) if wins else other.is_before(own)):
                 raise _out_of_order(settings, rival, wins=wins)
+
+
+def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if a snapshot would replace one whose name has other words, as us.csv would replace eu.csv."""
+    if delivery.force or not (settings.deletes_absent_rows and _guards_parts(settings)):
+        return False
+    if settings.wait_for and not _is_marker(settings, rival):
+        return False
+    dates = stated_date(settings, delivery), stated_date(settings, rival)
+    if all(dates) and dates[0] != dates[1]:
+        return False
+    return _own_words(settings, delivery.name) != _own_words(settings, rival.name)
+
+
+def _own_words(settings: TableSettings, name: str) -> set[str]:
+    """Leaves out the words of path columns, as `scope` or the hold `moved_rows` says what those mean."""
+    patterns = [parse_pattern(files.path) for files in settings.files]
+    if settings.wait_for:
+        name = name.removesuffix(settings.wait_for)
+        patterns = [folder for pattern in patterns for folder in pattern.marker_folders]
+    captured = next(filter(None, (it.match(name) for it in patterns)), {})
+    stored = set(map(match_key, settings.path_columns))
+    explained = (words_in(f"{text}/") for key, text in captured.items() if match_key(key) in stored)
+    return words_in(name).difference(*explained)
+
+
+def _is_marker(settings: TableSettings, rival: Position) -> bool:
+    """False for a file from before the table had `wait_for`. Its folder replaces it, as the hold advises."""
+    return rival.name.rpartition("/")[2] == settings.wait_for
 
 
 def _guards_parts(settings: TableSettings) -> bool:
@@ -106,18 +147,13 @@ def _guards_order(settings: TableSettings) -> bool:
 
 def _are_parts(settings: TableSettings, one: Position, other: Position) -> bool:
     if settings.wait_for:
-        # A file from before the table had `wait_for` is replaced by its folder, as the hold advises.
-        is_marker = other.name.rpartition("/")[2] == settings.wait_for
-        return bool(settings.as_of) and is_marker and one.as_of == other.as_of
+        return bool(settings.as_of) and _is_marker(settings, other) and one.as_of == other.as_of
     date, other_date = stated_date(settings, one), stated_date(settings, other)
     if date != other_date:
         return False
     part, other_part = part_in(one.name), part_in(other.name)
     is_numbered = part and other_part and part[0] == other_part[0] and part[1] != other_part[1]
-    # With a path column, `scope` or the hold `moved_rows` already says what the folders mean.
-    takes_table = settings.deletes_absent_rows and not settings.path_columns
-    is_namesake = takes_table and not part and are_in_named_folders(one.name, other.name)
-    return bool(is_numbered or is_namesake or (date and date.has_day))
+    return bool(is_numbered or (date and date.has_day))
 
 
 def _likely_part(settings: TableSettings, rival: Position) -> Held:
@@ -288,6 +324,8 @@ def _may_clash(context: BatchContext, marks: Marks) -> bool:
     # A table that an earlier release loaded has no latest date in its memory, but its newest mark has a name.
     latest = _latest((_latest_date(context), marks.newest and stated_date(settings, marks.newest)))
     for delivery in context.deliveries:
+        if marks.newest and is_named_apart(settings, delivery, marks.newest):
+            return True
         date = stated_date(settings, delivery)
         if parts and not (date and date.has_day) and part_in(delivery.name):
             return True

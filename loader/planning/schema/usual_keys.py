@@ -15,7 +15,6 @@ from loader.planning.schema.inputs import ReadReport, ReadRequest
 
 _MOST_KEYS = 200
 _SIMILAR = 0.8
-_ONE_ROW = " (from one row)"
 _KEYS_VARY = {"read.varies": ["keys"]}
 
 _Keys = dict[str, bool]
@@ -25,8 +24,7 @@ _Keys = dict[str, bool]
 def keys_after(earlier: str | None, report: ReadReport) -> str:
     brought = _brought(report)
     keys = dict(list(brought.items())[:_MOST_KEYS]) if earlier is None else _parsed(earlier)
-    kept = " ".join(key if keys[key] and brought[key] else f"{key}?" for key in keys if key in brought)
-    return kept + _ONE_ROW if earlier is None and report.rows == 1 else kept
+    return " ".join(key if keys[key] and brought[key] else f"{key}?" for key in keys if key in brought)
 
 
 def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
@@ -45,13 +43,11 @@ def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
         column_name(it).lower() for it, to in report.headers if not to and match_key(it) not in dropped
     ]
     new = [key for key in (*brought, *ignored) if key not in known]
-    # Two lone rows may well differ in their optional keys, so a swap needs a third row on either side.
-    has_enough_rows = report.rows > 1 or not stored.endswith(_ONE_ROW)
     renames: dict[str, str] = {}
     for old in lost:
         gone, come = ([it for it in keys if _parent(it) == _parent(old)] for keys in (lost, new))
         # Keys that every row had give way to as many that every row has.
-        is_swap = len(gone) == len(come) and usual[old] and has_enough_rows
+        is_swap = len(gone) == len(come) and usual[old]
         successor = come[gone.index(old)] if is_swap else None
         for key in come[:_MOST_KEYS]:
             is_successor = key == successor and brought.get(key) and old_types.get(old) == new_types.get(key)
@@ -90,8 +86,7 @@ def _brought(report: ReadReport) -> _Keys:
 
 
 def _parsed(stored: str) -> _Keys:
-    keys = stored.removesuffix(_ONE_ROW).split()
-    return {key.removesuffix("?"): not key.endswith("?") for key in keys}
+    return {key.removesuffix("?"): not key.endswith("?") for key in stored.split()}
 
 
 def _parent(path: str) -> str:

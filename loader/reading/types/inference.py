@@ -44,8 +44,13 @@ class FileLocale(NamedTuple):
         return cls(mark, order, delimiter, points_may_group, habits)
 
 
-def decimal_mark(evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings) -> str | None:
-    """Returns None if some value would differ by the choice, and nothing settles it."""
+def decimal_mark(
+    evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings, *, may_group: bool
+) -> str | None:
+    """Returns None if some value would differ by the choice, and nothing settles it.
+
+    `may_group` is true if the column's type or currency suggests that the point in 1.500 groups thousands.
+    """
     if chosen := decimal_setting(settings):
         return chosen
     marks, unclear = evidence.decimal_marks, evidence.unclear_number
@@ -70,7 +75,7 @@ def decimal_mark(evidence: Evidence, path: str, locale: FileLocale, settings: Re
     if habit and not (is_grouped and habit == "." and not has_commas):
         return habit
     is_continental = locale.delimiter == ";" or (locale.points_may_group and not settings.preset)
-    return None if has_commas or is_grouped or is_continental else "."
+    return None if has_commas or is_grouped or is_continental or (may_group and not settings.preset) else "."
 
 
 def is_mark_open(evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings) -> bool:

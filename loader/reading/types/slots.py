@@ -284,7 +284,10 @@ class Slot:
 
     def _scalar_plan(self, base: Field, locale: FileLocale) -> ColumnPlan:
         settings, evidence = self.request.settings, self.evidence
-        mark = inference.decimal_mark(evidence, self.path, locale, settings)
+        # Money seldom has three decimals, and nor has a column of whole numbers that now brings 1.000.
+        is_count = self.known is not None and self.known.type == "INT64" and evidence.has_round_thousands
+        may_group = is_count or self.currency is not None
+        mark = inference.decimal_mark(evidence, self.path, locale, settings, may_group=may_group)
         kind = self.widened or base.type
         if self.typing == "open":
             earlier = self.known.type if self.known else None

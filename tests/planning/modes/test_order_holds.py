@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from loader.model.patterns.name_clues import date_in, part_in
+from loader.model.patterns.name_clues import date_in, part_in, words_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.replay.requests import Migrate
 
@@ -84,8 +84,10 @@ def test_parts_are_told_apart_by_scope(table, mode):
         ("out/part-0.csv", "out/part-1.csv", True),
         ("stock_20250301_eu.csv", "stock_20250301_us.csv", True),
         ("eu/stock.csv", "us/stock.csv", True),
+        ("eu.csv", "us.csv", True),
+        ("stock.csv", "stock_us.csv", True),
         ("run1/stock.csv", "run2/stock.csv", False),
-        ("a/part-0.csv", "b/part-0.csv", False),
+        ("1/part-0.csv", "2/part-0.csv", False),
         ("stock_20250301_0900.csv", "stock_20250301_1000.csv", False),
         ("monday.csv", "tuesday.csv", False),
     ],
@@ -99,6 +101,34 @@ def test_parts_without_as_of_and_the_setting_that_allows_them(table, first, seco
         t.configure("mode: replace\nallow: [likely_part]")
         t.retry(second)
     assert values(t) == ["b"]
+
+
+@each_way("replace", "upsert", "scd2")
+def test_a_name_with_other_words_replaces_only_a_snapshot_whose_rows_it_shares(table, mode, together):
+    t = table(WHOLE[mode])
+    files = {"eu.csv": "1,a\n2,b\n3,c", "eu_fixed.csv": "1,a\n2,b\n3,d", "us.csv": "1,a\n2,x\n3,y"}
+    assert codes(t, files, together=together) == {"us.csv": "likely_part"}
+    assert values(t) == ["a", "b", "d"]
+
+
+def test_words_count_within_a_scope_and_not_between_scopes(table):
+    t = table("mode: replace\nfiles: '{r}/*'\npath_columns: [r]\nscope: [r]")
+    files = {"eu/nuts_1.csv": "1,a", "us/nuts_1.csv": "1,b", "eu/nuts_2.csv": "1,c", "eu/bolts.csv": "2,d"}
+    assert codes(t, files, together=False) == {"eu/bolts.csv": "likely_part"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("export_1.csv", "Export-2.csv.gz"),
+        ("stock_Jan.csv", "stock_february.xlsx"),
+        ("x_20250301T090000Z.csv", "x_20250302T100000Z.csv"),
+        ("dump_9f3a71c2.csv", "dump_ab123456.csv", "dump_k2J9xq1.csv"),
+        ("3f2b8c1e-aaaa-4bbb-8ccc-0123456789ab/all.csv", "00000000-dead-4eef-9ace-ba9876543210/all.csv"),
+    ],
+)
+def test_numbers_dates_ids_and_formats_are_no_words(names):
+    assert all(words_in(it) == words_in(names[0]) for it in names)
 
 
 def test_parts_that_share_no_identity_load(table):

@@ -1,0 +1,38 @@
+"""Tells a new version of a snapshot from another part of it, by the rows that the two have in common."""
+
+from loader.model.sql.comparing import fingerprint
+from loader.model.sql.statements import INPUT, TARGET, column, distinct, nested, select
+from loader.planning.modes.contract import StagedDelivery, is_of
+from loader.planning.modes.incoming import INCOMING, Incoming
+from loader.planning.modes.scope import Scopes
+from loader.planning.modes.survey import Asking, ask
+from loader.planning.modes.target import standing_rows
+
+
+def shares_rows(
+    incoming: Incoming, scopes: Scopes, delivery: StagedDelivery, earlier: StagedDelivery | None
+) -> Asking[bool]:
+    """Says whether half the rows of the smaller side are also on the other. A few may be so by chance.
+
+    The other side is `earlier`, the scope's previous delivery in this batch, or else the scope in the table.
+    Computed columns are not compared, as they may hold the time or the file's name.
+    """
+    context = incoming.context
+    fields = [it.field for name, it in incoming.values.items() if not incoming.inputs.is_computed(name)]
+
+    def texts(alias: str, rows: str, *where: str) -> str:
+        text = fingerprint([(column(alias, it.name), it) for it in fields])
+        return nested(distinct(select({"row_text": text}, rows, where)))
+
+    own = texts(INPUT, f"{INCOMING} AS {INPUT}", is_of([delivery]))
+    if earlier:
+        other = texts(INPUT, f"{INCOMING} AS {INPUT}", is_of([earlier]))
+    elif context.existing:
+        other = texts(TARGET, standing_rows(context, context.existing, scopes.only([delivery]).conditions))
+    else:
+        return False
+    in_both = "COUNTIF(_own.row_text = _other.row_text)"
+    enough = f"2 * {in_both} >= LEAST(COUNT(_own.row_text), COUNT(_other.row_text))"
+    joined = f"{own} AS _own\nFULL JOIN {other} AS _other ON _own.row_text = _other.row_text"
+    answers = yield from ask(incoming.steps, {"shares": nested(select({"enough": enough}, joined))})
+    return answers["shares"] is not False  # With no rows on either side, nothing can be lost.
