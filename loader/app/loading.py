@@ -19,6 +19,7 @@ from loader.loading.errands import Errands, Replacement
 from loader.loading.groups import GroupDrain, send_together
 from loader.loading.jobs import JobRunner
 from loader.loading.loop import Drain, Drained, Drains
+from loader.loading.rechecks import Rechecker
 from loader.loading.recovery import Recovery
 from loader.loading.references import TableLinks
 from loader.loading.reporter import Reporter
@@ -202,6 +203,9 @@ class Loading:
             inbox=decider.state.inbox,
             manifests=it.manifests,
             references=self.references,
+            rechecker=Rechecker(
+                destination.ref, destination.settings, self.references, self.job_runner(destination)
+            ),
             replay_for=partial(self._replay, destination.ref, decider.writer),
             set_alarm=self._set_alarm,
             workers=it.ports.workers,

@@ -11,6 +11,7 @@ from typing import Protocol, assert_never
 
 from loader.intake.awaiting import ManifestWatcher
 from loader.loading.destination import Destination
+from loader.loading.rechecks import Rechecker
 from loader.loading.references import TableLinks
 from loader.model.ports import Workers
 from loader.model.values import TableRef
@@ -51,6 +52,7 @@ class Errands:
     inbox: Inbox
     manifests: ManifestWatcher
     references: TableLinks
+    rechecker: Rechecker
     replay_for: Callable[[ResendFound], Replacement]
     set_alarm: Callable[[TableRef, datetime], None]
     workers: Workers
@@ -77,7 +79,7 @@ class Errands:
                     return agenda.stopped(stop)
                 return replace(agenda, resend=None, must_read_head=True)
             case do.RecheckHeld():
-                found_work, must_look_again = self.references.recheck_held(table, self.time.now())
+                found_work, must_look_again = self.rechecker.queue_due(self.time.now())
                 if must_look_again:
                     self._wake(table, next_minute(self.time.now()))
             case do.HandOver():

@@ -1,11 +1,4 @@
-"""Orders the drains of tables that a `references` check links, and rechecks the deliveries it held.
-
-A delivery that such a check holds remembers the other table's last commit from before it was judged. Each
-drain of its table compares that with the last commit now, and the other table sets a wake-up for such a
-drain before it closes a batch. So a crash on either side only repeats a look.
-
-A recheck that finds the delivery still held writes no receipt, only a note that replaces the one before it.
-"""
+"""Orders the drains of tables that a `references` check or a group links."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -91,7 +84,7 @@ class TableLinks:
 
     def last_commits(self, settings: TableSettings) -> dict[str, str]:
         """Gives the last commit of each table that these checks look in, if the loader loads that table."""
-        return {name: _last_commit(head) for name, head in self._heads(settings).items()}
+        return {name: last_commit(head) for name, head in self.heads(settings).items()}
 
     def behind_others(self, table: TableRef, front: Front) -> Front:
         """Cuts the front where a delivery must let a referenced table's queued files go first."""
@@ -109,31 +102,6 @@ class TableLinks:
                     front, keys=front.keys[:free], size=min(front.size, free), full=False, ahead=ahead
                 )
         return front
-
-    def recheck_held(self, table: TableRef, now: datetime) -> tuple[bool, bool]:
-        """Queues each held delivery again that has not been judged since a referenced table's last commit.
-
-        Says whether there was one, and whether another awaits a commit that may already have set its wake-up.
-        """
-        state, settings = self.state.table(table), self.router.settings_of(table)
-        with suppress(DamagedState):  # The drain reports it.
-            epoch = state.head().epoch
-            receipts = state.receipts(epoch)
-            held = [it.entry for it in receipts.open_problems() if it.entry.awaited]
-            heads = self._heads(settings) if held and settings else {}
-            commits = tuple((name, _last_commit(head)) for name, head in heads.items())
-            outdated = [
-                replace(it, round=it.round + 1, recheck_round=it.round + 1, awaited=commits)
-                for it in held
-                if it.awaited != commits
-            ]
-            due = [
-                replace(it, epoch=epoch, recorded=now, awaited=())
-                for it in receipts.not_yet_rechecked(outdated)
-            ]
-            is_committing = any(head.batch and not (head.hold or head.wait) for head in heads.values())
-            return any(state.inbox.add_all(due, self.workers)), is_committing
-        return False, False
 
     @cached_property
     def _depth(self) -> Callable[[TableRef], int]:
@@ -162,7 +130,7 @@ class TableLinks:
             return since, Ahead(other, None)
         return (since, Ahead(other, action.until)) if action.until else None
 
-    def _heads(self, settings: TableSettings) -> dict[str, Head]:
+    def heads(self, settings: TableSettings) -> dict[str, Head]:
         names = sorted({it.references.table for it in settings.checks if it.references})
         return {name: head for name in names if (head := self._head(name))}
 
@@ -182,5 +150,5 @@ class TableLinks:
         return TableRef.parse(without_project(name, self.config.project))
 
 
-def _last_commit(head: Head) -> str:
+def last_commit(head: Head) -> str:
     return head.last_commit.batch if head.last_commit else ""

@@ -20,6 +20,7 @@ from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.sql.variables import masked
 from loader.model.wording import counted
 from loader.planning.checks.failures import action_of, failed_check, refusal, stops, unusual_volume
+from loader.planning.checks.missing_records import name_prefix, record_name
 from loader.planning.checks.questions import EMPTY, MOST_SET_ASIDE, SET_ASIDE, Answers, CheckAnswer
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.deliveries import SetAside, verdict_for
@@ -97,7 +98,8 @@ class Judge:
         if any(stops(it) for it in failures):
             awaited = dict.fromkeys(self._awaited(failures))
             verdict = verdict_for(refusal(failures, awaited), entry.file)
-            entry = replace(entry, awaited=tuple(self.commits.items()) if awaited else ())
+            commits = tuple(self.commits.items()) if awaited else ()
+            entry = replace(entry, awaited=commits, lacks=self._lacked(member) if awaited else None)
             return JudgedMember(replace(member, entry=entry, verdict=verdict), tuple(failures))
         if aside:
             entry = replace(entry, set_aside=SetAside(_lines_by_file(aside), member.rows - rows))
@@ -156,6 +158,15 @@ class Judge:
         if all(it.action == "hold" and it.check in tables for it in stopping):
             named = (tables[it.check or ""] for it in stopping)
             yield from (table for table in named if table in self.commits)
+
+    def _lacked(self, member: Member) -> str | None:
+        """Names a record without which the delivery stays held. A private table's answers have no values."""
+        for at, check in enumerate(self.settings.checks):
+            if check.references and check.on_fail == "hold" and check.references.table in self.commits:
+                for answer in self.answers.get((at, member.number), ()):
+                    if key := [it for it in answer.values.values() if it is not None]:
+                        return record_name(name_prefix(self.settings, check), key)
+        return None
 
 
 def staged_rows_to_take(before: BatchRecord, after: Sequence[Member]) -> str | None:

@@ -26,6 +26,7 @@ from loader.state.protocol.phases import GroupSwap
 from loader.state.protocol.queue import EntryKey
 from loader.state.protocol.swaps import Swap
 from loader.state.storage.journal import TableChange
+from loader.state.storage.rechecks import HoldNote
 from loader.state.storage.table import TableState
 from loader.state.storage.uploads import Uploads
 
@@ -155,7 +156,9 @@ class Closer:
         """Drops the receipts of rechecks that changed nothing, or each commit of a parent would add one."""
 
         def forget(receipt: Receipt) -> None:
-            self.state.receipts(head.epoch).note_recheck(receipt.entry)
+            if receipt.entry.awaited:
+                note = HoldNote.of(receipt.entry, receipt.entry.round - 1)
+                self.state.receipts(head.epoch).hold_notes.add(note)
             self.state.inbox.remove(EntryKey.of(receipt.entry))
             for key in receipt.bad_row_keys:
                 self.cleaner.store.delete(key)

@@ -41,7 +41,7 @@ def refusal(failures: Sequence[Fault], awaited: Iterable[str] = ()) -> DeliveryE
         return Rejected.of(stopping).advising("Correct the file or the check")
     tables = " or ".join(awaited)
     return Held.of(stopping).advising(
-        tables and f"It is tried again whenever {tables} is loaded",
+        tables and f"It is tried again once the missing records are loaded into {tables}",
         "Correct the file",
         Remedy("Or, to load it as it is", command=FORCE),
     )

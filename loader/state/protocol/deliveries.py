@@ -119,6 +119,8 @@ class Entry:
     set_aside: SetAside | None = None
     awaited: tuple[tuple[str, str], ...] = ()
     """Each referenced table with its last commit, if only `references` checks hold the delivery."""
+    lacks: str | None = None
+    """With `awaited`, the name of one record that those tables lacked, unless this table is private."""
     recheck_round: int | None = None
     """The last round that the loader started by itself, because a referenced table had committed."""
     accepted: bool = False
@@ -146,6 +148,10 @@ class Entry:
 
     def lists(self, name: str) -> bool:
         return any(it.name == name for it in self.listed or ())
+
+    def for_recheck(self) -> "Entry":
+        """Returns the entry of the round in which the loader judges this held delivery again by itself."""
+        return replace(self, round=self.round + 1, recheck_round=self.round + 1, awaited=(), lacks=None)
 
     def next_round(self, epoch: int) -> "Entry":
         """Returns the entry of a next round that ends without reading, and so needs no list of files."""
@@ -210,7 +216,7 @@ class Receipt:
         remarks = (it if isinstance(it, str) else it.without_values() for it in self.remarks)
         return replace(
             self,
-            entry=replace(entry, verdict=entry.verdict and entry.verdict.without_values(file)),
+            entry=replace(entry, verdict=entry.verdict and entry.verdict.without_values(file), lacks=None),
             verdict=self.verdict.without_values(file),
             remarks=tuple(it for it in remarks if isinstance(it, str) or it.problem or it.check),
         )

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import compress, count, islice, takewhile
 
 from loader.model.errors import DamagedState
-from loader.model.ids import digest
 from loader.model.ports import Store, Workers
 from loader.model.values import SourceFile, TableRef
 from loader.state.protocol.deliveries import Entry, Receipt, delivery_id, name_id
 from loader.state.protocol.queue import EntryKey
 from loader.state.storage import codec
 from loader.state.storage.journal import Journal, JournalEntry
+from loader.state.storage.rechecks import HoldNotes
 
 _SAMPLE = 500
 _KEYS_PER_LISTING = 1000
@@ -38,7 +38,8 @@ class Receipts:
         self.prefixes = [
             f"{root}{kind}/{folder}/" for kind in ("receipts", "problems", "uploads", "rechecks")
         ]
-        self._receipts, self._problems, self.index_prefix, self._rechecks = self.prefixes
+        self._receipts, self._problems, self.index_prefix, rechecks = self.prefixes
+        self.hold_notes = HoldNotes(store, rechecks)
 
     def add_all(self, receipts: Sequence[Receipt], workers: Workers) -> list[Receipt]:
         """Stores receipts, and returns those that count. Where a round had one already, that one counts."""
@@ -124,21 +125,6 @@ class Receipts:
         earlier = self.get(entry.file, entry.round - 1) if entry.round else None
         if earlier:
             self._store.delete(f"{self._problems}{EntryKey.of(earlier.entry)}")
-
-    def note_recheck(self, entry: Entry) -> None:
-        """Notes that a held delivery has been judged again, after the commits in `entry.awaited`."""
-        if entry.awaited:
-            codec.create(self._store, self._recheck_key(entry), True)
-
-    def not_yet_rechecked(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Returns the entries that have no such note, and removes every note that matches none of them."""
-        wanted, noted = {self._recheck_key(it): it for it in entries}, set(self._store.keys(self._rechecks))
-        for key in sorted(noted - wanted.keys()):
-            self._store.delete(key)
-        return [entry for key, entry in wanted.items() if key not in noted]
-
-    def _recheck_key(self, entry: Entry) -> str:
-        return f"{self._rechecks}{entry.id}-{entry.round}-{digest(entry.awaited)}"
 
     def _create(self, objects: Sequence[tuple[str, object]], workers: Workers) -> list[bool]:
         return codec.put_all_new(self._store, [(key, codec.encode(it)) for key, it in objects], workers)

@@ -1,9 +1,13 @@
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
+from loader.adapters.embedded.sources import FolderSources
+from loader.adapters.embedded.store import FolderStore
 from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.app.loading import Loading
 from loader.model.errors import ServiceError
@@ -74,6 +78,59 @@ def test_a_run_loads_the_other_table_first_and_takes_up_what_was_held(shop):
     list(it.recorder.record_new(it.landing.wanted_files("landing")))
     assert set(Loading(it).drain_until_stuck([OWNERS])) == {OWNERS, ITEMS}
     assert project.items() == [(1,), (2,), (3,), (4,)]
+
+
+def work_for_a_commit(project, owner):
+    """Counts what the held table does when an owner comes that none of its files wants."""
+    project.drop(f"owners/{owner}.csv", f"id,land\n{owner},xx\n")
+    it = project.invocation()
+    list(it.recorder.record_new(it.landing.wanted_files("landing")))
+    Loading(it).drain(OWNERS, skips_interval=True)
+    calls = (
+        (FolderSources, "open"),
+        (DuckWarehouse, "start_query"),
+        (FolderStore, "get"),
+        (FolderStore, "put"),
+    )
+    with ExitStack() as stack:
+        spies = [
+            stack.enter_context(patch.object(*at, autospec=True, side_effect=getattr(*at))) for at in calls
+        ]
+        assert not Loading(it).drain(ITEMS, skips_interval=True).receipts
+    return [spy.call_count for spy in spies]
+
+
+def test_a_commit_costs_the_same_however_many_files_are_held(shop):
+    checks = {"owned": {"references": {"columns": ["id", "land"], "table": "shop.owners"}}}
+    project = shop(checks, columns={"id": "STRING", "land": "STRING"})
+    project.load(a="id,land\n1,Österreich\n2,fr\n")
+    project.drop("owners/first.csv", "id,land\n100,xx\n")
+    project.run()
+    few = work_for_a_commit(project, 101)
+    assert few[:2] == [0, 1]
+    project.load(**{f"b{number}": f"id,land\n{number},de\n" for number in range(10, 30)})
+    assert work_for_a_commit(project, 102) == few
+    # The first file lacks two records, and must wait for the second once the first has come.
+    for number, (owner, loaded) in enumerate(
+        [("1,Österreich", []), ("12,de", ["12"]), ("2,fr", ["1", "12", "2"])]
+    ):
+        project.drop(f"owners/later{number}.csv", f"id,land\n{owner}\n")
+        project.run()
+        assert (project.items() if project.columns() else []) == [(it,) for it in loaded]
+    assert work_for_a_commit(project, 103) == few
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({}, {"where": "$input.owner != 2"}), ({"exclude": ["secret"]}, {"exclude": ["secret"]})],
+    ids=["the settings have changed", "the table is private"],
+)
+def test_a_held_file_is_read_again_if_no_record_can_stand_for_it(shop, before, after):
+    project = shop(owned(), **before)
+    project.drop("owners/one.csv", "id\n1\n")
+    assert project.load(a="id,owner,secret\n1,1,x\n2,2,x\n")["a"].state == "held"
+    shop(owned(), **after).drop("owners/more.csv", "id\n3\n" if "where" in after else "id\n2\n")
+    assert by_name(project.run())["a"].state == "loaded"
 
 
 def test_values_are_compared_across_types_and_by_several_columns(shop):
