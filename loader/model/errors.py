@@ -47,6 +47,10 @@ class FaultError(LoaderError):
         error.faults = tuple(islice(faults, MOST_FAULTS))
         return error
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets a decoder's process send the error to the reader."""
+        return self.of, (self.faults,)
+
     @property
     def code(self) -> str:
         return self.faults[0].code

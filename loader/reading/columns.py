@@ -24,14 +24,6 @@ from loader.reading.types.values import ArrowValues, Values, merged
 _PATH_READINGS = (Rule("NUMERIC"), Rule("TIMESTAMP", day_first=True), Rule("TIMESTAMP", day_first=False))
 
 
-def known_columns(request: ReadRequest) -> dict[str, Field | None]:
-    known: dict[str, Field | None] = dict.fromkeys(map(match_key, (*request.key, *request.dropped)))
-    for column in request.columns:
-        for name in (column.field.name, *column.aliases):
-            known[match_key(name)] = None if column.typing == "unseen" else column.field
-    return known
-
-
 class ColumnMatcher:
     def __init__(self, request: ReadRequest) -> None:
         self._request = request
@@ -54,17 +46,13 @@ class ColumnMatcher:
         self._headers: dict[str, str | None] = {}
         self.slots: dict[str, Slot] = {}
         for name, given in self._given.items():
-            if given.typing == "unseen":
-                self.slots[name] = Slot(request, name, None, "open")
-                self.slots[name].is_needed = True
-                self.slots[name].take_shape(given.field)
-            else:
-                self.slots[name] = Slot(request, name, given.field, given.typing)
-                for slot in self.slots[name].walk():
-                    slot.is_declared = slot.path.lower() in given.declared
-                    slot.refuses_codes = given.is_inferred and not slot.is_declared
-                    if related := request.related_types.get(path_key(slot.path.split("."))):
-                        slot.pin(related)
+            column = self.slots[name] = Slot(request, name, given.field, given.typing)
+            column.is_needed = given.typing == "unseen"
+            for slot in column.walk() if column.known else ():
+                slot.is_declared = slot.path.lower() in given.declared
+                slot.refuses_codes = given.is_inferred and not slot.is_declared
+                if related := request.related_types.get(path_key(slot.path.split("."))):
+                    slot.pin(related)
         for name in filter(None, map(self.name_for, (*request.key, *request.groups_by))):
             self.slots[name].is_key = True
 
@@ -116,9 +104,12 @@ class ColumnMatcher:
         self.slots[name] = Slot(self._request, name, None, "open")
         return name
 
-    def plans(self, context: Context) -> tuple[ColumnPlan, ...]:
+    def locale(self, context: Context) -> FileLocale:
         evidence = (inner.evidence for slot in self.slots.values() for inner in slot.walk())
-        locale = FileLocale.of(evidence, context.detected.get("delimiter"), context.habits)
+        return FileLocale.of(evidence, context.detected.get("delimiter"), context.habits)
+
+    def plans(self, context: Context) -> tuple[ColumnPlan, ...]:
+        locale = self.locale(context)
         return tuple(slot.plan(name, locale) for name, slot in self.slots.items())
 
     def headers(self, by_position: tuple[str, ...]) -> tuple[tuple[str, str | None], ...]:

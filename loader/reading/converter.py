@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +17,7 @@ from loader.reading.chunks import Changes, Chunk, Context
 from loader.reading.columns import ColumnMatcher
 from loader.reading.sizes import expanded_size
 from loader.reading.staged_parquet import arrow_schema, arrow_type
-from loader.reading.types.conversion import IS_REQUIRED, Misfit, Replan, convert_column
+from loader.reading.types.conversion import IS_REQUIRED, Misfit, convert_column
 from loader.reading.types.rule import bad_value
 from loader.reading.types.slots import ColumnPlan
 from loader.reading.types.values import Values, true_rows
@@ -91,29 +91,19 @@ class ChunkConverter:
     def _typed_columns(
         self, values: dict[str, Values], count: int
     ) -> tuple[tuple[ColumnPlan, ...], dict[str, pa.Array], dict[int, list[Misfit]]]:
-        done: dict[str, tuple[ColumnPlan, pa.Array, dict[int, Misfit]]] = {}
-        nulls: dict[pa.DataType, pa.Array] = {}  # These are shared, as a file may lack hundreds of columns.
-        while True:
-            plans = self.columns.plans(self._context)
-            is_settled = True
-            for plan in plans:
-                name = plan.slot.path
-                if name in done and done[name][0] == plan:
-                    continue
-                if name not in values:
-                    if (kind := arrow_type(plan.field)) not in nulls:
-                        nulls[kind] = pa.nulls(count, kind)
-                    done[name] = (plan, nulls[kind], {})
-                    continue
-                try:
-                    done[name] = (plan, *convert_column(values[name], plan))
-                except Replan:
-                    is_settled = False
-            if is_settled:
-                faults: dict[int, list[Misfit]] = {}
-                for row, misfit in (it for name in self.columns.slots for it in done[name][2].items()):
+        plans, arrays, locale = [], {}, self.columns.locale(self._context)
+        faults: dict[int, list[Misfit]] = {}
+        nulls = cache(lambda kind: pa.nulls(count, kind))  # A file may lack hundreds of columns.
+        for name, slot in self.columns.slots.items():
+            if name in values:
+                plan, arrays[name], misfits = convert_column(values[name], slot, locale)
+                for row, misfit in misfits.items():
                     faults.setdefault(row, []).append(misfit)
-                return plans, {name: done[name][1] for name in self.columns.slots}, faults
+            else:
+                plan = slot.plan(name, locale)
+                arrays[name] = nulls(arrow_type(plan.field))
+            plans.append(plan)
+        return tuple(plans), arrays, faults
 
     def _renamed(self, changes: Changes) -> Changes:
         """Gives the unchanged columns the table's names for them."""
@@ -178,9 +168,7 @@ def _shown(text: str | None) -> str | None:
 
     JSON may hold half of a surrogate pair, which can be stored only once it is spelled out.
     """
-    if text is None:
-        return None
-    return text[:_LONGEST_SHOWN].encode(errors="backslashreplace").decode() + "..." * (
+    return text and text[:_LONGEST_SHOWN].encode(errors="backslashreplace").decode() + "..." * (
         len(text) > _LONGEST_SHOWN
     )
 

@@ -14,18 +14,18 @@ from loader.model.values import SourceFile
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.reading import limits
 from loader.reading.formats.choice import IsArchive
-from loader.reading.read import Sink, naming, read_whole, trying_advice
+from loader.reading.read import Sink, read_whole, trying_advice
 from loader.reading.stored import open_stored
 
 
 def read_file(
     open_file: Callable[[], BinaryIO], file: SourceFile, request: ReadRequest, sink: Sink
 ) -> ReadReport:
-    """Raises `Rejected` or `Held` for a fault of the file. Errors of the stream and the sink pass as is."""
+    """Raises `Rejected` or `Held` for a fault of the file. Errors of the stream and the sink pass on."""
     try:
         return _read(open_file, file, request, sink)
     except DeliveryError as found:
-        error = found.without_values() if request.hides_values else found
+        error = (found.without_values() if request.hides_values else found).in_file(file.name)
         advised = {name for fault in error.faults for it in fault.remedies for name in it.names}
         named = [f"`read.{name}`" for name in LOADER_ONLY if f"read.{name}" in advised]
         if not named or request.settings.engine != "bigquery":
@@ -37,47 +37,24 @@ def _read(
     open_file: Callable[[], BinaryIO], file: SourceFile, request: ReadRequest, sink: Sink
 ) -> ReadReport:
     settings = request.settings
-    with naming(file):
-        if file.size > limits.FILE_BYTES and not request.sample and settings.engine == "loader":
-            raise limits.too_large(f"its size, {limits.spell_size(file.size)},", limits.FILE_BYTES)
-        if settings.members is None:
-            with suppress(IsArchive):
-                return _read_alone(open_file, file, request, sink)
-        if request.sample and settings.engine == "bigquery":
-            raise Rejected(
-                "load_job",
-                "a load job cannot read an archive",
-                "Unpack it",
-                Remedy("Or", {"read.engine": None}),
-            )
+    if file.size > limits.FILE_BYTES and not request.sample and settings.engine == "loader":
+        raise limits.too_large(f"its size, {limits.spell_size(file.size)},", limits.FILE_BYTES)
+    opener = partial(open_stored, open_file, file, settings)
+    if settings.members is None:
+        with suppress(IsArchive), trying_advice(opener, file, request):
+            return read_whole(opener, file, request, sink)
+    if request.sample and settings.engine == "bigquery":
+        raise Rejected(
+            "load_job", "a load job cannot read an archive", "Unpack it", Remedy("Or", {"read.engine": None})
+        )
     # Few files need tarfile and zipfile, which are slow to import.
     from loader.reading.archives.archive import Archive, NoArchive
     from loader.reading.archives.joining import read_archive
 
-    with naming(file):
-        try:
-            archive = Archive(open_file, file, settings)
-        except NoArchive:
-            return _read_as_member(open_file, file, request, sink)
-    return read_archive(archive, request, sink)
-
-
-def _read_alone(
-    open_file: Callable[[], BinaryIO], file: SourceFile, request: ReadRequest, sink: Sink
-) -> ReadReport:
-    opener = partial(open_stored, open_file, file, request.settings)
-    with trying_advice(opener, file, request):
-        return read_whole(opener, file, request, sink)
-
-
-def _read_as_member(
-    open_file: Callable[[], BinaryIO], file: SourceFile, request: ReadRequest, sink: Sink
-) -> ReadReport:
-    """Reads a plain file in place of an archive, if its name matches `members`.
-
-    Several tables may share a pattern of `files`, and then only `members` says whose a file is.
-    """
-    pattern = request.settings.members or "**"
+    with suppress(NoArchive):
+        return read_archive(Archive(open_file, file, settings), request, sink)
+    # Several tables may share a pattern of `files`, and then only `members` says whose a plain file is.
+    pattern = settings.members or "**"
     if parse_pattern(pattern.rpartition("/")[2]).match(file.name.rpartition("/")[2]) is None:
         raise Rejected(
             "wrong_format",
@@ -86,5 +63,6 @@ def _read_as_member(
             "Or set `members` only on an entry of `files` that is for archives",
             detail=f", and its own name does not match `read.members`, which is {pattern!r}",
         )
-    report = _read_alone(open_file, file, request, sink)
+    with trying_advice(opener, file, request):
+        report = read_whole(opener, file, request, sink)
     return replace(report, notes=(*report.notes, "It is no archive, but its name matches `read.members`."))

@@ -12,15 +12,15 @@ GIB = 1024**3
 FILE_BYTES = 8 * GIB
 INFLATED_BYTES = 16 * GIB
 INFLATION_RATIO = 1000
-"""Applies once a file has grown past `IN_MEMORY_BYTES`, so that a bomb is refused early."""
+"""This applies once a file has grown past `IN_MEMORY_BYTES`, so that a bomb is refused early."""
 PARSED_RATIO = 200
-"""The same for what is slow to parse: the XML of a workbook, and the columns that JSON is spread over."""
+"""The ratio for what is slow to parse: the XML of a workbook, and the columns that JSON is spread over."""
 IN_MEMORY_BYTES = 128 * MIB
 """The limit on what cannot be streamed: a workbook, an Avro block, a row, or packed Parquet and ORC."""
 FREE_VALUE_BYTES = 256 * MIB
 """Values may expand to this much from a file of any size, as a column of one value takes no room in it."""
 FREE_JSON_BYTES = 64 * MIB
-"""The same for the columns of JSON, which cost more to make."""
+"""The columns of any JSON file may take this much. It is less, as they cost more to make."""
 VALUE_BYTES = 8
 """The least that a value counts as, even a NULL."""
 DECODER_BYTES = (384 * MIB, GIB)
@@ -37,9 +37,9 @@ JSON_DEPTH = 100
 BLOCK_BYTES = 2 * MIB
 """How much text is parsed at a time."""
 OBJECT_BLOCK_BYTES = MIB
-"""The same where rows become Python objects, which take some twenty times the room."""
+"""How much is parsed at a time where rows become Python objects, which take some twenty times the room."""
 CHUNK_BYTES = 16 * MIB
-"""The same where values arrive with their types."""
+"""How much is decoded at a time where values arrive with their types."""
 READ_BYTES = 16 * MIB
 """The most that is asked of a stream at once."""
 SMALL_BLOCK_BYTES = 64 * 1024
@@ -88,19 +88,16 @@ class Expansion:
         if self._bytes[layer] > self._most:
             raise too_large("its decompressed size", INFLATED_BYTES)
 
-    def add_values(self, size: int) -> None:
+    def add_values(self, size: int, to_come: int = 0) -> None:
         """Counts a binary format's values, with dictionaries, shared strings and runs spelled out."""
-        self.expect_values(size)
         self._values += size
-
-    def expect_values(self, size: int) -> None:
-        if self._values + size > max(FREE_VALUE_BYTES, self._in_proportion) and self._most < math.inf:
+        if self._values + to_come > max(FREE_VALUE_BYTES, self._in_proportion) and self._most < math.inf:
             raise Rejected(
                 "file_too_large",
                 f"its values expand to more than {INFLATION_RATIO} times its size, which is the limit",
                 f"Split it into files whose values take less than {spell_size(FREE_VALUE_BYTES)} each",
             )
-        if self._values + size > self._most:
+        if self._values + to_come > self._most:
             raise too_large("its decompressed size", INFLATED_BYTES)
 
 

@@ -4,7 +4,7 @@ import base64
 import io
 import re
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -16,13 +16,13 @@ from loader.config.settings.sections import ManifestSettings
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Fault
-from loader.model.values import SourceFile
+from loader.model.values import Field, SourceFile
+from loader.planning.schema.inputs import InputColumn, ReadRequest
 from loader.reading import limits
 from loader.reading.chunks import BrokenRow, Chunk, Context, Reread
 from loader.reading.decoding import text_pieces
 from loader.reading.formats.choice import read_chunks
 from loader.reading.stored import Opener, open_stored
-from loader.reading.streams import Content
 from loader.reading.types.arrow_types import as_text
 from loader.reading.types.json_text import InvalidJson, parse_json
 from loader.reading.types.values import Members, Values
@@ -51,13 +51,7 @@ def read_manifest(
     open_file: Callable[[], BinaryIO], file: SourceFile, settings: ManifestSettings
 ) -> list[Listed]:
     """Returns the listed files, under their names as written. Raises `Rejected` for any fault of it."""
-
-    @contextmanager
-    def opener() -> Iterator[Content]:
-        expansion = _ManifestExpansion(file.size, MANIFEST_BYTES)
-        with open_stored(open_file, file, settings.read, expansion) as content:
-            yield content
-
+    opener = partial(open_stored, open_file, file, settings.read, _ManifestExpansion)
     try:
         _check_size(file.size)
         if not file.size:
@@ -85,8 +79,8 @@ def _of_manifest(fault: Fault) -> Fault:
 def _read(opener: Opener, name: str, settings: ManifestSettings, read: ReadSettings) -> list[Listed]:
     columns = {claim: column for claim in _CLAIMS if (column := getattr(settings, claim))}
     headers = (it for column in (settings.file, *columns.values()) for it in (column, column.split(".")[0]))
-    context = Context(read, name, dict.fromkeys(map(match_key, headers)))
-    context.positions = read.names or ()
+    expected = tuple(InputColumn(Field(header, "STRING"), typing="unseen") for header in headers)
+    context = Context(ReadRequest(read, expected), name)
     if settings.program:
         rows = _checksum_lines(opener, context, settings.program.removesuffix("sum"))
     else:
@@ -193,4 +187,4 @@ def _check_size(size: int) -> None:
 
 
 def _bad(fault: str) -> Rejected:
-    return Rejected("bad_manifest", f"{fault}", "Correct the manifest, or the table's `manifest` settings")
+    return Rejected("bad_manifest", fault, "Correct the manifest, or the table's `manifest` settings")

@@ -17,13 +17,11 @@ from loader.config.settings.read import ReadSettings
 from loader.model.errors import DeliveryError, Rejected
 from loader.model.faults import MOST_FAULTS, BadRow, Fault, Remedy
 from loader.model.values import Field, SourceFile
-from loader.planning.schema.habits import applies
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.reading import findings, limits
 from loader.reading.advice import advised
 from loader.reading.ahead import ahead
 from loader.reading.chunks import Chunk, Context, Reread
-from loader.reading.columns import known_columns
 from loader.reading.converter import BAD_ROWS_PAST_LIMIT, ChunkConverter, TypedChunk
 from loader.reading.far_dates import is_dated_ahead
 from loader.reading.formats.choice import read_chunks
@@ -79,20 +77,6 @@ def naming(file: SourceFile) -> Iterator[None]:
         raise error.in_file(file.name) from error
 
 
-def context_for(file: SourceFile, request: ReadRequest) -> Context:
-    positions = request.settings.names or request.positions
-    context = Context(request.settings, file.name, known_columns(request), positions)
-    context.sets_rows_aside = request.max_bad_rows != 0
-    context.has_secrets = bool(request.dropped or request.secret)
-    context.hides_values = request.hides_values
-    context.key_sources = request.key_sources
-    context.exact_names = frozenset(alias.strip() for it in request.columns for alias in it.aliases)
-    context.habits = {name: it for name, it in request.habits.items() if applies(name, request.settings)}
-    context.seeks_root = request.seeks_root
-    context.related, context.keeps_childless = request.related, request.keeps_childless
-    return context
-
-
 class ContentReader:
     """Reads a file or a member of an archive, and learns from each attempt."""
 
@@ -104,7 +88,7 @@ class ContentReader:
 
     def _start(self, request: ReadRequest) -> None:
         self._request = request
-        self._context = context_for(self._file, request)
+        self._context = Context(request, self._file.name)
         self._converter = ChunkConverter(request, self._context)
 
     def attempt(self, opener: Opener, sink: Sink) -> ReadReport | None:

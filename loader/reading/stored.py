@@ -11,7 +11,7 @@ from loader.model.errors import LoaderError, Rejected
 from loader.model.values import SourceFile
 from loader.reading import limits
 from loader.reading.chunks import Reread
-from loader.reading.decoders.process import DecoderFailed
+from loader.reading.decoders.worker import DecoderFailed
 from loader.reading.streams import Content, read_fully
 
 Opener = Callable[[], AbstractContextManager[Content]]
@@ -79,16 +79,12 @@ def open_stored(
     open_file: Callable[[], BinaryIO],
     file: SourceFile,
     settings: ReadSettings,
-    expansion: limits.Expansion | None = None,
+    counter: type[limits.Expansion] = limits.Expansion,
 ) -> Iterator[Content]:
     most = math.inf if settings.engine == "bigquery" else limits.INFLATED_BYTES
     with open_file() as stream:
         stored = StoredFile(stream)
         with stored.sorting_errors():
             yield Content(
-                stored,
-                file.size,
-                expansion or limits.Expansion(file.size, most),
-                stored.sorting_errors,
-                pgp=settings.pgp,
+                stored, file.size, counter(file.size, most), stored.sorting_errors, (), settings.pgp
             )

@@ -1,6 +1,9 @@
 """Unpacks a file's bytes to its content, through any layers of compression."""
 
+import bz2
+import gzip
 import io
+import lzma
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -28,6 +31,12 @@ _MAGIC = {
     rb"|[\x8c\xc3][\x04-\x60][\x04-\x06]|[\x90\xc4]\x0d\x03|[\xa8\xca]\x03PGP|\xa3[\x01-\x03][^\x00]",
 }
 _LAYER = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), magic) for name, magic in _MAGIC.items()))
+DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda stream: pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"),
+}
 
 
 def read_fully(read: Callable[[int], bytes], size: int) -> bytes:
@@ -57,9 +66,9 @@ class Content:
         self.sorting_errors = sorting_errors
         self.pgp = pgp
         self.layers = layers
-        """What it was unpacked from, outermost first."""
+        """The layers that it was unpacked from, outermost first."""
         self.container: str | None = None
-        """zip or tar for an archive, or the format of a workbook that is a zip file. `unpack` finds out."""
+        """`unpack` sets this to zip or tar for an archive, or to the format of a zipped workbook."""
         self.head = self._unread = self._more(HEAD_BYTES)
         self.closed = False
 
@@ -85,7 +94,7 @@ class Content:
         return False
 
     def seekable_stream(self) -> BinaryIO:
-        """Takes the place of `read` for a format that keeps its index at the end."""
+        """Returns the whole content as a stream, for a format that keeps its index at the end."""
         if self._seekable is None:
             data = self.read(limits.IN_MEMORY_BYTES + 1)
             if len(data) > limits.IN_MEMORY_BYTES:
@@ -106,7 +115,7 @@ def is_packed(data: bytes) -> bool:
 
 
 def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True) -> Content:
-    """Stops at a workbook or an archive. A zip of one file counts as compression, if `opens_lone_member`."""
+    """Removes layers down to plain content, a workbook or an archive. A zip of one file may count as one."""
     while found := _LAYER.match(content.head):
         layer = str(found.lastgroup)
         if layer == "tar":
@@ -122,7 +131,7 @@ def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True
         if layer == "zip":
             from loader.reading.archives import zips
 
-            archive = stack.enter_context(zips.ZipArchive(content.seekable_stream()))
+            archive = zips.ZipArchive(content)
             content.container = archive.workbook_format() or layer
             if content.container != layer or not opens_lone_member or len(members := archive.members()) != 1:
                 break
@@ -130,26 +139,10 @@ def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True
                 raise _too_many_layers()
             inner = archive.open(members[0])
         else:
-            inner = inflating(layer, content)
+            inner = DECOMPRESSORS[layer](content)
         content = content.inside(layer, stack.enter_context(inner))
     return content
 
 
 def _too_many_layers() -> Rejected:
     return Rejected("unsupported_format", f"it is packed more than {_LAYERS} times over", "Unpack it")
-
-
-def inflating(codec: str, stream: Any) -> Any:
-    if codec == "gzip":
-        import gzip
-
-        return gzip.GzipFile(fileobj=stream)
-    if codec == "bzip2":
-        import bz2
-
-        return bz2.BZ2File(stream)
-    if codec == "xz":
-        import lzma
-
-        return lzma.LZMAFile(stream)
-    return pa.CompressedInputStream(pa.PythonFile(stream, "r"), codec)

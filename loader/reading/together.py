@@ -29,7 +29,7 @@ from loader.reading.far_dates import is_dated_ahead
 from loader.reading.formats import csv
 from loader.reading.formats.choice import identify
 from loader.reading.odd_rows import refusing_odd_rows
-from loader.reading.read import context_for, report_of_columns
+from loader.reading.read import report_of_columns
 from loader.reading.stored import open_stored
 from loader.reading.types.slots import ColumnPlan
 from loader.reading.types.values import ArrowValues, Members
@@ -59,7 +59,11 @@ class _Text(NamedTuple):
     context: Context
     splitter: csv.Splitter
     rows: bytes
-    line_count: int
+
+    @property
+    def layout(self) -> object:
+        """A value that is equal for files of one dialect and header."""
+        return self.splitter.dialect, self.splitter.header
 
 
 class _JoinedBlock(NamedTuple):
@@ -90,40 +94,32 @@ def read_together(
     files: Mapping[int, tuple[SourceFile, bytes]], request: ReadRequest
 ) -> Iterator[JoinedRows]:
     """Reads files, given by number with their stored bytes. `may_join` must allow the request."""
-    blank, room = context_for(next(iter(files.values()))[0], request), 2 * limits.BLOCK_BYTES
+    blank, room = Context(request, ""), 2 * limits.BLOCK_BYTES
     layouts: dict[object, list[_Text]] = {}
     for number, (file, data) in files.items():
-        with suppress(DeliveryError, Reread):
-            if room > 0 and (text := _text(number, file, data, blank.for_file(file.name))):
-                layouts.setdefault((text.splitter.dialect, text.splitter.header), []).append(text)
-                room -= len(text.rows)
+        if room > 0 and (text := joinable_text(number, file, data, blank)):
+            layouts.setdefault(text.layout, []).append(text)
+            room -= len(text.rows)
     for block in chain.from_iterable(map(_blocks, layouts.values())):
         with suppress(DeliveryError):
             if joined := _typed(block, request):
                 yield joined
 
 
-def layout_of(file: SourceFile, data: bytes, context: Context) -> object | None:
-    """Returns a value that is equal for small delimited files of one dialect and header, or else None."""
-    with suppress(DeliveryError, Reread):
-        if text := _text(0, file, data, context.for_file(file.name)):
-            return text.splitter.dialect, text.splitter.header
-    return None
-
-
-def _text(number: int, file: SourceFile, data: bytes, context: Context) -> _Text | None:
-    with open_stored(lambda: io.BytesIO(data), file, context.settings) as packed, ExitStack() as stack:
+def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) -> _Text | None:
+    """Reads a file up to its rows. Returns None unless it is delimited, small and without any fault there."""
+    context, stored = blank.for_file(file.name), open_stored(lambda: io.BytesIO(data), file, blank.settings)
+    with suppress(DeliveryError, Reread), stored as packed, ExitStack() as stack:
         content, found = identify(packed, stack, context)
         if found is not CSV or not (started := csv.start(content, context)):
             return None
         splitter, pieces = started
         rows, is_whole = next(pieces)
         # Whether a column with no name is kept depends on its values.
-        if not (rows and is_whole and all(splitter.header.names)) or rows.endswith(b"\r"):
-            return None
-        splitter.check(rows)
-    rows = rows if rows.endswith(b"\n") else rows + b"\n"
-    return _Text(number, file, context, splitter, rows, count_lines(rows))
+        if rows and is_whole and all(splitter.header.names) and not rows.endswith(b"\r"):
+            splitter.check(rows)
+            return _Text(number, file, context, splitter, rows if rows.endswith(b"\n") else rows + b"\n")
+    return None
 
 
 def _blocks(texts: list[_Text]) -> Iterator[_JoinedBlock]:
@@ -131,9 +127,9 @@ def _blocks(texts: list[_Text]) -> Iterator[_JoinedBlock]:
     if len(texts) < 2:
         return
     first = texts[0]
-    shared = replace(first.context, notes=[], shown_habits={})
+    shared = first.context.for_file(first.file.name)
     splitter = csv.Splitter(first.splitter.dialect, first.splitter.header, shared, 0)
-    seams = list(accumulate((text.line_count for text in texts), initial=0))
+    seams = list(accumulate((count_lines(text.rows) for text in texts), initial=0))
     with suppress(DeliveryError):
         chunk = splitter.split_at_once(b"".join(text.rows for text in texts))
         # Unless each file starts a row, a quote of one file may have been closed in the next.

@@ -8,13 +8,12 @@ import pyarrow.compute as pc
 
 from loader.config.settings.formats import FORMATS, XML
 from loader.config.settings.read import INDEX, PARENT
-from loader.model.columns.names import match_key
+from loader.model.columns.names import find_field, match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
 from loader.reading.formats.json_root import root_path
-from loader.reading.related import Objects, Repeated, related_columns
-from loader.reading.types.slots import by_key
+from loader.reading.related import Objects, Path, Repeated, related_columns
 from loader.reading.types.values import ArrowValues, Members, ObjectValues, Values, true_rows
 
 
@@ -24,9 +23,8 @@ class _Rows(NamedTuple):
     values: Values
     lines: pa.Array
     """The line of the file's row that each is part of."""
-    parents: Values | None = None
-    """One for each row."""
-    indexes: pa.Array | None = None
+    related: Members
+    """The `_parent` and `_index` of each row. The file's own rows have neither."""
 
 
 def unnested(chunks: Iterator[Chunk], context: Context) -> Iterator[Chunk]:
@@ -50,36 +48,37 @@ class _Unnester:
         self._is_xml = context.detected["format"] == XML.name
         self._parents = self._children = 0
         self._has_list = False
+        self._related_found: set[Path] = set()
         self._beside: dict[str, bool] = {}
         """The names where the path broke off, each with whether it holds what looks like the table's rows."""
 
     def children(self, chunk: Chunk) -> Chunk:
         self._parents += len(chunk.lines) + len(chunk.broken)
         self._context.parent_rows = self._parents
-        rows, broken = _Rows(Objects(chunk.columns, len(chunk.lines)), chunk.lines), list(chunk.broken)
+        rows, broken = _Rows(Objects(chunk.columns, len(chunk.lines)), chunk.lines, []), list(chunk.broken)
         values, start, is_found = rows.values, 0, True
         for depth, step in enumerate(self._steps):
-            found = by_key([it for it in values.members if match_key(it[0]) == match_key(step)])
-            if is_found and not found:
+            found = values.member(match_key(step))
+            if is_found and found is None:
                 is_found = False
                 self._beside |= {name: self._resembles_rows(it) for name, it in values.members}
-            values = found[match_key(step)][1] if found else ObjectValues([None] * len(values))
+            values = ObjectValues([None] * len(values)) if found is None else found
             if depth == len(self._steps) - 1 or self._is_list(values, depth):
                 broken += self._not_lists(values, rows.lines)
                 rows = self._elements(rows, values, self._steps[start], depth == len(self._steps) - 1)
                 values, start = rows.values, depth + 1
         self._has_list |= is_found
-        assert rows.parents is not None and rows.indexes is not None
-        related: Members = [(PARENT, rows.parents), (INDEX, ArrowValues(rows.indexes))]
-        columns = [*self._fields(rows.values), *related_columns(related, self._context)]
+        inputs = Objects(rows.related, len(rows.lines))
+        related = related_columns(inputs, self._context.request.related, self._related_found)
+        columns = [*self._fields(rows.values), *related]
         # The elements of one row share its line, so they are numbered instead, as the number orders them.
         numbers = line_range(self._children + 1, len(rows.lines))
         self._children += len(rows.lines)
-        childless = rows.indexes.is_null() if rows.indexes.null_count else None
+        childless = dict(rows.related)[INDEX].is_null()
         return Chunk(columns, numbers, broken, None, chunk.text_bytes, rows.lines, childless)
 
     def _is_list(self, values: Values, depth: int) -> bool:
-        """True for a list. One in XML is refused, as a list of one looks like an object in another file."""
+        """Tells whether a step is a list. XML may have none, as a list of one would look like an object."""
         if "list" in values.forms and self._is_xml:
             outer = ".".join(self._steps[: depth + 1])
             root = f"{self._context.detected['root']}.{outer}".removeprefix("$.")
@@ -106,7 +105,7 @@ class _Unnester:
         indexes = pc.subtract(places, offsets.take(owners))
         is_kept = pc.invert(elements.is_null())
         places, owners, indexes = (it.filter(is_kept) for it in (places, owners, indexes))
-        if is_last and self._context.keeps_childless:
+        if is_last and self._context.request.keeps_childless:
             # XML has no other way to write an empty list than to leave it out.
             stated = range(len(lists)) if self._is_xml else true_rows(pc.invert(lists.is_null()))
             empty = pa.array(sorted(set(stated) - set(owners.unique().to_pylist())), pa.int64())
@@ -119,22 +118,16 @@ class _Unnester:
         if places.null_count or len(places) != len(elements):
             elements = elements.take(places)
         parents = Repeated(Objects(self._parent(rows, own_name), len(lists)), owners)
-        return _Rows(elements, rows.lines.take(owners), parents, indexes)
+        return _Rows(elements, rows.lines.take(owners), [(PARENT, parents), (INDEX, ArrowValues(indexes))])
 
     def _parent(self, rows: _Rows, own_name: str) -> Members:
         """Returns the fields of `_parent`.
 
         The list itself is left out unless a path names it, or each element would carry all the others.
         """
-        read = {match_key(step) for path in self._context.related for step in path[1:]}
-        members = [
-            (name, values)
-            for name, values in rows.values.members
-            if match_key(name) in read or match_key(name) != match_key(own_name)
-        ]
-        if rows.parents is None:
-            return members
-        return [*members, (PARENT, rows.parents), (INDEX, ArrowValues(rows.indexes))]
+        read = {match_key(step) for path in self._context.request.related for step in path[1:]}
+        left_out = {match_key(own_name)} - read
+        return [*(it for it in rows.values.members if match_key(it[0]) not in left_out), *rows.related]
 
     def _fields(self, elements: Values) -> Members:
         members = elements.as_structs().members
@@ -164,9 +157,12 @@ class _Unnester:
                     Remedy(asks={"read.unnest": "the path of the list"}),
                 )
             context.note(f"It gives no rows, as {lack}.")
-        for read in context.related if self._children else ():
+        for read in context.request.related if self._children else ():
             keys = tuple(map(match_key, read))
-            if keys[0] == PARENT and keys not in context.related_found and not context.knows_path(keys):
+            field = context.known.get(PARENT)
+            for key in keys[1:]:
+                field = field and find_field(field.fields, key)
+            if keys[0] == PARENT and keys not in self._related_found and field is None:
                 raise Rejected(
                     "missing_column",
                     f"no parent has {'.'.join(read[1:])!r}",

@@ -163,8 +163,10 @@ def test_each_file_comes_out_as_it_would_alone():
 
 
 def test_an_archive_comes_out_as_if_each_member_were_read_alone(monkeypatch):
-    taken, can_take = [], joining._Lessons.can_take
-    monkeypatch.setattr(joining._Lessons, "can_take", lambda *it: can_take(*it) and not taken.append(it))
+    taken, read_small = [], joining._read_small_members
+    monkeypatch.setattr(
+        joining, "_read_small_members", lambda *it: taken.extend(got := read_small(*it)) or got
+    )
     for seed in range(40):
         rng = random.Random(seed)
         request, files = _case(rng, count=7)

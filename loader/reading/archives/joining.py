@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -59,114 +58,95 @@ class _JoiningSink:
             self._sink.begin(self._fields)
 
 
-class _JoinedMember(NamedTuple):
-    """A member that was read together with others."""
-
-    request: ReadRequest
-    report: ReadReport
-    fields: tuple[Field, ...]
-    rows: pa.RecordBatch
-
-
-class _Lessons:
-    """What the members have shown so far, from which the reading of each one starts."""
-
-    def __init__(self, request: ReadRequest) -> None:
-        self.request = request
-        self._unfinished: dict[str, ContentReader] = {}
-
-    def reader_for(self, file: SourceFile) -> ContentReader:
-        reader = self._unfinished.get(file.name)
-        if reader and _types(reader.columns) == _types(self.request.columns):
-            return reader
-        return ContentReader(file, self.request)
-
-    def can_take(self, file: SourceFile, joined: _JoinedMember) -> bool:
-        """True if the member was read by all that is now known."""
-        return file.name not in self._unfinished and joined.request == self.request
-
-    def learn(self, file: SourceFile, reader: ContentReader, report: ReadReport | None) -> bool:
-        """True if the members before this one might now be read otherwise."""
-        is_news = _types(reader.columns) != _types(self.request.columns)
-        self.request = replace(self.request, columns=reader.columns)
-        if report is None:
-            self._unfinished[file.name] = reader
-        return is_news
-
-
 def read_archive(archive: Archive, request: ReadRequest, sink: Sink) -> ReadReport:
     if request.settings.members is None and len(archive.members) > 1:
         check_alike(archive, request)
-    lessons = _Lessons(request)
+    reader = _ArchiveReader(archive, request)
     for _ in range(_MOST_PASSES):
-        if reports := _one_pass(archive, lessons, _JoiningSink(sink)):
-            with naming(archive.file):
-                return _combined(archive, reports, request)
-    with naming(archive.file):
-        raise Rejected(
-            "mixed_files",
-            "its members cannot be read as one table",
-            Remedy(asks={"columns": "the names and types that they share"}),
-        )
+        if reports := reader.attempt(_JoiningSink(sink)):
+            return _combined(archive, reports, request)
+    shared = Remedy(asks={"columns": "the names and types that they share"})
+    raise Rejected("mixed_files", "its members cannot be read as one table", shared)
 
 
-def _one_pass(archive: Archive, lessons: _Lessons, sink: _JoiningSink) -> dict[str, ReadReport] | None:
-    """Returns each member's report, or None if the members must be read again."""
-    # As in a folder, rows are ordered by the name of their file, whatever order it was packed in.
-    places = {name: place for place, name in enumerate(sorted(it.name for it in archive.members))}
-    reports: dict[str, ReadReport] = {}
-    faults: list[Fault] = []
-    with closing(archive.open_groups()) as groups:
-        for (member, file, opener, _), joined in (it for group in groups for it in _joined(group, lessons)):
-            sink.member(member.name, places[member.name])
-            if joined and lessons.can_take(file, joined):
-                sink.begin(joined.fields)
-                sink.rows(joined.rows)
-                reports[member.name] = joined.report
-                continue
-            reader = lessons.reader_for(file)
-            try:
-                with naming(file), trying_advice(partial(_reopened, archive, file), file, lessons.request):
-                    report = reader.attempt(opener, sink)
-            except Rejected as error:
-                # The other members are read on, so that the sender hears of all bad rows at once.
-                faults += error.faults
-                if error.code != "bad_rows" or len(faults) >= MOST_FAULTS:
-                    raise Rejected.of(faults) from error
-                continue
-            if (lessons.learn(file, reader, report) and reports) or report is None:
-                sink.is_void = True
-            if report:
-                reports[member.name] = report
-    if sink.is_void:
-        return None
-    if faults:
-        raise Rejected.of(faults)
-    sink.start()
-    return {name: reports[name] for name in places}
+class _ArchiveReader:
+    def __init__(self, archive: Archive, request: ReadRequest) -> None:
+        self._archive = archive
+        self._request = request
+        """The request, with the columns that the members have needed so far."""
+        self._unfinished: dict[str, ContentReader] = {}
+        """The readers of members that must be read again, which keep what they have learned."""
+
+    def attempt(self, sink: _JoiningSink) -> dict[str, ReadReport] | None:
+        """Returns each member's report, or None if the members must be read again."""
+        # As in a folder, rows are ordered by the name of their file, whatever order it was packed in.
+        places = {name: place for place, name in enumerate(sorted(it.name for it in self._archive.members))}
+        reports: dict[str, ReadReport] = {}
+        faults: list[Fault] = []
+        with closing(self._archive.open_groups()) as groups:
+            for group in groups:
+                request, joined = self._request, _read_small_members(group, self._request)
+                for number, it in enumerate(group):
+                    name = it.member.name
+                    sink.member(name, places[name])
+                    if number in joined and request == self._request and name not in self._unfinished:
+                        reports[name], fields, rows = joined[number]
+                        sink.begin(fields)
+                        sink.rows(rows)
+                        continue
+                    try:
+                        if report := self._read_alone(it, sink, is_first=not reports):
+                            reports[name] = report
+                    except Rejected as error:
+                        # The other members are read on, so that the sender hears of all bad rows at once.
+                        faults += error.faults
+                        if error.code != "bad_rows" or len(faults) >= MOST_FAULTS:
+                            raise Rejected.of(faults) from error
+        if sink.is_void:
+            return None
+        if faults:
+            raise Rejected.of(faults)
+        sink.start()
+        return {name: reports[name] for name in places}
+
+    def _read_alone(self, it: OpenMember, sink: _JoiningSink, is_first: bool) -> ReadReport | None:
+        """Reads a member. The attempt is void if it, or those before it, might now be read otherwise."""
+        request, reader = self._request, self._unfinished.get(it.member.name)
+        if reader is None or _types(reader.columns) != _types(request.columns):
+            reader = ContentReader(it.file, request)
+        with naming(it.file), trying_advice(partial(_reopened, self._archive, it.file), it.file, request):
+            report = reader.attempt(it.open, sink)
+        self._request = replace(request, columns=reader.columns)
+        if report is None:
+            self._unfinished[it.member.name] = reader
+        sink.is_void |= report is None or (not is_first and _types(reader.columns) != _types(request.columns))
+        return report
 
 
-def _joined(group: list[OpenMember], lessons: _Lessons) -> list[tuple[OpenMember, _JoinedMember | None]]:
-    """Pairs each member with its rows, if it could be read together with others of its group."""
-    request, found = lessons.request, {}
+def _read_small_members(
+    group: list[OpenMember], request: ReadRequest
+) -> dict[int, tuple[ReadReport, tuple[Field, ...], pa.RecordBatch]]:
+    """Returns the result of each member that could be read together with others, by its place in `group`."""
     as_files = replace(request, settings=request.settings.model_copy(update={"members": None}))
     small = {number: (it.file, it.data) for number, it in enumerate(group) if it.data}
-    if len(small) > 1 and not request.sample and may_join(as_files, is_one_delivery=True):
-        for block in read_together(small, as_files):
-            for (number, report), start in zip(block.reports.items(), block.starts, strict=False):
-                if report:
-                    rows = block.batch.slice(start, report.rows)
-                    found[number] = _JoinedMember(request, report, block.fields, rows)
-    return [(it, found.get(number)) for number, it in enumerate(group)]
+    if len(small) < 2 or request.sample or not may_join(as_files, is_one_delivery=True):
+        return {}
+    return {
+        number: (report, block.fields, block.batch.slice(start, report.rows))
+        for block in read_together(small, as_files)
+        for (number, report), start in zip(block.reports.items(), block.starts, strict=False)
+        if report
+    }
 
 
 @contextmanager
 def _reopened(archive: Archive, file: SourceFile) -> Iterator[Content]:
-    """A tar cannot be read backwards, so a member that is read again needs the archive opened again."""
-    with closing(archive.open_members()) as members:
-        opener = next(it.opener for it in members if it.file == file)
-        with opener() as content:
-            yield content
+    """Opens the archive anew for a member that is read again, as a tar cannot be read backwards."""
+    with (
+        closing(archive.open_members()) as members,
+        next(it for it in members if it.file == file).open() as it,
+    ):
+        yield it
 
 
 def _types(columns: tuple[InputColumn, ...]) -> list[tuple[Field, bool]]:

@@ -2,7 +2,7 @@
 
 import tarfile
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, cast
 
 from loader.model.errors import Rejected
 from loader.reading import limits
@@ -11,6 +11,8 @@ from loader.reading.streams import Content
 
 
 class _Forward:
+    """Lets tarfile seek in a stream that can only be read."""
+
     def __init__(self, content: Content) -> None:
         self._content = content
         self._position = 0
@@ -41,12 +43,6 @@ class TarArchive:
         self._tar = tarfile.TarFile(
             fileobj=cast(BinaryIO, self._stream), encoding="utf-8", errors="backslashreplace"
         )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._tar.close()
 
     def members(self) -> list[ArchiveMember]:
         members = []

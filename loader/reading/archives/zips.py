@@ -7,11 +7,12 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, cast
 
 from loader.model.errors import Rejected
 from loader.reading import limits
 from loader.reading.archives.members import ArchiveMember, is_litter, too_many_members
+from loader.reading.streams import Content
 
 # Each workbook format, the part that says what a document is, and what that part then holds.
 _WORKBOOKS = (
@@ -21,8 +22,8 @@ _WORKBOOKS = (
 )
 
 
-class _ShortReads:
-    """zipfile reads an archive's whole index at once, and makes an object of each entry."""
+class _LimitedIndex:
+    """Refuses a huge index, which zipfile would read at once and turn into an object for each entry."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -36,8 +37,8 @@ class _ShortReads:
         return getattr(self._stream, name)
 
 
-class _InSips(io.RawIOBase):
-    """zipfile inflates all the LZMA that it reads, which may grow several thousand times."""
+class _SmallReads(io.RawIOBase):
+    """Reads LZMA a little at a time, as zipfile inflates all that it reads, perhaps thousands of times."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -47,14 +48,8 @@ class _InSips(io.RawIOBase):
 
 
 class ZipArchive:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._zip = zipfile.ZipFile(cast(BinaryIO, _ShortReads(stream)))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._zip.close()
+    def __init__(self, content: Content) -> None:
+        self._zip = zipfile.ZipFile(cast(BinaryIO, _LimitedIndex(content.seekable_stream())))
 
     def workbook_format(self) -> str | None:
         if "xl/workbook.xml" in self._zip.namelist():
@@ -88,7 +83,7 @@ class ZipArchive:
             raise Rejected("unsupported_format", "it is encrypted", "Zip it without a password")
         if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA):
             with self._zip.open(entry) as stream:
-                yield _InSips(stream) if entry.compress_type == zipfile.ZIP_LZMA else stream
+                yield _SmallReads(stream) if entry.compress_type == zipfile.ZIP_LZMA else stream
         elif entry.compress_type == zipfile.ZIP_BZIP2:
             # zipfile would inflate it without a limit, so it is taken as stored. bzip2 has its own checksum.
             packed = copy.copy(entry)

@@ -1,12 +1,15 @@
 """Builds Arrow columns from Avro records, by the file's schema."""
 
+import json
 import uuid
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
+import fastavro
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from loader.model.errors import Rejected
 from loader.reading import limits
 from loader.reading.types.json_text import write_json
 from loader.reading.types.numbers import unscaled_decimal
@@ -45,120 +48,98 @@ _TICKS_PER_SECOND = {
 """These become text, because MySQL's TIME may be negative or longer than a day, and Arrow's may not."""
 
 
-def without_logical_types(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [without_logical_types(item) for item in schema]
-    if isinstance(schema, dict):
-        kept = (item for item in schema.items() if item[0] not in ("logicalType", "default"))
-        return {key: without_logical_types(value) for key, value in kept}
+class _Column(NamedTuple):
+    type: pa.DataType
+    convert: Callable[[Any], Any] | None = None
+    """Makes a value from fastavro, other than NULL, one that Arrow takes. Most need nothing."""
+
+    def converted(self, item: Any) -> Any:
+        return self.convert(item) if self.convert and item is not None else item
+
+
+def plain_schema(text: bytes) -> Any:
+    """Parses a file's schema so that fastavro neither applies its logical types nor checks its defaults."""
+
+    def hidden(part: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "logical" if key == "logicalType" else key: it for key, it in part.items() if key != "default"
+        }
+
+    schema = json.loads(text, object_hook=hidden)
+    if not isinstance(schema, dict) or schema.get("type") != "record":
+        raise Rejected(
+            "wrong_format", "its Avro schema is not a record, so it has no columns", "Write records"
+        )
     return schema
 
 
-def _json(texts: list[str | None]) -> pa.Array:
-    return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
-
-
 class AvroColumns:
-    def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = schema
+    def __init__(self, schema: Any) -> None:
         self._named: dict[str, Any] = {}
-        self._built = 0
-        self._plain_types: dict[int, pa.DataType] = {}
-        """Holds the types, by schema id, that Arrow can take straight from fastavro, which is faster."""
-        self._register(schema, "")
-
-    def _register(self, schema: Any, namespace: str) -> Any:
-        """Puts each named type in the place of its name."""
-        if isinstance(schema, list):
-            return [self._register(branch, namespace) for branch in schema]
-        if isinstance(schema, str):
-            return self._named.get(f"{namespace}.{schema}") or self._named.get(schema) or {"type": schema}
-        if schema["type"] in ("record", "enum", "fixed"):
-            prefix, _, name = schema["name"].rpartition(".")
-            namespace = prefix or schema.get("namespace", namespace) or ""
-            self._named[f"{namespace}.{name}"] = schema
-        elif schema["type"] not in ("array", "map", *_PLAIN):
-            return self._register(schema["type"], namespace)
-        inner = [(field, "type") for field in schema.get("fields", ())]
-        for holder, key in inner + [(schema, key) for key in ("items", "values") if key in schema]:
-            holder[key] = self._register(holder[key], namespace)
-        return schema
+        schema = fastavro.parse_schema(schema, self._named)
+        # Arrow cannot build its JSON type from Python's values, so those are built as text and then cast.
+        self._count, self._json = 0, pa.json_()
+        self.schema = pa.schema(self._column(schema, ()).type)
+        self._count, self._json = 0, pa.string()
+        self._row = self._column(schema, ())
 
     def batch(self, records: list[Any]) -> pa.RecordBatch:
-        self._built = 0
-        return pa.RecordBatch.from_struct_array(self._array(records, self._schema, ()))
+        rows = list(map(self._row.convert, records)) if self._row.convert else records
+        batch = pa.RecordBatch.from_struct_array(pa.array(rows, self._row.type))
+        return batch if batch.schema == self.schema else batch.cast(self.schema)
 
-    def _array(self, items: list[Any], schema: Any, within: tuple[int, ...]) -> pa.Array:
-        self._built += 1
-        if self._built > 3 * limits.COLUMNS:
+    def _resolved(self, schema: Any) -> Any:
+        return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
+
+    def _column(self, schema: Any, within: tuple[str, ...]) -> _Column:
+        """Returns the column for a type. `within` names the records that hold it."""
+        self._count += 1
+        if self._count > 3 * limits.COLUMNS:
             raise limits.too_many_columns()
-        if items and id(schema) in self._plain_types:
-            return pa.array(items, self._plain_types[id(schema)])
-        array = self._build(items, schema, within)
-        if self._is_plain(schema):
-            self._plain_types[id(schema)] = array.type
-        return array
-
-    def _is_plain(self, schema: Any) -> bool:
-        """Says whether Arrow can take the values unchanged. The schema's parts must have been built."""
+        schema = self._resolved(schema)
         if isinstance(schema, list):
-            parts = [branch for branch in schema if branch["type"] != "null"]
-            return len(parts) == 1 and id(parts[0]) in self._plain_types
-        if schema["type"] == "record":
-            is_plain = [id(field["type"]) in self._plain_types for field in schema["fields"]]
-            return bool(is_plain) and all(is_plain) and schema["name"] not in ("datetime", "timestampTz")
-        if schema["type"] in ("array", "map"):
-            return schema["type"] == "array" and id(schema["items"]) in self._plain_types
-        needs_spelling = "sqlType" in schema or schema.get("connect.name") in _TICKS_PER_SECOND
-        return schema.get("logicalType") in (None, *_LOGICAL) and not needs_spelling
-
-    def _build(self, items: list[Any], schema: Any, within: tuple[int, ...]) -> pa.Array:
-        if isinstance(schema, list):
-            branches = [branch for branch in schema if branch["type"] != "null"]
-            kinds = {branch.get("logicalType") or branch["type"] for branch in branches}
+            branches = [it for it in map(self._resolved, schema) if it["type"] != "null"]
+            kinds = {it.get("logical") or it["type"] for it in branches}
             if len(branches) == 1 or kinds in ({"int", "long"}, {"float", "double"}):
-                return self._array(items, branches[0], within)
+                return self._column(branches[0], within)
         # Values of several types, and a type that holds itself, fit no column but JSON.
-        if isinstance(schema, list) or id(schema) in within:
-            return _json([None if item is None else write_json(item) for item in items])
+        if isinstance(schema, list) or ("fields" in schema and schema["name"] in within):
+            return _Column(self._json, write_json)
         if schema["type"] == "record":
-            return self._struct(items, schema, (*within, id(schema)))
-        if schema["type"] not in ("array", "map"):
-            return _scalars(items, schema)
-        offsets = pa.array(accumulate((len(item or ()) for item in items), initial=0), pa.int32())
-        flat = [part for item in items if item for part in item]
+            inner = (*within, schema["name"])
+            members = {it["name"]: self._column(it["type"], inner) for it in schema["fields"]}
+            return _record(schema["name"].rpartition(".")[2], members)
         if schema["type"] == "array":
-            elements = self._array(flat, schema["items"], within)
-        else:
-            values = [value for item in items if item for value in item.values()]
-            pairs = [pa.array(flat, pa.string()), self._array(values, schema["values"], within)]
-            elements = pa.StructArray.from_arrays(pairs, ["key", "value"])
-        return pa.ListArray.from_arrays(offsets, elements, mask=_nulls(items))
-
-    def _struct(self, items: list[Any], schema: dict[str, Any], within: tuple[int, ...]) -> pa.Array:
-        members = {
-            field["name"]: self._array(
-                [item and item[field["name"]] for item in items], field["type"], within
+            element = self._column(schema["items"], within)
+            return _Column(
+                pa.list_(element.type), element.convert and (lambda it: list(map(element.converted, it)))
             )
-            for field in schema["fields"]
-        }
-        if not members:
-            return pa.array(items, pa.struct([]))
-        # Datastream spells two kinds of time as records.
-        kinds = {name: member.type for name, member in members.items()}
-        if schema["name"] == "datetime" and kinds == {"date": pa.date32(), "time": pa.time64("us")}:
-            days = members["date"].view(pa.int32()).cast(pa.int64())
-            micros = pc.add_checked(
-                pc.multiply_checked(days, 86_400_000_000), members["time"].view(pa.int64())
-            )
-            return micros.view(pa.timestamp("us"))
-        if schema["name"] == "timestampTz" and kinds.keys() == {"timestamp", "offset"}:
-            return members["timestamp"]
-        return pa.StructArray.from_arrays(list(members.values()), list(members), mask=_nulls(items))
+        if schema["type"] == "map":
+            value = self._column(schema["values"], within)
+            entries = pa.list_(pa.struct({"key": pa.string(), "value": value.type}))
+            return _Column(entries, lambda item: [(key, value.converted(it)) for key, it in item.items()])
+        return _scalar(schema, self._json)
 
 
-def _nulls(items: list[Any]) -> pa.Array:
-    return pa.array([item is None for item in items], pa.bool_())
+def _record(name: str, members: dict[str, _Column]) -> _Column:
+    types = {key: it.type for key, it in members.items()}
+    # Datastream spells two kinds of time as records.
+    if name == "datetime" and types == {"date": pa.date32(), "time": pa.time64("us")}:
+        return _Column(pa.timestamp("us"), _microseconds)
+    if name == "timestampTz" and types.keys() == {"timestamp", "offset"}:
+        return _Column(types["timestamp"], lambda item: members["timestamp"].converted(item["timestamp"]))
+    changed = [(key, it) for key, it in members.items() if it.convert]
+
+    def convert(item: dict[str, Any]) -> dict[str, Any]:
+        for key, member in changed:
+            item[key] = member.converted(item[key])
+        return item
+
+    return _Column(pa.struct(types), convert if changed else None)
+
+
+def _microseconds(item: dict[str, Any]) -> int | None:
+    return None if None in item.values() else int(item["date"] * 86_400_000_000 + item["time"])
 
 
 def _clock(ticks: int, per_second: int) -> str:
@@ -167,22 +148,19 @@ def _clock(ticks: int, per_second: int) -> str:
     return f"{text}.{microseconds:06}" if microseconds else text
 
 
-def _scalars(items: list[Any], schema: dict[str, Any]) -> pa.Array:
-    kind, logical = schema["type"], schema.get("logicalType") or schema.get("connect.name")
+def _scalar(schema: dict[str, Any], json_type: pa.DataType) -> _Column:
+    kind, logical = schema["type"], schema.get("logical") or schema.get("connect.name")
     if kind in ("int", "long") and logical in _LOGICAL:
-        return pa.array(items, _LOGICAL[logical])
-    if kind in ("int", "long") and (per_second := _TICKS_PER_SECOND.get(logical or "")):
-        return pa.array([None if item is None else _clock(item, per_second) for item in items], pa.string())
+        return _Column(_LOGICAL[logical])
+    if kind in ("int", "long") and logical in _TICKS_PER_SECOND:
+        return _Column(pa.string(), partial(_clock, per_second=_TICKS_PER_SECOND[logical]))
     if kind in ("bytes", "fixed") and logical == "decimal":
         precision, scale = schema["precision"], schema.get("scale", 0)
-        numbers = [None if item is None else unscaled_decimal(item, scale) for item in items]
-        if precision <= 76:
-            return pa.array(numbers, pa.decimal256(precision, scale))
-        if (precision, scale) == (77, 38):  # This is how BigQuery exports BIGNUMERIC.
-            return pa.array(numbers, pa.decimal256(76, 38))
-        return pa.array([None if number is None else format(number, "f") for number in numbers], pa.string())
+        if precision <= 76 or (precision, scale) == (77, 38):  # BigQuery exports BIGNUMERIC with 77 digits.
+            return _Column(pa.decimal256(min(precision, 76), scale), lambda it: unscaled_decimal(it, scale))
+        return _Column(pa.string(), lambda it: format(unscaled_decimal(it, scale), "f"))
     if kind == "fixed" and logical == "uuid":
-        return pa.array([item and str(uuid.UUID(bytes=item)) for item in items], pa.string())
+        return _Column(pa.string(), lambda it: str(uuid.UUID(bytes=it)))
     if kind == "string" and (logical == "json" or schema.get("sqlType") == "JSON"):
-        return _json(items)
-    return pa.array(items, _PLAIN[kind])
+        return _Column(json_type)
+    return _Column(_PLAIN[kind])

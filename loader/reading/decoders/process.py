@@ -19,7 +19,7 @@ from typing import Any
 
 from loader.model.errors import Rejected, ServiceError
 from loader.reading import limits
-from loader.reading.decoders.worker import DecodingTask, Order, Reply
+from loader.reading.decoders.worker import DROP_TASK, NEXT_ITEM, DecodingTask, Read
 from loader.runtime.memory import DECODERS
 
 # By default these libraries reserve address space that they never use, and the cap would count it.
@@ -28,10 +28,6 @@ _LEAN_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-
-
-class DecoderFailed(Exception):
-    """A library could make no sense of the bytes. The message starts with the name of its error."""
 
 
 class _Worker:
@@ -55,57 +51,47 @@ class _Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def items(self, job: DecodingTask, stream: Any, advice: str) -> Iterator[Any]:
-        order: DecodingTask | Order = job
+    def items(self, task: DecodingTask, stream: Any, advice: str) -> Iterator[Any]:
+        order: object = task
         while True:
             self._is_listening = False
-            reply, value = self._ask(order)
-            while reply is Reply.READ:
-                position, size = value
-                if job.size is not None:
-                    stream.seek(position)
-                reply, value = self._ask(stream.read(size))
-            if reply is Reply.OUT_OF_MEMORY:
-                raise Rejected(
-                    "file_too_large",
-                    f"decoding it takes more than the limit of {limits.spell_size(job.memory)} of memory, "
-                    "unless it is corrupt",
-                    f"{advice}",
-                )
+            while isinstance(reply := self._ask(order), Read):
+                if task.size is not None:
+                    stream.seek(reply.position)
+                order = stream.read(reply.size)
+            if isinstance(reply, MemoryError):
+                limit = limits.spell_size(task.memory)
+                problem = f"decoding it takes more than the limit of {limit} of memory, unless it is corrupt"
+                raise Rejected("file_too_large", problem, advice)
             self._is_listening = True
-            if reply is Reply.END:
+            if isinstance(reply, Exception):
+                raise reply
+            if reply is None:
                 return
-            if reply is Reply.REJECTED:
-                raise Rejected.of(value)
-            if reply is Reply.FAILED:
-                raise DecoderFailed(value)
-            if reply is Reply.NOT_INSTALLED:
-                raise ImportError(value)
-            yield value
-            order = Order.NEXT_ITEM
+            yield reply
+            order = NEXT_ITEM
 
-    def _ask(self, message: object) -> tuple[Reply, Any]:
+    def _ask(self, message: object) -> object:
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
-            answer: tuple[Reply, Any] = pickle.load(self._process.stdout)
+            return pickle.load(self._process.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             self._process.kill()  # A process that has ended keeps its status.
             status = self._process.wait()
             # When an allocation fails, calamine aborts and the ORC library crashes.
             if -status in (signal.SIGABRT, signal.SIGSEGV):
-                return Reply.OUT_OF_MEMORY, None
+                return MemoryError()
             raise ServiceError(
                 "backendError", f"The process that decodes a file ended with status {status}."
             ) from None
-        return answer
 
     def release(self) -> None:
         """Keeps the process for the next file if it can, as starting one costs more than most files do."""
         if self._is_listening:
             with suppress(ServiceError):
-                self._ask(Order.DROP_JOB)
+                self._ask(DROP_TASK)
                 _idle.append(self)
                 return
         self.end()
@@ -133,10 +119,10 @@ def decoded(
         _small_file_turn if file_size < limits.THREADS_FROM_BYTES else nullcontext(),
         DECODERS.reserve(limits.decoder_memory(file_size)) as memory,
     ):
-        job = DecodingTask(decoder, size, memory, arguments)
+        task = DecodingTask(decoder, size, memory, arguments)
         worker = _idle_worker() or _Worker()
         try:
-            yield worker.items(job, stream, advice)
+            yield worker.items(task, stream, advice)
         finally:
             worker.release()
 

@@ -1,16 +1,21 @@
-"""Runs decoders in a process of their own, and answers each order from `process.py` with one reply."""
+"""Runs decoders in a process of their own, and answers each order from `process.py` with one reply.
+
+An order is a `DecodingTask`, which also asks for its first item, or `NEXT_ITEM`, or `DROP_TASK`. A reply is
+an item, an exception, or None after the last item. Before a reply, any number of `Read`s may ask for bytes.
+"""
 
 import io
 import pickle
 import sys
 from collections.abc import Iterator
-from enum import Enum, auto
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from loader.model.errors import Rejected
 from loader.reading import limits
+
+NEXT_ITEM, DROP_TASK = "next", "drop"
 
 
 class DecodingTask(NamedTuple):
@@ -21,32 +26,21 @@ class DecodingTask(NamedTuple):
     arguments: tuple[object, ...]
 
 
-class Order(Enum):
-    """A `DecodingTask` is an order too, and asks for its first item."""
-
-    NEXT_ITEM = auto()
-    DROP_JOB = auto()
-
-
-class Reply(Enum):
-    ITEM = auto()
-    END = auto()
-    READ = auto()
+class Read(NamedTuple):
     """Asks for bytes of the file, which only the other process can open."""
-    REJECTED = auto()
-    FAILED = auto()
-    NOT_INSTALLED = auto()
-    OUT_OF_MEMORY = auto()
+
+    position: int
+    size: int
 
 
-def _send(message: bytes) -> None:
+class DecoderFailed(Exception):
+    """A library could make no sense of the bytes. The message starts with the name of its error."""
+
+
+def _send(message: object) -> None:
     assert sys.__stdout__
-    sys.__stdout__.buffer.write(message)
+    sys.__stdout__.buffer.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
     sys.__stdout__.buffer.flush()
-
-
-def _reply(reply: Reply, value: object = None) -> bytes:
-    return pickle.dumps((reply, value), pickle.HIGHEST_PROTOCOL)
 
 
 class _RemoteFile(io.RawIOBase):
@@ -57,7 +51,7 @@ class _RemoteFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._size is not None and self._position >= self._size:
             return 0
-        _send(_reply(Reply.READ, (self._position, min(len(buffer), limits.READ_BYTES))))
+        _send(Read(self._position, min(len(buffer), limits.READ_BYTES)))
         data = pickle.load(sys.stdin.buffer)
         buffer[: len(data)] = data
         self._position += len(data)
@@ -90,35 +84,28 @@ def _cap_memory(allowance: int | None) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def _items(job: DecodingTask) -> Iterator[object]:
+def _items(task: DecodingTask) -> Iterator[object]:
     _cap_memory(None)
-    decoder = import_module(f"loader.reading.decoders.{job.decoder}")
-    _cap_memory(job.memory)
-    yield from decoder.decode(io.BufferedReader(_RemoteFile(job.size), 64 * 1024), *job.arguments)
-
-
-def _next_reply(items: Iterator[object]) -> bytes:
-    try:
-        return _reply(Reply.ITEM, next(items))
-    except StopIteration:
-        return _reply(Reply.END)
-    except Rejected as error:
-        return _reply(Reply.REJECTED, error.faults)
-    except ImportError as error:
-        return _reply(Reply.NOT_INSTALLED, str(error))
-    except BaseException as error:  # A panic in calamine, which is written in Rust, is no Exception.
-        # Arrow passes on a failed allocation in the ORC and Parquet libraries as an error like any other.
-        if isinstance(error, MemoryError) or "bad_alloc" in str(error) or "Out of memory" in str(error):
-            return _reply(Reply.OUT_OF_MEMORY)
-        return _reply(Reply.FAILED, f"{type(error).__name__}: {str(error)[:200]}")
+    decoder = import_module(f"loader.reading.decoders.{task.decoder}")
+    _cap_memory(task.memory)
+    yield from decoder.decode(io.BufferedReader(_RemoteFile(task.size), 64 * 1024), *task.arguments)
 
 
 def serve() -> None:
-    """Ends with an EOFError once the other process is gone."""
+    """Answers orders until the other process is gone, and then ends with an EOFError."""
     sys.stdout = sys.stderr  # What a library prints must not get among the replies.
     items: Iterator[object] = iter(())
     while True:
         order = pickle.load(sys.stdin.buffer)
-        if order is not Order.NEXT_ITEM:
-            items = iter(()) if order is Order.DROP_JOB else _items(order)
-        _send(_next_reply(items))
+        if order != NEXT_ITEM:
+            items = iter(()) if order == DROP_TASK else _items(order)
+        try:
+            _send(next(items, None))
+        except (Rejected, ImportError, MemoryError) as error:
+            _send(error)
+        except BaseException as error:  # A panic in calamine, which is written in Rust, is no Exception.
+            # Arrow passes on a failed allocation in the ORC and Parquet libraries as an error like any other.
+            is_memory = "bad_alloc" in str(error) or "Out of memory" in str(error)
+            _send(
+                MemoryError() if is_memory else DecoderFailed(f"{type(error).__name__}: {str(error)[:200]}")
+            )

@@ -17,7 +17,7 @@ from loader.reading.decoding import count_lines
 from loader.reading.formats.json_numbers import MARK, with_quoted_numbers
 from loader.reading.types.json_text import parse_json, parsed_or_text
 from loader.reading.types.text import NULL_TEXT, Scalars
-from loader.reading.types.values import ArrowValues, Form, Members, ObjectValues, Values
+from loader.reading.types.values import ArrowValues, Members, ObjectValues, Values
 
 
 class BlockSplitter:
@@ -37,7 +37,7 @@ class BlockSplitter:
         rows = _rows(block.encode(), self._schema) if self._schema else None
         self._failures = self._failures + 1 if rows is None else 0
         self._pause = self._failures // 2  # Some files never suit Arrow, and should not pay for each try.
-        return None if rows is None else _Split(rows, self._nulls, parsed).members
+        return None if rows is None else _SplitValues(rows, self._nulls, parsed).members
 
     def learn(self, values: list[Any]) -> None:
         """Learns the schema from lines that Python has parsed. Arrow will see numbers as strings."""
@@ -101,9 +101,11 @@ def _member(parsed: Callable[[], Values], name: str) -> Callable[[], Values]:
     return lambda: dict(parsed().members)[name]
 
 
-class _Split(ArrowValues):
-    """Arrow keeps neither the order of an object's keys nor which were absent. Where those matter, as in a
-    JSON column, the block is parsed by Python after all."""
+class _SplitValues(ArrowValues):
+    """A column that Arrow has split. `parsed` gives the same column from Python's parser.
+
+    That is needed where the order or absence of keys matters, as in a JSON column, for Arrow keeps neither.
+    """
 
     def __init__(self, array: pa.Array, nulls: Collection[str], parsed: Callable[[], Values]) -> None:
         """In `array`, numbers are the strings that start with the mark."""
@@ -111,13 +113,11 @@ class _Split(ArrowValues):
             array = pc.if_else(pc.is_in(array, pa.array(nulls, pa.string())), NULL_TEXT, array)
         super().__init__(array, "string")
         self._nulls, self._parsed = nulls, parsed
+        if array.null_count == len(array):
+            self.forms = frozenset()
 
     def as_objects(self) -> Values:
         return self._parsed() if self.forms else ObjectValues([None] * len(self), self._nulls)
-
-    @cached_property
-    def forms(self) -> frozenset[Form]:
-        return super().forms if self.array.null_count < len(self) else frozenset()
 
     @cached_property
     def scalars(self) -> Scalars:
@@ -140,11 +140,13 @@ class _Split(ArrowValues):
         children = (
             zip(self.array.type.names, self.array.flatten(), strict=True) if "struct" in self.forms else ()
         )
-        return [(name, _Split(array, self._nulls, _member(self._parsed, name))) for name, array in children]
+        return [
+            (name, _SplitValues(array, self._nulls, _member(self._parsed, name))) for name, array in children
+        ]
 
     def take(self, rows: pa.Array) -> Values:
         parsed = self._parsed
-        return _Split(self.array.take(rows), self._nulls, lambda: parsed().take(rows))
+        return _SplitValues(self.array.take(rows), self._nulls, lambda: parsed().take(rows))
 
     def as_lists(self) -> Values:
         return self._parsed().as_lists() if "struct" in self.forms else self
@@ -154,7 +156,7 @@ class _Split(ArrowValues):
 
     def _element_values(self, array: pa.Array) -> Values:
         parsed = self._parsed  # A function that held `self` would keep the memory until a collection.
-        return _Split(array, self._nulls, lambda: parsed().elements[1])
+        return _SplitValues(array, self._nulls, lambda: parsed().elements[1])
 
     def python(self) -> list[Any]:
         return self.as_objects().python()

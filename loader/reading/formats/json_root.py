@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
@@ -35,67 +35,74 @@ def root_path(setting: str) -> list[str]:
     return [step for step in setting.split("/" if setting.startswith("/") else ".") if step]
 
 
-class _Outline(NamedTuple):
-    """The keys of a lone JSON object."""
-
-    lists: dict[str, int]
-    """The keys of lists of objects, each with how many of the table's columns its first object has."""
-    empty_lists: list[str]
-    others: list[str]
+_Outline = dict[tuple[str, ...], list[Any] | None]
+"""Maps the path of each value in a document to the first items of its list, or to None if it is no list."""
 
 
-def _outline(sample: str, is_whole: bool, context: Context) -> _Outline | None:
-    """Returns None unless the file is one object. A large one is outlined as far as the sample goes."""
-    if _LINES_NAME.search(context.file_name) or context.settings.preset:
-        return None
-    cursor, found = Cursor(sample, iter(())), _Outline({}, [], [])
+def _outline(sample: str, is_whole: bool, context: Context, *, is_deep: bool) -> _Outline:
+    """Outlines a file that is one object, and no other. A large one is outlined as far as the sample goes."""
+    cursor, found = Cursor(sample, iter(())), _Outline()
+
+    def visit(*path: str) -> None:
+        if not path or (is_deep and cursor.peek() == "{"):
+            for key in cursor.members():
+                visit(*path, key)
+        elif cursor.peek() == "[":
+            items: list[Any] = []
+            for index, _ in enumerate(cursor.items()):
+                item = cursor.value()
+                if index <= _MOST_IN_ENVELOPE:
+                    found[path] = items = [*items, item]
+            found[path] = items
+        else:
+            cursor.value()
+            found[path] = None
+
+    if _LINES_NAME.search(context.file_name):
+        return {}
     try:
-        for key in cursor.members():
-            kind = found.empty_lists if cursor.peek() == "[" and not _is_envelope(key) else found.others
-            if cursor.peek() != "[":
-                cursor.value()
-            else:
-                # A few links or errors belong to the envelope. A long list is data, whatever its name.
-                first_row = _MOST_IN_ENVELOPE if _is_envelope(key) else 0
-                for index, _ in enumerate(cursor.items()):
-                    item, kind = cursor.value(), found.others
-                    if index == first_row and isinstance(item, dict):
-                        found.lists[key] = context.count_known(item)
-            if key not in found.lists:
-                kind.append(key)
-        return None if cursor.peek() else found
-    except Rejected:
-        return None if is_whole else found
+        visit()
+        return {} if cursor.peek() else found
+    except (Rejected, RecursionError):
+        return {} if is_whole else found
 
 
 def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | None:
     """Finds the list that earlier files had their rows in, or else a lone document's only list of data."""
-    if not (outline := _outline(sample, is_whole, context)):
-        return None
-    lists, empty_lists, others = outline
+    outline = {} if context.settings.preset else _outline(sample, is_whole, context, is_deep=False)
+    # A list of objects, or an empty one, may hold the rows. Each comes with how many known columns it has.
+    candidates: dict[str, int] = {}
+    filled, others = [], []
+    for (name,), items in outline.items():
+        # A few links or errors belong to the envelope. A long list is data, whatever its name.
+        first_row = _MOST_IN_ENVELOPE if _is_envelope(name) else 0
+        if items and len(items) > first_row and isinstance(items[first_row], dict):
+            candidates[name] = context.count_known(items[first_row])
+            filled.append(name)
+        elif items == [] and not first_row:
+            candidates[name] = 0
+        else:
+            others.append(name)
     habit = context.habits.get("root")
-    key = habit if habit in (*lists, *empty_lists) else _only_list(outline, context)
-    if key and lists:
-        context.shown_habits["root"] = ", ".join(lists)
-    elif not key and habit and (lists or others):
-        context.shown_habits["root"] = ", ".join(lists) or WHOLE_DOCUMENT
-    if lists and not (key or context.settings.unnest or context.count_known((*lists, *others))):
-        places = " or ".join(map(repr, list(lists)[:5]))
+    key = habit if habit in candidates else _only_list(candidates, others, context)
+    if (key and filled) or (not key and habit and (filled or others)):
+        context.shown_habits["root"] = ", ".join(filled) or WHOLE_DOCUMENT
+    if filled and not (key or context.settings.unnest or context.count_known((*filled, *others))):
+        places = " or ".join(map(repr, filled[:5]))
         context.note(
             f"The document was read as one row. If its rows are in {places}, set `read.root` to that."
         )
-    return RootGuess(key, [*lists, *empty_lists, *others]) if key else None
+    return RootGuess(key, [*candidates, *others]) if key else None
 
 
-def _only_list(outline: _Outline, context: Context) -> str | None:
-    lists = outline.lists | dict.fromkeys(outline.empty_lists, 0)
+def _only_list(lists: dict[str, int], others: list[str], context: Context) -> str | None:
     if len(lists) != 1 or context.count_known(lists):
         return None
     [(key, known_inside)] = lists.items()
-    is_envelope = all(map(_is_envelope, outline.others))
+    is_envelope = all(map(_is_envelope, others))
     if steps := root_path(context.settings.unnest or ""):  # The table's columns are not the rows' own.
         return key if is_envelope and match_key(key) != match_key(steps[0]) else None
-    known_outside = context.count_known(outline.others)
+    known_outside = context.count_known(others)
     if is_envelope:
         return key if known_inside > known_outside or not known_outside else None
     return key if known_inside and not known_outside else None
@@ -103,32 +110,11 @@ def _only_list(outline: _Outline, context: Context) -> str | None:
 
 def sole_list(sample: str, is_whole: bool, context: Context) -> str | None:
     """Returns a `read.root` for the one list of objects in a lone document, at any depth of objects."""
-    if _LINES_NAME.search(context.file_name):
-        return None
-    cursor = Cursor(sample, iter(()))
-    paths: list[list[str]] = []
-    try:
-        _find_lists(cursor, [], paths)
-        if cursor.peek():
-            return None
-    except (Rejected, RecursionError):
-        if is_whole:
-            return None
+    outline = _outline(sample, is_whole, context, is_deep=True)
+    paths = [list(path) for path, items in outline.items() if items and isinstance(items[0], dict)]
     paths = [path for path in paths if not any(map(_is_envelope, path))] or paths
     spellings = (".".join(paths[0]), "/" + "/".join(paths[0])) if len(paths) == 1 else ()
     return next((root for root in spellings if root_path(root) == paths[0]), None)
-
-
-def _find_lists(cursor: Cursor, path: list[str], found: list[list[str]]) -> None:
-    for key in cursor.members():
-        if cursor.peek() == "{":
-            _find_lists(cursor, [*path, key], found)
-        elif cursor.peek() == "[":
-            for index, _ in enumerate(cursor.items()):
-                if isinstance(cursor.value(), dict) and index == 0:
-                    found.append([*path, key])
-        else:
-            cursor.value()
 
 
 def documents(cursor: Cursor, path: list[str]) -> Iterator[None]:

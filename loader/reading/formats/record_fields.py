@@ -1,14 +1,13 @@
 """Splits lines of one kind into their fields."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loader.config.settings.presets import Dialect
 from loader.config.settings.records import RecordKind
-from loader.model.frozen import frozen
 from loader.reading.chunks import BrokenRow, Context
 from loader.reading.delimited.blocks import split_block
 from loader.reading.delimited.rows import Cells, split_rows
@@ -17,37 +16,18 @@ from loader.reading.types.text import NULL_TEXT
 _DELIMITERS = "|,;\t"
 
 
-@frozen
-class Lines:
-    texts: pa.Array
-    numbers: pa.Array
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __iter__(self) -> Iterator[tuple[int, str]]:
-        return zip(self.numbers.to_pylist(), self.texts.to_pylist(), strict=True)
-
-    def __getitem__(self, part: slice) -> "Lines":
-        return Lines(self.texts[part], self.numbers[part])
-
-    def __add__(self, more: "Lines") -> "Lines":
-        return Lines(
-            pa.concat_arrays([self.texts, more.texts]), pa.concat_arrays([self.numbers, more.numbers])
-        )
-
-    def where(self, mask: pa.Array) -> "Lines":
-        return (
-            self
-            if mask.true_count == len(self)
-            else Lines(self.texts.filter(mask), self.numbers.filter(mask))
-        )
+Lines: TypeAlias = pa.RecordBatch
+"""Some lines of a file, with the columns `number` and `text`."""
 
 
 class Records(NamedTuple):
     columns: list[tuple[str, pa.Array]]
     numbers: pa.Array
     broken: list[BrokenRow]
+
+
+def numbered(lines: Lines) -> Iterator[tuple[int, str]]:
+    return zip(lines["number"].to_pylist(), lines["text"].to_pylist(), strict=True)
 
 
 def split_fields(lines: Lines, kind: RecordKind, context: Context) -> Records:
@@ -58,24 +38,21 @@ def split_fields(lines: Lines, kind: RecordKind, context: Context) -> Records:
 
 def _sliced(lines: Lines, kind: RecordKind, nulls: tuple[str, ...]) -> Records:
     # Where each character is one byte, a field is found without counting the characters before it.
-    is_ascii = not pc.string_is_ascii(lines.texts).false_count
-    texts, cut = (
-        (lines.texts.view(pa.binary()), pc.binary_slice)
-        if is_ascii
-        else (lines.texts, pc.utf8_slice_codeunits)
-    )
+    texts, cut = lines["text"], pc.utf8_slice_codeunits
+    if not pc.string_is_ascii(texts).false_count:
+        texts, cut = texts.view(pa.binary()), pc.binary_slice
     columns = []
     for name, first, last in kind.fields:
         values = pc.ascii_trim(cut(texts, first - 1, last).view(pa.string()), " ")
         is_null = pc.is_in(values, pa.array(["", *nulls])) if nulls else pc.equal(pc.binary_length(values), 0)
         columns.append((name, pc.if_else(is_null, NULL_TEXT, values) if is_null.true_count else values))
-    return Records(columns, lines.numbers, [])
+    return Records(columns, lines["number"], [])
 
 
 def _dialect(lines: Lines, context: Context) -> Dialect:
     """Unless it is set, the delimiter is the first such mark in the first line that has one."""
     settings = context.settings
-    marks = (mark for _, text in lines[:10] for mark in text if mark in _DELIMITERS)
+    marks = (mark for text in lines["text"][:10].to_pylist() for mark in text if mark in _DELIMITERS)
     if delimiter := settings.delimiter or context.detected.get("delimiter") or next(marks, None):
         context.detected["delimiter"] = delimiter
     quote = '"' if settings.quote is None else settings.quote
@@ -85,13 +62,13 @@ def _dialect(lines: Lines, context: Context) -> Dialect:
 
 def _delimited(lines: Lines, kind: RecordKind, context: Context) -> Records:
     dialect, width = _dialect(lines, context), len(kind.names)
-    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines.texts), "\n")[0].as_buffer()
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines["text"]), "\n")[0].as_buffer()
     block = split_block(joined.to_pybytes(), dialect, width, 1)
     if block and len(block.lines) == len(lines):
-        return Records(list(zip(kind.names, block.columns, strict=True)), lines.numbers, [])
+        return Records(list(zip(kind.names, block.columns, strict=True)), lines["number"], [])
     rows: list[Cells] = []
     numbers, broken = [], []
-    for number, text in lines:
+    for number, text in numbered(lines):
         row = next(split_rows(text, dialect))
         is_short = len(row.cells) < width and context.settings.short_rows != "pad"
         if row.fault or is_short or any(cell and not cell.isspace() for cell in row.cells[width:]):

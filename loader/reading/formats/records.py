@@ -3,9 +3,9 @@
 Arrow does the work, a block of lines at a time. `read.fields` is the case of one kind, which every line is.
 """
 
+import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from loader.reading import limits
 from loader.reading.chunks import BrokenRow, Chunk, Context, Reread, line_range
 from loader.reading.decoding import text_pieces
 from loader.reading.delimited.lines import LongLine, whole_lines, without_footer, without_top
-from loader.reading.formats.record_fields import Lines, Records, split_fields
+from loader.reading.formats.record_fields import Lines, Records, numbered, split_fields
 from loader.reading.related import Objects, Repeated, related_columns
 from loader.reading.streams import Content
 from loader.reading.types.values import ArrowValues, Members
@@ -30,14 +30,6 @@ class _Block(NamedTuple):
     """The lines, under the name of their kind."""
     strays: list[BrokenRow]
     is_last: bool
-
-
-@dataclass
-class _Progress:
-    first_row: int = 0
-    last_row: int = 0
-    last_lines: dict[str, Lines] = field(default_factory=dict)
-    """The latest line of each kind that has come."""
 
 
 def read(content: Content, context: Context) -> Iterator[Chunk]:
@@ -53,8 +45,10 @@ class _Reader:
         place = self._kinds.index(self._taken)
         self._above = [kind for kind in self._kinds[:place] if kind.field_names]
         self._below = [kind for kind in self._kinds[place + 1 :] if kind.field_names]
-        self._wanted = {match_key(path[0]) for path in context.related}
-        self._seen = _Progress()
+        self._wanted = {match_key(path[0]) for path in context.request.related}
+        self._last_row = 0
+        self._last_lines: dict[str, Lines] = {}
+        """The latest line of each kind that has come."""
         context.headers = self._taken.field_names
 
     def chunks(self, content: Content) -> Iterator[Chunk]:
@@ -78,8 +72,7 @@ class _Reader:
         ahead: dict[str, list[tuple[int, str]]] = {kind.name: [] for kind in self._below}
         for block in blocks:
             for name, found in ahead.items():
-                if len(lines := block.lines[name]):
-                    found.append((lines.numbers[0].as_py(), lines.texts[0].as_py()))
+                found += numbered(block.lines[name][:1])
         return Reread(self._context.settings, ahead)
 
     def _blocks(self, content: Content) -> Iterator[_Block]:
@@ -96,7 +89,9 @@ class _Reader:
                 # What follows the last line end is no line, unless the file ends without one.
                 is_open = bool(texts[-1].as_py().strip())
                 texts = texts if is_open else texts[:-1]
-                block = self._sorted(Lines(texts, line_range(line, len(texts))), is_last)
+                block = self._sorted(
+                    pa.record_batch({"number": line_range(line, len(texts)), "text": texts}), is_last
+                )
                 line += len(texts)
                 if is_open:
                     self._check_open_line(block, line - 1)
@@ -105,27 +100,28 @@ class _Reader:
             raise limits.row_too_large(line) from None
 
     def _sorted(self, lines: Lines, is_last: bool) -> _Block:
-        lines = lines.where(pc.not_equal(pc.ascii_ltrim_whitespace(lines.texts), ""))
+        is_filled = pc.not_equal(pc.ascii_ltrim_whitespace(lines["text"]), "")
+        lines = lines.filter(is_filled) if is_filled.false_count else lines
         if not self._context.settings.records:
             return _Block({self._taken.name: lines}, [], is_last)
         kinds = pa.nulls(len(lines), pa.int32())
         # The longest start that fits decides, so that 1 and 10 can be two kinds.
         starts = sorted((len(start), start, at) for at, it in enumerate(self._kinds) for start in it.starts)
         for _, start, at in starts:
-            kinds = pc.if_else(pc.starts_with(lines.texts, start), pa.scalar(at, pa.int32()), kinds)
-        by_kind = {kind.name: lines.where(pc.equal(kinds, at)) for at, kind in enumerate(self._kinds)}
+            kinds = pc.if_else(pc.starts_with(lines["text"], start), pa.scalar(at, pa.int32()), kinds)
+        by_kind = {kind.name: lines.filter(pc.equal(kinds, at)) for at, kind in enumerate(self._kinds)}
         remedy = Remedy("To pass over such lines, add a kind with no fields to `read.records`")
-        unknown = lines.where(kinds.is_null())
+        unknown = numbered(lines.filter(kinds.is_null()))
         broken = [BrokenRow(n, "the line is of no known kind", text, (remedy,)) for n, text in unknown]
         return _Block(by_kind, broken, is_last)
 
     def _check_open_line(self, block: _Block, number: int) -> None:
-        """A last line with no line end may have been cut off, or may be all the records run together."""
+        """Checks a last line with no line end. It may be cut off, or be all the records run together."""
         for kind in self._kinds:
             lines = block.lines[kind.name]
-            if not len(lines) or lines.numbers[-1].as_py() != number:
+            if not len(lines) or lines["number"][-1].as_py() != number:
                 continue
-            length = len(lines.texts[-1].as_py())
+            length = len(lines["text"][-1].as_py())
             widest = max((last for it in self._kinds for _, _, last in it.fields), default=length)
             if number == 1 and length >= 2 * widest:
                 raise Rejected(
@@ -135,7 +131,7 @@ class _Reader:
                     detail=f", and the fields cover only {widest}",
                 )
             needed = max((last for _, _, last in kind.fields), default=0)
-            others = pc.min_max(pc.utf8_length(lines.texts[:-1])).as_py()
+            others = pc.min_max(pc.utf8_length(lines["text"][:-1])).as_py()
             if len(lines) > 1 and length < needed <= others["min"] == others["max"]:
                 raise Rejected(
                     "corrupt_file",
@@ -146,17 +142,14 @@ class _Reader:
 
     def _chunk(self, block: _Block) -> Chunk:
         rows = split_fields(self._without_header(block.lines[self._taken.name]), self._taken, self._context)
-        if len(rows.numbers):
-            self._seen.first_row = self._seen.first_row or rows.numbers[0].as_py()
-            self._seen.last_row = rows.numbers[-1].as_py()
+        self._last_row = rows.numbers[-1].as_py() if len(rows.numbers) else self._last_row
         related: Members = []
         for kind in (*self._above, *self._below):
             lines = block.lines[kind.name]
             if kind in self._above:
-                lines = self._seen.last_lines.get(kind.name, lines[:0]) + lines
-                if len(rows.numbers) and not (
-                    len(lines) and lines.numbers[0].as_py() < rows.numbers[0].as_py()
-                ):
+                lines = pa.concat_batches([self._last_lines.get(kind.name, lines[:0]), lines])
+                first_line = lines["number"][0].as_py() if len(lines) else math.inf
+                if len(rows.numbers) and rows.numbers[0].as_py() < first_line:
                     raise Rejected(
                         "corrupt_file",
                         f"the row has no {kind.name} line above it",
@@ -165,18 +158,17 @@ class _Reader:
                         line=rows.numbers[0].as_py(),
                     )
             if len(lines):
-                self._seen.last_lines[kind.name] = lines[-1:]
+                self._last_lines[kind.name] = lines[-1:]
             if match_key(kind.name) in self._wanted:
                 related.append((kind.name, self._nearest(kind, lines, rows)))
         columns: Members = [(name, ArrowValues(array, "text")) for name, array in rows.columns]
-        return Chunk(
-            [*columns, *related_columns(related, self._context)], rows.numbers, rows.broken + block.strays
-        )
+        columns += related_columns(Objects(related, len(rows.numbers)), self._context.request.related, set())
+        return Chunk(columns, rows.numbers, rows.broken + block.strays)
 
     def _without_header(self, lines: Lines) -> Lines:
-        if self._context.settings.records or self._seen.first_row or not len(lines):
+        if self._context.settings.records or self._last_row or not len(lines):
             return lines
-        first = lines.texts[0].as_py()
+        first = lines["text"][0].as_py()
         if all(
             match_key(first[start - 1 : end]) == match_key(name) for name, start, end in self._taken.fields
         ):
@@ -188,11 +180,13 @@ class _Reader:
         is_below = kind in self._below
         if is_below and len(rows.numbers):
             ahead = (self._context.lines_ahead or {}).get(kind.name, ())
-            last = lines.numbers[-1].as_py() if len(lines) else 0
-            if last < self._seen.last_row:
-                if not (following := next((it for it in ahead if it[0] > self._seen.last_row), None)):
+            last = lines["number"][-1].as_py() if len(lines) else 0
+            if last < self._last_row:
+                if not (following := next((it for it in ahead if it[0] > self._last_row), None)):
                     raise self._nothing_below(kind)
-                lines += Lines(pa.array([following[1]], pa.string()), pa.array([following[0]], pa.int64()))
+                lines = pa.concat_batches(
+                    [lines, pa.record_batch([[it] for it in following], schema=lines.schema)]
+                )
         records = split_fields(lines, kind, self._context)
         if records.broken:
             line, reason, *_ = records.broken[0]
@@ -203,18 +197,17 @@ class _Reader:
                 detail=f": {reason}",
                 line=line,
             )
-        above = _count_above(records.numbers, rows.numbers)
+        above = pc.search_sorted(records.numbers, rows.numbers).cast(pa.int64())
         nearest = above if is_below else pc.subtract(above, 1)
         members: Members = [(name, ArrowValues(it, "text")) for name, it in records.columns]
         return Repeated(Objects(members, len(records.numbers)), nearest)
 
     def _check_end(self) -> None:
-        seen = self._seen
-        for kind in self._below if seen.last_row else ():
-            last = seen.last_lines.get(kind.name)
-            if last is None or last.numbers[0].as_py() < seen.last_row:
+        for kind in self._below if self._last_row else ():
+            last = self._last_lines.get(kind.name)
+            if last is None or last["number"][0].as_py() < self._last_row:
                 raise self._nothing_below(kind)
-        has_only_top = seen.last_lines and not any(kind.name in seen.last_lines for kind in self._below)
+        has_only_top = self._last_lines and not any(kind.name in self._last_lines for kind in self._below)
         if self._below and has_only_top:
             raise Rejected(
                 "corrupt_file",
@@ -228,7 +221,7 @@ class _Reader:
             f"it seems cut off, as the row has no {kind.name} line below it",
             "Upload it again, whole",
             f"If that line comes before its rows, list {kind.name} first in `read.records`",
-            line=self._seen.last_row,
+            line=self._last_row,
         )
 
 
@@ -236,12 +229,6 @@ def _split_lines(piece: bytes) -> pa.Array:
     if b"\r" in piece:
         piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return pc.split_pattern(pa.array([piece], pa.binary()), "\n").flatten().view(pa.string())
-
-
-def _count_above(numbers: pa.Array, rows: pa.Array) -> pa.Array:
-    """Counts, for each of `rows`, the lower ones among `numbers`. Both rise, and no number is in both."""
-    ranks = pc.rank(pa.concat_arrays([rows, numbers]))[: len(rows)]
-    return pc.subtract(ranks.cast(pa.int64()), line_range(1, len(rows)))
 
 
 def _zero_byte(line: int) -> Rejected:

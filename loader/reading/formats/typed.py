@@ -17,8 +17,7 @@ def read(content: Content, context: Context) -> Generator[Chunk]:
     count = 0
     with decoded(name, stream, content.file_size, _ADVICE) as batches:
         for batch in batches:
-            content.expansion.add_values(batch.size)
-            content.expansion.expect_values(batch.least_to_come)
+            content.expansion.add_values(batch.size, batch.least_to_come)
             if batch.had_julian_dates:
                 context.detected["calendar"] = "julian"
                 context.note(

@@ -5,9 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
-
-import pyarrow as pa
 
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
@@ -16,12 +13,12 @@ from loader.planning.schema.habits import WHOLE_DOCUMENT
 from loader.reading import limits
 from loader.reading.chunks import Chunk, Context
 from loader.reading.decoding import text_pieces
-from loader.reading.formats.xml_elements import Element, events, line_of, local_name, value_of
+from loader.reading.formats.object_rows import ParsedRow, in_chunks
+from loader.reading.formats.xml_elements import events, line_of, local_name, value_of
 from loader.reading.streams import Content
 from loader.reading.types.values import VALUE, XmlValues
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)""")
-_CHUNK_ROWS = 5000
 _ERROR_PAGES = ("html", "error")
 
 
@@ -30,34 +27,11 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
     pieces = _pieces(content, context)
     first, is_whole = next(pieces)
     if is_whole and not first.strip():
-        yield _chunk([], [], 0, context)
-        return
+        return in_chunks([], context)
     root = context.settings.root
     path = _guess_root(first, is_whole, context) if root is None else _steps(root)
     context.detected["root"] = ".".join(path) or "$"
-    rows: list[dict[str, Any]] = []
-    lines: list[int] = []
-    keys: set[str] = set()
-    number = reported = size = 0
-    for element, size in _rows(chain([first], (piece for piece, _ in pieces)), path, context):
-        is_bare_list = root is None and not path and not len(element)  # An example is <orders count="0"/>.
-        if is_bare_list or (value := value_of(element)) is None:
-            continue
-        # Rows that share a line are numbered on from it, as the number also orders them.
-        number = max(line_of(element), number + 1)
-        rows.append(value if isinstance(value, dict) else {VALUE: value})
-        lines.append(number)
-        keys.update(rows[-1])
-        is_full = len(rows) >= _CHUNK_ROWS or len(rows) * len(keys) >= limits.BLOCK_CELLS
-        if is_full or size - reported >= limits.OBJECT_BLOCK_BYTES:
-            yield _chunk(rows, lines, size - reported, context)
-            rows, lines, keys, reported = [], [], set(), size
-    yield _chunk(rows, lines, size - reported, context)
-
-
-def _chunk(rows: list[dict[str, Any]], lines: list[int], size: int, context: Context) -> Chunk:
-    columns = XmlValues(list(rows), context.settings.nulls or ()).members
-    return Chunk(columns, pa.array(lines, pa.int64()), text_bytes=size)
+    return in_chunks(_rows(chain([first], (piece for piece, _ in pieces)), path, context), context, XmlValues)
 
 
 def _pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
@@ -86,11 +60,12 @@ def _steps(root: str) -> list[str]:
     return [step.rpartition(":")[2] for step in steps if step]
 
 
-def _rows(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterator[tuple[Element, int]]:
-    """Yields each row's element once it is whole, with the bytes that have been parsed by then."""
+def _rows(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterator[ParsedRow]:
+    """Yields each row once its element is whole, and frees whatever has been parsed before it."""
     wanted = list(map(match_key, path))
-    depth = matched = reached = -1  # The document's own element is at depth 0.
-    row_start, row_line, top = 0, 1, ""
+    depth = -1  # The document's own element is at depth 0.
+    matched = reached = -1  # The open elements match this many steps of the path, and so many ever have.
+    row_start, row_line, counted, top = 0, 1, 0, ""
     beside: dict[str, None] = {}
     for is_start, element, size in events(pieces):
         if element is None:
@@ -123,8 +98,14 @@ def _rows(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterato
                 if matched == reached and len(beside) < 20:
                     beside[local_name(element.tag)] = None
         else:
-            if depth == matched == len(path):
-                yield element, size
+            is_bare_list = (
+                context.settings.root is None and not depth and not len(element)
+            )  # As in <a n="0"/>.
+            if depth == matched == len(path) and not is_bare_list and (value := value_of(element)):
+                yield ParsedRow(
+                    line_of(element), {VALUE: value} if type(value) is str else value, size - counted
+                )
+                counted = size
             if depth == matched or matched < len(path):
                 matched, row_start = min(matched, depth - 1), size
                 element.clear()

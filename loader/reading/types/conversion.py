@@ -1,6 +1,7 @@
 """Carries out a plan on a column, at every depth."""
 
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,16 +14,22 @@ from loader.model.faults import MIGRATE, Fault, Remedy
 from loader.reading.staged_parquet import arrow_type
 from loader.reading.types.currency import currency_of
 from loader.reading.types.guards import lossy_rows
+from loader.reading.types.inference import FileLocale
 from loader.reading.types.nesting import ELEMENT
 from loader.reading.types.rule import MEANS_NULL, Rule, bad_value, declaring
 from loader.reading.types.scalars import convert_scalars
-from loader.reading.types.slots import ColumnPlan, Slot, by_key
+from loader.reading.types.slots import ColumnPlan, Slot
 from loader.reading.types.text import shape_of
-from loader.reading.types.values import Values, XmlValues, true_rows
-from loader.reading.types.xml_growth import HAS_PARTS, REPEATS, with_type_to_declare
+from loader.reading.types.values import Values, XmlValues, by_key, true_rows
+from loader.reading.types.xml_growth import HAS_PARTS, REPEATS, type_to_declare
 
 IS_REQUIRED = bad_value(
     "is missing", Remedy("To allow NULL", {"relax_required": True}), detail=", but the column is REQUIRED"
+)
+_NOT_AN_OBJECT = bad_value("is not an object", detail=", as STRUCT needs")
+_NOT_A_LIST = bad_value("is not a list", detail=", as ARRAY needs")
+_HOLDS_NULL = bad_value(
+    "holds a NULL", "Make it an ARRAY<STRUCT<element ...>> or JSON", detail=", which an ARRAY cannot"
 )
 
 
@@ -34,28 +41,32 @@ class Misfit(NamedTuple):
     reason: Fault
 
 
-class ConvertedColumn(NamedTuple):
-    array: pa.Array
-    faults: dict[int, Misfit]
+_Converted = tuple[pa.Array, dict[int, Misfit]]
+"""A typed column, and the values that did not fit it, by their rows."""
 
 
-class Replan(Exception):
+class _Replan(Exception):
     """A value did not fit an inferred type. Its slot has recorded that, and will plan a wider one."""
 
 
-def convert_column(values: Values, plan: ColumnPlan) -> ConvertedColumn:
-    array, faults = _convert(values, plan)
-    if not isinstance(values, XmlValues):
-        return ConvertedColumn(array, faults)
-    outgrown = {it.reason for it in faults.values()} & {REPEATS, HAS_PARTS}
-    advised = {it: with_type_to_declare(it, plan.field, values) for it in outgrown}
-    faults |= {
-        row: it._replace(reason=advised[it.reason]) for row, it in faults.items() if it.reason in advised
-    }
-    return ConvertedColumn(array, faults)
+def convert_column(
+    values: Values, slot: Slot, locale: FileLocale
+) -> tuple[ColumnPlan, pa.Array, dict[int, Misfit]]:
+    """Converts a column by the narrowest plan that its values allow."""
+    while True:
+        plan = slot.plan(slot.path, locale)
+        with suppress(_Replan):
+            array, faults = _convert(values, plan)
+            break
+    outgrown = {row: it for row, it in faults.items() if it.reason is REPEATS or it.reason is HAS_PARTS}
+    if outgrown:
+        remedies = (type_to_declare(plan.field, values),)
+        advised = {it: replace(it, remedies=remedies) for it in (REPEATS, HAS_PARTS)}
+        faults |= {row: it._replace(reason=advised[it.reason]) for row, it in outgrown.items()}
+    return plan, array, faults
 
 
-def _convert(values: Values, plan: ColumnPlan) -> ConvertedColumn:
+def _convert(values: Values, plan: ColumnPlan) -> _Converted:
     if plan.rule:
         return _scalar(values, plan, plan.rule)
     values = plan.slot.nested(values)
@@ -69,7 +80,7 @@ def _faults(values: Values, plan: ColumnPlan, reasons: dict[int, Fault]) -> dict
     return {row: Misfit(plan.slot.path, text, reason) for (row, reason), text in shown}
 
 
-def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> ConvertedColumn:
+def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
     slot = plan.slot
     scalars = values.json() if rule.type == "JSON" else slot.scalars(values)
     if slot.is_key and rule.type == "STRING":
@@ -79,13 +90,13 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> ConvertedColumn:
     if reasons and is_inferred and not plan.doubt:
         slot.ruled_out.add(rule.type)
         slot.strays.unfit = values.texts([min(reasons)])[0] if len(reasons) * 2 < len(values) else None
-        raise Replan
+        raise _Replan
     if reasons and (wider := slot.wider_types(rule.type)):
         left = {name: len(convert_scalars(scalars, rule._replace(type=name)).faults) for name in wider}
         best = min(wider, key=left.__getitem__)
         if left[best] < len(reasons):
             slot.widened = best
-            raise Replan
+            raise _Replan
     if slot.refuses_codes and slot.is_key and rule.type in NUMBER_TYPES:
         reasons = _advising(reasons, declaring("To take such keys", slot.path, "STRING", MIGRATE))
     reasons = lossy_rows(values, scalars, array, slot, rule) | reasons
@@ -101,7 +112,7 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> ConvertedColumn:
     is_untyped = scalars.is_text and scalars.origin != "typed" and slot.request.settings.infer
     if slot.typing == "open" and rule.type == "STRING" and is_untyped:
         slot.strays.observe(scalars.blanking(rule.nulls))
-    return ConvertedColumn(array, _faults(values, plan, reasons))
+    return array, _faults(values, plan, reasons)
 
 
 def _advising(reasons: dict[int, Fault], remedy: Remedy) -> dict[int, Fault]:
@@ -118,49 +129,38 @@ def _currency_reasons(values: Values, rows: list[int], slot: Slot) -> dict[int, 
     return {row: reason for row, sign in zip(rows, signs, strict=True) if sign not in (None, slot.currency)}
 
 
-def _struct(values: Values, plan: ColumnPlan) -> ConvertedColumn:
-    not_an_object = bad_value("is not an object", detail=", as STRUCT needs")
-    reason = REPEATS if isinstance(values, XmlValues) else not_an_object
+def _struct(values: Values, plan: ColumnPlan) -> _Converted:
+    reason = REPEATS if isinstance(values, XmlValues) else _NOT_AN_OBJECT
     faults = _faults(values, plan, dict.fromkeys(values.misfits("struct"), reason))
     is_null = values.is_null()
     members = by_key(values.members)
     arrays = []
     for inner in plan.members:
-        member = members.get(match_key(inner.field.name))
-        column = (
-            _convert(member[1], inner)
-            if member
-            else ConvertedColumn(pa.nulls(len(values), arrow_type(inner.field)), {})
-        )
-        faults = column.faults | faults
+        if member := members.get(match_key(inner.field.name)):
+            array, inner_faults = _convert(member[1], inner)
+            faults = inner_faults | faults
+        else:
+            array = pa.nulls(len(values), arrow_type(inner.field))
         if inner.field.mode == "REQUIRED":
-            rows = true_rows(pc.and_not(column.array.is_null(), is_null))
+            rows = true_rows(pc.and_not(array.is_null(), is_null))
             faults = dict.fromkeys(rows, Misfit(inner.slot.path, None, IS_REQUIRED)) | faults
-        arrays.append(column.array)
+        arrays.append(array)
     names = [inner.field.name for inner in plan.members]
-    return ConvertedColumn(pa.StructArray.from_arrays(arrays, names, mask=is_null), faults)
+    return pa.StructArray.from_arrays(arrays, names, mask=is_null), faults
 
 
-def _list(values: Values, plan: ColumnPlan, element: ColumnPlan) -> ConvertedColumn:
-    faults = _faults(
-        values,
-        plan,
-        dict.fromkeys(values.misfits("list"), bad_value("is not a list", detail=", as ARRAY needs")),
-    )
+def _list(values: Values, plan: ColumnPlan, element: ColumnPlan) -> _Converted:
+    faults = _faults(values, plan, dict.fromkeys(values.misfits("list"), _NOT_A_LIST))
     offsets, elements = values.elements
     array, inner_faults = _convert(plan.slot.unwrapped(elements), element)
     if plan.wrapped:
         array = pa.StructArray.from_arrays([array], [ELEMENT])
     elif array.null_count:
-        reason = bad_value(
-            "holds a NULL", "Make it an ARRAY<STRUCT<element ...>> or JSON", detail=", which an ARRAY cannot"
-        )
-        inner_faults = (
-            dict.fromkeys(true_rows(array.is_null()), Misfit(plan.slot.path, None, reason)) | inner_faults
-        )
+        rows = true_rows(array.is_null())
+        inner_faults = dict.fromkeys(rows, Misfit(plan.slot.path, None, _HOLDS_NULL)) | inner_faults
     if inner_faults:
         bounds = offsets.to_pylist()
         for index, fault in sorted(inner_faults.items()):
             faults.setdefault(bisect_right(bounds, index) - 1, fault)
     # BigQuery stores a NULL array as an empty one.
-    return ConvertedColumn(pa.ListArray.from_arrays(offsets, array), faults)
+    return pa.ListArray.from_arrays(offsets, array), faults

@@ -24,9 +24,9 @@ from loader.reading.types.rule import Rule
 from loader.reading.types.scalars import TIME_TYPES
 from loader.reading.types.strays import Strays
 from loader.reading.types.text import Scalars
-from loader.reading.types.values import VALUE, Form, Members, Values, XmlValues, merged
+from loader.reading.types.values import VALUE, Form, Values, XmlValues, by_key
 
-Typing = Literal["fixed", "widens", "open"]
+Typing = Literal["fixed", "widens", "open", "unseen"]
 
 
 @frozen
@@ -54,18 +54,21 @@ class ColumnPlan:
 
 class Slot:
     def __init__(
-        self, request: ReadRequest, path: str, known: Field | None, typing: Typing, depth: int = 1
+        self, request: ReadRequest, path: str, given: Field | None, typing: Typing, depth: int = 1
     ) -> None:
+        """`InputColumn.typing` explains `typing`. An unseen field only gives its lists and objects."""
         self.request = request
         self.path = path
-        self.known = known
+        known = self.known = None if typing == "unseen" else given
         self.typing: Typing = typing if known else "open"
         self.evidence = Evidence(request.settings, inferring=self.typing == "open")
         self.ruled_out: set[TypeName] = set()
         self.widened: TypeName | None = None
         self.is_needed = False
         """The config uses the column, perhaps to order rows, so an unclear date may not be kept as text."""
-        self.is_declared = self.refuses_codes = False
+        self.is_declared = False
+        self.refuses_codes = False
+        """True if earlier files made the column a number, which a value such as 007 would have kept text."""
         self.is_key = False
         self.has_fractions = False
         self.strays = Strays()
@@ -81,23 +84,16 @@ class Slot:
         self._element: Slot | None = None
         self._wrapped = False
         self._is_json = known is not None and known.type == "JSON" and known.mode != "REPEATED"
-        if known:
-            self._follow(known)
-
-    def _follow(self, known: Field) -> None:
-        if known.mode == "REPEATED":
+        if given and given.mode == "REPEATED":
             self._forms.add("list")
-            self._wrapped = is_wrapper(known)
-            inner = known.fields[0] if self._wrapped else replace(known, mode="NULLABLE")
-            self._element = Slot(self.request, self.path, inner, self.typing, self._depth + 1)
-        elif known.type == "STRUCT":
+            self._wrapped = known is not None and is_wrapper(known)
+            element = given.fields[0] if self._wrapped else replace(given, mode="NULLABLE")
+            self._element = Slot(request, path, element, typing, depth + 1)
+        elif given and given.fields:
             self._forms.add("struct")
-            for child in known.fields:
-                path = f"{self.path}.{child.name}"
-                self._members[match_key(child.name)] = Slot(
-                    self.request, path, child, self.typing, self._depth + 1
-                )
-        else:
+            for it in given.fields:
+                self._members[match_key(it.name)] = Slot(request, f"{path}.{it.name}", it, typing, depth + 1)
+        elif known:
             self._forms.add("scalar")
 
     def pin(self, given: InputColumn) -> None:
@@ -105,19 +101,6 @@ class Slot:
         self.typing = "widens" if given.typing == "widens" else "fixed"
         self.evidence = Evidence(self.request.settings, inferring=False)
         self.refuses_codes = given.is_inferred
-
-    def take_shape(self, blank: Field) -> None:
-        """Starts from the lists and objects that an earlier file of the delivery had, with no values."""
-        if blank.mode == "REPEATED":
-            self._forms.add("list")
-            self._element = Slot(self.request, self.path, None, "open", self._depth + 1)
-            self._element.take_shape(replace(blank, mode="NULLABLE"))
-            return
-        for child in blank.fields:
-            self._forms.add("struct")
-            member = Slot(self.request, f"{self.path}.{child.name}", None, "open", self._depth + 1)
-            self._members[match_key(child.name)] = member
-            member.take_shape(child)
 
     @property
     def is_unseen(self) -> bool:
@@ -148,17 +131,14 @@ class Slot:
     def observe(self, values: Values) -> None:
         if self._is_json:
             return
-        if isinstance(values, XmlValues):
-            if self.typing == "open":
-                self._grow(values.forms)
+        if isinstance(values, XmlValues) and self.typing == "open":
+            self._grow(values.forms)
+        if isinstance(values, XmlValues) or self.typing != "open":
             values = self.nested(values)
         if self.typing == "open":
             self._forms |= values.forms
-            self._is_json = len(self._forms) > 1 or (
-                self._depth >= limits.DEPTH and bool(values.forms - {"scalar"})
-            )
-        elif "scalar" not in self._forms:
-            values = self.nested(values)
+            is_too_deep = self._depth >= limits.DEPTH and bool(values.forms - {"scalar"})
+            self._is_json = len(self._forms) > 1 or is_too_deep
         if self._is_json or not values.forms:
             return
         if "list" in self._forms:
@@ -185,22 +165,17 @@ class Slot:
             if form == "list":
                 self._element = inner
             else:
-                inner.path, inner.known = (
-                    f"{self.path}.{VALUE}",
-                    inner.known and replace(inner.known, name=VALUE),
-                )
+                inner.path = f"{self.path}.{VALUE}"
+                inner.known = inner.known and replace(inner.known, name=VALUE)
                 self._members[VALUE] = inner
         self._forms = {form}
 
     def nested(self, values: Values) -> Values:
+        """Returns the values as the lists or objects that this slot holds, if their format left that open."""
+        if self._forms <= {"scalar"}:
+            return values
         if isinstance(values, XmlValues):
-            return (
-                values.as_lists()
-                if "list" in self._forms
-                else values.as_structs()
-                if "struct" in self._forms
-                else values
-            )
+            return values.as_lists() if "list" in self._forms else values.as_structs()
         return as_nested(values, self.known)
 
     def scalars(self, values: Values) -> Scalars:
@@ -262,8 +237,8 @@ class Slot:
     def plan(self, name: str, locale: FileLocale) -> ColumnPlan:
         base = self.known or Field(name, "STRING")
         if self._is_json or (self._forms == {"struct"} and not self._members):
-            mode = "REQUIRED" if base.mode == "REQUIRED" else "NULLABLE"
-            return ColumnPlan(replace(base, type="JSON", mode=mode, fields=()), self, Rule("JSON"))  # type: ignore[arg-type]
+            base = base if base.mode == "REQUIRED" else replace(base, mode="NULLABLE")
+            return ColumnPlan(replace(base, type="JSON", fields=()), self, Rule("JSON"))
         if self._element:
             inner = self._element.plan(ELEMENT, locale)
             if self._wrapped:
@@ -273,13 +248,12 @@ class Slot:
             return ColumnPlan(replace(whole, mode="REPEATED"), self, element=inner, wrapped=self._wrapped)
         if self._members:
             # A nested field waits for its first value, as its type can never change afterwards.
-            slots = [
-                slot for slot in self._members.values() if self._is_related or not slot.is_unseen
-            ] or self._members.values()
-            plans = tuple(slot.plan(slot.path.rpartition(".")[2], locale) for slot in slots)
-            return ColumnPlan(
-                replace(base, type="STRUCT", fields=tuple(plan.field for plan in plans)), self, members=plans
+            seen = [slot for slot in self._members.values() if self._is_related or not slot.is_unseen]
+            plans = tuple(
+                it.plan(it.path.rpartition(".")[2], locale) for it in seen or self._members.values()
             )
+            fields = tuple(plan.field for plan in plans)
+            return ColumnPlan(replace(base, type="STRUCT", fields=fields), self, members=plans)
         return self._scalar_plan(base, locale)
 
     def _scalar_plan(self, base: Field, locale: FileLocale) -> ColumnPlan:
@@ -336,16 +310,6 @@ class Slot:
         # BigQuery changes the type of a top-level column only.
         is_top = self._depth == 1 and "." not in self.path
         return WIDENING[WIDENING.index(kind) + 1 :] if is_free and (is_top or self._is_related) else ()
-
-
-def by_key(members: Members) -> dict[str, tuple[str, Values]]:
-    found: dict[str, tuple[str, Values]] = {}
-    for name, values in members:
-        key = match_key(name)
-        if key in found:
-            name, values = found[key][0], merged(*found[key], name, values)
-        found[key] = (name, values)
-    return found
 
 
 def new_columns(paths: list[str]) -> Rejected:

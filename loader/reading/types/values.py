@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.reading import limits
 from loader.reading.types import arrow_types, json_text
@@ -21,42 +22,52 @@ VALUE = "value"
 
 
 class Values(ABC):
+    forms: frozenset[Form]
+    """The forms that the values have. The set is empty if all are NULL."""
+
     @abstractmethod
     def __len__(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def forms(self) -> frozenset[Form]:
-        """The forms that the values have. The set is empty if all are NULL."""
-
-    @property
-    @abstractmethod
-    def scalars(self) -> Scalars:
-        """The values as scalars, with objects and lists as JSON text."""
-
-    @property
-    @abstractmethod
-    def members(self) -> Members:
-        """The fields of the values that are objects."""
-
-    @property
-    @abstractmethod
-    def elements(self) -> tuple[pa.Array, "Values"]:
-        """The offsets and the elements of the values that are lists."""
 
     @abstractmethod
     def is_null(self) -> pa.Array: ...
 
     @abstractmethod
-    def misfits(self, form: Form) -> list[int]:
-        """The rows that hold a value of another form."""
-
-    @abstractmethod
-    def python(self) -> list[Any]: ...
-
-    @abstractmethod
     def take(self, rows: pa.Array) -> "Values":
-        """The values of these rows, and NULL where a row's number is."""
+        """Returns the values of these rows, and NULL for a row number that is NULL."""
+
+    @cached_property
+    def scalars(self) -> Scalars:
+        """The values as scalars, with objects and lists as JSON text."""
+        return Values.json(self)
+
+    @cached_property
+    def members(self) -> Members:
+        """The fields of the values that are objects."""
+        return []
+
+    @cached_property
+    def elements(self) -> tuple[pa.Array, "Values"]:
+        """The offsets and the elements of the values that are lists."""
+        return pa.repeat(pa.scalar(0, pa.int32()), len(self) + 1), ObjectValues([])
+
+    def member(self, key: str) -> "Values | None":
+        """Returns the field that has this match key."""
+        found = by_key([it for it in self.members if match_key(it[0]) == key])
+        return found[key][1] if found else None
+
+    def misfits(self, form: Form) -> list[int]:
+        """Returns the rows that hold a value of another form."""
+        return [] if form in self.forms else true_rows(pc.invert(self.is_null()))
+
+    def python(self) -> list[Any]:
+        if "list" in self.forms:
+            offsets, inner = self.elements
+            items = inner.python()
+            made: list[Any] = [items[start:end] for start, end in pairwise(offsets.to_pylist())]
+        else:
+            columns = [(name, member.python()) for name, member in self.members]
+            made = [{name: column[row] for name, column in columns} for row in range(len(self))]
+        return [None if null else value for value, null in zip(made, self.is_null().to_pylist(), strict=True)]
 
     def as_lists(self) -> "Values":
         """Returns the values, with each object as a list of one."""
@@ -84,31 +95,30 @@ class Values(ABC):
         return shown
 
 
+_SCALAR = frozenset[Form](["scalar"])
+_ARROW_FORMS: dict[int, frozenset[Form]] = {
+    pa.null().id: frozenset(),
+    pa.struct([]).id: frozenset(["struct"]),
+    pa.list_(pa.null()).id: frozenset(["list"]),
+}
+
+
 class ArrowValues(Values):
     def __init__(self, array: pa.Array, origin: Origin = "typed") -> None:
         self.array = arrow_types.simplified(array) if origin == "typed" else array
         self.origin = origin
         self._given = array
+        """The array before it was simplified, which may still have nanoseconds."""
+        self.forms = _ARROW_FORMS.get(self.array.type.id, _SCALAR)
 
     def __len__(self) -> int:
         return len(self.array)
 
     @cached_property
-    def forms(self) -> frozenset[Form]:
-        kind = self.array.type
-        if self.origin == "text":
-            return frozenset(["scalar"])
-        if pa.types.is_null(kind):
-            return frozenset()
-        return frozenset(
-            ["struct" if pa.types.is_struct(kind) else "list" if pa.types.is_list(kind) else "scalar"]
-        )
-
-    @cached_property
     def scalars(self) -> Scalars:
         if not self.forms:
             return Scalars(pa.nulls(len(self), pa.string()), "plain")
-        return Scalars(self.array, self.origin) if "scalar" in self.forms else super().json()
+        return Scalars(self.array, self.origin) if "scalar" in self.forms else self.json()
 
     @cached_property
     def members(self) -> Members:
@@ -124,7 +134,6 @@ class ArrowValues(Values):
         return pa.concat_arrays([pa.array([0], pa.int32()), ends]), self._element_values(lists.flatten())
 
     def take(self, rows: pa.Array) -> Values:
-        # The given array still has its nanoseconds.
         given = self._given if pa.types.is_temporal(self._given.type) else self.array
         return ArrowValues(given.take(rows), self.origin)
 
@@ -156,27 +165,14 @@ class ArrowValues(Values):
     def is_null(self) -> pa.Array:
         return self.array.is_null()
 
-    def misfits(self, form: Form) -> list[int]:
-        return [] if form in self.forms else true_rows(self.array.is_valid())
-
     def python(self) -> list[Any]:
-        if "scalar" in self.forms or not self.forms:
-            return arrow_types.as_python(self.array)
-        if "list" in self.forms:
-            offsets, inner = self.elements
-            items, bounds = inner.python(), offsets.to_pylist()
-            made: list[Any] = [items[bounds[row] : bounds[row + 1]] for row in range(len(self))]
-        else:
-            columns = [(name, member.python()) for name, member in self.members]
-            made = [{name: column[row] for name, column in columns} for row in range(len(self))]
-        return [None if null else value for value, null in zip(made, self.is_null().to_pylist(), strict=True)]
+        return super().python() if self.forms - _SCALAR else arrow_types.as_python(self.array)
 
     def json(self) -> Scalars:
         # Text in a file with no JSON of its own is taken to be JSON already.
         return self.scalars if "scalar" in self.forms and self.scalars.is_text else super().json()
 
 
-_NONE = type(None)
 _FORMS: dict[type, Form] = {dict: "struct", list: "list"}
 
 
@@ -189,14 +185,11 @@ class ObjectValues(Values):
         self.items = items
         self.nulls = nulls
         self.strings = strings
-        self._types = set(map(type, items)) - {_NONE}
+        self._types = set(map(type, items)) - {type(None)}
+        self.forms = frozenset(_FORMS.get(kind, "scalar") for kind in self._types)
 
     def __len__(self) -> int:
         return len(self.items)
-
-    @cached_property
-    def forms(self) -> frozenset[Form]:
-        return frozenset(_FORMS.get(kind, "scalar") for kind in self._types)
 
     @cached_property
     def scalars(self) -> Scalars:
@@ -220,7 +213,7 @@ class ObjectValues(Values):
             names.update(row)
         if len(names) > limits.COLUMNS or len(names) * len(rows) > 4 * limits.BLOCK_CELLS:
             raise limits.too_many_columns()
-        return [(name, self._inner(column)) for name, column in _by_key(rows, names).items()]
+        return [(name, self._inner(column)) for name, column in _as_columns(rows, names).items()]
 
     @cached_property
     def elements(self) -> tuple[pa.Array, Values]:
@@ -285,7 +278,7 @@ class XmlValues(ObjectValues):
         return Values.json(self)
 
 
-def _by_key(rows: list[dict[str, Any]], names: Collection[str]) -> dict[str, list[Any]]:
+def _as_columns(rows: list[dict[str, Any]], names: Collection[str]) -> dict[str, list[Any]]:
     if 2 * sum(map(len, rows)) >= len(names) * len(rows):
         return {name: [row.get(name) for row in rows] for name in names}
     # Most rows lack most keys, so it is quicker to go by what they have.
@@ -294,6 +287,17 @@ def _by_key(rows: list[dict[str, Any]], names: Collection[str]) -> dict[str, lis
         for name, value in row.items():
             columns[name][index] = value
     return columns
+
+
+def by_key(members: Members) -> dict[str, tuple[str, Values]]:
+    """Returns each field's name and values under its match key."""
+    found: dict[str, tuple[str, Values]] = {}
+    for name, values in members:
+        key = match_key(name)
+        if key in found:
+            name, values = found[key][0], merged(*found[key], name, values)
+        found[key] = (name, values)
+    return found
 
 
 def merged(first: str, earlier: Values, second: str, later: Values) -> Values:

@@ -6,7 +6,7 @@ BigQuery cannot turn a column into an ARRAY or a STRUCT, so that takes a new typ
 from dataclasses import replace
 
 from loader.model.columns.names import match_key
-from loader.model.faults import MIGRATE, Fault
+from loader.model.faults import MIGRATE, Remedy
 from loader.model.sql.quoting import type_name
 from loader.model.values import Field
 from loader.reading.types.nesting import is_wrapper
@@ -17,10 +17,9 @@ REPEATS = bad_value("repeats, but its column holds one value")
 HAS_PARTS = bad_value("has attributes or child elements, but its column holds only text")
 
 
-def with_type_to_declare(reason: Fault, column: Field, values: Values) -> Fault:
-    """Adds the type under which the whole column holds both these values and those of earlier files."""
-    grown = type_name(_grown(column, values))
-    return replace(reason, remedies=(declaring("To keep all of it", column.name, grown, MIGRATE),))
+def type_to_declare(column: Field, values: Values) -> Remedy:
+    """Advises the type under which the whole column holds both these values and those of earlier files."""
+    return declaring("To keep all of it", column.name, type_name(_grown(column, values)), MIGRATE)
 
 
 def _grown(field: Field, values: Values) -> Field:
