@@ -1,5 +1,6 @@
 """Bursts, quotas and the work that each event costs, on the simulated services with their real limits."""
 
+import math
 import os
 from collections import Counter
 from functools import partial
@@ -51,14 +52,23 @@ def seconds_until(story, event, table):
     return (line.time - min(file.created for file in story.uploads)).total_seconds()
 
 
-@pytest.mark.parametrize("mode", ["append", "upsert"])
-def test_a_burst_of_10000_files_in_a_minute_takes_at_most_50_jobs(story_of, mode):
-    story = story_of(Target(mode))
+class PlainTarget(Target):
+    """Has no expression that could fail, so a batch needs no job that computes its values first."""
+
+    def as_yaml(self):
+        return super().as_yaml().replace("DIV(100, $input.qty)", "$input.qty")
+
+
+@pytest.mark.parametrize(
+    ("target", "jobs_a_batch"), [(Target("append"), 3), (PlainTarget("upsert"), 3), (Target("upsert"), 4)]
+)
+def test_a_burst_of_10000_files_in_a_minute_takes_11_batches(story_of, target, jobs_a_batch):
+    story, mode = story_of(target), target.mode
     files = round(10_000 * SHARE)
     drop_many(story, files, every=60 / 10_000, contents=files if mode == "append" else 10)
     story.play()
     assert Counter(outcomes(story).values()) == {"loaded": files}
-    assert len(story.cloud.bigquery.jobs) <= max(50 * SHARE, 10)
+    assert len(story.cloud.bigquery.jobs) <= jobs_a_batch * (1 + math.ceil(files / 1000))
     assert not story.cloud.bigquery.refusals
     assert not [line for line in story.cloud.log if line.event == "table_waiting"]
 
