@@ -3,14 +3,20 @@
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from loader.adapters.embedded.disk import disk_errors
+from loader.adapters.embedded.disk import disk_errors, sync
 from loader.adapters.embedded.presence import ProcessPresence
 from loader.model.errors import ServiceError
+
+
+class Draft(NamedTuple):
+    path: str
+    status: os.stat_result
 
 
 class Drafts:
@@ -22,28 +28,36 @@ class Drafts:
     @contextmanager
     def writing(self) -> Iterator[tuple[str, BinaryIO]]:
         """Yields a new draft's path and its open file. An error in the block removes it."""
-        draft = f"{self.folder}/{os.urandom(16).hex()}@{self._presence.name()}"
         with disk_errors(self.folder):
-            if not self._tidied or not os.path.exists(self.folder):
-                self._remove_dead()
+            draft = next(self._new_paths())
             out = io.BufferedWriter(_DraftFile(draft, "x"))
         try:
             yield draft, out
         except BaseException:
             with suppress(ServiceError, OSError):
                 out.close()
-            discard(draft)
+            _discard(draft)
             raise
 
-    def write(self, data: bytes) -> str:
-        """Returns the path of a draft that has yet to be synced."""
-        with self.writing() as (draft, out):
-            out.write(data)
-            out.close()
-            # The file system's own clock is too coarse to tell two writes apart.
-            now = time.time_ns()
-            os.utime(draft, ns=(now, now))
-        return draft
+    @contextmanager
+    def synced(self, contents: Iterable[bytes]) -> Iterator[dict[bytes, Draft]]:
+        """Yields a synced draft for each distinct content. The drafts' own names last only for the block."""
+        paths: dict[bytes, str] = {}
+        try:
+            with disk_errors(self.folder):
+                paths = dict(zip(dict.fromkeys(contents), self._new_paths(), strict=False))
+                drafts = {data: _written(path, data) for data, path in paths.items()}
+                sync(paths.values())
+            yield drafts
+        finally:
+            for path in paths.values():
+                _discard(path)
+
+    def _new_paths(self) -> Iterator[str]:
+        if not self._tidied or not os.path.exists(self.folder):
+            self._remove_dead()
+        token, process = os.urandom(16).hex(), self._presence.name()
+        yield from (f"{self.folder}/{token}-{number}@{process}" for number in count())
 
     def _remove_dead(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +75,16 @@ class _DraftFile(io.FileIO):
             return super().write(data)
 
 
-def discard(draft: str) -> None:
+def _written(path: str, data: bytes) -> Draft:
+    with open(path, "xb", buffering=io.DEFAULT_BUFFER_SIZE) as out:
+        out.write(data)
+    # The file system's own clock is too coarse to tell two writes apart.
+    now = time.time_ns()
+    os.utime(path, ns=(now, now))
+    return Draft(path, os.stat(path))
+
+
+def _discard(draft: str) -> None:
     with suppress(OSError):
         os.unlink(draft)
 

@@ -12,8 +12,9 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from loader.adapters.embedded.disk import disk_errors, sync, walk
-from loader.adapters.embedded.drafts import Drafts, discard, link, move
+from loader.adapters.embedded.drafts import Draft, Drafts, link, move
 from loader.model.errors import ServiceError, VersionConflict
+from loader.model.patterns.object_names import parent_folder
 from loader.model.ports import Stored
 
 _DRAFTS = ".drafts"
@@ -26,7 +27,7 @@ class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
         self._drafts = Drafts(self._root / _DRAFTS)
-        self._announced: dict[tuple[str, bytes], str] = {}
+        self._announced: dict[tuple[str, bytes], Draft] = {}
         """The synced drafts of objects that are about to be put."""
         self._threads = threading.Lock()
 
@@ -36,40 +37,29 @@ class FolderStore:
             return _read(path)
 
     def put(self, key: str, data: bytes, *, replacing: str | None) -> str:
-        path = self._path(key)
-        with disk_errors(path):
-            announced = self._announced.pop((key, data), None)
-            draft = announced or self._drafts.write(data)
-            try:
-                if not announced:
-                    sync([draft])
-                version = _version(os.stat(draft), data)
-                # A link never replaces a file, so creating needs no lock.
-                if replacing is not None or not link(draft, path):
-                    self._swap(key, draft, replacing)
-            finally:
-                discard(draft)
-        return version
+        path, announced = self._path(key), self._announced.pop((key, data), None)
+        # A link never replaces a file, so creating needs no lock.
+        if announced and replacing is None and link(announced.path, path):
+            return _version(announced.status, data)
+        if replacing is None and os.path.isfile(path):
+            raise VersionConflict(f"{key} exists")
+        with disk_errors(path), self._drafts.synced([data]) as drafts:
+            if replacing is not None or not link(drafts[data].path, path):
+                self._swap(key, drafts[data].path, replacing)
+        return _version(drafts[data].status, data)
 
     @contextmanager
     def creating(self, objects: Mapping[str, bytes]) -> Iterator[None]:
-        drafts: dict[tuple[str, bytes], str] = {}
-        try:
-            with disk_errors(self._drafts.folder):
-                for key, data in objects.items():
-                    drafts[key, data] = self._drafts.write(data)
-                sync(drafts.values())
-            # From here on, a draft belongs to whoever takes it out of `_announced`.
-            for it, draft in list(drafts.items()):
-                if self._announced.setdefault(it, draft) is draft:
-                    del drafts[it]
-            yield
-            with disk_errors(self._root):
-                sync({os.path.dirname(self._path(key)) for key in objects})
-        finally:
-            unused = [self._announced.pop(it, None) for it in objects.items()]
-            for draft in (*drafts.values(), *filter(None, unused)):
-                discard(draft)
+        """Objects with the same bytes become links to one file, which is safe as none is changed in place."""
+        with self._drafts.synced(objects.values()) as drafts:
+            self._announced |= {(key, data): drafts[data] for key, data in objects.items()}
+            try:
+                yield
+            finally:
+                for it in objects.items():
+                    self._announced.pop(it, None)
+        with disk_errors(self._root):
+            sync({f"{self._root}/{parent_folder(key)}" for key in objects})
 
     def delete(self, key: str) -> None:
         path = self._path(key)

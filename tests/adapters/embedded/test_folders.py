@@ -7,6 +7,7 @@ import sys
 import threading
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -211,7 +212,8 @@ def test_announced_objects_are_synced_before_they_are_named_and_their_names_afte
         syncs.append((sorted(Path(it).parent.name for it in paths), len(list(store.keys("")))))
         disk.sync(paths)
 
-    monkeypatch.setattr("loader.adapters.embedded.store.sync", noting)
+    for module in ("store", "drafts"):
+        monkeypatch.setattr(f"loader.adapters.embedded.{module}.sync", noting)
     objects = {f"a/b/{number}": b"%d" % number for number in range(count)}
     with store.creating(objects | {"a/b/unused": b""}):
         for key, data in objects.items():
@@ -219,3 +221,16 @@ def test_announced_objects_are_synced_before_they_are_named_and_their_names_afte
     assert syncs == [([".drafts"] * (count + 1), 0), (["a"], count)]
     assert {key: store.get(key).data for key in store.keys("")} == objects
     assert list(tmp_path.glob(".drafts/*@*")) == []
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_announced_objects_with_the_same_bytes_stay_apart(tmp_path, monkeypatch, has_links):
+    store, objects = FolderStore(tmp_path), dict.fromkeys(("a", "b", "c/d"), b"same")
+    if not has_links:
+        monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+    with store.creating(objects):
+        versions = {key: store.put(key, data, replacing=None) for key, data in objects.items()}
+    assert store.versions("") == versions
+    store.put("a", b"other", replacing=versions["a"])
+    store.delete("b")
+    assert {key: store.get(key).data for key in store.keys("")} == {"a": b"other", "c/d": b"same"}
