@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from loader.model.errors import ConfigError
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import WatchedPrefixes
 from loader.model.values import split_uri
 
@@ -17,7 +17,7 @@ DEFAULT_STATE = ".loader"
 _TASK_VARIABLES = ("LOADER_TASKS_QUEUE", "LOADER_URL", "LOADER_INVOKER")
 
 
-@dataclass(frozen=True)
+@frozen
 class Tasks:
     """The Cloud Tasks queue for wake-ups, the function's URL, and the account that calls it."""
 
@@ -26,7 +26,7 @@ class Tasks:
     invoker: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """Where the config, the state and the buckets are, and the limits that a deployment sets."""
 

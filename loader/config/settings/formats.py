@@ -3,7 +3,7 @@
 The readers themselves are in `reading/`, which is too slow to import for these facts alone.
 """
 
-from dataclasses import dataclass
+from loader.model.frozen import frozen
 
 _GRID_SETTINGS = ("header", "names", "skip_rows", "skip_footer", "skip_below_header", "check_rows", "nulls")
 _SHEET_SETTINGS = ("sheet", *_GRID_SETTINGS)
@@ -16,7 +16,7 @@ LOAD_JOB_ENCODINGS = {
 """Python's name for each encoding that a load job reads, and BigQuery's."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     name: str
     reader: str

@@ -4,10 +4,11 @@ No type is guessed here, so `no` and `007` stay as written. Each setting convert
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 
 
 class Line(NamedTuple):
@@ -19,7 +20,7 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Scalar:
     line: Line
     text: str
@@ -30,7 +31,7 @@ class Scalar:
     """True if the setting comes from a wider level, such as `defaults`, and need not suit every table."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Items:
     """A YAML list."""
 
@@ -38,7 +39,7 @@ class Items:
     items: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pairs:
     """A YAML mapping, in the order written."""
 

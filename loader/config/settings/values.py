@@ -6,7 +6,6 @@ with the words by which a fault says what was expected.
 
 import codecs
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar, get_args
@@ -19,6 +18,7 @@ from loader.config.settings.kinds import JsonSchema, ListOf, OrOff, Text, Valida
 from loader.config.settings.nodes import Items, Node
 from loader.model.columns.names import match_key, name_problem
 from loader.model.columns.types import parse_type
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.table_names import PROJECT
 from loader.model.patterns.templates import check_as_of
@@ -43,7 +43,7 @@ _A_THOUSAND_YEARS = 1000 * 365 * 86400
 _VARIABLE: JsonSchema = {"type": "string", "pattern": r"\$\{"}
 
 
-@dataclass(frozen=True)
+@frozen
 class BadRowLimit:
     count: int | None = 0
     percent: float | None = None

@@ -7,7 +7,7 @@ stay queued.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from loader.config.settings.checks import Check
@@ -15,6 +15,7 @@ from loader.config.settings.tables import TableSettings
 from loader.config.settings.values import BadRowLimit
 from loader.model.columns import staged
 from loader.model.faults import Example, Fault, Remedy
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import string_literal
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.sql.variables import masked
@@ -35,7 +36,7 @@ def is_judged(member: Member) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class JudgedMember:
     """A member with the verdict of the checks, the checks that failed and the rows set aside."""
 
@@ -44,7 +45,7 @@ class JudgedMember:
     rows_set_aside: Sequence[CheckAnswer] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Judge:
     """Turns the answers of the checks' query into verdicts. It does no I/O."""
 

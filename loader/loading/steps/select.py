@@ -4,11 +4,12 @@ An entry of the inbox may be out of date: its delivery may have a receipt alread
 recorded before a rebuild or under another config. Such an entry is removed or written afresh here.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate, takewhile
 
 from loader.loading.steps.repeats import BatchOverlap, Repeats
 from loader.model.errors import HeadMoved
+from loader.model.frozen import frozen
 from loader.model.ports import Workers
 from loader.planning.schema.definition import orders_by_as_of
 from loader.runtime.timing import TimeBudget
@@ -21,7 +22,7 @@ from loader.state.protocol.queue import EntryKey, Front
 from loader.state.storage.table import TableState
 
 
-@dataclass(frozen=True)
+@frozen
 class Selector:
     state: TableState
     epoch: int

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 from loader.model.columns import staged
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import identifier, table_name
 from loader.model.values import Field, TableRef
 
@@ -40,7 +40,7 @@ _AFTER_A_TABLE = frozenset(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference:
     """One `$input` or `$target` in a user's SQL, with its place in the text."""
 

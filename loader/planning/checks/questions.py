@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from loader.config.column_roles import declared_fields, hides_values
 from loader.config.settings.checks import Check
@@ -11,6 +10,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
 from loader.model.errors import TableHeld
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text, groupable
 from loader.model.sql.quoting import cast, identifier, table_name
 from loader.model.sql.references import Reference, input_columns, input_paths, substitute
@@ -48,7 +48,7 @@ _PLACE = f"ROW_NUMBER() OVER ({window([_DELIVERY], _ORDER)})"
 _NO_TEXT, _NO_NUMBER = "CAST(NULL AS STRING)", "CAST(NULL AS INT64)"
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckAnswer:
     """A row that fails a check, a value that repeats, or the outcome of a `delivery` check."""
 
@@ -67,7 +67,7 @@ Answers = Mapping[tuple[int, int], Sequence[CheckAnswer]]
 """Maps the numbers of a check and a delivery to their answers, in the order of the rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrivingRows:
     """The rows that the same transaction brings to a referenced table of the group."""
 

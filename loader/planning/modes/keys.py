@@ -5,16 +5,17 @@ into a value that can be compared, and subqueries then "carry" it in an extra co
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from loader.model.columns.traits import protected_like
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import groupable, groupable_field, join_terms
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field
 
 
-@dataclass(frozen=True)
+@frozen
 class CarriedColumn:
     """A column that subqueries carry beside the table's own."""
 
@@ -31,7 +32,7 @@ class CarriedColumn:
         return self.form(sql, self.source)
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     """Writes the SQL that computes, carries and compares the parts of a key."""
 

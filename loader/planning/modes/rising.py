@@ -6,9 +6,9 @@ read. Otherwise only the marks from that lowest value up are.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, column
 from loader.planning.ledger.layout import MARK
@@ -17,7 +17,7 @@ from loader.planning.modes.marks import Marks
 from loader.planning.modes.survey import over_incoming
 
 
-@dataclass(frozen=True)
+@frozen
 class Rise:
     """Compares the batch with the highest mark in one part. Its methods take the answers to `questions`."""
 

@@ -6,10 +6,11 @@ a mark with its scope and time, so that a late one knows which stored snapshot f
 from there on.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import (
     INPUT,
@@ -42,7 +43,7 @@ _NEXT, _ENDS, _IS_END = "_loader_next", "_loader_is_last_seen", "_loader_is_end"
 _SCOPE_TIME = column(SCOPE, TIME)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Place:
     """Where a scope's snapshots fall in its history."""
 

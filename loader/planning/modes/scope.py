@@ -9,13 +9,14 @@ import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import cast, literal, string_literal, type_name
 from loader.model.sql.statements import (
     INPUT,
@@ -54,7 +55,7 @@ def no_constants(delivery: StagedDelivery) -> Mapping[str, str]:
     return {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Scopes:
     """A batch of snapshots, with the values of the `scope` columns that each one stands for."""
 

@@ -6,12 +6,12 @@ delivery of its own batch, which would merely have replaced it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
+from loader.model.frozen import frozen
 from loader.model.sql.statements import INPUT, all_of, column, columns, nested, only_newest, select, window
 from loader.planning.modes.contract import Remark
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
@@ -22,7 +22,7 @@ _RIVAL = "_rival"
 _BEFORE_THE_BATCH = "-1"
 
 
-@dataclass(frozen=True)
+@frozen
 class Superseded:
     """Counts superseded rows.
 

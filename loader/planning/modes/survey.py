@@ -5,7 +5,7 @@ for each. The `survey` is that query in a keyed mode, where it also counts the r
 """
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from loader.config.settings.presets import preset_named
 from loader.model.columns import staged
 from loader.model.errors import Rejected
 from loader.model.faults import Example, Remedy
+from loader.model.frozen import frozen
 from loader.model.sql.comparing import groupable
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import INPUT, Steps, all_of, column, columns, nested, select, with_steps
@@ -69,7 +70,7 @@ def read_inputs(context: BatchContext) -> Asking[Inputs]:
     return Inputs(context, frozenset(row["_name"] for row in rows))
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     """The survey's answers, and the counts that it found for the receipts."""
 

@@ -5,9 +5,9 @@ begins. `Versions` holds what this shares with `splice.py`, which handles late c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from loader.model.frozen import frozen
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs
 from loader.model.sql.quoting import cast
@@ -20,7 +20,7 @@ CHANGES = "_changes"
 """The step that holds the rows to apply, each with its time."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Versions:
     """The incoming rows and the stored versions that one scd2 statement works on."""
 

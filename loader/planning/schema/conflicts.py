@@ -6,13 +6,13 @@ settings are compared with the digests that the table's head keeps of those whic
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.errors import TableHeld
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.planning.modes.contract import BatchContext, Plan
 from loader.planning.modes.key_change import KEY_MEMORY, key_text
@@ -42,7 +42,7 @@ class Conflict(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class TableConfig:
     """What one instance's config says of a table. Another instance may be running another."""
 

@@ -7,7 +7,6 @@ names and, where some values of both are at hand, by how alike those are. The be
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 
@@ -15,6 +14,7 @@ from loader.model.columns.names import match_key
 from loader.model.columns.types import NUMBER_TYPES, TIME_TYPES
 from loader.model.errors import Held
 from loader.model.faults import FORCE, Remedy
+from loader.model.frozen import frozen
 from loader.model.values import Field
 from loader.model.wording import listed
 from loader.planning.schema.changes import describe_type
@@ -26,7 +26,7 @@ Samples = Mapping[str, Sequence[str]]
 """Some values of each column, as text."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     """A column on either side of a rename."""
 

@@ -4,10 +4,10 @@ A `Step` works on the table's batch, and `loading/steps/` performs it. An `Erran
 after batches, and `loading/errands.py` performs it. The drain does the few others itself.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.planning.modes.contract import Plan, Statement
 from loader.state.protocol.batches import BatchRecord
@@ -17,7 +17,7 @@ from loader.state.protocol.phases import JointWrite, Reading
 from loader.state.protocol.queue import Front
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop:
     """Nothing can be done now.
 
@@ -30,27 +30,27 @@ class Stop:
     until: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadHead:
     """Read the head, as the drain has yet to do so or another loader may have changed it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Look:
     """Fetch the sealed batch's record and plan or, if there is no such batch, the front of the inbox."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Sleep:
     until: datetime
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeHead:
     outcome: Outcome
 
 
-@dataclass(frozen=True)
+@frozen
 class AwaitGroup:
     """The table cannot go on before its group says how. The fields say how far the table has got."""
 
@@ -65,64 +65,64 @@ class AwaitGroup:
 # A step works on the table's batch, and gives an outcome that changes the head.
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenBatch:
     reading: Reading
 
 
-@dataclass(frozen=True)
+@frozen
 class IndexReceipts:
     """Add the next receipts that an earlier release wrote to the index of uploads."""
 
     start: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadFiles:
     front: Front
     is_too_heavy: bool
     """True if loaders have died or run out of time too often while reading the first delivery."""
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadStaging:
     job_id: str
     record: BatchRecord
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckBatch:
     record: BatchRecord
     arriving: tuple[tuple[TableRef, Head, BatchRecord], ...] = ()
     """The staged batches of the group's tables that this table's checks look in."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TryPlan:
     """Find out which deliveries the plan would take, before any table of the group is changed."""
 
     record: BatchRecord
 
 
-@dataclass(frozen=True)
+@frozen
 class MakePlan:
     record: BatchRecord
     joint: JointWrite | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class RunStatement:
     step: str
     statement: Statement
 
 
-@dataclass(frozen=True)
+@frozen
 class CloseBatch:
     record: BatchRecord
     plan: Plan
 
 
-@dataclass(frozen=True)
+@frozen
 class SettleSkips:
     """Write the receipts for the orders to skip that are in the head."""
 
@@ -136,36 +136,36 @@ Step = (
 # An errand comes before, between or after batches. It needs no lease, and is safe to repeat.
 
 
-@dataclass(frozen=True)
+@frozen
 class ReviewManifests:
     """Look whether the missing or corrected files of a table's manifests have come."""
 
     table: TableRef
 
 
-@dataclass(frozen=True)
+@frozen
 class NameMissingFiles:
     """Find out which files the table's manifests wait for, to say so in the stop."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReplaceUploads:
     """Take earlier uploads back, and load the one that corrects them."""
 
     resend: ResendFound
 
 
-@dataclass(frozen=True)
+@frozen
 class RecheckHeld:
     """Queue the deliveries that a `references` check held, if the other table has committed since."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HandOver:
     """Wake the table for an instance that runs another config, as this config may not load its files."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wake:
     table: TableRef
     at: datetime

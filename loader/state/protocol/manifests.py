@@ -1,11 +1,11 @@
 """What a manifest says of the files that it lists, and how a delivery stands against that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from loader.model import wording
 from loader.model.errors import Held, Rejected
 from loader.model.faults import FORCE, Fault, Remedy
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile
 
 MISSING_FILES = "missing_files"
@@ -14,7 +14,7 @@ REUSED_FILES = "reused_files"
 _SHOWN = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed:
     """One file of a manifest. A field is None if the manifest does not state it."""
 

@@ -6,9 +6,9 @@ becomes of the lease.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
+from loader.model.frozen import frozen
 from loader.model.values import Job, SourceFile
 from loader.planning.ledger.state import Ledger
 from loader.state.protocol.batches import Member
@@ -19,12 +19,12 @@ from loader.state.protocol.phases import Batch, JointWrite
 # A batch that goes well
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchOpened:
     batch: Batch
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchSealed:
     record: str
     has_rows_to_load: bool
@@ -32,19 +32,19 @@ class BatchSealed:
     filled_by_others: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class StagingLoaded:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class RowsCounted:
     """A load job has read the user's file itself, and a new record holds the number of its rows."""
 
     record: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchChecked:
     record: str
     """A new record, with the verdicts of the checks."""
@@ -52,7 +52,7 @@ class BatchChecked:
     """The row counts that `volume` checks compared the deliveries with."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchStopped:
     """The checks left nothing to load. Receipts come next, so the verdicts must be in the head first."""
 
@@ -60,7 +60,7 @@ class BatchStopped:
     volumes: tuple[int, ...] | None
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanStored:
     plan: str
     definition: Mapping[str, str]
@@ -69,24 +69,24 @@ class PlanStored:
     joint: JointWrite | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchCut:
     record: str
     """The record with only those deliveries that the table's plan and the rest of its group take."""
 
 
-@dataclass(frozen=True)
+@frozen
 class JobsSucceeded:
     jobs: tuple[Job, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class StatementDone:
     write: Job | None
     """The statement's job, if it is the one that changes the target's rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchClosed:
     commit: Commit | None
     """The commit, or None if the batch loaded no delivery."""
@@ -102,13 +102,13 @@ class BatchClosed:
     ledger: Ledger | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ReceiptsIndexed:
     next_start: str | None
     """The key of the first receipt that is left, or None if all are indexed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SkipsSettled:
     pass
 
@@ -116,7 +116,7 @@ class SkipsSettled:
 # Undo, migrate and rebuild
 
 
-@dataclass(frozen=True)
+@frozen
 class ResendFound:
     """The batch is given up, because its first delivery is to take the place of earlier uploads."""
 
@@ -133,12 +133,12 @@ class ResendFound:
         return cls(member.entry, member.replaces or (), member.if_harmless, member if is_checked else None)
 
 
-@dataclass(frozen=True)
+@frozen
 class ShadowStarted:
     memory: Memory
 
 
-@dataclass(frozen=True)
+@frozen
 class SwapOpened:
     """A swap has become the open batch. That lifts any hold, as the table is about to change."""
 
@@ -146,14 +146,14 @@ class SwapOpened:
     wait: Wait | None
 
 
-@dataclass(frozen=True)
+@frozen
 class SwapFailed:
     """The swap was given up, and the table goes on as it was."""
 
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SwapClosed:
     epoch: int
     memory: Memory
@@ -162,7 +162,7 @@ class SwapClosed:
     superseded: tuple[Skip, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class HeadTouched:
     """Nothing changes, but any write of the head that was prepared before this one fails."""
 
@@ -170,17 +170,17 @@ class HeadTouched:
 # Giving a batch up, which leaves its deliveries in the inbox
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchAbandoned:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class NothingToRead:
     """Every delivery that the batch was opened for has a receipt already."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchHalved:
     size: int
 
@@ -188,30 +188,30 @@ class BatchHalved:
 # Failures
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadingTimedOut:
     progressed: bool
     """True if the next drain will find some of the work done."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AttemptFailed:
     keeps_plan: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class StagingExpired:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class DeliveryRefused:
     record: str
     """A record with nothing to load, in which the delivery at fault has its verdict."""
     split: Split
 
 
-@dataclass(frozen=True)
+@frozen
 class ShortWait:
     """The drain sleeps through this wait, and keeps the lease."""
 
@@ -219,20 +219,20 @@ class ShortWait:
     streak: FailureStreak
 
 
-@dataclass(frozen=True)
+@frozen
 class LongWait:
     wait: Wait
     streak: FailureStreak
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowAwaited:
     """The batch is planned afresh once the streaming window has passed."""
 
     wait: Wait
 
 
-@dataclass(frozen=True)
+@frozen
 class HoldPlaced:
     hold: Hold
     abandons_batch: bool
@@ -241,17 +241,17 @@ class HoldPlaced:
 # The lease alone
 
 
-@dataclass(frozen=True)
+@frozen
 class LeaseTaken:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class LeaseReleased:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class WentIdle:
     """Nothing is left to load, so past failures are forgotten."""
 
@@ -259,12 +259,12 @@ class WentIdle:
 # Orders. Each also lifts a hold or a wait.
 
 
-@dataclass(frozen=True)
+@frozen
 class GoOnOrdered:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class SkipOrdered:
     skip: Skip
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from loader.config.settings.tables import TableSettings
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.state.protocol.deliveries import Entry, name_id
 from loader.state.protocol.head import Head
@@ -56,7 +57,7 @@ class EntryKey:
         return cls(place, name, entry.id, entry.round, entry.epoch, size, entry.waits, entry.is_recheck)
 
 
-@dataclass(frozen=True)
+@frozen
 class Ahead:
     """A table whose queued files go first."""
 
@@ -65,7 +66,7 @@ class Ahead:
     """When that table can go on, if it has to wait itself."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Front:
     """The start of the inbox."""
 
