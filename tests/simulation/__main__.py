@@ -9,9 +9,9 @@ from functools import partial
 from multiprocessing import get_context
 
 from tests.simulation.checks import Broken
+from tests.simulation.pace import prepare_for_many_seeds
 from tests.simulation.seeds import play, play_some
-
-_MOST_SHOWN = 20
+from tests.support.frames import with_room
 
 
 def main():
@@ -44,18 +44,18 @@ def _replay(seed, real):
 
 
 def _play_all(seeds, real, processes):
+    """Chunks are reported in order, so a run that is cut short can go on from the last seed that it named."""
     size = 10 if real else 500
     chunks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    tally, failed, cpu = Counter(), 0, 0
-    with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
-        for seen, failures, seconds in pool.map(partial(play_some, real=real), chunks):
-            for failure in failures[: max(0, _MOST_SHOWN - failed)]:
-                print(failure, flush=True)
-            tally, failed, cpu = tally + seen, failed + len(failures), cpu + seconds
-            print(f"{tally['seeds']:,} of {len(seeds):,} seeds, {failed} failed", file=sys.stderr)
+    tally, failed, cpu = Counter(), [], 0
+    with ProcessPoolExecutor(processes, get_context("spawn"), prepare_for_many_seeds) as pool:
+        played = pool.map(partial(with_room, partial(play_some, real=real)), chunks)
+        for chunk, (seen, failures, seconds) in zip(chunks, played, strict=True):
+            tally, failed, cpu = tally + seen, failed + failures, cpu + seconds
+            print(f"Seeds {seeds[0]} to {chunk[-1]}: {len(failed)} failed, {cpu:,.0f} CPU-s", flush=True)
     for name, count in sorted(tally.items()):
         print(f"{count:12,} {name}")
-    print(f"{failed} of {tally['seeds']:,} seeds failed, in {cpu:,.0f} CPU-seconds.")
+    print(f"{len(failed)} of {len(seeds):,} seeds failed, in {cpu:,.0f} CPU-seconds.", *failed)
     return 1 if failed else 0
 
 

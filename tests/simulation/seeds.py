@@ -1,6 +1,8 @@
 """Plays seeds, and keeps count of what they went through."""
 
+import gc
 import time
+import traceback
 from collections import Counter
 
 from tests.simulation.checks import Broken
@@ -24,7 +26,7 @@ def play(seed, *, real=False, trace=None, tally=None, most_calls=50_000):
         try:
             story.play()
         except Broken as broken:
-            broken.add_note(f"Replay: python -m tests.simulation --seed {seed}{' --real' if real else ''}")
+            broken.add_note(_replay_advice(seed, real))
             raise
         finally:
             if tally is not None:
@@ -33,14 +35,23 @@ def play(seed, *, real=False, trace=None, tally=None, most_calls=50_000):
 
 
 def play_some(seeds, real=False):
-    """Returns a tally of what happened, the failures, and the CPU-seconds that it took."""
+    """Prints each failure. Returns a tally of what happened, the seeds that failed, and the CPU-seconds."""
     tally, failures, started = Counter(), [], time.process_time()
     for seed in seeds:
         try:
             play(seed, real=real, tally=tally)
-        except Broken as broken:
-            failures.append(f"{str(broken)[:600]}\n  {broken.__notes__[0]}")
+        except Exception as error:
+            cause = str(error)[:600] if isinstance(error, Broken) else traceback.format_exc(-3)
+            print(f"Seed {seed} FAILED. {cause}\n  {_replay_advice(seed, real)}", flush=True)
+            failures.append(seed)
+        # Nearly all that outlives a seed is remembered for good, so it is looked at only once more.
+        gc.collect(0)
+    gc.collect(1)
     return tally, failures, time.process_time() - started
+
+
+def _replay_advice(seed, real):
+    return f"Replay: python -m tests.simulation --seed {seed}{' --real' if real else ''}"
 
 
 def _experience(story):

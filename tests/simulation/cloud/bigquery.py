@@ -11,7 +11,7 @@ from loader.model.sql.statements import BEGIN
 from loader.model.values import Failure, Job, StreamingBuffer, TableRef
 from tests.simulation.cloud.scheduler import moment
 from tests.simulation.cloud.storage import STATE_URI
-from tests.simulation.engines.rows import applied_rows
+from tests.simulation.engines.rows import COMPUTED, applied_rows
 
 DAY = 86_400
 RUNNING_DML, QUEUED_DML = 2, 20
@@ -24,7 +24,6 @@ _CHANGED_TABLE = re.compile(
     r"(?: IF(?: NOT)? EXISTS)?\s+([\w`.-]+)"
 )
 _STAGING_TABLE = re.compile(r"`(loader_staging)`\.`(\w+)`")
-_COMPUTED = "_computed"
 _MUTATION = re.compile(r"\b(UPDATE|DELETE)\b")
 _PASSING_FAILURES = (
     Failure("backendError", "Error encountered during execution. Retrying may solve the problem."),
@@ -164,7 +163,7 @@ class BigQuery:
     def expire_staging(self, *, computed_too):
         """A computed table lasts as long as the staged files do, and so longer than a staging table."""
         for ref in list(self._staged):
-            if computed_too or not ref.table.endswith(_COMPUTED):
+            if computed_too or not ref.table.endswith(COMPUTED):
                 self.drop_table(ref)
 
     # Jobs
@@ -227,7 +226,7 @@ class BigQuery:
                 rows = next(
                     (applied_rows(text, self._staged[it]) for it in named if it in self._staged), None
                 )
-                if ref.table.endswith(_COMPUTED):
+                if ref.table.endswith(COMPUTED):
                     self._staged.setdefault(ref, rows)
                 self.writes[ref].append(write := Write(replace(own, id=job_id), rows))
                 if watcher := self.watchers.get(ref):

@@ -49,7 +49,7 @@ class Connection:
         self._check_alive()
         if scheduler.time + self._skew >= self._ends:
             raise OutOfTime("the invocation's deadline has passed")
-        for cue in [it for it in cloud.cues if it[0](name, str(arguments))][:1]:
+        if cloud.cues and (cue := next((it for it in cloud.cues if it[0](name, str(arguments))), None)):
             cloud.cues.remove(cue)
             cue[1](self)
         self.calls += 1

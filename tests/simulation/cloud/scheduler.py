@@ -7,7 +7,10 @@ from itertools import count
 
 from greenlet import getcurrent, greenlet
 
+from tests.support.frames import with_room
+
 START = datetime(2026, 1, 1, tzinfo=UTC)
+_idle_threads = []
 
 
 def moment(seconds):
@@ -59,15 +62,26 @@ class Scheduler:
         return not agenda
 
     def _start(self, action, arguments):
-        def run():
-            try:
-                action(*arguments)
-            finally:
-                self._threads.remove(thread)
-
-        thread = greenlet(run)
+        if not _idle_threads:
+            greenlet(with_room).switch(_work)
+        thread = _idle_threads.pop()
+        thread.parent = getcurrent()
         self._threads.add(thread)
-        thread.switch()
+        thread.switch(self, action, arguments)
+
+    def _run(self, action, arguments):
+        try:
+            action(*arguments)
+        finally:
+            self._threads.remove(getcurrent())
+
+
+def _work():
+    """Runs one action after another, as a new thread would have to map memory for its frames."""
+    thread = getcurrent()
+    while True:
+        _idle_threads.append(thread)
+        Scheduler._run(*thread.parent.switch())
 
 
 class _Future:

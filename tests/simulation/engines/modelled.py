@@ -18,7 +18,7 @@ from loader.model.values import Counts, Field, Job, TableExtras, TableInfo, Tabl
 from loader.planning.ledger.recording import after_batch
 from loader.planning.modes.contract import Plan, Refusal, Statement, is_of
 from loader.reports.history.tables import BAD_ROWS, LOADS
-from tests.simulation.engines.rows import named_rows
+from tests.simulation.engines.rows import COMPUTED, named_rows
 from tests.simulation.workload import ORDERED_MODES, has_debt
 
 _MOMENT = "%Y%m%d%H%M%S%f"
@@ -60,8 +60,10 @@ def plan(context):
 
 
 def computed(inputs, into):
-    """The model's computed table is a copy of the staging table."""
-    return f"SELECT * FROM {table_name(inputs.context.staging)}", replace(inputs.context, staging=into)
+    """The model's computed table is a copy of the staged rows that are to be loaded."""
+    context = inputs.context
+    taken = f" WHERE {is_of(context.deliveries)}" if context.rows_to_take else ""
+    return f"SELECT * FROM {table_name(context.staging)}{taken}", replace(context, staging=into)
 
 
 def _judge_snapshots(context, found):
@@ -79,6 +81,12 @@ def _judge_snapshots(context, found):
             applied.append(delivery)
     notes = {"superseded": late} if late else {}
     return Plan(None, notes=notes, memory=memory, takes=late + len(applied), refusal=refusal), applied
+
+
+def _compute_shares(rows):
+    """Fails as the expression of the column `share` does, in whichever statement first computes it."""
+    if any(row.qty == 0 for row in rows):
+        raise ServiceError("invalidQuery", "division by zero: 100 / 0")
 
 
 class ModelEngine:
@@ -149,8 +157,7 @@ class ModelEngine:
             newest = max((f"{mark.created:{_MOMENT}}" for mark in self._rows.get(marks, ())), default="")
             self._results[job_id] = [{"rows": len(self._rows.get(changed, ())), "newest": newest}]
             return Job(job_id, True)
-        if any(row.qty == 0 for row in staged):
-            raise ServiceError("invalidQuery", "division by zero: 100 / 0")
+        _compute_shares(staged)
         counts = getattr(self, f"_{effect}")(self.rows_of(changed), staged, marks)
         return Job(job_id, True, counts=counts)
 
@@ -204,6 +211,9 @@ class ModelEngine:
         elif ref not in self._tables:
             [original] = originals
             rows = self.rows_of(original)
+            if ref.table.endswith(COMPUTED):
+                rows = named_rows(statement, rows)
+                _compute_shares(rows)
             self.create_table(replace(self._tables[original].spec, ref=ref))
             self._rows[ref] += rows
             self._copied[ref] = len(rows)

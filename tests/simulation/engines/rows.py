@@ -7,6 +7,8 @@ from typing import NamedTuple
 from loader.model.columns.staged import CREATED, DELIVERY, FILE, LINE, NAME
 from tests.simulation.cloud.scheduler import START
 
+COMPUTED = "_computed"
+"""Ends the name of the table that holds a batch's computed values."""
 _NAMES = (NAME.name, FILE.name, LINE.name, "id", "qty", "src")
 _START_MICROSECONDS = int(START.timestamp()) * 10**6
 _NUMBERS = re.compile(rf"(?:WHERE|AND) \(*\w+\.`{DELIVERY.name}` IN \(([\d, ]+)\)")

@@ -5,13 +5,13 @@ distinct input and its answer is replayed. So files are not read together.
 Staged rows are pickled, not written as Parquet. SQL comes from the model.
 """
 
-import gc
 import pickle
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from inspect import getattr_static
 from io import BytesIO
 
+from loader.app import invocation
 from loader.config import column_roles
 from loader.config.settings.base import Settings
 from loader.config.settings.tables import TableSettings
@@ -25,14 +25,16 @@ from loader.planning.ledger import layout, recording
 from loader.planning.modes import inputs
 from loader.planning.schema import conflicts, definition
 from loader.planning.schema.inputs import ReadReport
+from loader.reading import manifests
 from loader.reading.files import read_file
+from loader.reading.manifests import read_manifest
 from loader.reports.history import parquet
 from loader.state.protocol import deliveries as protocol_deliveries
-from loader.state.storage import codec
+from loader.state.storage import codec, table
 from tests.simulation.engines import checking, modelled
 from tests.simulation.engines.rows import staged_rows
 
-_readings = {}
+_readings, _listings = {}, {}
 
 
 def _key(value):
@@ -87,12 +89,19 @@ def _read_file(open_file, file, request, into):
     return outcome
 
 
+def _read_manifest(open_file, file, settings):
+    data = open_file().read()
+    if data not in _listings:
+        _listings[data] = read_manifest(lambda: BytesIO(data), file, settings)
+    return list(_listings[data])
+
+
 class _RowWriter:
     def __init__(self, out, fields):
         self._out, self._rows, self.schema = out, [], sinks.arrow_schema(fields)
 
-    def write_table(self, table):
-        self._rows += staged_rows(table)
+    def write_table(self, rows):
+        self._rows += staged_rows(rows)
 
     def close(self):
         pickle.dump(self._rows, self._out)
@@ -117,6 +126,9 @@ _REPLACEMENTS = (
     (plan, "with_exact_keys", _remembered(plan.with_exact_keys)),
     (fitting, "patched_fields", cache(fitting.patched_fields)),
     (fitting, "widening_statement", cache(fitting.widening_statement)),
+    (invocation, "has_private_columns", _remembered(invocation.has_private_columns)),
+    (table, "encoded_name", cache(table.encoded_name)),
+    (manifests, "read_manifest", _read_manifest),
     (codec, "decode", lru_cache(64)(codec.decode)),
     (protocol_deliveries, "digest", lru_cache(256)(digest)),
     (destination, "digest", lru_cache(4096)(digest)),
@@ -139,14 +151,10 @@ _ORIGINALS = [(owner, name, getattr_static(owner, name)) for owner, name, _ in _
 @contextmanager
 def model_engine():
     # `mock.patch` would take a twentieth of a seed's time.
-    threshold = gc.get_threshold()
     try:
-        # A simulation keeps many small objects, which the collector would walk over and over.
-        gc.set_threshold(20_000)
         for replacement in _REPLACEMENTS:
             setattr(*replacement)
         yield modelled.ModelEngine()
     finally:
         for original in _ORIGINALS:
             setattr(*original)
-        gc.set_threshold(*threshold)
