@@ -1,6 +1,5 @@
 """Matches a file's columns to the table's, and keeps a slot for each."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -8,8 +7,7 @@ import pyarrow as pa
 from loader.model.columns.names import column_name, match_key, name_problem
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.model.values import Field
-from loader.planning.schema.inputs import InputColumn, ReadRequest
+from loader.planning.schema.inputs import InputColumn, ReadReport, ReadRequest
 from loader.planning.schema.related import path_key
 from loader.reading import limits
 from loader.reading.chunks import Chunk, Context
@@ -25,14 +23,14 @@ _PATH_READINGS = (Rule("NUMERIC"), Rule("TIMESTAMP", day_first=True), Rule("TIME
 
 
 class ColumnMatcher:
-    def __init__(self, request: ReadRequest) -> None:
-        self._request = request
+    def __init__(self, request: ReadRequest, context: Context) -> None:
+        self._request, self._context = request, context
         self._given = {column.field.name: column for column in request.columns}
         self._dropped = frozenset(map(match_key, request.dropped))
-        excluded = (*request.dropped, *request.secret)
-        self._holds_excluded = {match_key(name.partition(".")[0]): name for name in excluded if "." in name}
-        for name in excluded:
-            self._holds_excluded.pop(match_key(name), None)
+        excluded = {name: match_key(name) for name in (*request.dropped, *request.secret)}
+        outer = {match_key(name.partition(".")[0]): name for name in excluded if "." in name}
+        self._holds_excluded = {key: name for key, name in outer.items() if key not in excluded.values()}
+        """Maps a column that is kept to the name of an excluded field inside it."""
         owners: dict[str, set[str]] = {}
         for name, given in self._given.items():
             for spelling in (name, *given.aliases):
@@ -64,13 +62,11 @@ class ColumnMatcher:
         found: dict[str, Values] = {}
         headers: dict[str, str] = {}
         if self._request.new_columns == "reject":
-            unknown = [
-                it for it, _ in chunk.columns if not self.name_for(it) and match_key(it) not in self._dropped
-            ]
-            if unknown:
+            kept = (header for header, _ in chunk.columns if match_key(header) not in self._dropped)
+            if unknown := [header for header in kept if not self.name_for(header)]:
                 raise new_columns(unknown)
         for header, values in chunk.columns:
-            name = self._headers[header] = self._name(header, is_wanted=False)
+            name = self._headers[header] = self._name(header, may_add=self._request.new_columns != "ignore")
             if name:
                 if name in headers:
                     values = merged(headers[name], found[name], header, values)
@@ -78,7 +74,7 @@ class ColumnMatcher:
                     raise _nested_exclusion(nested, name)
                 headers[name], found[name] = headers.get(name, header), values
         for header, text in self._request.path_values.items():
-            if name := self._name(header, is_wanted=True):
+            if name := self._name(header, may_add=True):
                 if name in found:
                     _check_agreement(name, text, found[name])
                 found[name] = ArrowValues(pa.repeat(pa.scalar(text, pa.string()), len(chunk.lines)), "text")
@@ -88,51 +84,53 @@ class ColumnMatcher:
                 self.present[name] = own if own.lower() == name.lower() else name
         return found
 
-    def _name(self, header: str, is_wanted: bool) -> str | None:
+    def _name(self, header: str, may_add: bool) -> str | None:
         if known := self.name_for(header):
             return known
         key = match_key(header)
-        policy = "add" if is_wanted else self._request.new_columns
-        if key in self._dropped or policy == "ignore":
+        if key in self._dropped or not may_add:
             return None
         if problem := name_problem(header):
             raise bad_name(header, problem)
-        name = column_name(header)
         if len(self.slots) >= limits.COLUMNS:
             raise limits.too_many_columns()
-        self._names[key] = name
+        name = self._names[key] = column_name(header)
         self.slots[name] = Slot(self._request, name, None, "open")
         return name
 
-    def locale(self, context: Context) -> FileLocale:
+    def locale(self) -> FileLocale:
         evidence = (inner.evidence for slot in self.slots.values() for inner in slot.walk())
-        return FileLocale.of(evidence, context.detected.get("delimiter"), context.habits)
-
-    def plans(self, context: Context) -> tuple[ColumnPlan, ...]:
-        locale = self.locale(context)
-        return tuple(slot.plan(name, locale) for name, slot in self.slots.items())
-
-    def headers(self, by_position: tuple[str, ...]) -> tuple[tuple[str, str | None], ...]:
-        spelled = enumerate(by_position or self._headers)
-        return tuple((header, self._headers.get(header or unnamed(index))) for index, header in spelled)
+        return FileLocale.of(evidence, self._context.detected.get("delimiter"), self._context.habits)
 
     def own_headers(self) -> dict[str, str]:
         """Returns the file's header for each column that the table names otherwise."""
         return {name: header for header, name in self._headers.items() if name and name != header}
 
-    def missing(self) -> tuple[str, ...]:
-        return tuple(name for name in self._given if name not in self.present)
-
-    def described(self, plans: tuple[ColumnPlan, ...]) -> Iterator[InputColumn]:
-        for plan in plans:
-            given = self._given.get(plan.slot.path) or InputColumn(plan.field, typing="unseen")
-            field = _with_required(plan.field, given.field) if given.typing == "unseen" else plan.field
-            typing = "open" if given.typing == "unseen" and not plan.slot.is_unseen else given.typing
-            is_same = (field, typing) == (given.field, given.typing)
-            yield given if is_same else replace(given, field=field, typing=typing)
-
     def is_required(self, name: str) -> bool:
         return name in self._given and self._given[name].field.mode == "REQUIRED"
+
+    def report(self, plans: tuple[ColumnPlan, ...]) -> ReadReport:
+        """Returns the part of a report that files with the same header and types share."""
+        tabular, headers = self._context.tabular, enumerate(self._context.headers or self._headers)
+        return ReadReport(
+            columns=tuple(map(self._described, plans)),
+            missing=tuple(name for name in self._given if tabular and name not in self.present),
+            nulls=(),
+            rows=0,
+            bad_rows=0,
+            tabular=tabular,
+            order=tuple(self.present.values()),
+            headers=tuple((header, self._headers.get(header or unnamed(at))) for at, header in headers),
+            nested_keys=tuple(it for slot in self.slots.values() for it in slot.nested_keys()),
+        )
+
+    def _described(self, plan: ColumnPlan) -> InputColumn:
+        given, field = self._given.get(plan.slot.path) or InputColumn(plan.field, typing="unseen"), plan.field
+        if given.typing != "unseen":
+            return given if field == given.field else replace(given, field=field)
+        if (given.field.mode, field.mode) == ("REQUIRED", "NULLABLE"):
+            field = replace(field, mode="REQUIRED")
+        return replace(given, field=field, typing="unseen" if plan.slot.is_unseen else "open")
 
 
 def _nested_exclusion(excluded: str, column: str) -> Rejected:
@@ -142,10 +140,6 @@ def _nested_exclusion(excluded: str, column: str) -> Rejected:
         Remedy("To go on", adds={"exclude": [column]}),
         "Give each field that you want a column with an `expr`",
     )
-
-
-def _with_required(field: Field, given: Field) -> Field:
-    return replace(field, mode="REQUIRED") if (given.mode, field.mode) == ("REQUIRED", "NULLABLE") else field
 
 
 def _check_agreement(name: str, text: str | None, values: Values) -> None:

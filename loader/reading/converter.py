@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache, reduce
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +11,6 @@ import pyarrow.compute as pc
 from loader.config.settings.read import INDEX
 from loader.model.columns.staged import CHANGE_FIELDS, LINE, staged_field
 from loader.model.faults import BadRow, Fault
-from loader.model.frozen import frozen
 from loader.model.values import Field
 from loader.planning.schema.inputs import ReadRequest
 from loader.reading.chunks import Changes, Chunk, Context
@@ -29,8 +29,7 @@ _NO_KEY = bad_value("is missing, but a row needs a key")
 _staged_field = lru_cache(maxsize=4096)(staged_field)
 
 
-@frozen
-class TypedChunk:
+class TypedChunk(NamedTuple):
     plans: tuple[ColumnPlan, ...]
     fields: tuple[Field, ...]
     batch: pa.RecordBatch
@@ -47,11 +46,12 @@ class ChunkConverter:
     """One converter serves all passes over a file, so a later pass starts with the types already learned."""
 
     def __init__(self, request: ReadRequest, context: Context) -> None:
-        self.columns = ColumnMatcher(request)
+        self.columns = ColumnMatcher(request, context)
         self.request = request
         self._context = context
 
     def observe(self, chunk: Chunk) -> dict[str, Values]:
+        """Shows each column to its slot, and returns the columns under the table's names."""
         values = self.columns.match(chunk)
         for name, column in values.items():
             self.columns.slots[name].observe(column)
@@ -64,8 +64,7 @@ class ChunkConverter:
             self.columns.slots[name].strays.locate(column, chunk.places)
         changes = self._renamed(chunk.changes) if chunk.changes else None
         childless = set() if chunk.childless is None else set(true_rows(chunk.childless))
-        lacking = self._null_faults(values, arrays, changes)
-        for row, misfit in lacking:
+        for row, misfit in self._null_faults(values, arrays, changes):
             # A value that did not fit is NULL too, and is not to be blamed twice.
             blamed = {it.path.partition(".")[0] for it in faults.get(row, ())}
             if row not in childless and blamed.isdisjoint(misfit.path.split(", ")):
@@ -91,7 +90,7 @@ class ChunkConverter:
     def _typed_columns(
         self, values: dict[str, Values], count: int
     ) -> tuple[tuple[ColumnPlan, ...], dict[str, pa.Array], dict[int, list[Misfit]]]:
-        plans, arrays, locale = [], {}, self.columns.locale(self._context)
+        plans, arrays, locale = [], {}, self.columns.locale()
         faults: dict[int, list[Misfit]] = {}
         nulls = cache(lambda kind: pa.nulls(count, kind))  # A file may lack hundreds of columns.
         for name, slot in self.columns.slots.items():
@@ -168,12 +167,12 @@ def _shown(text: str | None) -> str | None:
 
     JSON may hold half of a surrogate pair, which can be stored only once it is spelled out.
     """
-    return text and text[:_LONGEST_SHOWN].encode(errors="backslashreplace").decode() + "..." * (
-        len(text) > _LONGEST_SHOWN
-    )
+    cut = text and text[:_LONGEST_SHOWN] + "..." * (len(text) > _LONGEST_SHOWN)
+    return cut and cut.encode(errors="backslashreplace").decode()
 
 
 def _null_paths(path: str, array: pa.Array) -> Iterator[str]:
+    """Yields the dotted path of each field, at any depth, that holds a NULL."""
     if pa.types.is_list(array.type):  # A NULL list is stored as an empty one.
         array = array.flatten()
     elif array.null_count:

@@ -17,6 +17,7 @@ from loader.config.settings.read import ReadSettings
 from loader.model.errors import DeliveryError, Rejected
 from loader.model.faults import MOST_FAULTS, BadRow, Fault, Remedy
 from loader.model.values import Field, SourceFile
+from loader.model.wording import counted
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.reading import findings, limits
 from loader.reading.advice import advised
@@ -36,7 +37,7 @@ BAD_ROW_REMEDIES = (
 
 class Sink(Protocol):
     def begin(self, fields: tuple[Field, ...]) -> None:
-        """Comes before any rows. If it comes again, all earlier rows and bad rows are void."""
+        """Announces the fields of the rows. A second call makes all earlier rows and bad rows void."""
 
     def member(self, name: str, place: int) -> None:
         """Announces that the next rows are from this member of an archive. `place` orders members, from 0."""
@@ -57,6 +58,8 @@ class _NoSink:
 
 @dataclass
 class _FilePass:
+    """What one pass over a file has given. It is void if its plans changed midway or are in doubt."""
+
     plans: tuple[ColumnPlan, ...]
     is_void: bool = False
     rows: int = 0
@@ -105,7 +108,7 @@ class ContentReader:
             self._context.lines_ahead = better.lines_ahead
             return None
         findings.review(done.plans, converter, context)
-        report = report_of_columns(converter, done.plans, context)
+        report = converter.columns.report(done.plans)
         self.columns = report.columns
         if done.is_void:
             return None
@@ -133,23 +136,6 @@ def trying_advice(opener: Opener, file: SourceFile, request: ReadRequest) -> Ite
         yield
     except Rejected as error:
         raise advised(error, request.settings, trial) from None
-
-
-def report_of_columns(
-    converter: ChunkConverter, plans: tuple[ColumnPlan, ...], context: Context
-) -> ReadReport:
-    """Returns the part of a report that files with the same header and types share."""
-    return ReadReport(
-        columns=tuple(converter.columns.described(plans)),
-        missing=converter.columns.missing() if context.tabular else (),
-        nulls=(),
-        rows=0,
-        bad_rows=0,
-        tabular=context.tabular,
-        order=tuple(converter.columns.present.values()),
-        headers=converter.columns.headers(context.headers),
-        nested_keys=tuple(it for slot in converter.columns.slots.values() for it in slot.nested_keys()),
-    )
 
 
 def _typed(converter: ChunkConverter, chunks: Generator[Chunk]) -> Generator[TypedChunk]:
@@ -190,7 +176,7 @@ def _one_pass(staged: Iterator[TypedChunk], request: ReadRequest, file: SourceFi
 
 
 def _too_many_bad_rows(done: _FilePass, request: ReadRequest, is_all: bool) -> Rejected:
-    problem = f"it has {done.bad_rows:,} bad row{'s' * (done.bad_rows > 1)}"
+    problem = f"it has {counted(done.bad_rows, 'bad row')}"
     problem += "" if is_all else " or more, as reading stopped there"
     detail = f"; `max_bad_rows` allows {request.max_bad_rows:,}" if request.max_bad_rows else ""
     remedies = BAD_ROW_REMEDIES if request.may_allow_bad_rows else BAD_ROW_REMEDIES[:1]

@@ -9,7 +9,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -29,7 +29,6 @@ from loader.reading.far_dates import is_dated_ahead
 from loader.reading.formats import csv
 from loader.reading.formats.choice import identify
 from loader.reading.odd_rows import refusing_odd_rows
-from loader.reading.read import report_of_columns
 from loader.reading.stored import open_stored
 from loader.reading.types.slots import ColumnPlan
 from loader.reading.types.values import ArrowValues, Members
@@ -66,14 +65,6 @@ class _Text(NamedTuple):
         return self.splitter.dialect, self.splitter.header
 
 
-class _JoinedBlock(NamedTuple):
-    texts: list[_Text]
-    seams: list[int]
-    """The line at which each text starts, from 0, and that at which the last has ended."""
-    chunk: Chunk
-    context: Context
-
-
 def may_join(request: ReadRequest, *, is_one_delivery: bool = False) -> bool:
     """True if files can be read together under this request.
 
@@ -100,10 +91,8 @@ def read_together(
         if room > 0 and (text := joinable_text(number, file, data, blank)):
             layouts.setdefault(text.layout, []).append(text)
             room -= len(text.rows)
-    for block in chain.from_iterable(map(_blocks, layouts.values())):
-        with suppress(DeliveryError):
-            if joined := _typed(block, request):
-                yield joined
+    for texts in layouts.values():
+        yield from _read_alike(texts, request)
 
 
 def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) -> _Text | None:
@@ -122,43 +111,43 @@ def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) ->
     return None
 
 
-def _blocks(texts: list[_Text]) -> Iterator[_JoinedBlock]:
-    """Halves the files until those with a broken row are left out."""
+def _read_alike(texts: list[_Text], request: ReadRequest) -> Iterator[JoinedRows]:
+    """Reads texts of one layout as a block, or halves them until those with a broken row are left out."""
     if len(texts) < 2:
         return
-    first = texts[0]
+    first, chunk = texts[0], None
     shared = first.context.for_file(first.file.name)
     splitter = csv.Splitter(first.splitter.dialect, first.splitter.header, shared, 0)
     seams = list(accumulate((count_lines(text.rows) for text in texts), initial=0))
     with suppress(DeliveryError):
         chunk = splitter.split_at_once(b"".join(text.rows for text in texts))
-        # Unless each file starts a row, a quote of one file may have been closed in the next.
-        if (
-            chunk
-            and not shared.notes
-            and pc.is_in(chunk.lines, pa.array(seams[:-1])).true_count == len(texts)
-        ):
-            yield _JoinedBlock(texts, seams, chunk, shared)
-            return
-    if len(texts) >= _FEWEST_TO_HALVE:
-        yield from _blocks(texts[: len(texts) // 2])
-        yield from _blocks(texts[len(texts) // 2 :])
+    # Unless each file starts a row, a quote of one file may have been closed in the next.
+    if chunk and not shared.notes and pc.is_in(chunk.lines, pa.array(seams[:-1])).true_count == len(texts):
+        with suppress(DeliveryError):
+            if joined := _typed(texts, seams, chunk, shared, request):
+                yield joined
+    elif len(texts) >= _FEWEST_TO_HALVE:
+        yield from _read_alike(texts[: len(texts) // 2], request)
+        yield from _read_alike(texts[len(texts) // 2 :], request)
 
 
-def _typed(block: _JoinedBlock, request: ReadRequest) -> JoinedRows | None:
-    texts, seams, chunk, shared = block
+def _typed(
+    texts: list[_Text], seams: list[int], chunk: Chunk, shared: Context, request: ReadRequest
+) -> JoinedRows | None:
+    """`seams` has the line of the block at which each text starts, and that at which the last has ended."""
     converter = ChunkConverter(request, shared)
     typed = converter.convert(chunk)
-    if tuple(converter.columns.described(typed.plans)) != request.columns:
+    judge = _ReportSplitter(chunk, typed, converter, shared)
+    if judge.shared.columns != request.columns:
         return None
     if is_dated_ahead(typed, request.ordering, min(text.file.created for text in texts)):
         return None
     lines = typed.batch.column(LINE.name)
-    starts, good_starts = _rows_at(seams, chunk.lines), _rows_at(seams, lines)
+    starts, good_starts = (pc.search_sorted(it, pa.array(seams)).to_pylist() for it in (chunk.lines, lines))
     shifts = [text.splitter.line - seam for text, seam in zip(texts, seams, strict=False)]
     own_lines = pc.add(lines, for_each_row(shifts, lines.type, good_starts))
     batch = typed.batch.set_column(typed.fields.index(LINE), LINE.name, own_lines)
-    judge, reports = _ReportSplitter(chunk, typed, converter, shared), {}
+    reports = {}
     for text, (start, end), (first_good, end_good) in zip(
         texts, pairwise(starts), pairwise(good_starts), strict=True
     ):
@@ -167,22 +156,16 @@ def _typed(block: _JoinedBlock, request: ReadRequest) -> JoinedRows | None:
     return JoinedRows(typed.fields, batch, good_starts, reports)
 
 
-def _rows_at(seams: list[int], lines: pa.Array) -> list[int]:
-    """Finds, for each of these line numbers, the first row at it or below it."""
-    rows: list[int] = pc.search_sorted(lines, pa.array(seams, lines.type)).to_pylist()
-    return rows
-
-
 class _ReportSplitter:
     """Gives each file of a block the report that it would get alone."""
 
     def __init__(self, chunk: Chunk, typed: TypedChunk, converter: ChunkConverter, context: Context) -> None:
         self._columns = [(header, values.scalars.array) for header, values in chunk.columns]
-        self._report, self._nulls = report_of_columns(converter, typed.plans, context), typed.nulls
+        self.shared, self._nulls = converter.columns.report(typed.plans), typed.nulls
         values, request = converter.columns.match(chunk), converter.request
         is_plain = _is_plain(typed.plans, context) and not findings.new_habits(typed.plans, context)
         given = (it for it in typed.plans if it.slot.path in values)
-        self._plans = tuple(it for it in given if _is_open_text(it) or (_is_local(it) and not is_plain))
+        self._plans = tuple(it for it in given if _is_open_text(it) or (_shows_locale(it) and not is_plain))
         """The plans of the columns that each file must settle for itself."""
         self._texts = {plan.slot.path: values[plan.slot.path].scalars.array for plan in self._plans}
         columns = tuple(it for it in request.columns if it.field.name in self._texts)
@@ -207,7 +190,7 @@ class _ReportSplitter:
         if plans != self._plans:
             return None
         nulls = (name for name in self._nulls if rows.column(name).null_count)
-        return findings.with_findings(self._report, plans, context, count, 0, nulls)
+        return findings.with_findings(self.shared, plans, context, count, 0, nulls)
 
     def _own_plans(self, context: Context, start: int, lines: pa.Array) -> tuple[ColumnPlan, ...]:
         # Each slice is copied, as shapes are made from all that a buffer holds.
@@ -216,7 +199,8 @@ class _ReportSplitter:
         # Only converting the values finds the few that alone make a column text.
         look_at = converter.convert if any(map(_is_open_text, self._plans)) else converter.observe
         look_at(Chunk([(name, ArrowValues(it, "text")) for name, it in copies], lines))
-        plans = converter.columns.plans(context)
+        locale = converter.columns.locale()
+        plans = tuple(slot.plan(name, locale) for name, slot in converter.columns.slots.items())
         findings.review(plans, converter, context)
         return plans
 
@@ -226,7 +210,7 @@ def _is_open_text(plan: ColumnPlan) -> bool:
     return plan.slot.typing == "open" and plan.field.type == "STRING"
 
 
-def _is_local(plan: ColumnPlan) -> bool:
+def _shows_locale(plan: ColumnPlan) -> bool:
     """True if some value of the column shows a locale, a zone or a currency, or needs one."""
     evidence = plan.slot.evidence
     has_marks = any(it.point != it.comma or (it.point and it.point.mark) for it in evidence.numbers)

@@ -1,9 +1,11 @@
 """An archive's members, and which of them a table takes. A name is only ever text, and never opened."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from loader.model import wording
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.patterns.object_names import MAX_NAME_BYTES, parse_pattern
@@ -40,8 +42,7 @@ def too_many_members() -> Rejected:
 
 
 def listed(members: Sequence[ArchiveMember]) -> str:
-    names = ", ".join(repr(member.path[:200]) for member in members[:_NAMES_SHOWN])
-    return names + f" and {len(members) - _NAMES_SHOWN:,} more" * (len(members) > _NAMES_SHOWN)
+    return wording.listed([repr(member.path[:200]) for member in members], _NAMES_SHOWN)
 
 
 def chosen_members(members: Sequence[ArchiveMember], pattern: str | None) -> list[ArchiveMember]:
@@ -54,15 +55,11 @@ def chosen_members(members: Sequence[ArchiveMember], pattern: str | None) -> lis
         chosen = [member for member in members if parse_pattern(pattern).match(member.path) is not None]
     if not chosen:
         raise _none_chosen(members, pattern)
-    seen = set()
-    for member in chosen:
-        if member.name in seen:
-            raise Rejected(
-                "ambiguous_layout",
-                f"it holds {member.name!r} twice",
-                "Pack the archive anew, with each file once",
-            )
-        seen.add(member.name)
+    [(name, count)] = Counter(member.name for member in chosen).most_common(1)
+    if count > 1:
+        raise Rejected(
+            "ambiguous_layout", f"it holds {name!r} twice", "Pack the archive anew, with each file once"
+        )
     return chosen
 
 

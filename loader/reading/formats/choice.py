@@ -103,11 +103,7 @@ def _format(content: Content, context: Context) -> Format:
     is_plain = not re.search(r"[,;\t|]", first_line)
     if _JSON_NAME.search(context.file_name) and (is_plain or first_line.startswith(("{", "[", "//", "/*"))):
         return JSON
-    if (
-        (named := _BINARY_NAME.search(context.file_name))
-        and not content.layers
-        and is_plain
-        and len(head) < 8
-    ):
+    named = _BINARY_NAME.search(context.file_name)
+    if named and not content.layers and is_plain and len(head) < 8:
         raise corrupt(f"it is too short for a .{named[1]} file")
     return CSV

@@ -18,7 +18,8 @@ from loader.reading.formats.xml_elements import events, line_of, local_name, val
 from loader.reading.streams import Content
 from loader.reading.types.values import VALUE, XmlValues
 
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)""")
+# A file that was saved again as UTF-8 may still declare UTF-16, which its ASCII bytes cannot be.
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!(?i:utf-16|utf-32))([\w.-]+)""")
 _ERROR_PAGES = ("html", "error")
 
 
@@ -40,12 +41,7 @@ def _pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
     The declaration names the encoding, unless the setting or a byte-order mark does.
     """
     declared = _DECLARED.match(content.head)
-    # A file that was saved again as UTF-8 may still declare UTF-16, which its ASCII bytes cannot be.
-    if (
-        declared
-        and not context.settings.encoding
-        and not declared[1].lower().startswith((b"utf-16", b"utf-32"))
-    ):
+    if declared and not context.settings.encoding:
         try:
             encoding = codecs.lookup(declared[1].decode()).name
         except LookupError:

@@ -21,7 +21,7 @@ from loader.reading import limits
 from loader.reading.chunks import Reread
 from loader.reading.streams import PGP, Content
 
-_OF_KEYS = {
+_KEY_PROBLEMS = {
     "key": ("`read.pgp.key` is no private key", "Give it what `gpg --armor --export-secret-keys` prints"),
     "passphrase": (
         "`read.pgp.key` cannot be used",
@@ -48,16 +48,13 @@ def opened(content: Content) -> Iterator[Content]:
             yield plain
         except Exception as error:
             # A message that was cut off or forged is refused as that, not for what its text then lacks.
-            if not isinstance(error, Reread | ServiceError) and not _is_too_large(error):
+            is_too_large = isinstance(error, Rejected) and error.code == "file_too_large"
+            if not (is_too_large or isinstance(error, Reread | ServiceError)):
                 _read_to_end(plain)
             raise
         _read_to_end(plain)
     finally:
         message.close()
-
-
-def _is_too_large(error: Exception) -> bool:
-    return isinstance(error, Rejected) and error.code == "file_too_large"
 
 
 def _read_to_end(plain: Content) -> None:
@@ -123,8 +120,8 @@ def _failure(status: int, errors: bytes) -> Exception:
         step, cause = json.loads(last)
     else:
         return ServiceError("backendError", f"The process that decrypts a file ended with status {status}.")
-    if step in _OF_KEYS:
-        problem, *advice = _OF_KEYS[step]
+    if step in _KEY_PROBLEMS:
+        problem, *advice = _KEY_PROBLEMS[step]
         return Rejected("encrypted", "it could not be decrypted", *advice, detail=f", as {problem}")
     if cause.startswith("No key to decrypt"):
         return Rejected(

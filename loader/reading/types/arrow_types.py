@@ -13,6 +13,17 @@ from loader.reading.types import json_text
 
 _is = pa.types
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
+_NATURAL: list[tuple[Any, TypeName]] = [
+    (_is.is_string, "STRING"),
+    (_is.is_uint64, "NUMERIC"),
+    (_is.is_integer, "INT64"),
+    (_is.is_floating, "FLOAT64"),
+    (_is.is_boolean, "BOOL"),
+    (_is.is_date, "DATE"),
+    (_is.is_time, "TIME"),
+    (_is.is_binary, "BYTES"),
+    (_is.is_duration, "INTERVAL"),
+]
 
 
 def simplified(array: pa.Array) -> pa.Array:
@@ -95,19 +106,6 @@ def natural_type(kind: pa.DataType) -> TypeName:
     )
 
 
-_NATURAL: list[tuple[Any, TypeName]] = [
-    (_is.is_string, "STRING"),
-    (_is.is_uint64, "NUMERIC"),
-    (_is.is_integer, "INT64"),
-    (_is.is_floating, "FLOAT64"),
-    (_is.is_boolean, "BOOL"),
-    (_is.is_date, "DATE"),
-    (_is.is_time, "TIME"),
-    (_is.is_binary, "BYTES"),
-    (_is.is_duration, "INTERVAL"),
-]
-
-
 def as_text(array: pa.Array) -> pa.Array:
     """Returns a simplified scalar array, spelled exactly and as the text parsers read it."""
     kind = array.type
@@ -129,12 +127,9 @@ def as_text(array: pa.Array) -> pa.Array:
 
 
 def as_python(array: pa.Array) -> list[Any]:
-    if isinstance(array.type, pa.JsonType):
-        return [
-            None if text is None else json_text.parsed_or_text(text) for text in array.storage.to_pylist()
-        ]
-    items: list[Any] = (as_text(array) if _is.is_temporal(array.type) else array).to_pylist()
-    return items
+    is_json = isinstance(array.type, pa.JsonType)
+    items: list[Any] = (as_text(array) if is_json or _is.is_temporal(array.type) else array).to_pylist()
+    return [text and json_text.parsed_or_text(text) for text in items] if is_json else items
 
 
 def _interval(ticks: int, unit: str) -> str:

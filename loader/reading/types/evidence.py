@@ -26,6 +26,7 @@ class ShapeMeaning(NamedTuple):
     kind: TypeName | None
     """NUMERIC stands for any number, and None for a blank."""
     point: Number | None = None
+    """The shape as a number with a decimal point, if it can be one. `comma` is with a decimal comma."""
     comma: Number | None = None
     date_mark: str | None = None
 

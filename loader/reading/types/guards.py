@@ -53,9 +53,7 @@ def _rows_like(text: Scalars, pattern: str) -> list[int]:
 
 
 def _code_rows(scalars: Scalars) -> list[int]:
-    """Returns the rows with values such as 007, +4915112345678 and 12E3, which would keep a new
-    column text.
-    """
+    """Returns the rows with codes, such as 007, +4915112345678 and 12E3."""
     text = scalars.parts[-1]
     if text.origin == "plain":
         return []

@@ -61,7 +61,7 @@ def split_number(text: str, decimal: str, thousands: str | None = None) -> Numbe
     return Number(sign, whole, found["fraction"], found["exponent"] or "", mark, is_accounting)
 
 
-def room(rule: Rule) -> tuple[int, int]:
+def digits_held(rule: Rule) -> tuple[int, int]:
     """Returns the digits that a decimal type has before and after its point."""
     if rule.precision is not None:
         return rule.precision - (rule.scale or 0), rule.scale or 0
@@ -74,13 +74,9 @@ def parse(text: str, rule: Rule) -> int | float | Decimal:
         if rule.type == "FLOAT64" and _NOT_FINITE.fullmatch(text):
             return float(text)
         if split_number(text, ".") or split_number(text, ","):
-            raise Unfit(
-                f"is not a number with {rule.decimal!r} as its decimal mark",
-                Remedy(
-                    "If the sender writes the other mark",
-                    {"read.decimal": "," if rule.decimal == "." else "."},
-                ),
-            )
+            other = {"read.decimal": "," if rule.decimal == "." else "."}
+            remedy = Remedy("If the sender writes the other mark", other)
+            raise Unfit(f"is not a number with {rule.decimal!r} as its decimal mark", remedy)
         raise Unfit("is not a number", MEANS_NULL, detail=f", as {rule.type} needs")
     value = Decimal(number.plain()).normalize(_EXACT)
     if rule.type == "FLOAT64":
@@ -93,15 +89,10 @@ def parse(text: str, rule: Rule) -> int | float | Decimal:
         if not -(2**63) <= value < 2**63:
             raise Unfit("is too large", detail=" for the range of INT64")
         return int(value)
-    before, after = room(rule)
-    if places > after:
-        raise Unfit(
-            f"has more than the {after} decimal places that the column holds", detail=f" as {rule.type}"
-        )
-    if whole_digits > before:
-        raise Unfit(
-            f"has more than the {before} whole digits that the column holds", detail=f" as {rule.type}"
-        )
+    before, after = digits_held(rule)
+    if places > after or whole_digits > before:
+        digits = f"{after} decimal places" if places > after else f"{before} whole digits"
+        raise Unfit(f"has more than the {digits} that the column holds", detail=f" as {rule.type}")
     return value
 
 
@@ -129,7 +120,7 @@ def is_quick(shape: str, rule: Rule) -> bool:
         return True
     if rule.type == "INT64":
         return not number.exponent and len(number.whole) <= 19
-    before, after = room(rule)
+    before, after = digits_held(rule)
     return not number.exponent and len(number.whole) <= before and len(number.fraction or "") <= after
 
 

@@ -6,7 +6,7 @@ parsed one distinct value at a time, which also says what is wrong with each.
 
 import base64
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -50,10 +50,8 @@ def convert_scalars(scalars: Scalars, rule: Rule) -> Converted:
     if rule.nulls:  # A quoted spelling of NULL is text only in a STRING column.
         is_null = pc.is_in(scalars.array, pa.array(rule.nulls, pa.string()))
         scalars = scalars.with_values(pc.if_else(is_null, NULL_TEXT, scalars.array))
-    if rule.type in NUMBER_TYPES:
-        return _by_shape(scalars, rule, numbers.cast)
-    if rule.type in TIME_TYPES:
-        return _by_shape(scalars, rule, time_casts.cast)
+    if rule.type in NUMBER_TYPES or rule.type in TIME_TYPES:
+        return _by_shape(scalars, rule)
     return _within_length(_one_by_one(scalars.array, rule), rule)
 
 
@@ -62,10 +60,8 @@ def _is_quick(shape: str, rule: Rule) -> bool:
     return (numbers.is_quick if rule.type in NUMBER_TYPES else time_casts.is_quick)(shape, rule)
 
 
-def _by_shape(
-    scalars: Scalars, rule: Rule, cast: Callable[[pa.Array, tuple[str, ...], Rule], pa.Array]
-) -> Converted:
-    array = scalars.array
+def _by_shape(scalars: Scalars, rule: Rule) -> Converted:
+    array, cast = scalars.array, numbers.cast if rule.type in NUMBER_TYPES else time_casts.cast
     quick = [shape for shape in scalars.shapes if len(shape) < 100 and _is_quick(shape, rule)]
     if not quick:
         return _one_by_one(array, rule)
@@ -94,10 +90,8 @@ def _one_by_one(array: pa.Array, rule: Rule) -> Converted:
     if not reasons:
         return Converted(result, {})
     rows = pc.indices_nonzero(pc.is_in(encoded.indices, pa.array(list(reasons), pa.int32())))
-    indices = encoded.indices.take(rows).to_pylist()
-    return Converted(
-        result, {row: reasons[index] for row, index in zip(rows.to_pylist(), indices, strict=True)}
-    )
+    faults = (reasons[index] for index in encoded.indices.take(rows).to_pylist())
+    return Converted(result, dict(zip(rows.to_pylist(), faults, strict=True)))
 
 
 def parse_text(text: str, rule: Rule) -> Any:
@@ -142,35 +136,31 @@ def _within_length(converted: Converted, rule: Rule) -> Converted:
 
 
 def _from_typed(array: pa.Array, rule: Rule) -> Converted:
+    """Converts values from a file with a schema. Those that Arrow cannot cast go by way of their text."""
     natural = arrow_types.natural_type(array.type)
     if natural == "BYTES":
         return _from_bytes(array, rule)
-    try:
-        if (result := _direct(array, natural, rule)) is not None:
+    with suppress(pa.ArrowInvalid, Unfit):
+        if (result := _cast_directly(array, natural, rule)) is not None:
             return Converted(result, {})
-    except (pa.ArrowInvalid, Unfit):
-        pass
+    text = arrow_types.as_text(array)
     plain = rule._replace(date_formats=(), timestamp_formats=()) if natural in TIME_TYPES else rule
-    converted = convert_scalars(Scalars(arrow_types.as_text(array), "plain"), plain._replace(nulls=()))
-    if natural in ("DATE", "DATETIME", "TIMESTAMP") and converted.faults:
-        outside = pc.invert(pc.match_substring_regex(arrow_types.as_text(array), r"^\d{4}-"))
-        converted.faults.update(
-            dict.fromkeys(true_rows(outside), bad_value("is outside the years 1 to 9999"))
-        )
+    result, faults = convert_scalars(Scalars(text, "plain"), plain._replace(nulls=()))
+    if natural in ("DATE", "DATETIME", "TIMESTAMP") and faults:
+        outside = true_rows(pc.invert(pc.match_substring_regex(text, r"^\d{4}-")))
+        faults |= dict.fromkeys(outside, bad_value("is outside the years 1 to 9999"))
     if natural == "TIMESTAMP" and rule.type in ("DATE", "DATETIME") and not rule.timezone:
-        converted.faults.update(
-            dict.fromkeys(true_rows(arrow_types.off_utc(array)), times.has_zone(rule).fault)
-        )
-    return converted
+        faults |= dict.fromkeys(true_rows(arrow_types.off_utc(array)), times.zone_refusal(rule).fault)
+    return Converted(result, faults)
 
 
-def _direct(array: pa.Array, natural: str, rule: Rule) -> pa.Array | None:
+def _cast_directly(array: pa.Array, natural: str, rule: Rule) -> pa.Array | None:
     if natural == "DATETIME" and rule.type == "TIMESTAMP":
-        return time_casts.placed(time_casts.in_range(array), rule.timezone)
+        return time_casts.in_zone(time_casts.in_range(array), rule.timezone)
     if natural in ("DATE", "TIMESTAMP") and rule.type == natural:
         return time_casts.in_range(array).view(scalar_type(rule.type))
     if pa.types.is_decimal(array.type) and rule.type in ("NUMERIC", "BIGNUMERIC"):
-        before, after = numbers.room(rule)
+        before, after = numbers.digits_held(rule)
         if array.type.precision - array.type.scale > before or array.type.scale > after:
             array = array.cast(pa.decimal256(before + after, after))
         return array.cast(scalar_type(rule.type))

@@ -13,6 +13,7 @@ from loader.model.errors import Rejected
 from loader.model.faults import MOST_FAULTS, Remedy
 from loader.model.frozen import frozen
 from loader.model.values import Field, TypeName
+from loader.model.wording import listed
 from loader.planning.schema.inputs import InputColumn, ReadRequest
 from loader.reading import limits
 from loader.reading.types import inference
@@ -313,11 +314,9 @@ class Slot:
 
 
 def new_columns(paths: list[str]) -> Rejected:
-    names = [path[:300] for path in paths[:MOST_FAULTS]]
-    more = f" and {len(paths) - len(names):,} more" if len(paths) > len(names) else ""
     return Rejected(
         "new_column",
-        f"it brings {', '.join(map(repr, names))}{more}",
+        f"it brings {listed([repr(path[:300]) for path in paths], MOST_FAULTS)}",
         "Declare what is wanted under `columns`",
         Remedy("To add whatever files bring", {"new_columns": "add"}),
         Remedy("To leave it out", {"new_columns": "ignore"}),

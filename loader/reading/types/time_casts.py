@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,12 +10,12 @@ from loader.reading.types.arrow_types import as_text
 from loader.reading.types.rule import Rule, Unfit
 from loader.reading.types.times import EPOCH_FORMATS, has_unusual_order
 
-_CLOCK = r"(?P<hour>99?):99(?P<seconds>:99(?:\.(?P<fraction>9{1,12}))?)?"
+# These two match shapes, in which every digit is a 9.
 _MOMENT = re.compile(
-    rf"(?P<date>9999-99-99|9999/99/99|99?([-/.])99?\2(?:9999))"
-    rf"(?P<clock>[ T]{_CLOCK}((?P<zone>Z| UTC| ?[+-]99(:?99)?)|(?P<half> [AP]M))?)?"
+    r"(9999-99-99|9999/99/99|99?([-/.])99?\2(?:9999))"
+    r"(?P<clock>[ T]99?:99(:99(\.9{1,12})?)?((?P<zone>Z| UTC| ?[+-]99(:?99)?)| [AP]M)?)?"
 )
-_TIME = re.compile(_CLOCK)
+_TIME = re.compile(r"99:99:99(\.9{1,6})?")
 _PLAIN_FORMAT = re.compile(
     r"(%Y[-/]%m[-/]%d|%d[-/.]%m[-/.]%Y|%m[-/.]%d[-/.]%Y)([ T]%H:%M(:%S(\.%f)?)?(%z|Z)?)?"
 )
@@ -35,11 +34,9 @@ def _epoch_unit(rule: Rule) -> int | None:
 
 
 def is_quick(shape: str, rule: Rule) -> bool:
+    """True if `cast` is exact, or else fails, for every value of this shape."""
     if rule.type == "TIME":
-        found = _TIME.fullmatch(shape)
-        return bool(
-            found and found["hour"] == "99" and found["seconds"] and len(found["fraction"] or "") <= 6
-        )
+        return bool(_TIME.fullmatch(shape))
     if _epoch_unit(rule):
         return not shape.strip("9") and bool(shape)
     found = _MOMENT.fullmatch(shape)
@@ -54,36 +51,20 @@ def is_quick(shape: str, rule: Rule) -> bool:
     return rule.type == "TIMESTAMP" or not found["zone"]
 
 
-class _Rewrite(NamedTuple):
-    steps: list[tuple[str, str]]
-    """Patterns and replacements that make the shapes ISO 8601."""
-    has_zones: bool
-    has_halves: bool
-    all_have_seconds: bool
-
-
 @lru_cache(maxsize=1024)
-def _rewrite(shapes: tuple[str, ...], day_first: bool | None) -> _Rewrite:
-    found = [match for shape in shapes if (match := _MOMENT.fullmatch(shape))]
-    steps = []
-    if any(match["date"][1] != "9" for match in found):
-        steps.append((r"^(\d\D)", r"0\1"))
-    if any(match["date"][-7] != "9" and match[2] for match in found):
-        steps.append((r"^(\d\d\D)(\d\D)", r"\10\2"))
-    if any(match["hour"] == "9" for match in found):
-        steps.append((r"([ T])(\d:)", r"\10\2"))
-    if any(match["date"] == "9999/99/99" for match in found):
-        steps.append((r"^(\d{4})/(\d\d)/", r"\1-\2-"))
-    if any(not match["date"].startswith("9999") for match in found):
-        steps.append((r"^(\d\d)\D(\d\d)\D(\d{4})", r"\3-\2-\1" if day_first else r"\3-\1-\2"))
-    if any(len(match["fraction"] or "") > 6 for match in found):
-        steps.append((r"(\.\d{6})\d+", r"\1"))
-    if any(match["zone"] == " UTC" for match in found):
-        steps.append((" UTC$", "Z"))
-    if any((match["zone"] or "").startswith((" +", " -")) for match in found):
-        steps.append((" ([+-])", r"\1"))
-    zones, halves, seconds = ([match[part] for match in found] for part in ("zone", "half", "seconds"))
-    return _Rewrite(steps, any(zones), any(halves), all(seconds))
+def _steps_to_iso(shapes: tuple[str, ...], day_first: bool | None) -> list[tuple[str, str]]:
+    """Returns the patterns, with their replacements, that make values of these shapes ISO 8601."""
+    steps = [
+        (r"^(\d\D)", r"0\1"),
+        (r"^(\d\d?\D)(\d\D)", r"\10\2"),
+        (r"([ T])(\d:)", r"\10\2"),
+        (r"^(\d{4})/(\d\d)/", r"\1-\2-"),
+        (r"^(\d\d?)\D(\d\d?)\D(\d{4})", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
+        (r"(\.\d{6})\d+", r"\1"),
+        (" UTC$", "Z"),
+        (" ([+-])", r"\1"),
+    ]
+    return [step for step in steps if any(re.search(step[0], shape) for shape in shapes)]
 
 
 def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
@@ -93,16 +74,17 @@ def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
     if unit := _epoch_unit(rule):
         micros = pc.multiply_checked(array.cast(pa.int64()), unit)
         return in_range(micros.view(pa.timestamp("us", "UTC")))
-    steps, zoned, has_halves, has_seconds = _rewrite(shapes, rule.day_first)
-    for pattern, replacement in steps:
+    for pattern, replacement in _steps_to_iso(shapes, rule.day_first):
         array = pc.replace_substring_regex(array, pattern, replacement)
     if rule.type == "DATE":
         return in_range(array.cast(pa.date32()))
+    zoned = any(found and found["zone"] for found in map(_MOMENT.fullmatch, shapes))
+    has_halves, has_seconds = any(it.endswith("M") for it in shapes), all(":99:99" in it for it in shapes)
     kind = pa.timestamp("us", "UTC" if zoned else None)
     moments = in_range(_from_twelve_hours(array, kind) if has_halves else array.cast(kind))
     if rule.type == "DATETIME":
         return array if has_seconds and not has_halves else as_text(moments)
-    return moments if zoned else placed(moments, rule.timezone)
+    return moments if zoned else in_zone(moments, rule.timezone)
 
 
 def _from_twelve_hours(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -116,8 +98,8 @@ def _from_twelve_hours(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return pc.add(moments, pc.multiply(halves, 12 * 3600).cast(pa.duration("s")))
 
 
-def placed(moments: pa.Array, zone: str | None) -> pa.Array:
-    """Takes wall-clock times to be in the zone."""
+def in_zone(moments: pa.Array, zone: str | None) -> pa.Array:
+    """Returns the instants at which the clocks of the zone show these times."""
     if zone and zone != "UTC":
         # Arrow's zone tables stop changing the clocks after 2037.
         years = pc.min_max(pc.year(moments)).as_py()
@@ -128,6 +110,7 @@ def placed(moments: pa.Array, zone: str | None) -> pa.Array:
 
 
 def in_range(array: pa.Array) -> pa.Array:
+    """Returns the dates or timestamps as they are, if BigQuery can hold them all."""
     is_date = array.type == pa.date32()
     low, high = _DAYS if is_date else _MICROS
     ends = pc.min_max(array.view(pa.int32() if is_date else pa.int64()))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import ROUND_FLOOR, Decimal
 from typing import Literal, NamedTuple
@@ -19,9 +20,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_FORMATS = {"%s": 1_000_000, "epoch_seconds": 1_000_000, "epoch_millis": 1000, "epoch_micros": 1}
 
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:end]: number for number, name in enumerate(_NAMES.split(), 1) for end in (3, 9)} | {
-    "sept": 9
-}
+_MONTHS = {name[:end]: number for number, name in enumerate(_NAMES.split(), 1) for end in (3, 9)}
+_MONTHS["sept"] = 9
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _CLOCK = (
@@ -49,14 +49,16 @@ class Layout(NamedTuple):
     """What separates a day and a month that could stand in either order."""
 
 
-def _parts(text: str) -> dict[str, str] | None:
-    for pattern in _MOMENTS:
+def _parts(text: str, patterns: Sequence[re.Pattern[str]] = _MOMENTS) -> dict[str, str] | None:
+    """Returns the named parts that the text has, by the first pattern that matches it."""
+    for pattern in patterns:
         if found := pattern.fullmatch(text):
             return {name: part for name, part in found.groupdict().items() if part}
     return None
 
 
 def layout_of(shape: str) -> Layout | None:
+    """Tells which kind of time the values of this shape would be inferred as, if any."""
     shape = shape.strip(SPACES)
     if found := _TIME.fullmatch(shape):
         # 12:30 may as well be a score or minutes and seconds.
@@ -159,7 +161,7 @@ def _moment(text: str, rule: Rule) -> datetime:
             moment = moment.replace(tzinfo=_offset(parts["zone"]))
     except (ValueError, KeyError, OSError):
         raise Unfit("is no real date or time", *_spelling_remedies(setting)) from None
-    return _placed(moment, zone) if zone else moment
+    return _in_zone(moment, zone) if zone else moment
 
 
 def has_unusual_order(rule: Rule) -> bool:
@@ -167,7 +169,7 @@ def has_unusual_order(rule: Rule) -> bool:
     return any(re.search("%Y.?%d.?%m", form) for form in rule.date_formats + rule.timestamp_formats)
 
 
-def _placed(moment: datetime, zone: tzinfo) -> datetime:
+def _in_zone(moment: datetime, zone: tzinfo) -> datetime:
     placed = moment.replace(tzinfo=zone)
     if placed.utcoffset() != placed.replace(fold=1).utcoffset():
         raise Unfit(f"happens twice or never in {zone}, as the clocks change then", "Send it with an offset")
@@ -178,7 +180,7 @@ def _spelling_remedies(setting: str) -> tuple[Remedy, ...]:
     return Remedy("If it is spelled in another way", asks={f"read.{setting}": "that format"}), MEANS_NULL
 
 
-def has_zone(rule: Rule) -> Unfit:
+def zone_refusal(rule: Rule) -> Unfit:
     convert = Remedy("Or, to convert it", asks={"read.timezone": "the table's zone"})
     return Unfit("has a time zone", "Use TIMESTAMP", convert, detail=f", which {rule.type} cannot hold")
 
@@ -186,22 +188,19 @@ def has_zone(rule: Rule) -> Unfit:
 def parse(text: str, rule: Rule) -> date | str:
     """Returns the value to stage. DATETIME and TIME are staged as text."""
     if rule.type == "TIME":
-        found = _TIME.fullmatch(text)
-        try:
-            if found:
-                return _clock({name: part for name, part in found.groupdict().items() if part}).isoformat()
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            if parts := _parts(text, [_TIME]):
+                return _clock(parts).isoformat()
         raise Unfit("is not a time of day")
     moment = _moment(text, rule)
     zone = ZoneInfo(rule.timezone) if rule.timezone else UTC
     try:
         if rule.type == "TIMESTAMP":
-            return (moment if moment.tzinfo else _placed(moment, zone)).astimezone(UTC)
+            return (moment if moment.tzinfo else _in_zone(moment, zone)).astimezone(UTC)
         if moment.tzinfo and rule.timezone:
             moment = moment.astimezone(zone)
         elif moment.utcoffset():
-            raise has_zone(rule)
+            raise zone_refusal(rule)
     except OverflowError:
         raise Unfit("is outside the years 1 to 9999") from None
     if rule.type == "DATETIME":

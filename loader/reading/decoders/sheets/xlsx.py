@@ -47,7 +47,7 @@ class XlsxScanner:
         return {b"%d" % index: digits for index, digits in enumerate(used) if digits}
 
     def scan(self, sheet: str) -> SheetScan:
-        """Refuses a sheet whose cells lie so far apart that calamine's grid would not fit in memory."""
+        """Also refuses a sheet whose cells lie so far apart that calamine's grid would not fit in memory."""
         scan = SheetScan()
         styled = re.compile(_AT + rb"""[^>]*?\bs=["'](%s)["'][^>]*+(?<!/)>""" % b"|".join(self._padding))
         rows = columns = cells = 0
