@@ -4,13 +4,14 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
 from pathlib import Path
+from random import Random
 
 import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from loader.model.errors import Held
+from loader.model.errors import Held, Rejected
 from loader.model.values import Field
 from tests.support.project import Project
 from tests.support.reading import read, refusal, written
@@ -78,6 +79,8 @@ def test_datastreams_own_files(load, public_data, backwards):
     [
         ("postgres", "1\ta\\tb\\nc\\\\N\tt\n2\t\\N\tf\n\\.\n", [(1, "a\tb\nc\\N", True), (2, None, False)]),
         ("postgres", '1,"a\tb",t\n2,,f\n3,"",\n', [(1, "a\tb", True), (2, None, False), (3, "", None)]),
+        ("postgres", '1,"a,b",t\n2,,f\n', [(1, "a,b", True), (2, None, False)]),
+        ("postgres", "1|a,b|t\n", [(1, "a,b", True)]),
         ("postgres", "1,a\tb,t\n", [(1, "a\tb", True)]),
         ("mysql", "1\ta\\\tb\\\nc\rd\\0\t1\n2\tNULL\t\\N\n", [(1, "a\tb\nc\rd\0", 1), (2, "NULL", None)]),
         ("mysql", '1,"a\\"b",\\N\n2,"\\\\",0\n', [(1, 'a"b', None), (2, "\\", 0)]),
@@ -154,6 +157,10 @@ def test_a_dump_of_awkward_values_is_read_exactly(writer, mark, names):
         ("COPY as CSV", "\t", ("id", "v"), ["C:\\temp", None]),
         ("COPY as text", "|", ("id", "v"), ["C:\\temp", ""]),
         ("COPY as text", "\t", ("id", "v"), ['"a"']),
+        ("COPY as text", ",", ("id", "v"), ["a", ""]),
+        ("COPY as text", ",", ("id", "v"), ['"a"']),
+        ("OUTFILE", ",", ("id", "v"), ["a", "NULL"]),
+        ("OUTFILE with quotes", "\t", ("id", "v"), ["a", None]),
     ],
 )
 def test_a_dump_that_leaves_its_dialect_open_names_the_settings(writer, mark, names, values):
@@ -168,6 +175,21 @@ def test_a_dump_that_leaves_its_dialect_open_names_the_settings(writer, mark, na
 def test_a_dump_may_show_its_dialect_late_and_break_a_value_between_blocks(small_blocks, writer):
     values = ["plain"] * 300 + ["C:\\temp", "a\nb\nc"] * 200 + AWKWARD
     assert read(dump(writer, values, ","), preset=WRITERS[writer][0], names=("id", "v")).column("v") == values
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_short_dump_is_exact_or_names_a_setting(writer):
+    # A tab-separated CSV file whose only oddity is the text \\N has the very bytes of a usual text dump.
+    random, pool = Random(1), [it for it in AWKWARD if (writer, it) != ("COPY as CSV", "\\N")]
+    for _ in range(40):
+        values, names = random.sample(pool, 2), random.choice([("id", "v"), ("v", "id"), ("v",)])
+        content = dump(writer, values, random.choice(",|\t"), names)
+        try:
+            assert (
+                read(content, {"v": "STRING"}, preset=WRITERS[writer][0], names=names).column("v") == values
+            )
+        except Rejected as error:
+            assert any(f"`read.{name}`" in str(error) for name in ("quote", "escape", "delimiter"))
 
 
 def test_mysql_s_bytes_are_raw():
@@ -268,6 +290,14 @@ def test_debezium_never_stores_its_placeholder_and_orders_by_position():
     result = read(lines(*events), columns, preset="debezium")
     assert result.rows == [(1, "x"), (1, None), (1, None)]
     assert result.column("_loader_unchanged") == [[], ["Big_Text"], []]
+    assert result.column("_loader_sequence") == sorted(set(result.column("_loader_sequence")))
+
+
+def test_oracle_s_xstream_orders_the_changes_of_one_scn_by_their_own_position():
+    sources = (
+        {"ts_ms": 1000, "scn": "7", "ssn": 0, "lcr_position": it} for it in ("009f01", "00a001", "010000")
+    )
+    result = read(lines(*(debezium("u", {"id": 1}) | {"source": it} for it in sources)), preset="debezium")
     assert result.column("_loader_sequence") == sorted(set(result.column("_loader_sequence")))
 
 

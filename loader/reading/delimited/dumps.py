@@ -1,13 +1,14 @@
 """Tells apart the dialects in which one database writes its dumps.
 
 PostgreSQL writes text or CSV, and MySQL quotes and escapes as it is told. One line can mean different values
-in each, so a dialect is only chosen on evidence, and a file that leaves the choice open is refused.
+in each. So a dialect is dropped once the file has something that its writer never writes, and the file is
+refused if those that remain disagree about a value.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -17,10 +18,9 @@ from loader.model.errors import Rejected
 from loader.reading.advice import to_try
 from loader.reading.chunks import Context, Reread
 from loader.reading.delimited.lines import Pieces
-from loader.reading.delimited.rows import split_rows
 
-_ROWS_FOR_WIDTH = 200
 _NULL = "\\N"
+_DELIMITERS = "\t,|;"
 
 
 class DialectChoice:
@@ -28,22 +28,22 @@ class DialectChoice:
 
     def __init__(self, sample: str, context: Context) -> None:
         self._context = context
-        self._possible = _allowed(sample, context)
-        self._narrow(sample)
-        self.dialect = self._possible[0]
+        self._possible = _allowed(context.settings.delimiter or _delimiter(sample, context), context)
+        # The sample may have a header that was added by hand, so it only says which dialect is tried first.
+        self.dialect = self._narrowed(sample, is_plain=False)[0][0]
         self._disagreeing: set[Dialect] = set()
         """The dialects that would have given other values than `dialect` did."""
 
     def check(self, data: bytes, is_last: bool) -> None:
         """Has the file read again if the data rules `dialect` out, and refuses it if a doubt is left."""
         if len(self._possible) > 1:
-            self._disagreeing |= self._narrow(data.decode())
+            self._possible, marks = self._narrowed(data.decode(), self.dialect.open_quote_null)
+            self._disagreeing |= {it for it in marks if marks[it] != marks[self.dialect]}
         if self.dialect not in self._possible:
-            first, *others = map(_settings_for, self._possible)
-            shared = {
-                name: it for name, it in first.items() if all(it == other.get(name) for other in others)
-            }
-            raise Reread(self._context.settings.model_copy(update=shared or first))
+            first, last = self._possible[0], self._possible[-1]
+            shared = {"quote": first.quote} if first.quote == last.quote else {"escape": "\\"}
+            better = _settings_for(first) if first == last else shared
+            raise Reread(self._context.settings.model_copy(update=better))
         if is_last and self._disagreeing.intersection(self._possible):
             raise Rejected(
                 "ambiguous_layout",
@@ -51,58 +51,40 @@ class DialectChoice:
                 *(to_try(f"If it was written {it.written}", _settings_for(it)) for it in self._possible),
             )
 
-    def _narrow(self, text: str) -> set[Dialect]:
-        """Drops each dialect that another outdoes. Returns those that read the text unlike the first."""
+    def _narrowed(self, text: str, is_plain: bool) -> tuple[list[Dialect], dict[Dialect, frozenset[str]]]:
+        """Returns the dialects that could have written the text, and the marks in it that each one heeds.
+
+        `is_plain` says that the text has been through `with_plain_line_ends`.
+        """
         if len(self._possible) == 1:
-            return set()
-        if marker := self._context.preset.end_marker:
-            text = text.removesuffix(marker + "\n")
-        # Between commas an empty cell is taken for NULL, unless a backslash suggests another dialect.
-        if self._possible[0].delimiter == "," and "\\" not in text and '"' not in text:
-            return set()
-        readings = {it: _meaningful_marks(text, it) for it in self._possible}
-        if len(set(readings.values())) == 1:
-            return set()
-        signs = {it: self._signs(text, it) for it in self._possible}
-        self._possible = [it for it in signs if not any(signs[it] < other for other in signs.values())]
-        return {it for it in readings if readings[it] != next(iter(readings.values()))}
-
-    def _signs(self, text: str, dialect: Dialect) -> set[str]:
-        """Names the things in the text that speak for the dialect."""
-        null = '"N' if dialect.open_quote_null else _NULL
-        if dialect.open_quote_null:
-            text = _escaped_line_end(dialect).sub(rb"\1", text.encode()).decode()
-        fits = _could_have_written(text, dialect)
-        # A stray quote alone must not turn a damaged CSV file into text whose values keep their quotes.
-        if not fits and "\\" in text:
-            return set()
-        width, rows = len(self._context.positions), islice(split_rows(text, dialect), _ROWS_FOR_WIDTH)
-        signs = {
-            "syntax": fits,
-            "width": all(len(row.cells) == width for row in rows if not (row.fault or row.is_blank)),
-            "null": (dialect.open_quote_null or null in dialect.nulls) and _has_cell(text, dialect, null),
-            "quotes": self._uses_quotes(text, dialect) == bool(dialect.quote),
-        }
-        return {name for name, is_shown in signs.items() if is_shown}
-
-    def _uses_quotes(self, text: str, dialect: Dialect) -> bool | None:
-        """Returns None where the quotes could as well be part of the values."""
-        quotes_all_text, mark = self._context.preset.quotes_all_text, re.escape(dialect.delimiter)
-        if not _starts_a_cell(text, dialect, '"'):
-            return False if quotes_all_text else None
-        inside = rf'(?:[^"\\]++|\\\\|\\"(?!"|{mark}|\r?$)|\\|"["0])*+'
-        cell = re.compile(rf'(?:^|(?<={mark}))"(?:N|{inside}")(?={mark}|\r?$)', re.MULTILINE)
-        if quotes_all_text and re.search("[a-df-z]", cell.sub("", text)):  # A number may have an e.
-            return None
-        is_usual = dialect.delimiter != "\t" if quotes_all_text else dialect.delimiter == ","
-        return any(is_usual or '""' in found[0] for found in cell.finditer(text)) or None
+            return self._possible, {}
+        text, context = _without_end_marker(text, self._context), self._context
+        marks = {it: _meaningful_marks(text, it) for it in self._possible}
+        if len(set(marks.values())) == 1:
+            return self._possible, marks
+        fitting = [it for it in self._possible if _share_written(text, it, context, is_plain) == 1]
+        quoting, first = [it for it in fitting if it.quote], self._possible[0]
+        has_quotes = _starts_a_cell(text, first, '"')
+        # A database's usual export is known by its markup, though a value could in theory spell the same.
+        if first.delimiter == "\t" and not has_quotes and _has_cell(text, first, _NULL):
+            fitting = [it for it in fitting if _NULL in it.nulls]
+        elif (
+            first.delimiter == ","
+            and has_quotes
+            and quoting
+            and (context.preset.quotes_all_text or '""' in text)
+        ):
+            fitting = quoting
+        elif first.delimiter == "," and not quoting and "\\" not in text:
+            # Other tools quote less than MySQL does, and a stray quote must not turn CSV into text.
+            fitting = []
+        return fitting or self._possible, marks
 
 
-def _allowed(sample: str, context: Context) -> list[Dialect]:
+def _allowed(delimiter: str, context: Context) -> list[Dialect]:
     """Returns the preset's dialects that agree with the user's settings, the most usual first."""
     settings, width = context.settings, len(context.positions)
     dialects: Sequence[Dialect] = context.preset.dialects
-    delimiter = settings.delimiter or _delimiter(sample, dialects[0], width)
     if settings.quote is not None:
         dialects = [it for it in dialects if bool(it.quote) == bool(settings.quote)] or dialects[:1]
     if settings.escape == '"':
@@ -125,18 +107,29 @@ def _allowed(sample: str, context: Context) -> list[Dialect]:
     return sorted(map(as_set, dialects), key=lambda it: bool(it.quote) == (delimiter == "\t"))
 
 
-def _delimiter(sample: str, dialect: Dialect, width: int) -> str:
-    if not dialect.from_database:
-        return dialect.delimiter
-    line = sample.partition("\n")[0]
-    outside_quotes = re.sub('"[^"]*"', "", line)
-    has_tab = "\t" in outside_quotes
-    # An escaped tab or line end would make the counts below wrong.
-    if width == 1 or (has_tab and "\\" in line):
-        return "\t"
-    line, marks = (outside_quotes, "\t,|;") if dialect.quote else (line, "\t|,;")
-    usual = "," if dialect.quote and not has_tab else "\t"
-    return next((mark for mark in marks if line.count(mark) == width - 1), usual)
+def _delimiter(sample: str, context: Context) -> str:
+    """Returns the mark with which some dialect could have written most of the sample."""
+    usual, width = context.preset.dialects[0], len(context.positions)
+    if not usual.from_database:
+        return usual.delimiter
+    text = _without_end_marker(sample, context)
+    marks = [it for it in _DELIMITERS if it in text or width == 1] or ["\t"]
+    shares = {
+        mark: max(_share_written(text, it, context) for it in _allowed(mark, context)) for mark in marks
+    }
+    if width > 1 and len(whole := [mark for mark in marks if shares[mark] == 1]) > 1:
+        raise two_delimiters(whole[0], whole[1])
+    return max(marks, key=shares.__getitem__)
+
+
+def two_delimiters(one: str, other: str) -> Rejected:
+    remedies = (to_try(f"To split at {it!r}", {"delimiter": it}) for it in (one, other))
+    return Rejected("ambiguous_layout", f"both {one!r} and {other!r} split its rows evenly", *remedies)
+
+
+def _without_end_marker(text: str, context: Context) -> str:
+    marker = context.preset.end_marker
+    return text.removesuffix(f"{marker}\n") if marker and f"\n{text[-4:]}".endswith(f"\n{marker}\n") else text
 
 
 def _settings_for(dialect: Dialect) -> dict[str, object]:
@@ -166,17 +159,29 @@ def _meaningful_marks(text: str, dialect: Dialect) -> frozenset[str]:
     return frozenset(marks)
 
 
-def _could_have_written(text: str, dialect: Dialect) -> bool:
-    """Says whether each quote and backslash is where the dialect puts one. The text may be cut off."""
+def _share_written(text: str, dialect: Dialect, context: Context, is_plain: bool = False) -> float:
+    """Returns how much of the text's start the dialect's writer could have written. It may be cut off."""
+    if dialect.open_quote_null and not is_plain:
+        text = _escaped_line_end(dialect).sub(rb"\1", text.encode()).decode()
+    found = _grammar(dialect, len(context.positions), context.preset.quotes_all_text).match(text)
+    return found.end() / len(text) if found and text else 1
+
+
+@lru_cache(maxsize=64)
+def _grammar(dialect: Dialect, width: int, quotes_all_text: bool) -> re.Pattern[str]:
+    """Matches rows of this width, as COPY or INTO OUTFILE spells them. The last may be unfinished."""
     mark, quote, escape = map(re.escape, (dialect.delimiter, dialect.quote, dialect.escape))
+    null = '"N|' if dialect.open_quote_null else f"{escape}N|" if escape else ""
+    escaped = rf"|{escape}[{escape}{quote or _DELIMITERS + mark}0bfnrtvZ\r\n]" if escape else ""
+    plain = rf"[^{mark}{quote}{escape}\n]"
+    cell = f"(?:{plain}++{escaped})*+"
     if quote:
-        escaped = rf"{escape}[{escape}{quote}0\r\n]" if escape else quote * 2
-        escaped, null = ('"["0]', '"N|') if dialect.open_quote_null else (escaped, "")
-        value = rf"{null}{quote}(?:[^{quote}{escape}]++|{escaped})*+(?:{quote}|\Z)"
-        text = re.sub(rf"(?:^|(?<={mark}))(?:{value})(?={mark}|\r?$)", "", text, flags=re.MULTILINE)
-    if escape:
-        text = re.sub(rf"{escape}(?:[{escape}0bfnrtvNZ\r\n]|{mark})", "", text)
-    return not any(it in text for it in (dialect.quote, dialect.escape) if it)
+        escaped = '|"["0]' if dialect.open_quote_null else escaped or f"|{quote}{quote}"
+        bare = "NULL|[-+.0-9e]++" if quotes_all_text else f"{plain}*+"
+        cell = rf"{quote}(?:[^{quote}{escape}]++{escaped})*+(?:{quote}|\Z)|{bare}"
+    cell, most = f"(?:{null}{cell})", width - 1 if width else ""
+    row = rf"(?:{cell}{mark}){{{most or 0},{most}}}{cell}\r?\n"
+    return re.compile(rf"(?:{row}|\r?\n)*+(?:(?:{cell}{mark}){{,{most}}}{cell}\Z)?")
 
 
 def _escaped_line_end(dialect: Dialect) -> re.Pattern[bytes]:

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from loader.config.settings.presets import Dialect
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.reading.advice import to_try
 from loader.reading.cells import filled_cells, is_typed
 from loader.reading.chunks import Context
 from loader.reading.decoding import count_lines
-from loader.reading.delimited.dumps import DialectChoice
+from loader.reading.delimited.dumps import DialectChoice, two_delimiters
 from loader.reading.delimited.layout_checks import check_listed_names, check_one_column
 from loader.reading.delimited.rows import UNCLOSED, Row, split_rows
 from loader.reading.headers import SAMPLE_ROWS, Header, find_header
@@ -159,8 +158,7 @@ def _best_delimiter(text: str, base: Dialect, context: Context) -> tuple[Dialect
     best, second = sorted(scores, key=lambda mark: (scores[mark], widths[mark]), reverse=True)[:2]
     # A mark that splits far fewer values, such as one comma among a dozen semicolons, is part of a value.
     if scores[best] == scores[second] and scores[best][1] and widths[best] < 3 * widths[second]:
-        remedies = (to_try(f"To split at {it!r}", {"delimiter": it}) for it in (best, second))
-        raise Rejected("ambiguous_layout", f"both {best!r} and {second!r} split its rows evenly", *remedies)
+        raise two_delimiters(best, second)
     return replace(base, delimiter=best), tried[best]
 
 

@@ -19,7 +19,7 @@ _ENVELOPE = ("op", "before", "after", "source", "filter")
 _POSITIONS = (
     *("lsn", "file", "pos", "row"),  # PostgreSQL and MySQL
     *("commit_lsn", "change_lsn", "event_serial_no"),  # SQL Server
-    *("commit_scn", "scn", "rs_id", "ssn", "txSeq"),  # Oracle
+    *("commit_scn", "scn", "rs_id", "ssn", "txSeq", "lcr_position"),  # Oracle
 )
 _MONGODB_ADVICE = ". Set the connector's `capture.mode` to change_streams_update_full_with_pre_image"
 
@@ -149,6 +149,6 @@ def _sequence(operation: str, source: dict[str, Any], context: Context) -> str:
         # A compressed transaction has one `pos`, and each of its events counts rows from 0, so only the order
         # of the lines tells. Stored marks may have a number here, and a letter sorts after them all.
         position["row"] = "z"
-    if "rs_id" in position:
-        position["rs_id"] = "0x" + str(position["rs_id"]).strip().removeprefix("0x")
+    for name in position.keys() & {"rs_id", "lcr_position"}:  # These are hexadecimal, of a fixed length.
+        position[name] = "0x" + str(position[name]).strip().removeprefix("0x")
     return changes.sequence(stage, [source["ts_ms"], *position.values()])
