@@ -15,6 +15,7 @@ from loader.reading.converter import ChunkConverter
 from loader.reading.types.currency import currency_of
 from loader.reading.types.rule import declaring
 from loader.reading.types.slots import ColumnPlan
+from loader.reading.types.strays import FEW, MOST_LISTED
 from loader.reading.types.times import DATE_ORDERS
 
 _MARKS = (
@@ -149,7 +150,7 @@ def _remark(plan: ColumnPlan, context: Context) -> None:
         values, others = found
         lines = sorted(slot.strays.lines.items())
         examples = tuple(
-            Example(tuple(at for at, text in lines if text == it), {slot.path: it}) for it in values
+            Example(tuple(at for at, text in lines if text == it), {slot.path: it}) for it in values[:FEW]
         )
         problem = f"it holds {others}, but also a few other values"
         fault = Fault("stray_values", problem, column=slot.path, examples=examples)
@@ -180,4 +181,6 @@ def _remedies_for_strays(path: str, values: list[str], others: str, context: Con
     nulls = {"read.nulls": (*(context.settings.nulls or ()), *values)}
     as_null = Remedy("If that means NULL", nulls, left_out=0, quotes_values=True)
     as_text = declaring("To keep the column as text", path, "STRING")
-    return (as_text,) if any(_says_something(it, others) for it in values) else (as_null, as_text)
+    if len(values) > MOST_LISTED or any(_says_something(it, others) for it in values):
+        return Remedy("Mend those values"), as_text
+    return as_null, as_text

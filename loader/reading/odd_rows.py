@@ -3,25 +3,28 @@
 A row is judged by how it differs from the rows around it, so that no language is favoured.
 """
 
-from collections import Counter
+import math
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 from itertools import takewhile
 
-from loader.model.columns.names import match_key
+import pyarrow as pa
+
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading.advice import to_try
-from loader.reading.cells import TOTAL, TYPED, Cells, has_digit
-from loader.reading.chunks import Chunk, Context
+from loader.reading.cells import TOTAL, Cells
+from loader.reading.chunks import Chunk, Context, line_range
+from loader.reading.even_files import even_files
 from loader.reading.grids import distinct_names, unnamed
 from loader.reading.headers import Header
-from loader.reading.row_sample import EDGE_ROWS, NEIGHBOURS, RowSample, SampledRow, is_even
-from loader.reading.sums import sum_rows
+from loader.reading.row_sample import EDGE_ROWS, RowSample, SampledRow
+from loader.reading.summaries import summary_rows
+from loader.reading.types.values import ArrowValues
+from loader.reading.usual_rows import UsualRows
 
 _MOST_LABEL_ROWS = 10
 _LONGEST_FOOTER = 20
-_MOST_WORDS_IN_A_VALUE = 3
 
 
 def refusing_odd_rows(
@@ -46,129 +49,12 @@ def refusing_odd_rows(
                 yield held
             held = chunk
     if held:
-        # The quick test misses a second header, which in columns of known types makes a bad row.
-        if sample.count or context.settings.skip_footer or not (context.known and is_even(held)):
+        if sample.count or not even_files(held, [0, len(held.lines)], context)[0]:
             sample.add(held)
             judge = _Judge(sample, header, context)
             judge.check(is_whole=True)
             judge.check_footer(footer())
         yield held
-
-
-class _UsualRows:
-    """What some rows have in common, against which another is judged."""
-
-    def __init__(self, rows: list[SampledRow], names: list[str], context: Context) -> None:
-        self._rows, self._names, self._context = [row for row in rows if not row.is_broken], names, context
-        self._values = [[row.cells[at] for row in self._rows if row.cells[at]] for at in range(len(names))]
-        self._full = [at for at, values in enumerate(self._values) if len(values) == len(self._rows) > 0]
-        self.typed: dict[int, str] = {}
-        """The kind of each column that holds numbers or times, but for a few values."""
-        for at in (at for at, values in enumerate(self._values) if values):
-            [(kind, count)] = Counter(row.kinds[at] for row in self._rows if row.cells[at]).most_common(1)
-            if kind in TYPED and 3 * count >= 2 * len(self._values[at]):
-                self.typed[at] = kind
-        self._lead = next((at for at, values in enumerate(self._values) if values), 0)
-
-    def has_own_lead(self, row: SampledRow) -> bool:
-        """True if the row starts with an id or a date as the others do, which totals and notes lack."""
-        return row.kinds[self._lead] == self.typed.get(self._lead)
-
-    def differences(self, row: SampledRow) -> tuple[list[int], list[int], list[int]]:
-        """Returns the columns where the row has a word among numbers, a rare blank, and odd text."""
-        new = [at for at in row.filled if at < len(self._names) and row.cells[at] not in self._values[at]]
-        words = [at for at in new if self.typed.get(at, row.kinds[at]) != row.kinds[at]]
-        gaps = [at for at in self._full if not row.cells[at]]
-        return words, gaps, [at for at in new if self._is_unlike(row, at)]
-
-    def _is_unlike(self, row: SampledRow, at: int) -> bool:
-        cell, values, name = row.cells[at], self._values[at], self._names[at]
-        if row.kinds[at] != "text":
-            return False
-        if cell == name or (len(name) > 1 and f"_{match_key(name)}_" in f"_{match_key(cell[:200])}_"):
-            return not any(name.casefold() in value.casefold() for value in values)
-        if at != row.filled[0] or not values:
-            return False
-        is_marked = _is_marked(cell) and not any(map(_is_marked, values))
-        words, usual = cell.split(), max(len(value.split()) for value in values)
-        is_sentence = 2 * sum(not word[0].isupper() for word in words) > len(words) > usual + 1
-        is_long = len(words) == 1 and not cell.isascii() and len(cell) > 8 + 2 * max(map(len, values))
-        is_prose = (is_sentence or is_long) and not row.has_typed and not cell[0].islower()
-        return (is_marked or is_prose) and (usual <= _MOST_WORDS_IN_A_VALUE or len(self._full) > 1)
-
-    def is_odd(self, row: SampledRow, is_apart: bool = False) -> bool:
-        """True if the row is unlike the usual ones.
-
-        One difference is usually a stray value or a sparse row, so most of the tests ask for two.
-        """
-        is_too_long = len(row.cells) > len(self._names)
-        if not self._rows or not any(row.cells[: len(self._names)]) or (is_too_long and not is_apart):
-            return False
-        if self.has_own_lead(row):
-            return False
-        words, gaps, unlike = self.differences(row)
-        first, lead = row.cells[row.filled[0]], self._lead
-        if len(self._names) == 1 and is_apart:
-            return bool(words or unlike) or (len(first.split()) > 2 and " " not in "".join(self._values[0]))
-        if TOTAL.fullmatch(first) and len(self._names) > 1 and first not in self._values[row.filled[0]]:
-            return True
-        if words and (unlike or is_apart or lead in gaps or self._has_odd_words(row, words, gaps)):
-            return True
-        if len(unlike) + bool(gaps) > 1 or (is_apart and self._is_odd_apart(row, gaps)):
-            return True
-        if lead in gaps:
-            is_labelled = "text" in row.kinds and row.has_typed
-            return lead in self.typed and is_labelled and len(self._rows) + len(gaps) > 3
-        has_count = any(
-            row.kinds[at] == "number" and not any(map(has_digit, self._values[at])) for at in self._full
-        )
-        is_thin = len(self._rows) >= NEIGHBOURS and 2 * len(gaps) >= len(self._full) > 2
-        return is_thin or (bool(gaps or has_count) and self._has_odd_lead(row))
-
-    def _has_odd_words(self, row: SampledRow, columns: list[int], gaps: list[int]) -> bool:
-        lead, context = self._lead, self._context
-        # Where the table has text, a word is a value like any other, unless more marks the row.
-        words = [at for at in columns if context.settings.infer and not context.is_text(self._names[at])]
-        lettered = {row.cells[at] for at in words if any(map(str.isalpha, row.cells[at]))}
-        if len(lettered) > 1 and not any(row.kinds[at] == kind for at, kind in self.typed.items()):
-            return True
-        # In a column that the table has typed, one word makes a bad row.
-        is_alone = lead in words and len(self._full) > 1 and not context.is_typed(self._names[lead])
-        return (
-            lead in columns and not has_digit(row.cells[lead]) and (bool(gaps) or is_alone or len(words) > 1)
-        )
-
-    def _is_odd_apart(self, row: SampledRow, gaps: list[int]) -> bool:
-        """True if a row below an empty line is mostly blank, or is names above a table of text."""
-        is_new = all(row.cells[at] not in self._values[at] for at in self._full)
-        is_header = not (self.typed or gaps or row.has_typed or row.is_broken) and is_new
-        is_short = row.is_broken and bool(gaps)
-        return is_header or is_short or (2 * len(gaps) >= len(self._full) and len(gaps) > 1)
-
-    def _has_odd_lead(self, row: SampledRow) -> bool:
-        """True if the first cell stands out, like Average among K1 and K2, or T where all others are D."""
-        cell, values = row.cells[self._lead], self._values[self._lead]
-        is_lone = len(row.filled) == 1
-        return len(values) > 2 and (
-            (all(map(has_digit, values)) and not has_digit(cell))
-            or (len(set(values)) == 1 and cell != values[0] and len(cell) <= len(values[0]) <= 3)
-            or (
-                is_lone
-                and any(test(cell) and not any(map(test, values)) for test in (str.isupper, has_digit))
-            )
-        )
-
-    def is_plain(self, row: SampledRow) -> bool:
-        """True if the row is as whole as the others, and has numbers or times where they do."""
-        words, gaps, _ = self.differences(row)
-        return not (words or gaps or row.is_broken) and (bool(self.typed) or len(self._full) > 1)
-
-
-def _is_marked(cell: str) -> bool:
-    """True if the cell starts as "* provisional" and "Source: survey" do."""
-    return (not cell[0].isalnum() and " " in cell) or any(
-        mark in f"{cell[:30]} " for mark in (": ", "\uff1a")
-    )
 
 
 class _Judge:
@@ -177,8 +63,8 @@ class _Judge:
         self._rows, self._names = sample.rows, sample.names
         self._is_double_spaced = len(self._rows) > 2 and self._rows[1].is_apart and self._rows[2].is_apart
 
-    def _usual(self, rows: list[SampledRow]) -> _UsualRows:
-        return _UsualRows(rows, self._names, self._context)
+    def _usual(self, rows: list[SampledRow]) -> UsualRows:
+        return UsualRows(rows, self._names, self._context)
 
     def _is_off(self, setting: str) -> bool:
         settings = self._context.settings
@@ -186,7 +72,7 @@ class _Judge:
 
     def check(self, is_whole: bool) -> None:
         rows = self._rows
-        sums = sum_rows(self._sample, is_whole)
+        sums = summary_rows(self._sample, is_whole, self._usual)
         if top := self._top(sums):
             self._refuse_top(rows[:top])
         if self._is_off("skip_footer"):
@@ -198,8 +84,8 @@ class _Judge:
                 continue
             usual, rest = self._usual(rows[max(at - EDGE_ROWS, 0) : at]), rows[at + 1 :]
             is_odd = row in sums or usual.is_odd(row, is_apart)
-            words, _, unlike = usual.differences(row)
-            is_header = len({*words, *unlike}) > 1 and not row.has_typed
+            words, _, remarks = usual.differences(row)
+            is_header = len({*words, *remarks}) > 1 and not row.has_typed
             if is_odd and is_header and is_whole and rest and rest[0].has_typed:
                 self._refuse_second_table(at)
             if is_near_end and self._is_footer(row, rest, usual, sums, is_apart):
@@ -214,7 +100,7 @@ class _Judge:
         self,
         row: SampledRow,
         rest: list[SampledRow],
-        usual: _UsualRows,
+        usual: UsualRows,
         sums: set[SampledRow],
         is_apart: bool,
     ) -> bool:
@@ -343,15 +229,26 @@ class _Judge:
         """Refuses a file that lacks the footer that `read.skip_footer` expects, as a row would be lost."""
         if not left_out or len(left_out[0]) < self._header.widths.start:
             return
-        cells = [(cell or "").strip() for cell in left_out[0]] + [""] * len(self._names)
-        row, usual = SampledRow(0, 0, cells[: len(self._names)], {}, {}), self._usual(self._rows[-EDGE_ROWS:])
-        is_repeated = bool(self._rows) and row.cells[0] == self._rows[-1].cells[0]
-        if row.kinds[0] == "time" or (row.kinds[0] == "number" and not is_repeated):
-            is_whole = row.kinds[0] == "time" or (usual.is_plain(row) if self._rows else all(row.cells))
-            is_data = is_whole and not self._sample.adds_up_to(row, roughly=False)
+        usual, above, count = self._usual(self._rows[-EDGE_ROWS:]), self._rows[-1:], self._sample.count
+        padded = [[*cells, *[None] * len(self._names)] for cells in left_out[:EDGE_ROWS]]
+        columns = (ArrowValues(pa.array(it, pa.string()), "text") for it in zip(*padded, strict=False))
+        self._sample.add(Chunk(list(zip(self._names, columns, strict=False)), line_range(0, len(padded))))
+        row = self._rows[-len(padded)]
+        figures = [(own, row.sums_above[at]) for at, own in row.numbers.items()]
+        if row.kinds[0] == "time" or (
+            row.kinds[0] == "number" and row.cells[:1] != [it.cells[0] for it in above]
+        ):
+            is_whole = row.kinds[0] == "time" or (usual.is_plain(row) if above else all(row.cells))
+            adds_up = count > 2 and any(abs(own) > 9 and math.isclose(own, total) for own, total in figures)
         else:
+            # A footer is expected, so a row with no id of its own need only be near a sum, or count the rows.
             is_whole = usual.is_plain(row) and not usual.is_odd(row)
-            is_data = is_whole and not self._sample.adds_up_to(row, roughly=True)
+            adds_up = any(
+                math.isclose(own, it, rel_tol=0.01)
+                for own, total in figures
+                for it in (total, count, count + 2)
+            )
+        is_data = is_whole and not adds_up and row not in summary_rows(self._sample, True, self._usual)
         if is_data:
             raise Rejected(
                 "ambiguous_layout",

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import statistics
 
 import pytest
 
@@ -86,6 +87,13 @@ def advised(content, setting, columns=None, **options):
         ("id,name,amount\n1,a,5.00\n2,b,7.00\n3,c,9.00\n", "999999,3,21.00\n"),
         ("ad,n\na,1257\nb,2104\n", "Total: Ads,3361\nTotal: Account,3361\nTotal: Video,1257\n"),
         ("id,name,amount\n1,a,5.00\n2,b,7.00\n3,c,9.00\n", "TRAILER,3,21.00\n"),
+        ("region,n\nNord,10\nSüd,20\nWest,30\n", "Mittelwert,20\n"),
+        (REGIONS, "Mean,83.33\n"),
+        (REGIONS, "Pienin,50\nSuurin,120\nKeskiarvo,83.3\nMediaani,80\n"),
+        ("id,n\nK1,120\nK2,35\nK3,80\nK4,51\n", "Höchstwert,120\n"),
+        ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\nKiel,51,4.5\n", "Minimum,35,1.75\n"),
+        ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\nKiel,51,4.5\n", "N,4,4\n"),
+        ("year,shop,n\n2024,a,125\n2024,b,210\n2024,c,33\n", "2024,Medio,122.67\n"),
         (PEOPLE, "End of report,\n"),
         (PEOPLE, "Generated on 2025-01-31,\n"),
         (PEOPLE + "United States of America,3\n", "Source: World Bank,\n"),
@@ -110,6 +118,8 @@ def advised(content, setting, columns=None, **options):
 def test_a_footer(table, footer, saved):
     clean, result = read(saved(table)), advised(saved(table + footer), "skip_footer")
     assert (result.types, result.rows, result.report.notes) == (clean.types, clean.rows, clean.report.notes)
+    # Files of a table that has its columns are first given a quicker test.
+    assert advised(saved(table + footer), "skip_footer", clean.types).rows == clean.rows
 
 
 def test_a_notice_with_commas_is_not_taken_for_the_table():
@@ -164,9 +174,15 @@ def test_a_chance_sum_is_no_surer_for_a_second_column_in_proportion():
     assert len(read("id,shop,net,gross\n" + "".join(rows)).rows) == 5
 
 
-def test_the_total_of_a_file_of_many_blocks(small_blocks):
-    text = "name,n\n" + "".join(f"shop,{number}\n" for number in range(1000))
-    assert len(advised(text + f"toplam,{sum(range(1000))}\n", "skip_footer").rows) == 1000
+@pytest.mark.parametrize("figure", [sum, statistics.fmean, max, len])
+def test_a_figure_of_a_file_of_many_blocks(small_blocks, figure):
+    values = [number * 7919 % 1009 + 2000 for number in range(1000)]
+    text = "name,n\n" + "".join(f"shop,{value}\n" for value in values)
+    assert len(advised(text + f"ortalama,{figure(values)}\n", "skip_footer").rows) == 1000
+
+
+def test_a_counter_is_no_count():
+    assert len(read("name,n\n" + "".join(f"shop,{number}\n" for number in range(1000))).rows) == 1000
 
 
 @both_formats
@@ -226,7 +242,7 @@ def test_a_labelled_total_at_the_top_need_not_add_up(columns):
 
 def test_a_total_above_an_average_can_be_left_out_with_it():
     text = "shop,n,sales\nOslo,1,120.5\nRome,3,340\nBern,2,75\nAll,6,535.5\nMean,2,178.5\n"
-    assert len(followed(text, choice=1).rows) == 3
+    assert len(advised(text, "skip_footer").rows) == 3
 
 
 def test_many_rows_of_labels_below_a_header_with_an_empty_corner():
@@ -277,6 +293,21 @@ def test_stray_words_do_not_make_a_column_text(text, lines, saved):
     assert len(advised(saved(text), "nulls").rows) == text.count("\n") - 1
 
 
+@pytest.mark.parametrize("first", [0, 350, 794])
+def test_many_different_words_are_strays_if_they_fill_few_rows(first, small_blocks):
+    cells = [f"{number}.5" for number in range(800)]
+    cells[first : first + 6] = ["n/a", "tbd", "none", "?", "absent", "open"]
+    text = "id,n\n" + "".join(f"k{at},{cell}\n" for at, cell in enumerate(cells))
+    assert advised(text, "nulls").column("n").count(None) == 6
+
+
+def test_more_strays_than_can_be_listed_are_refused_and_a_large_share_is_text():
+    words = [f"k,{one}{other}\n" for one in "abcde" for other in "vwxyz"]
+    error = refusal("id,n\n" + "k,7\n" * 200 + "".join(words))
+    assert (error.code, "line 202" in str(error), "read.nulls" in str(error)) == ("stray_values", True, False)
+    assert "kept as text" in read("id,n\n" + "k,7\n" * 50 + "".join(words)).report.notes[0]
+
+
 def test_null_is_not_advised_for_an_amount_nor_a_private_value_shown():
     assert "read.nulls" not in str(refusal("id,mass\n1,5\n2,12 (dry)\n3,7\n"))
     assert "hush" not in str(refusal("id,pin\n1,5\n2,hush\n3,7\n", secret=("pin",)))
@@ -312,6 +343,7 @@ def test_a_headerless_file_that_gains_a_column_is_told_of_the_names():
         ("part,net,gross\n", ",kg,kg\n", "a,1,2\nb,3,4\n"),
         ("a,b,c,d,e\n", ",,,-,$\n", "x,y,z,1,2\nu,v,w,3,4\n"),
         ("at,q1\n", "When did you start?,How old are you?\nStart,Age\n", "2025-01-01,31\n"),
+        ("region,sales\n", "Keskiarvo,83.33\n", "Nord,120\nSüd,80\nWest,50\n"),
         ("region,sales\n", "Suomi,250\n", "Nord,120\nSüd,80\nWest,50\n"),
         ("day,text,sum\n", ",Opening balance,5\n", "2025-01-01,a,1\n2025-01-02,b,7\n2025-01-03,c,2\n"),
         ("part,mass\n", "\n,kg\n", "a,1\nb,3\n"),
@@ -342,6 +374,9 @@ def test_skipped_labels_keep_the_numbers_of_the_lines():
         "id,name,n\n1,a,1\n2,b,2\n3,,3\n",
         "name,note,n\na,x,1\nb,y,2\nc,,3\n",
         "name,n\na,100\nb,200\nc,300\n",
+        "region,n\nNord,10\nSüd,20\nWest,30\nOst,20\n",
+        "city,n\nOslo,90\nRome,41\nBern,17\nKiel,2\nRio de Janeiro,2\n",
+        "day,n\n2025-01-01,10.5\n2025-01-02,30.25\n2025-01-03,20\n2025-01-04,20.25\n",
         "day,paid\n2025-01-01,10.50\n2025-01-02,20.25\n2025-01-03,30.75\n",
         "name,n,m\nAnn,1,2\nBo,3,4\nCy,,\n",
         ",name,age\nx,Ann,3\ny,Bo,4\n",

@@ -12,8 +12,10 @@ from loader.reading.types.evidence import meaning_of
 from loader.reading.types.text import Scalars
 from loader.reading.types.values import Values
 
-_MOST = 5
-"""A column with more different words than this is text in its own right."""
+FEW = 5
+"""This many different words are strays even in a short column. More are, if they fill few of its rows."""
+_LARGEST_SHARE = 0.2
+MOST_LISTED = 20
 _FIRST_LOOK = 200
 _PADDED = r"^\s*(0\d|\+\d{7})"
 _CODE = re.compile(r"(?!.*\b[a-z]{2,}\b)(?=.*\d)(?=.*[^\W\d]|\d+-\d+$)[\w ./-]+")
@@ -29,6 +31,8 @@ class Strays:
         self._counts: Counter[TypeName] = Counter()
         self._examples: dict[TypeName, dict[str, None]] = {}
         self._is_untyped = self._has_codes = False
+        self._typed_rows = 0
+        """How many rows came before the column had to be text."""
         self.lines: dict[int, str] = {}
         """The first few stray values, by their lines."""
         self.unfit: str | None = None
@@ -41,8 +45,13 @@ class Strays:
         if not self._counts:
             parts = [Scalars(it, text.origin) for it in (text.array[:_FIRST_LOOK], text.array[_FIRST_LOOK:])]
         for part in parts:
-            if len(part.array) and len(self._examples.get("STRING", ())) <= _MOST:
+            if len(part.array) and not self._is_prose:
                 self._count(part)
+
+    @property
+    def _is_prose(self) -> bool:
+        is_mostly_text = 2 * self._counts["STRING"] > self._counts.total() + self._typed_rows
+        return is_mostly_text and len(self._examples["STRING"]) > FEW
 
     def _count(self, text: Scalars) -> None:
         shapes: dict[TypeName, list[str]] = {}
@@ -54,18 +63,15 @@ class Strays:
             values = text.array.drop_null() if is_all else text.array.filter(text.has_shape(alike))
             self._counts[kind] += len(values)
             self._has_codes |= kind == "NUMERIC" and pc.match_substring_regex(values, _PADDED).true_count > 0
-            if len(examples := self._examples.setdefault(kind, {})) <= _MOST:
-                examples.update(dict.fromkeys(values.unique()[: _MOST + 1].to_pylist()))
+            if len(examples := self._examples.setdefault(kind, {})) <= MOST_LISTED:
+                examples.update(dict.fromkeys(values.unique()[: MOST_LISTED + 1].to_pylist()))
 
     def locate(self, values: Values, lines: pa.Array) -> None:
-        if (
-            self._counts
-            and len(self.lines) < _MOST
-            and values.forms == {"scalar"}
-            and (found := self.found())
-        ):
+        if not self._counts:
+            self._typed_rows += len(values)
+        elif len(self.lines) < FEW and values.forms == {"scalar"} and (found := self.found()):
             is_stray = pc.is_in(values.scalars.array, pa.array(found[0], pa.string()))
-            room = _MOST - len(self.lines)
+            room = FEW - len(self.lines)
             numbers, texts = (it.filter(is_stray)[:room].to_pylist() for it in (lines, values.scalars.array))
             self.lines.update(zip(numbers, texts, strict=True))
 
@@ -81,7 +87,10 @@ class Strays:
             len(self._counts) == 1 or any(_CODE.fullmatch(it.strip()) for it in found[0])
         ):
             return False
-        return 2 * self._counts[usual] > self._counts.total() or len(self._examples[usual]) > len(found[0])
+        strays, total = self._counts.total() - self._counts[usual], self._counts.total()
+        if len(found[0]) > FEW:
+            return strays <= _LARGEST_SHARE * total
+        return 2 * strays < total or len(self._examples[usual]) > len(found[0])
 
     def _usual(self) -> TypeName | None:
         return next((kind for kind, _ in self._counts.most_common() if kind != "STRING"), None)
@@ -97,8 +106,10 @@ class Strays:
         return len(self._counts) == 1 and bool(examples) and all(map(_SHORT_DATE.fullmatch, examples))
 
     def found(self) -> tuple[list[str], str] | None:
-        """Returns the stray values, and a noun for what the column's other values are."""
+        """Returns the stray values, or the first of many, and a noun for the column's other values."""
         usual = self._usual()
         values = [value for kind, examples in self._examples.items() if kind != usual for value in examples]
         values = values or ([self.unfit] if self.unfit else [])
-        return (values, _NOUNS[usual]) if usual and 0 < len(values) <= _MOST else None
+        if not (usual and values) or (len(values) > FEW and 2 * self._counts[usual] < self._counts.total()):
+            return None
+        return values, _NOUNS[usual]

@@ -1,0 +1,198 @@
+"""Finds the rows that sum up others: totals anywhere, and means, extremes and counts at a table's edges.
+
+Small numbers agree by chance, as 1, 2 and 3 do. So a row counts only if the odds against chance are long
+enough, and they need to be less long at an edge of the table, or for a row that also looks unlike the others.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, islice, takewhile
+
+from loader.reading.cells import TOTAL, TYPED
+from loader.reading.row_sample import EDGE_ROWS, RowSample, SampledRow, Unseen
+from loader.reading.usual_rows import UsualRows
+
+_ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 20, 200, 10_000
+_RARITY = {"sum": 1, "mean": 2, "least": 4, "greatest": 4, "count": 4}
+"""A rarer kind of row is more likely to be chance, so its odds are divided by more."""
+_ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW = 300, 10
+_MOST_FIGURES = 5
+"""This many rows at the end may each give a figure of the table."""
+_ROUNDING = 1 / 1000
+"""Figures that were rounded one by one may miss their sum by this share."""
+
+Usual = Callable[[list[SampledRow]], UsualRows]
+Column = Sequence[float | None]
+
+
+def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[SampledRow]:
+    rows = [row for row in sample.rows if any(row.numbers.values())]
+    found = _sums_of_rows_above(rows, is_whole, usual)
+    if not is_whole or len(rows) < 3:
+        return found
+    first = rows[0]
+    # A total may head the whole table, or the rows down to the next one of its own form.
+    alike = next((at for at, row in enumerate(rows) if at and row.kinds == first.kinds), 0)
+    for sums, end in ((sample.sums, len(rows)), (rows[alike].sums_above, alike)):
+        below = {it: total - first.numbers.get(it, 0) for it, total in sums.items()}
+        if _odds_of_sum(first, below, rows[1:end][:EDGE_ROWS], usual) >= _ODDS_AT_START:
+            found.add(first)
+    rows, unseen = [row for row in sample.rows if row.numbers], sample.unseen()
+    for edge, body in _edges(len(rows)):
+        odds = (_odds_of_figure(row, rows[body], unseen, usual) for row in rows[edge])
+        if best := next(odds):
+            # The rows below the first may give figures that are not known here, such as a median.
+            best *= math.prod((it or 1 / _ODDS_OF_ANOTHER_ROW) / _ODDS_OF_ANOTHER_ROW for it in odds)
+            if best >= _ODDS_OF_FIGURES * (1 if edge.start else _ODDS_AT_START / _ODDS_AT_END):
+                found.update(rows[edge])
+    return found
+
+
+def may_have_sum(column: Column) -> bool:
+    """Tests quickly whether the first value is near the sum of those below, or another near that above it."""
+    values = list(filter(None, column))
+    if len(values) < 3:
+        return False
+    total = sum(values)
+    if any(abs(total / own - 2) <= _ROUNDING for own in (values[0], values[-1])):
+        return True
+    # A sum that only grows soon leaves every value behind.
+    limit = 3 * max(values) if min(values) > 0 else math.inf
+    sums = takewhile(limit.__ge__, accumulate(values))
+    # The second value may well be near the first, but a sum has at least two parts.
+    pairs = islice(zip(values, sums, strict=False), 2, None)
+    return any(abs(total / own - 2) <= _ROUNDING for own, total in pairs if abs(own) > 9)
+
+
+def may_have_figure(columns: Sequence[Column]) -> bool:
+    """Tests quickly whether a row at an edge has a figure of the other rows in each of these columns."""
+    return bool(columns) and any(
+        all((own := it[edge.start]) is None or _figures(own, it[body], Unseen()) for it in columns)
+        for edge, body in _edges(len(columns[0]))
+    )
+
+
+def _edges(size: int) -> Iterator[tuple[slice, slice]]:
+    """Yields each run of rows that might give a table's figures, with the rows that it would sum up."""
+    for start in range(max(size - _MOST_FIGURES, 3), size):
+        yield slice(start, None), slice(start)
+    if size > 3:
+        yield slice(0, 1), slice(1, None)
+
+
+def _figures(own: float, column: Column, unseen: Unseen) -> set[str]:
+    """Names the figures of the column that a value equals."""
+    values = [it for it in column if it is not None]
+    if not values:
+        return set()
+    total, count = sum(values, unseen.total), len(values) + unseen.size
+    least, greatest = min(min(values), unseen.least), max(max(values), unseen.greatest)
+    exact = {"least": least, "greatest": greatest, "count": count}
+    # A value that the column has several times is no sign of an extreme, unless the column has no other.
+    names = {name for name, it in exact.items() if own == it and (values.count(own) < 2 or least == greatest)}
+    half = _last_digit(own) * 0.500001
+    return names | {name for name, it in (("sum", total), ("mean", total / count)) if abs(own - it) <= half}
+
+
+def _last_digit(value: float) -> float:
+    """Returns the worth of the last digit that the value shows, which is 0.01 for 2.25."""
+    return 10.0 ** -len(repr(value).partition(".")[2].rstrip("0"))
+
+
+def _step(values: Sequence[float]) -> float:
+    """Returns the largest number of which all the values are multiples."""
+    return max(math.gcd(*(round(min(abs(it), 1e30) * 10_000) for it in values)), 1) / 10_000
+
+
+def _odds_of_figure(
+    row: SampledRow, body: list[SampledRow], unseen: dict[int, Unseen], usual: Usual
+) -> float:
+    """Estimates how many rows of data it would take for one to have the same figure in all of its columns."""
+    names, columns = set(_RARITY), []
+    for at, own in row.numbers.items():
+        values = [it.numbers[at] for it in body if at in it.numbers]
+        # A column of one value, such as a year, agrees with any figure and shows none.
+        if set(values) - {own}:
+            names &= _figures(own, values, unseen[at])
+            columns.append((own, values))
+    if not (names and columns):
+        return 0
+    others = body[-EDGE_ROWS:] if row.place else body[:EDGE_ROWS]
+    if (around := usual(others)).has_own_lead(row) and row.cells[0] != others[-1].cells[0]:
+        return 0
+    name, odds = min(names, key=_RARITY.__getitem__), {}
+    for own, values in columns:
+        # The closer the other values lie around this one, the likelier it is to be one more of them.
+        near, step = max(2, len(values) // 4), _step([own, *values])
+        reach = sorted(abs(own - it) for it in values)[:near][-1]
+        if name == "mean":
+            is_exact = math.isclose(own * len(values), sum(values))
+            step = step / len(values) if is_exact else _last_digit(own)
+        chance = len(values) / near * (2 * reach / step + 1)
+        if values in (sorted(values), sorted(values, reverse=True)) and len(values) > 3:
+            # In a sorted column, the next value is expected beside the last one.
+            chance = min(chance, 2 * abs(own - values[-1 if row.place else 0]) / step + 1)
+        is_extreme = name in ("least", "greatest")
+        most = len(values) ** (2 if len(set(values)) == len(values) else 1) if is_extreme else math.inf
+        # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
+        odds[values.index(min(values)), values.index(max(values))] = min(chance, most)
+    points = around.oddness(row) or 2 * around.has_long_label(row)
+    return _weighted(math.prod(odds.values()), points) / _RARITY[name]
+
+
+def _weighted(odds: float, oddness: int) -> float:
+    """Lengthens the odds for a row that also looks unlike the others. Odds of 1 show nothing, and stay so."""
+    return min(odds, 1e6) * min(odds, 100) ** min(oddness, 4)
+
+
+def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) -> set[SampledRow]:
+    found: set[SampledRow] = set()
+    chain: list[SampledRow] = []
+    start, chain_odds = 0, 1.0
+    for at, row in enumerate(rows):
+        runs = [(row.sums_above, 0)]
+        if chain:
+            # A subtotal starts again below the one before it, and a grand total is half of all that is above.
+            base, above = chain[-1], row.sums_above.items()
+            since = {it: total - base.sums_above[it] - base.numbers.get(it, 0) for it, total in above}
+            runs += [(since, start), ({it: total / 2 for it, total in above}, 0)]
+        whole, *chained = (
+            _odds_of_sum(row, sums, rows[max(it, at - EDGE_ROWS) : at], usual) for sums, it in runs
+        )
+        if odds := max([whole, *chained]):
+            chain, chain_odds = ([*chain, row], chain_odds * odds) if odds > whole else ([row], odds)
+            start = at + 1
+            is_last = is_whole and all(it.kinds != rows[at - 1].kinds for it in rows[start:][:EDGE_ROWS])
+            if odds >= (_ODDS_AT_END if is_last else _ODDS_BETWEEN):
+                found.add(row)
+            if chain_odds >= _ODDS_BETWEEN:
+                found.update(chain)
+    return found
+
+
+def _odds_of_sum(row: SampledRow, sums: dict[int, float], others: list[SampledRow], usual: Usual) -> float:
+    """Estimates how many rows of data it would take for one to look this much like the others' sum."""
+    odds, summed = {}, set()
+    for column, own in row.numbers.items():
+        # Huge numbers are ids.
+        if (miss := abs(own - sums[column])) >= abs(own) * _ROUNDING or abs(own) > 1e15:
+            continue
+        parts = [part for it in others if (part := it.numbers.get(column))]
+        if len(parts) > 1 and all(abs(own - it) > 10 * miss + 1e-9 for it in parts):
+            summed.add(column)
+            chance = abs(own) / max(_step([own, *parts]), miss * 4)
+            # A long run of one sign soon outgrows any single value. With both signs it wanders among them.
+            is_growing = own > 0 < min(parts) or own < 0 > max(parts)
+            has_outgrown = is_growing and abs(own) >= max(10, 1.1 * max(map(abs, parts)))
+            grown = 10 ** min(len(parts) - 2, 3) if has_outgrown else 1
+            # Columns in proportion, such as a net and a gross amount, add up by one and the same chance.
+            odds[tuple(round(it / own, 3) for it in parts)] = chance * grown if is_growing else chance**0.5
+    if not odds:
+        return 0
+    around, labels = usual(others), [row.cells[at] for at in row.filled if row.kinds[at] == "text"]
+    points = 4 if any(map(TOTAL.search, labels)) else around.oddness(row)
+    # A total has a label, and no date or id of its own. It may have an average, which makes it less sure.
+    new = {at for at in row.filled if row.kinds[at] in TYPED and row.cells[at] != others[-1].cells[at]}
+    is_dated = any(row.kinds[at] == "time" for at in new)
+    doubt = 2000 if not (labels or points) else 50 if 0 in new or is_dated else 10 if new - summed else 1
+    return _weighted(math.prod(odds.values()) / (1 if points > 3 else doubt), points)
