@@ -1,1 +1,1 @@
-"""Implements the ports twice: on Google Cloud, and on a local folder with DuckDB."""
+"""Implements the interfaces of `model/ports.py` twice: on Google Cloud, and on a folder with DuckDB."""

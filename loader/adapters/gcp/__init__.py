@@ -1,1 +1,1 @@
-"""The ports on Cloud Storage, BigQuery, Cloud Tasks and Pub/Sub."""
+"""Implements `model/ports.py` on Cloud Storage, BigQuery, Cloud Tasks and Pub/Sub."""

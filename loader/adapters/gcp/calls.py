@@ -1,4 +1,4 @@
-"""Makes each call to Google within the deadline, and turns its errors into `ServiceError`."""
+"""Makes a call to Google that ends by the deadline. Every call of this package goes through here."""
 
 import threading
 from collections.abc import Callable

@@ -32,6 +32,13 @@ def storage_session() -> "AuthorizedSession":
         return _session(anonymous=bool(_emulator("STORAGE")))
 
 
+def bigquery_library() -> Any:
+    with _making:
+        from google.cloud import bigquery
+
+    return bigquery
+
+
 def bigquery_client(project: str, location: str | None) -> "bigquery.Client":
     with _making:
         return _bigquery_client(_emulator("BIGQUERY"), project, location)

@@ -1,4 +1,4 @@
-"""Turns the exceptions of Google's clients into a reason and the service's own message."""
+"""Turns the many exceptions of Google's clients into one `ServiceError`, with one of BigQuery's reasons."""
 
 import sys
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
 
-from loader.model.errors import ServiceError
+from loader.model.errors import ServiceError, VersionConflict
 
 if TYPE_CHECKING:
     from requests import Response
@@ -21,7 +21,7 @@ _REASON_OF_STATUS = {
     429: "rateLimitExceeded",
     499: "backendError",
 }
-# What BigQuery calls the reasons of Cloud Storage and Google's front end. With None, the status decides.
+# Maps the reasons that Google's other services give to BigQuery's. With None, the HTTP status decides.
 _FOREIGN_REASONS = {
     "userRateLimitExceeded": "rateLimitExceeded",
     "dailyLimitExceeded": "quotaExceeded",
@@ -52,6 +52,17 @@ def ignoring(*reasons: str) -> Iterator[None]:
     except ServiceError as error:
         if error.failure.reason not in reasons:
             raise
+
+
+@contextmanager
+def as_version_conflict(message: str) -> Iterator[None]:
+    """Raises `VersionConflict` if the block makes a conditional write whose condition no longer holds."""
+    try:
+        yield
+    except HttpError as error:
+        if error.status == 412:
+            raise VersionConflict(message) from error
+        raise
 
 
 def service_error(error: Exception) -> ServiceError | None:

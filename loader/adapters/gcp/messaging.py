@@ -10,6 +10,7 @@ from loader.adapters.gcp.calls import call
 from loader.adapters.gcp.clients import post_to_pubsub, post_to_tasks
 from loader.adapters.gcp.failures import ignoring
 from loader.intake.events.own import PING, WAKEUP, event_headers, ping_data, wakeup_data
+from loader.model.frozen import frozen
 from loader.model.ports import Deadline
 
 # This is the longest that Cloud Tasks allows, so that it never gives up on a drain before the function does.
@@ -17,48 +18,50 @@ _DISPATCH_DEADLINE = "1800s"
 _ATTRIBUTE_BYTES = 1024
 
 
+@frozen
 class TaskWakeups:
-    def __init__(self, queue: str, url: str, invoker: str, deadline: Deadline) -> None:
-        self._queue = queue
-        self._url = url
-        self._invoker = invoker
-        self._deadline = deadline
+    """Has the function called at a later time, by a task that posts an event to its URL."""
+
+    queue: str
+    url: str
+    invoker: str
+    deadline: Deadline
 
     def schedule(self, table: str, at: datetime) -> None:
         self._create(WAKEUP, wakeup_data(table), table, at)
 
     def ping(self, token: str) -> None:
-        self._create(PING, ping_data(token), token, self._deadline.clock.now())
+        self._create(PING, ping_data(token), token, self.deadline.clock.now())
 
     def _create(self, kind: str, body: bytes, subject: str, at: datetime) -> None:
         when = at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         # The id is a hash, because ids allow few characters, and a common prefix slows a queue down.
-        task_id = hashlib.sha256(f"{self._url}\n{subject}\n{when}".encode()).hexdigest()
+        task_id = hashlib.sha256(f"{self.url}\n{subject}\n{when}".encode()).hexdigest()
         task = {
-            "name": f"{self._queue}/tasks/{task_id}",
+            "name": f"{self.queue}/tasks/{task_id}",
             "scheduleTime": when,
             "dispatchDeadline": _DISPATCH_DEADLINE,
             "httpRequest": {
                 "httpMethod": "POST",
-                "url": self._url,
+                "url": self.url,
                 "headers": event_headers(kind, task_id),
                 "body": base64.b64encode(body).decode(),
-                "oidcToken": {"serviceAccountEmail": self._invoker, "audience": self._url},
+                "oidcToken": {"serviceAccountEmail": self.invoker, "audience": self.url},
             },
         }
-        path = f"{self._queue}/tasks"
+        path = f"{self.queue}/tasks"
         with ignoring("duplicate"):
-            call(self._deadline, lambda timeout: post_to_tasks(path, {"task": task}, timeout))
+            call(self.deadline, lambda timeout: post_to_tasks(path, {"task": task}, timeout))
 
 
+@frozen
 class PubSubNotifier:
-    def __init__(self, project: str, deadline: Deadline) -> None:
-        self._project = project
-        self._deadline = deadline
+    project: str
+    deadline: Deadline
 
     def publish(self, topic: str, data: bytes, attributes: Mapping[str, str]) -> None:
         """`topic` is a full name, or the id of a topic in the loader's project."""
-        name = topic if topic.startswith("projects/") else f"projects/{self._project}/topics/{topic}"
+        name = topic if topic.startswith("projects/") else f"projects/{self.project}/topics/{topic}"
         message = {
             "data": base64.b64encode(data).decode(),
             # Pub/Sub refuses the whole message for one long value.
@@ -68,4 +71,4 @@ class PubSubNotifier:
             },
         }
         path = f"{quote(name, safe='/:')}:publish"
-        call(self._deadline, lambda timeout: post_to_pubsub(path, {"messages": [message]}, timeout))
+        call(self.deadline, lambda timeout: post_to_pubsub(path, {"messages": [message]}, timeout))

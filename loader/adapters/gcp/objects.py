@@ -1,4 +1,4 @@
-"""Reads and lists Cloud Storage objects."""
+"""Holds the calls to Cloud Storage that the store, the sources and the config all use, such as listing."""
 
 import errno
 import os
@@ -46,7 +46,7 @@ def upload_notifications(bucket: str, topic: str, deadline: Deadline) -> list[No
     """Returns the notifications by which the bucket tells that topic of uploads."""
 
     def fetch(timeout: float) -> list[Any]:
-        # The client's own method fails on a topic whose project has a domain, be it someone else's.
+        # The client's own method fails if any of the bucket's topics is in a project named with a domain.
         url = f"{storage_client().api_endpoint}/storage/v1/b/{quote(bucket, safe='')}/notificationConfigs"
         response = storage_session().get(url, timeout=timeout)
         if not response.ok:

@@ -1,4 +1,8 @@
-"""Reads from a table's resource what replacing the table would lose."""
+"""Reads a table's description from BigQuery's API for what CREATE OR REPLACE would lose.
+
+An undo, a migration or a rebuild may replace a table. Its options can be stated again in the new table's DDL.
+Its protections, such as foreign keys, cannot, so the command names them first.
+"""
 
 from datetime import timedelta
 
@@ -15,6 +19,7 @@ _TABLE_PROTECTIONS = {
 
 
 def table_options(table: ApiJson, dataset: ApiJson) -> dict[str, str]:
+    """Returns the table's options, each as the SQL of its value in an OPTIONS clause."""
     # A table reports the version of its key, and DDL takes only the key.
     key = table.get("encryptionConfiguration", {}).get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0]
     texts = {
@@ -51,6 +56,6 @@ def table_protections(table: ApiJson) -> list[str]:
 def would_gain_expiry(table: ApiJson, dataset: ApiJson) -> bool:
     """Says whether a replacement would take an expiry from the dataset that this table does not have."""
     by_time = table.get("timePartitioning")
-    if by_time and dataset.get("defaultPartitionExpirationMs"):  # It then stands in for the table's default.
+    if by_time and dataset.get("defaultPartitionExpirationMs"):  # This overrides the other default.
         return not by_time.get("expirationMs")
     return bool(dataset.get("defaultTableExpirationMs")) and not table.get("expirationTime")

@@ -27,7 +27,7 @@ ApiJson = dict[str, Any]
 _LEGACY_TYPES = {"INT64": "INTEGER", "FLOAT64": "FLOAT", "BOOL": "BOOLEAN", "STRUCT": "RECORD"}
 _STANDARD_TYPES = {legacy: standard for standard, legacy in _LEGACY_TYPES.items()}
 _ERROR_DETAILS = 3
-# Sending these takes a further permission, even if they are unchanged.
+# BigQuery keeps these if a patch omits them. Sending them takes a further permission, even unchanged.
 _KEPT_IF_OMITTED = ("policyTags", "dataGovernanceTagsInfo")
 
 
@@ -159,7 +159,7 @@ def transaction_outcome(script: Job, children: Sequence[ApiJson]) -> Job:
 
 
 def _place_in_script(child: ApiJson) -> tuple[int, int, str]:
-    """Statements run one after another. For those of the same millisecond, the id ends in their number."""
+    """Returns a key that sorts a script's statements by their start, and then by the number in their id."""
     job_id = child["jobReference"]["jobId"]
     return int(child.get("statistics", {}).get("creationTime") or 0), len(job_id), job_id
 

@@ -1,4 +1,4 @@
-"""Reads the landing buckets on Cloud Storage."""
+"""Lists, describes and opens the users' files in Cloud Storage buckets. It never writes to them."""
 
 import io
 from collections.abc import Iterator

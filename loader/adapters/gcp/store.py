@@ -5,10 +5,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import BinaryIO, cast
 
 from loader.adapters.gcp.calls import call
-from loader.adapters.gcp.failures import HttpError, ignoring
+from loader.adapters.gcp.failures import HttpError, as_version_conflict, ignoring
 from loader.adapters.gcp.objects import blob, pages
 from loader.adapters.gcp.upload import ResumableUpload
-from loader.model.errors import VersionConflict
 from loader.model.ports import Deadline, Stored
 
 
@@ -36,12 +35,8 @@ class BucketStore:
             )
             return str(handle.generation)
 
-        try:
+        with as_version_conflict(f"{self.uri(key)} has changed"):
             return call(self._deadline, upload)
-        except HttpError as error:
-            if error.status == 412:
-                raise VersionConflict(f"{self.uri(key)} has changed") from error
-            raise
 
     def creating(self, objects: Mapping[str, bytes]) -> AbstractContextManager[None]:
         return nullcontext()

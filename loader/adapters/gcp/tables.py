@@ -1,34 +1,33 @@
-"""Manages datasets and tables on BigQuery. The client's `retry` is off, as it outlasts a function."""
+"""Describes, creates, changes and drops BigQuery's tables and datasets. `warehouse.py` adds the jobs."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from loader.adapters.gcp import resources
-from loader.adapters.gcp.calls import call, call_with_retries
-from loader.adapters.gcp.clients import bigquery_client
-from loader.adapters.gcp.failures import HttpError, ignoring
+from loader.adapters.gcp.calls import call
+from loader.adapters.gcp.clients import bigquery_client, bigquery_library
+from loader.adapters.gcp.failures import as_version_conflict, ignoring
 from loader.adapters.gcp.replacement import table_options, table_protections, would_gain_expiry
 from loader.adapters.gcp.resources import ApiJson
 from loader.model.errors import ServiceError, VersionConflict
+from loader.model.frozen import frozen
 from loader.model.ports import Deadline
 from loader.model.sql.references import tables_read
 from loader.model.values import ROW_POLICIES, UNSEEN_RULES, Field, TableExtras, TableInfo, TableRef, TableSpec
 
-T = TypeVar("T")
-
 SCRATCH_EXPIRY = timedelta(days=1)
 
 
+@frozen
 class BigQueryTables:
-    def __init__(
-        self, project: str, location: str | None, deadline: Deadline, lasting_datasets: Collection[str] = ()
-    ) -> None:
-        self._lasting_datasets = lasting_datasets
-        self._project = project
-        self._location = location
-        self._deadline = deadline
+    project: str
+    location: str | None
+    deadline: Deadline
+    lasting_datasets: Collection[str] = ()
+    """The loader's own datasets whose tables must never expire."""
 
     def table(self, ref: TableRef) -> TableInfo | None:
         table = self._table_resource(ref)
@@ -49,20 +48,18 @@ class BigQueryTables:
         return TableExtras(table_options(table, dataset), tuple(protections))
 
     def _protections_kept_elsewhere(self, ref: TableRef, table: ApiJson, dataset: ApiJson) -> Iterator[str]:
-        def iam_policy(client: Any, **options: Any) -> Any:
-            return client.get_iam_policy(self._table(ref), **options).to_api_repr()
-
+        """Names what a replacement would lose, among the things that the table's own resource omits."""
         if would_gain_expiry(table, dataset):
             yield "an exemption from its dataset's default expiry"
         yield from (f"materialized view {view}" for view in self._materialized_views_of(ref))
-        if self._call(iam_policy).get("bindings"):
+        if self._call("get_iam_policy", self._table(ref)).to_api_repr().get("bindings"):
             yield "IAM bindings of its own"
         if self._get(f"{self._table(ref).path}/rowAccessPolicies").get("rowAccessPolicies"):
             yield ROW_POLICIES
 
     def _materialized_views_of(self, ref: TableRef) -> Iterator[TableRef]:
         """A table does not name its views, so this searches each dataset that the account can see."""
-        project = ref.project or self._project
+        project = ref.project or self.project
         for dataset in self._listing(f"/projects/{project}/datasets", "datasets"):
             name = dataset["datasetReference"]["datasetId"]
             with ignoring("accessDenied", "notFound"):
@@ -70,9 +67,7 @@ class BigQueryTables:
                     view = TableRef(name, listed["tableReference"]["tableId"], ref.project)
                     found = self._table_resource(view) if listed.get("type") == "MATERIALIZED_VIEW" else None
                     bases = tables_read(found["materializedView"]["query"]) if found else ()
-                    if replace(ref, project=project) in (
-                        replace(it, project=it.project or project) for it in bases
-                    ):
+                    if replace(ref, project=project) in _in_project(bases, project):
                         yield view
 
     def hides_data(self, ref: TableRef, columns: Collection[str]) -> bool:
@@ -96,7 +91,7 @@ class BigQueryTables:
         with ignoring("accessDenied", "invalid"):
             table = self._table_resource(ref) or {}
         if view := table.get("view") or table.get("materializedView"):
-            bases = (replace(it, project=it.project or ref.project) for it in tables_read(view["query"]))
+            bases = _in_project(tables_read(view["query"]), ref.project)
             return [found for base in bases if base != ref for found in self._stored_tables_behind(base)]
         return [(ref, table)] if table.get("type") in ("TABLE", "SNAPSHOT") else []
 
@@ -105,18 +100,15 @@ class BigQueryTables:
         if spec.partitioning and spec.partitioning.require_filter:
             resource["requirePartitionFilter"] = True
 
-        def create(client: Any, **options: Any) -> None:
-            client.create_table(self._table(spec.ref, resource), **options)
-
         with ignoring("duplicate"):
             try:
-                self._call(create)
+                self._call("create_table", self._table(spec.ref, resource))
             except ServiceError as error:
                 if error.failure.reason != "notFound":
                     raise
                 self._create_dataset(spec.ref.project, spec.ref.dataset)
-                self._call(create)
-        if spec.ref.dataset in self._lasting_datasets and spec.ref.project in (None, self._project):
+                self._call("create_table", self._table(spec.ref, resource))
+        if spec.ref.dataset in self.lasting_datasets and spec.ref.project in (None, self.project):
             self._remove_expiry(spec.ref)
 
     def _remove_expiry(self, ref: TableRef) -> None:
@@ -128,12 +120,12 @@ class BigQueryTables:
         if by_time := table.get("timePartitioning"):
             lasting._properties["timePartitioning"] = by_time | {"expirationMs": None}
             changed.append("time_partitioning")
-        self._call(lambda client, **options: client.update_table(lasting, changed, **options))
+        self._call("update_table", lasting, changed)
 
     def create_view(self, ref: TableRef, sql: str) -> None:
         view = self._table(ref, {"view": {"query": sql, "useLegacySql": False}})
         with ignoring("duplicate"):
-            self._call(lambda client, **options: client.create_table(view, **options))
+            self._call("create_table", view)
 
     def set_fields(self, table: TableInfo, fields: Sequence[Field]) -> None:
         ref = table.spec.ref
@@ -151,18 +143,15 @@ class BigQueryTables:
             self._patch_schema(ref, full, etag)
 
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
-        def patch(client: Any, **options: Any) -> None:
-            table = self._table(ref, {"clustering": {"fields": list(columns)} if columns else None})
-            client.update_table(table, ["clustering_fields"], **options)
-
-        self._call(patch)
+        table = self._table(ref, {"clustering": {"fields": list(columns)} if columns else None})
+        self._call("update_table", table, ["clustering_fields"])
 
     def drop_table(self, ref: TableRef) -> None:
         with ignoring("notFound"):
-            self._call(lambda client, **options: client.delete_table(self._table(ref), **options))
+            self._call("delete_table", self._table(ref))
 
     def sign_in(self) -> None:
-        self._call(lambda client, **options: None)
+        call(self.deadline, lambda timeout: self._client())
 
     def dataset_location(self, project: str | None, dataset: str) -> str | None:
         with ignoring("notFound"):
@@ -177,38 +166,24 @@ class BigQueryTables:
         self._create_dataset(None, dataset, SCRATCH_EXPIRY)
 
     def delete_dataset(self, dataset: str) -> None:
-        def delete(client: Any, **options: Any) -> None:
-            resource = self._dataset(None, dataset)
-            client.delete_dataset(resource, delete_contents=True, not_found_ok=True, **options)
-
-        self._call(delete)
+        self._call("delete_dataset", self._dataset(None, dataset), delete_contents=True, not_found_ok=True)
 
     def stream_row(self, table: TableRef, row: Mapping[str, object]) -> None:
-        def stream(client: Any, **options: Any) -> Any:
-            return client.insert_rows_json(self._table(table), [dict(row)], **options)
 
-        if errors := self._call(stream):
+        if errors := self._call("insert_rows_json", self._table(table), [dict(row)]):
             raise ServiceError("invalid", str(errors))
 
     def _table_resource(self, ref: TableRef) -> ApiJson | None:
         with ignoring("notFound"):
-            table = self._call(lambda client, **options: client.get_table(self._table(ref), **options))
-            return dict(table.to_api_repr())
+            return dict(self._call("get_table", self._table(ref)).to_api_repr())
         return None
 
     def _dataset_resource(self, project: str | None, dataset: str) -> ApiJson:
-        found = self._call(
-            lambda client, **options: client.get_dataset(self._dataset(project, dataset), **options)
-        )
-        return dict(found.to_api_repr())
+        return dict(self._call("get_dataset", self._dataset(project, dataset)).to_api_repr())
 
     def _get(self, path: str, **parameters: object) -> ApiJson:
         """Makes a call for which the client has no method, or none that takes a single try."""
-
-        def get(client: Any, **options: Any) -> ApiJson:
-            return dict(client._call_api(method="GET", path=path, query_params=parameters, **options))
-
-        return self._call(get)
+        return dict(self._call("_call_api", method="GET", path=path, query_params=parameters))
 
     def _listing(self, path: str, key: str) -> Iterator[ApiJson]:
         page = self._get(path, maxResults=1000)
@@ -218,45 +193,36 @@ class BigQueryTables:
             yield from page.get(key) or ()
 
     def _patch_schema(self, ref: TableRef, fields: list[ApiJson], etag: str) -> str:
-        def patch(client: Any, **options: Any) -> str:
-            table = self._table(ref, {"schema": {"fields": fields}, "etag": etag})
-            return str(client.update_table(table, ["schema"], **options).etag)
-
-        try:
-            return self._call(patch)
-        except HttpError as error:
-            if error.status == 412:
-                raise VersionConflict(f"table {ref} has changed") from error
-            raise
+        table = self._table(ref, {"schema": {"fields": fields}, "etag": etag})
+        with as_version_conflict(f"table {ref} has changed"):
+            return str(self._call("update_table", table, ["schema"]).etag)
 
     def _create_dataset(self, project: str | None, dataset: str, expiry: timedelta | None = None) -> None:
-        def create(client: Any, **options: Any) -> None:
-            resource = self._dataset(project, dataset)
-            if expiry:
-                resource.default_table_expiration_ms = expiry // timedelta(milliseconds=1)
-            client.create_dataset(resource, **options)
-
+        resource = self._dataset(project, dataset)
+        if expiry:
+            resource.default_table_expiration_ms = expiry // timedelta(milliseconds=1)
         with ignoring("duplicate"):
-            self._call(create)
+            self._call("create_dataset", resource)
 
     def _table(self, ref: TableRef, resource: ApiJson | None = None) -> Any:
-        from google.cloud.bigquery import Table
-
-        reference = resources.table_reference(ref, self._project)
-        return Table.from_api_repr({"tableReference": reference, **(resource or {})})
+        reference = resources.table_reference(ref, self.project)
+        return bigquery_library().Table.from_api_repr({"tableReference": reference, **(resource or {})})
 
     def _dataset(self, project: str | None, dataset: str) -> Any:
-        from google.cloud.bigquery import Dataset, DatasetReference
+        bigquery = bigquery_library()
+        return bigquery.Dataset(bigquery.DatasetReference(project or self.project, dataset))
 
-        return Dataset(DatasetReference(project or self._project, dataset))
+    def _call(self, method: str, /, *arguments: Any, **options: Any) -> Any:
+        """Makes one try of a method of Google's client, whose own retries would outlast a function."""
+        return call(self.deadline, partial(self._request, method, arguments, options))
 
-    def _call(self, request: Callable[..., T]) -> T:
-        return call(self._deadline, self._with_client(request))
+    def _request(self, method: str, arguments: Sequence[Any], options: ApiJson, timeout: float) -> Any:
+        return getattr(self._client(), method)(*arguments, **options, retry=None, timeout=timeout)
 
-    def _call_with_retries(self, request: Callable[..., T]) -> T:
-        return call_with_retries(self._deadline, self._with_client(request))
+    def _client(self) -> Any:
+        return bigquery_client(self.project, self.location)
 
-    def _with_client(self, request: Callable[..., T]) -> Callable[[float], T]:
-        return lambda timeout: request(
-            bigquery_client(self._project, self._location), retry=None, timeout=timeout
-        )
+
+def _in_project(tables: Iterable[TableRef], project: str | None) -> list[TableRef]:
+    """Gives the project to each table that names none, as BigQuery does for the tables that a view reads."""
+    return [replace(it, project=it.project or project) for it in tables]

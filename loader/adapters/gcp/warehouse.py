@@ -1,21 +1,23 @@
-"""Runs jobs on BigQuery, which together with `tables.py` provides the warehouse port.
+"""Runs load jobs and queries on BigQuery. With `tables.py`, this is the warehouse in the cloud.
 
 The client's `job_retry` is off: it would send a statement again under an id that the loader has not recorded.
 """
 
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from loader.adapters.gcp import resources
+from loader.adapters.gcp.calls import call, call_with_retries
+from loader.adapters.gcp.clients import bigquery_library
 from loader.adapters.gcp.failures import ignoring
 from loader.adapters.gcp.resources import ApiJson
 from loader.adapters.gcp.tables import BigQueryTables
 from loader.model.errors import ServiceError
-from loader.model.ports import Deadline
+from loader.model.frozen import frozen
 from loader.model.sql.quoting import identifier, string_literal
 from loader.model.sql.statements import BEGIN
 from loader.model.sql.variables import with_parameters
@@ -27,21 +29,13 @@ STAGING_EXPIRY = timedelta(days=7)
 RESULT_PAGE_ROWS = 20_000
 
 
+@frozen
 class BigQueryWarehouse(BigQueryTables):
-    def __init__(
-        self,
-        project: str,
-        location: str | None,
-        deadline: Deadline,
-        lasting_datasets: Collection[str] = (),
-        secrets: Collection[str] = (),
-    ) -> None:
-        """The strings `secrets` are sent as query parameters, which BigQuery leaves out of its logs."""
-        super().__init__(project, location, deadline, lasting_datasets)
-        self._secrets = secrets
+    secrets: Collection[str] = field(default=(), repr=False)
+    """Strings in the SQL that are sent as query parameters instead, which BigQuery does not log."""
 
     def extras(self, ref: TableRef) -> TableExtras:
-        """Only a billed query shows a table's indexes, so it is spared where something else is in the way."""
+        """Adds the table's indexes. Finding them is billed, so it is skipped if there is another obstacle."""
         extras = super().extras(ref)
         if extras.protections:
             return extras
@@ -78,16 +72,9 @@ class BigQueryWarehouse(BigQueryTables):
             load["decimalTargetTypes"] = ["NUMERIC", "BIGNUMERIC"]
         if load["sourceFormat"] == "PARQUET":
             load["parquetOptions"] = {"enableListInference": True}
-
-        def start(client: Any, **options: Any) -> None:
-            from google.cloud.bigquery import LoadJobConfig
-
-            config = LoadJobConfig.from_api_repr({"load": load, "labels": JOB_LABELS})
-            table = self._table(ref)
-            client.load_table_from_uri(list(uris), table, job_id=job_id, job_config=config, **options)
-
+        config = bigquery_library().LoadJobConfig.from_api_repr({"load": load, "labels": JOB_LABELS})
         with ignoring("duplicate"):
-            self._call(start)
+            self._call("load_table_from_uri", list(uris), self._table(ref), job_id=job_id, job_config=config)
 
     def start_query(self, job_id: str, sql: str, *, max_bytes_billed: int | None = None) -> None:
         limit = {} if max_bytes_billed is None else {"maximum_bytes_billed": max_bytes_billed}
@@ -97,7 +84,7 @@ class BigQueryWarehouse(BigQueryTables):
     def job(self, job_id: str) -> Job | None:
         found = None
         with ignoring("notFound"):
-            found = self._call(lambda client, **options: client.get_job(job_id, **options))
+            found = self._call("get_job", job_id)
         if found is None:
             return None
         job = _outcome(found)
@@ -111,11 +98,12 @@ class BigQueryWarehouse(BigQueryTables):
         Listing other accounts' jobs takes a further permission, so that is tried second.
         """
 
-        def children(client: Any, **options: Any) -> list[ApiJson]:
-            return [job._properties for job in client.list_jobs(parent_job=script, **options)]
+        def children(all_users: bool, timeout: float) -> list[ApiJson]:
+            jobs = self._request("list_jobs", (), {"parent_job": script, "all_users": all_users}, timeout)
+            return [job._properties for job in jobs]
 
         for all_users in (False, True):
-            if len(found := self._call(partial(children, all_users=all_users))) >= count:
+            if len(found := call(self.deadline, partial(children, all_users))) >= count:
                 return found
         raise ServiceError("backendError", f"The statements of the job {script} are not all listed yet")
 
@@ -130,27 +118,24 @@ class BigQueryWarehouse(BigQueryTables):
         self._submit(job_id, sql)
         poll_job(
             lambda: _outcome(self._fetch_job(job_id)),
-            lambda seconds: self._deadline.clock.sleep(self._deadline.timeout(seconds)),
+            lambda seconds: self.deadline.clock.sleep(self.deadline.timeout(seconds)),
         )
         return self._result(job_id)
 
     def _submit(self, job_id: str | None, sql: str, **settings: Any) -> Any:
-        sql, secrets = with_parameters(sql, self._secrets)
-
-        def submit(client: Any, **options: Any) -> Any:
-            from google.cloud.bigquery import ConnectionProperty, QueryJobConfig, ScalarQueryParameter
-
-            config = QueryJobConfig(labels=JOB_LABELS, use_legacy_sql=False, **settings)
-            # Partitions are cut in UTC. Under a project's own default zone, a MERGE would miss some.
-            config.connection_properties = [ConnectionProperty("time_zone", "UTC")]
-            if secrets:
-                config.query_parameters = [ScalarQueryParameter(it, "STRING", secrets[it]) for it in secrets]
-            return client.query(sql, config, job_id=job_id, job_retry=None, **options)
-
-        return self._call(submit)
+        sql, secrets = with_parameters(sql, self.secrets)
+        bigquery = bigquery_library()
+        config = bigquery.QueryJobConfig(labels=JOB_LABELS, use_legacy_sql=False, **settings)
+        # Partitions are cut in UTC. Under a project's own default zone, a MERGE would miss some.
+        config.connection_properties = [bigquery.ConnectionProperty("time_zone", "UTC")]
+        if secrets:
+            config.query_parameters = [
+                bigquery.ScalarQueryParameter(it, "STRING", secrets[it]) for it in secrets
+            ]
+        return self._call("query", sql, config, job_id=job_id, job_retry=None)
 
     def _fetch_job(self, job_id: str) -> Any:
-        return self._call_with_retries(lambda client, **options: client.get_job(job_id, **options))
+        return call_with_retries(self.deadline, partial(self._request, "get_job", [job_id], {}))
 
     def _result(self, job_id: str) -> tuple[list[str], Iterator[Row]]:
         job = self._fetch_job(job_id)
@@ -158,23 +143,21 @@ class BigQueryWarehouse(BigQueryTables):
             raise ServiceError(failure.reason, failure.message)
 
         # Each page is asked for by its offset, as the client's iterator cannot go on after an error.
-        def page(start: int) -> tuple[list[str], list[Row], int]:
-            def fetch(_client: Any, **options: Any) -> tuple[list[str], list[Row], int]:
-                fresh = type(job).from_api_repr(job._properties, _client)
-                result = fresh.result(RESULT_PAGE_ROWS, start_index=start or None, job_retry=None, **options)
-                rows = [dict(row.items()) for row in next(result.pages, ())] if result.total_rows else []
-                return [field.name for field in result.schema or ()], rows, result.total_rows or 0
+        def page(start: int, timeout: float) -> tuple[list[str], list[Row], int]:
+            fresh = type(job).from_api_repr(job._properties, self._client())
+            once = {"retry": None, "job_retry": None, "timeout": timeout}
+            result = fresh.result(RESULT_PAGE_ROWS, start_index=start or None, **once)
+            rows = [dict(row.items()) for row in next(result.pages, ())] if result.total_rows else []
+            return [column.name for column in result.schema or ()], rows, result.total_rows or 0
 
-            return self._call_with_retries(fetch)
-
-        columns, first_rows, total = page(0)
+        columns, first_rows, total = call_with_retries(self.deadline, partial(page, 0))
 
         def all_rows() -> Iterator[Row]:
             rows, seen = first_rows, 0
             while rows:
                 yield from rows
                 seen += len(rows)
-                rows = page(seen)[1] if seen < total else []
+                rows = call_with_retries(self.deadline, partial(page, seen))[1] if seen < total else []
 
         return columns, all_rows()
 
