@@ -80,7 +80,7 @@ class AnySources:
             if folder:
                 from loader.adapters.embedded.sources import FolderSources
 
-                return FolderSources({bucket: folder}, is_wanted, local_store)
+                return FolderSources(folder, is_wanted, local_store)
             from loader.adapters.gcp.sources import BucketSources
 
             return BucketSources(deadline)

@@ -1,9 +1,12 @@
-"""Declares the options that every command takes, and opens the loader that they name."""
+"""Holds what all commands share: the options --config, --state and --json, and opening the loader."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated
 
@@ -13,14 +16,13 @@ from loader.app.invocation import Invocation
 from loader.app.loading import Loading
 from loader.app.session import Session
 from loader.app.wiring import Installation
+from loader.cli.progress import ProgressBar
 from loader.cli.terminal import complain
 from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, read_options
 from loader.intake.places import Place, find_place
 from loader.model.errors import ConfigError
 from loader.model.faults import shell_word
-from loader.model.frozen import frozen
 from loader.model.values import TableRef
-from loader.runtime.logs import Log
 from loader.state.storage.folders import KnownFolders
 
 NO_DEADLINE = timedelta(days=3650)
@@ -41,50 +43,67 @@ StateOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
-FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A path, or gs://bucket/name.")]
 
 
-@frozen
-class Suggest:
-    """Spells a command that can be pasted into the shell that ran this one."""
+@dataclass
+class CommonOptions:
+    """The options that every command takes. A command gets them as its first argument."""
 
-    config: str
-    state: str
+    config: ConfigOption = DEFAULT_CONFIG
+    state: StateOption = DEFAULT_STATE
+    as_json: JsonOption = False
+    progress: ProgressBar = field(default_factory=ProgressBar, init=False)
+    """Once it is started, this counts the files that the open loader finishes."""
 
-    def __call__(self, *words: str) -> str:
+    def suggest(self, *words: str) -> str:
+        """Spells a `loader` command with this config and state, so that it can be pasted into the shell."""
         if self.config != (os.environ.get("LOADER_CONFIG") or DEFAULT_CONFIG):
             words += ("--config", self.config)
         if self.state != (os.environ.get("LOADER_STATE") or DEFAULT_STATE):
             words += ("--state", self.state)
         return " ".join(map(shell_word, ("loader", *words)))
 
+    @contextmanager
+    def installation(self) -> Iterator[Installation]:
+        options = read_options(os.environ, self.config, self.state)
+        with closing(Installation(options, log=self.progress.follow)) as installation, self.progress:
+            yield installation
 
-@contextmanager
-def open_loader(
-    config: str,
-    state: str,
-    *,
-    log: Log = lambda line: None,
-    buckets: Mapping[str, Path | None] | None = None,
-    claim: bool = True,
-) -> Iterator[Session]:
-    with closing(Installation(read_options(os.environ, config, state), log=log)) as installation:
-        yield Session(installation.invocation(NO_DEADLINE, buckets=buckets, claim=claim))
+    @contextmanager
+    def open(
+        self, *, buckets: Mapping[str, Path | None] | None = None, claim: bool = True
+    ) -> Iterator[Session]:
+        """Opens the loader. Without `claim`, a new state is not marked as this project's, so stays empty."""
+        with self.installation() as installation:
+            yield Session(installation.invocation(NO_DEADLINE, buckets=buckets, claim=claim))
+
+    @contextmanager
+    def open_for(
+        self, *arguments: str, claim: bool = True
+    ) -> Iterator[tuple[Session, list[TableRef | Place]]]:
+        """Opens the loader, and finds the table or the file that each argument names."""
+        with self.installation() as installation:
+            session = Session(installation.invocation(NO_DEADLINE, claim=claim))
+            buckets = installation.options.buckets
+            named = [
+                session.catalog.find(it) or _find_file(session.invocation, buckets, it) for it in arguments
+            ]
+            # A second session is needed, to which the folders of those files are known as buckets.
+            folders = {it.bucket: it.folder for it in named if isinstance(it, Place) and it.folder}
+            yield Session(installation.invocation(NO_DEADLINE, buckets=folders, claim=claim)), named
 
 
-@contextmanager
-def open_subjects(
-    config: str, state: str, texts: list[str], *, log: Log = lambda line: None, claim: bool = True
-) -> Iterator[tuple[Session, list[TableRef | Place]]]:
-    """Yields a session that can read the named files, and the table or file that each text names."""
-    with closing(Installation(read_options(os.environ, config, state), log=log)) as installation:
-        session = Session(installation.invocation(NO_DEADLINE, claim=claim))
-        buckets = installation.options.buckets
-        subjects = [
-            session.catalog.find(text) or _find_file(session.invocation, buckets, text) for text in texts
-        ]
-        folders = {it.bucket: it.folder for it in subjects if isinstance(it, Place) and it.folder}
-        yield Session(installation.invocation(NO_DEADLINE, buckets=folders, claim=claim)), subjects
+def with_common_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the command with the common options in place of its first parameter, and fills that in."""
+
+    @wraps(function)
+    def command(config: str, state: str, as_json: bool, **own: object) -> None:
+        function(CommonOptions(config, state, as_json), **own)
+
+    _, *own_parameters = signature(function).parameters.values()
+    parameters = [*own_parameters, *signature(CommonOptions).parameters.values()]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return command
 
 
 def earlier_sources(invocation: Invocation) -> list[Path]:
@@ -96,7 +115,7 @@ def _find_file(invocation: Invocation, buckets: Mapping[str, Path | None], text:
     place = find_place(text, [*filter(None, buckets.values()), *earlier_sources(invocation)])
     if place.folder is None or (place.folder / place.name).exists():
         return place
-    # It may be the bare name of an object, if just one of the buckets in the cloud has it.
+    # No such local file exists. The text may be an object's name, if exactly one cloud bucket has it.
     found = [
         name for name, folder in buckets.items() if folder is None and invocation.landing.live(name, text)
     ]

@@ -4,28 +4,26 @@ import sys
 
 import yaml
 
-from loader.cli.common import ConfigOption, JsonOption, StateOption, open_loader, update_history
+from loader.cli.common import CommonOptions, update_history
 from loader.cli.terminal import complain, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, is_cloud
+from loader.config.options import is_cloud
 
 _TOP = (
     "# Written by `loader dbt-sources`. Run it again after a change to the config or to a table's columns.\n"
 )
 
 
-def dbt_sources(
-    config: ConfigOption = DEFAULT_CONFIG, state: StateOption = DEFAULT_STATE, as_json: JsonOption = False
-) -> None:
+def dbt_sources(common: CommonOptions) -> None:
     """Print a dbt sources.yml, with columns, and freshness from `expect`."""
     from loader.reports.dbt_sources import describe_sources
 
-    with open_loader(config, state) as session:
+    with common.open() as session:
         if any(settings.expect for settings in session.invocation.config.tables.values()):
             update_history(session.loading)  # Freshness reads the history, which may not exist yet.
-        sources = describe_sources(session.report_inputs, is_embedded=not is_cloud(state))
+        sources = describe_sources(session.report_inputs, is_embedded=not is_cloud(common.state))
     for remark in sources.remarks:
         complain(remark)
-    if as_json:
+    if common.as_json:
         say_json(sources.document)
     else:
         text = yaml.safe_dump(sources.document, sort_keys=False, allow_unicode=True, width=sys.maxsize)

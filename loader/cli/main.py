@@ -1,4 +1,4 @@
-"""The `loader` command."""
+"""Assembles the `loader` command from its subcommands, and turns their errors into exit statuses."""
 
 import gc
 import os
@@ -7,6 +7,7 @@ import sys
 import typer
 
 from loader.cli.check.command import check
+from loader.cli.common import with_common_options
 from loader.cli.dbt import dbt_sources
 from loader.cli.init.command import init, schema
 from loader.cli.plan.command import plan
@@ -48,9 +49,9 @@ for command in (
     blame,
     restore,
     dbt_sources,
-    schema,
 ):
-    app.command()(command)
+    app.command()(with_common_options(command))
+app.command()(schema)
 
 
 def main() -> None:
@@ -70,4 +71,4 @@ def main() -> None:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)
     finally:
-        gc.freeze()
+        gc.freeze()  # This spares Python a last collection of garbage as it exits.

@@ -1,13 +1,14 @@
-"""Reports what a drain did, as text or as JSON, and chooses the exit status."""
+"""Prints what became of the files that a command loaded, as text or JSON, and chooses the exit status."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from loader.cli.common import Suggest
-from loader.cli.terminal import counted, iso, moment, say
+from loader.cli.terminal import iso, moment, say
 from loader.loading.loop import Drained, Drains
 from loader.model.values import Counts, TableRef
+from loader.model.wording import counted
+from loader.reports.status.next_steps import Suggest
 from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.manifests import MISSING_FILES
 
@@ -15,10 +16,10 @@ _MOST_LINES = 20
 
 
 def exit_status(drains: Drains) -> int:
+    """Returns 1 if a table is held or paused, or a file was rejected or held, and otherwise 0."""
     stopped = any(it.stop.state in ("held", "paused") for it in drains.values())
-    return int(
-        stopped or any(last.verdict.is_problem for it in drains.values() for last in last_rounds_of(it))
-    )
+    receipts = (it for drained in drains.values() for it in last_rounds_of(drained))
+    return int(stopped or any(it.verdict.is_problem for it in receipts))
 
 
 def receipt_json(table: TableRef, receipt: Receipt) -> dict[str, object]:
@@ -51,11 +52,7 @@ def drains_json(drains: Drains, more: Mapping[str, Mapping[str, object]] | None 
         }
         for table, drained in drains.items()
     ]
-    files = [
-        receipt_json(table, receipt)
-        for table, drained in drains.items()
-        for receipt in last_rounds_of(drained)
-    ]
+    files = [receipt_json(table, it) for table, drained in drains.items() for it in last_rounds_of(drained)]
     return {"tables": tables, "files": files}
 
 
@@ -63,7 +60,7 @@ def say_drains(drains: Drains, suggest: Suggest) -> None:
     for table, drained in drains.items():
         if drained.receipts:
             say(f"{table}: {_summary(drained)}")
-        _say_exceptions(table, last_rounds_of(drained), suggest)
+        _say_unusual_files(table, last_rounds_of(drained), suggest)
         _say_remarks(drained.receipts)
         stop = drained.stop
         if stop.state == "held":
@@ -78,6 +75,7 @@ def say_drains(drains: Drains, suggest: Suggest) -> None:
 
 
 def say_drift(table: str, differences: list[str], suggest: Suggest) -> None:
+    """Prints how a table differs from its config, if it does."""
     if differences:
         say(f"{table} differs from the config. {'. '.join(differences)}.")
         say(f"  Next: {suggest('migrate', table)}")
@@ -88,7 +86,8 @@ def last_rounds_of(drained: Drained) -> list[Receipt]:
     return list({receipt.entry.id: receipt for receipt in drained.receipts}.values())
 
 
-def _say_exceptions(table: TableRef, receipts: list[Receipt], suggest: Suggest) -> None:
+def _say_unusual_files(table: TableRef, receipts: list[Receipt], suggest: Suggest) -> None:
+    """Prints the files that did not simply load, with the stopped ones first."""
     unusual = [receipt for receipt in receipts if receipt.verdict.reason or receipt.bad_rows]
     unusual.sort(key=lambda receipt: not receipt.verdict.is_problem)
     for receipt in unusual[:_MOST_LINES]:
@@ -101,9 +100,12 @@ def _say_exceptions(table: TableRef, receipts: list[Receipt], suggest: Suggest) 
 
 
 def _say_remarks(receipts: list[Receipt]) -> None:
+    """Prints each remark once, with the first file that it was made of."""
     files = {remark: receipt.entry.file for receipt in reversed(receipts) for remark in receipt.remarks}
     for remark, file in list(files.items())[:_MOST_LINES]:
         say(f"  note: {file.uri}: {remark}")
+    if more := len(list(files)[_MOST_LINES:]):
+        say(f"  and {counted(more, 'more note')}. `loader status FILE` shows those of a file")
 
 
 def _summary(drained: Drained) -> str:
@@ -129,10 +131,8 @@ def _batches(drained: Drained) -> list[Receipt]:
 
 
 def _totals(drained: Drained) -> Counter[str]:
-    return sum(
-        (Counter(asdict(it.counts) | {"bytes_billed": it.bytes_billed}) for it in _batches(drained)),
-        Counter(),
-    )
+    batches = (Counter(asdict(it.counts) | {"bytes_billed": it.bytes_billed}) for it in _batches(drained))
+    return sum(batches, Counter())
 
 
 def _notes(drained: Drained) -> Counter[str]:

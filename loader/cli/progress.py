@@ -1,4 +1,4 @@
-"""Shows a progress bar on standard error, if that is a terminal."""
+"""Shows a progress bar on standard error if that is a terminal, and otherwise a line now and then."""
 
 import sys
 from contextlib import ExitStack
@@ -14,6 +14,8 @@ _LINE_EVERY = 10_000
 
 
 class ProgressBar(ExitStack):
+    """Counts files from `start` on. Closing it removes the bar, and it can then be started again."""
+
     def __init__(self) -> None:
         super().__init__()
         self._bar: Progress | None = None
@@ -46,5 +48,6 @@ class ProgressBar(ExitStack):
             print(f"{self._label}: {self._done:,} files", file=sys.stderr, flush=True)
 
     def follow(self, line: LogLine) -> None:
+        """Takes each line of the loader's log, and advances for those that tell of a finished file."""
         if line.event in _FINISHED:
             self.advance()

@@ -1,4 +1,4 @@
-"""`loader query`: runs GoogleSQL and prints the rows."""
+"""`loader query` runs a GoogleSQL statement, and prints its rows as a table, CSV or JSON."""
 
 import base64
 import json
@@ -13,9 +13,8 @@ from typing import Annotated
 import typer
 from dateutil.relativedelta import relativedelta
 
-from loader.cli.common import ConfigOption, JsonOption, StateOption, open_loader, update_history
+from loader.cli.common import CommonOptions, update_history
 from loader.cli.terminal import printable, say_table
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
 from loader.model.errors import ConfigError, ServiceError
 from loader.model.service_failures import Kind, kind_of
 from loader.model.values import Row
@@ -28,16 +27,14 @@ class OutputFormat(StrEnum):
 
 
 def query(
+    common: CommonOptions,
     sql: Annotated[str, typer.Argument(metavar="SQL", help="One GoogleSQL statement.")],
     form: Annotated[
         OutputFormat, typer.Option("--format", help="How to print the rows.")
     ] = OutputFormat.TABLE,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Run GoogleSQL on the tables."""
-    with open_loader(config, state) as session:
+    with common.open() as session:
         if session.invocation.config.state_dataset in sql:
             update_history(session.loading)
         try:
@@ -46,7 +43,7 @@ def query(
             if kind_of(error.failure) in (Kind.DATA, Kind.LIMIT, Kind.MISSING):
                 raise ConfigError(str(error)) from None
             raise
-        if as_json or form is OutputFormat.JSON:
+        if common.as_json or form is OutputFormat.JSON:
             _write_json(rows)
         elif form is OutputFormat.CSV:
             _write_csv(columns, rows)
@@ -57,6 +54,7 @@ def query(
 
 
 def json_value(value: object) -> object:
+    """Converts a value of a row to one that JSON can hold. A decimal becomes text, so it stays exact."""
     match value:
         case float() if not math.isfinite(value):
             return json.dumps(value)

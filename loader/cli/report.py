@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from loader.cli.common import ConfigOption, JsonOption, StateOption, Suggest, open_subjects
+from loader.cli.common import CommonOptions
 from loader.cli.terminal import complain, say, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, is_cloud
+from loader.config.options import is_cloud
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
 
 
 def report(
+    common: CommonOptions,
     out: Annotated[str, typer.Option("--out", metavar="PATH", help="The HTML file to write.")],
     subject: Annotated[
         str | None,
@@ -20,9 +21,6 @@ def report(
             metavar="[TABLE or FILE]", help="A file's report is for its sender. Without it: every table."
         ),
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Write a page that shows how the tables stand, or tells a sender what became of a file."""
     # Imported here, so that the other commands do not wait for Jinja.
@@ -30,17 +28,17 @@ def report(
     from loader.reports.pages.rendering import letter_page, overview_page
     from loader.reports.pages.sender import letter_for
 
-    path, fault = _output_path(out), None
-    with open_subjects(config, state, [] if subject is None else [subject]) as (session, subjects):
-        found = next(iter(subjects), None)
+    path, fault, subjects = _output_path(out), None, [] if subject is None else [subject]
+    with common.open_for(*subjects) as (session, named):
+        found = next(iter(named), None)
         if isinstance(found, Place):
             if found.folder and (found.folder / found.name).resolve() == path.resolve():
                 raise ConfigError(f"--out {out} is the file that the report is about. Name another file.")
             letter = letter_for(session.report_inputs, found)
             html, problems = letter_page(letter), len(letter.findings)
         else:
-            project = session.invocation.config.project if is_cloud(state) else None
-            overview = overview_of(session.report_inputs, found, Suggest(config, state), project)
+            project = session.invocation.config.project if is_cloud(common.state) else None
+            overview = overview_of(session.report_inputs, found, common.suggest, project)
             for warning in overview.history_warnings:
                 complain(warning)
             html, problems, fault = overview_page(overview), overview.concern_count, overview.history_fault
@@ -50,7 +48,7 @@ def report(
         written = path.write_bytes(html.encode())
     except OSError as error:
         raise ConfigError(f"Cannot write --out {out}: {error.strerror}. Name another file.") from None
-    if as_json:
+    if common.as_json:
         say_json({"out": out, "bytes": written, "problems": problems})
     else:
         say(f"Wrote {out}")

@@ -1,16 +1,47 @@
-"""Parses a command's SOURCE, which is a gs:// prefix or a folder that stands in for a bucket."""
+"""Parses a command's SOURCE, a gs:// prefix or a folder that stands in for a bucket, and lists its files."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from loader.cli.unfinished import is_open_for_writing
 from loader.config.options import absolute, is_cloud, watched_prefixes
 from loader.intake.landing import Landing
+from loader.intake.recorder import Sighting
+from loader.intake.routing import Router
 from loader.model.errors import ConfigError
 from loader.model.frozen import frozen
-from loader.model.values import SourceFile, split_uri
+from loader.model.patterns.object_names import parent_folder
+from loader.model.values import SourceFile, TableRef, split_uri
+from loader.state.protocol.deliveries import Receipt
 from loader.state.storage.folders import KnownFolders
 from loader.state.storage.table import State
+
+_STILL_WRITTEN = "A program is still writing it. It is loaded by the next run after that ends."
+
+
+@dataclass
+class SourceFindings:
+    """Collects what one listing of the source found."""
+
+    results: Counter[str] = field(default_factory=Counter)
+    tables: set[TableRef] = field(default_factory=set)
+    unwanted: SourceFile | None = None
+    left: dict[SourceFile, str] = field(default_factory=dict)
+    """The wanted files that cannot be taken yet, each with the reason."""
+    stopped: list[tuple[TableRef, Receipt]] | None = None
+    """With `--strict`, the files that are rejected or held once the run has ended."""
+
+    def add(self, sighting: Sighting) -> None:
+        self.results[sighting.result] += 1
+        if marker := sighting.missed_marker:
+            self.left[sighting.file] = f"It is newer than its marker. Upload {marker.uri} again to load it."
+        if sighting.table:
+            self.tables.add(sighting.table)
+        else:
+            self.unwanted = self.unwanted or sighting.file
 
 
 @frozen
@@ -46,6 +77,7 @@ class Source:
         return {self.bucket: self.folder}
 
     def remember(self, state: State) -> None:
+        """Records in the state where this bucket's files are, so that a later `retry` can read them."""
         if self.folder:
             KnownFolders(state).remember(self.folder)
         else:
@@ -53,6 +85,27 @@ class Source:
 
     def files(self, landing: Landing) -> Iterator[SourceFile]:
         return landing.wanted_files(self.bucket, self.prefix)
+
+    def fully_written(
+        self, files: Iterable[SourceFile], router: Router, found: SourceFindings
+    ) -> Iterator[SourceFile]:
+        """Leaves out the local files that a program is still writing, and the markers of their folders."""
+        if self.folder is None:
+            yield from files
+            return
+        markers, open_members = [], []
+        for file in files:
+            routes = router.routes(file.name)
+            if routes and is_open_for_writing(self.folder / file.name):
+                found.left[file] = _STILL_WRITTEN
+                open_members += [file.name for route in routes if route.role == "member"]
+            elif any(route.role == "marker" for route in routes):
+                markers.append(file)
+            else:
+                yield file
+        for marker in markers:
+            if not any(name.startswith(parent_folder(marker.name)) for name in open_members):
+                yield marker
 
 
 def nothing_matches(source: str) -> str:

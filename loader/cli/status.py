@@ -8,15 +8,15 @@ from typing import Annotated
 import typer
 
 from loader.app.session import Session
-from loader.cli.common import ConfigOption, JsonOption, StateOption, Suggest, open_loader, open_subjects
+from loader.cli.common import CommonOptions
 from loader.cli.outcomes import changes_text, receipt_json, say_drift
 from loader.cli.story import say_story, story_json
-from loader.cli.terminal import counted, iso, moment, say, say_json, say_table, span
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
+from loader.cli.terminal import iso, moment, say, say_json, say_table, span
 from loader.intake.arrivals.monitor import Arrivals
 from loader.intake.places import Place
 from loader.model.values import TableRef
-from loader.reports.status.next_steps import excuse_command, file_commands, table_commands
+from loader.model.wording import counted
+from loader.reports.status.next_steps import Suggest, excuse_command, file_commands, table_commands
 from loader.reports.status.tables import TableStatus
 
 _MOST_PROBLEMS = 20
@@ -25,6 +25,7 @@ _STOPPED = ("rejected", "held", "paused")
 
 
 def status(
+    common: CommonOptions,
     subject: Annotated[
         str | None, typer.Argument(metavar="[TABLE or FILE]", help="Or a pattern. Without it: every table.")
     ] = None,
@@ -34,27 +35,20 @@ def status(
             "--strict", help="Exit with 1 if anything is rejected, held, paused, overdue or missing."
         ),
     ] = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Show how the tables stand, or what became of a file."""
-    suggest = Suggest(config, state)
-    if subject is None:
-        with open_loader(config, state) as session:
-            is_well = _report_tables(session, session.catalog.all(), suggest, as_json)
-    else:
-        with open_subjects(config, state, [subject]) as (session, [found]):
-            if tables := session.catalog.matching(subject):
-                is_well = _report_tables(session, tables, suggest, as_json)
-            elif isinstance(found, Place):
-                is_well = _report_file(session, found, suggest, as_json)
-            else:
-                is_well = _report_tables(session, [found], suggest, as_json)
+    subjects = [] if subject is None else [subject]
+    with common.open_for(*subjects) as (session, named):
+        tables = session.catalog.all() if subject is None else session.catalog.matching(subject)
+        if not tables and named and isinstance(named[0], Place):
+            is_well = _report_file(session, named[0], common)
+        else:
+            tables = tables or [it for it in named if isinstance(it, TableRef)]
+            is_well = _report_tables(session, tables, common)
     raise typer.Exit(int(strict and not is_well))
 
 
-def _report_file(session: Session, place: Place, suggest: Suggest, as_json: bool) -> bool:
+def _report_file(session: Session, place: Place, common: CommonOptions) -> bool:
     """Prints what became of the file, and returns whether all is well with it."""
     stories = session.files.stories_of(place)
     states = [it.state for it in stories]
@@ -62,38 +56,33 @@ def _report_file(session: Session, place: Place, suggest: Suggest, as_json: bool
         session.tables.status(it.table).standing.state for it in stories if it.table and it.state == "waiting"
     ]
     is_well = not any(state in _STOPPED for state in states)
-    if as_json:
+    if common.as_json:
+        arrivals_of = session.invocation.arrivals.of
         statuses = [session.tables.status(story.table) for story in stories if story.table]
-        tables = [
-            _table_json(session, it, session.invocation.arrivals.of(it.table), suggest) for it in statuses
-        ]
-        say_json(
-            {"tables": tables, "files": [story_json(session.files, place, it, suggest) for it in stories]}
-        )
+        tables = [_table_json(session, it, arrivals_of(it.table), common.suggest) for it in statuses]
+        files = [story_json(session.files, place, it, common.suggest) for it in stories]
+        say_json({"tables": tables, "files": files})
         return is_well
     for number, story in enumerate(stories):
         if number:
             say()
-        say_story(session.files, place, story, suggest)
+        say_story(session.files, place, story, common.suggest)
     return is_well
 
 
-def _report_tables(session: Session, tables: list[TableRef], suggest: Suggest, as_json: bool) -> bool:
+def _report_tables(session: Session, tables: list[TableRef], common: CommonOptions) -> bool:
     """Prints how the tables stand, and returns whether all is well with them."""
-    statuses = list(session.invocation.ports.drainers.map(session.tables.status, tables))
-    arrivals = dict(
-        zip(
-            tables, session.invocation.ports.drainers.map(session.invocation.arrivals.of, tables), strict=True
-        )
-    )
+    threads = session.invocation.ports.drainers
+    statuses = list(threads.map(session.tables.status, tables))
+    arrivals = dict(zip(tables, threads.map(session.invocation.arrivals.of, tables), strict=True))
     is_well = not (
         any(it.problems or it.standing.state in _STOPPED for it in statuses)
         or any(it.is_overdue or it.missing for it in arrivals.values())
     )
     now = session.invocation.time.now()
-    if as_json:
+    if common.as_json:
         files = [receipt_json(it.table, problem) for it in statuses for problem in it.problems]
-        described = [_table_json(session, it, arrivals[it.table], suggest) for it in statuses]
+        described = [_table_json(session, it, arrivals[it.table], common.suggest) for it in statuses]
         say_json({"tables": described, "files": files})
         return is_well
     if not statuses:
@@ -102,18 +91,19 @@ def _report_tables(session: Session, tables: list[TableRef], suggest: Suggest, a
     header = ["TABLE", "STATE", "BACKLOG", "OLDEST", "REJECTED", "HELD", "LAST BATCH"]
     say_table(header, [_table_row(it, now) for it in statuses])
     for it in statuses:
-        _say_details(it, suggest, most=_MOST_PROBLEMS if len(statuses) == 1 else 1)
+        _say_details(it, common.suggest, most=_MOST_PROBLEMS if len(statuses) == 1 else 1)
         if len(statuses) == 1:
             _say_habits(it)
-        _say_arrivals(it.table, arrivals[it.table], suggest)
-        say_drift(str(it.table), session.tables.drift(it.table), suggest)
+        _say_arrivals(it.table, arrivals[it.table], common.suggest)
+        say_drift(str(it.table), session.tables.drift(it.table), common.suggest)
         for workspace in it.workspaces:
             say(f"{it.table} has an unfinished {workspace.command}, started {moment(workspace.started)}.")
-            say(f"  Next: run it again, or {suggest('migrate', str(it.table), '--cancel')}")
+            say(f"  Next: run it again, or {common.suggest('migrate', str(it.table), '--cancel')}")
     return is_well
 
 
 def _say_habits(status: TableStatus) -> None:
+    """Prints the date format, decimal mark and the like that the table has learned from its files."""
     if habits := [(name, value) for name, value in sorted(status.habits.items()) if value]:
         say()
         say("Earlier files were written like this, and one that differs is held:")
@@ -151,15 +141,15 @@ def _table_row(status: TableStatus, now: datetime) -> list[str]:
 
 
 def _say_details(status: TableStatus, suggest: Suggest, most: int) -> None:
+    """Prints why the table is not idle, and at most `most` of its stopped files, with what to run next."""
     standing, commands = status.standing, table_commands(status, suggest)
     if not (standing.reason or commands or status.problems):
         return
     say()
     until = f" until {moment(standing.until)}" if standing.until else ""
     code = f" ({standing.code})" if standing.code not in (None, standing.state) else ""
-    say(
-        f"{status.table} is {standing.state}{until}{code}{f': {standing.reason}' if standing.reason else '.'}"
-    )
+    reason = f": {standing.reason}" if standing.reason else "."
+    say(f"{status.table} is {standing.state}{until}{code}{reason}")
     for command in commands:
         say(f"  Next: {command}")
     for problem in status.problems[:most]:

@@ -1,16 +1,16 @@
-"""Reports all that has happened to a file, as text or as JSON."""
+"""Prints all that has happened to one file, as text or JSON, for `loader status FILE` and `loader wait`."""
 
 from dataclasses import asdict, replace
 
-from loader.cli.common import Suggest
 from loader.cli.outcomes import changes_text, receipt_json
-from loader.cli.terminal import counted, iso, moment, say
+from loader.cli.terminal import iso, moment, say
 from loader.intake.places import Place
 from loader.model.faults import BadRow
 from loader.model.patterns.object_names import parent_folder
 from loader.model.values import Counts, SourceFile, TableRef
+from loader.model.wording import counted
 from loader.reports.status.files import FileStatusReader, Story
-from loader.reports.status.next_steps import file_commands
+from loader.reports.status.next_steps import Suggest, file_commands
 from loader.state.protocol.deliveries import UNDONE, Receipt
 
 SHOWN_BAD_ROWS = 10
@@ -86,23 +86,21 @@ def _say_receipt(files: FileStatusReader, table: TableRef | None, receipt: Recei
     if receipt.bad_rows:
         first = files.bad_rows_of(table, receipt.bad_row_keys, SHOWN_BAD_ROWS)
         say_bad_rows(first, receipt.bad_rows, receipt.entry.file)
-        # If none was found, they have expired.
-        for key in receipt.bad_row_keys[:SHOWN_BAD_ROWS] if first else ():
+        keys = receipt.bad_row_keys if first else ()  # If no row was found, their files have expired.
+        for key in keys[:SHOWN_BAD_ROWS]:
             say(f"    Kept in {files.state.store.uri(key)}")
+        if more := len(keys[SHOWN_BAD_ROWS:]):
+            say(f"    and in {more:,} more, which --json lists")
 
 
 def _events(story: Story) -> list[str]:
+    """Returns a line for each upload, retry and outcome of the file, in order of time."""
     events = []
     for entry in story.records.entries:
         if entry.round == 0:
             size = counted(sum(file.size for file in entry.files or (entry.file,)), "byte")
             about = f"{size}, generation {entry.file.generation}"
-            events.append(
-                (
-                    entry.recorded,
-                    f"recorded the upload of {moment(entry.file.created)}, {about}",
-                )
-            )
+            events.append((entry.recorded, f"recorded the upload of {moment(entry.file.created)}, {about}"))
     rounds = [(it.entry, it.verdict.code) for it in story.records.receipts]
     for entry, code in (*rounds, *((entry, None) for entry in story.records.queued)):
         if entry.round and code not in ("skipped", "superseded", UNDONE):
@@ -115,6 +113,7 @@ def _events(story: Story) -> list[str]:
 
 
 def _commands(story: Story, suggest: Suggest) -> list[str]:
+    """Returns the commands that would move the file on, if a person has to."""
     file = str(story.delivery)
     if story.state in ("rejected", "held"):
         return file_commands(story.state, story.code, file, suggest)

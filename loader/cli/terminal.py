@@ -1,4 +1,4 @@
-"""Prints text that is readable in a terminal and plain in a pipe, with control characters spelled out."""
+"""Prints a command's text, tables and JSON. Control characters in users' text are spelled out."""
 
 import json
 import re
@@ -21,6 +21,7 @@ def say(text: str = "") -> None:
 
 
 def complain(text: str) -> None:
+    """Prints to standard error, which keeps the JSON on standard output clean."""
     print(printable(text, keep_lines=True), file=sys.stderr)
 
 
@@ -42,10 +43,6 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         )
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def iso(time: datetime | None) -> str | None:
     return time.astimezone(UTC).isoformat() if time else None
 
@@ -55,6 +52,7 @@ def moment(time: datetime) -> str:
 
 
 def span(length: timedelta) -> str:
+    """Spells a length of time roughly, as in `3 h`."""
     seconds = max(0, int(length.total_seconds()))
     for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * size:

@@ -1,4 +1,4 @@
-"""Detects a local file that is still being copied."""
+"""Tells whether a local file is still being written, so that `loader run` does not load half of it."""
 
 import codecs
 import signal

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from loader.app.session import Session
-from loader.cli.common import ConfigOption, JsonOption, StateOption, Suggest, open_subjects, require_file
+from loader.cli.common import CommonOptions, require_file
 from loader.cli.story import say_story, story_json
 from loader.cli.terminal import complain, say, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
 from loader.config.settings.values import seconds_in
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
@@ -25,6 +24,7 @@ _RECENT_HOURS = 12
 
 
 def wait(
+    common: CommonOptions,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Paths, or gs://bucket/name.")],
     timeout: Annotated[
         str, typer.Option("--timeout", metavar="DURATION", help="How long to wait, such as 90s or 2h.")
@@ -37,28 +37,25 @@ def wait(
             help="For a name that is used again: ignore uploads before this time, or older than, say, 6h.",
         ),
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Wait until files are loaded. Exit with 1 if one is stopped, or if time is up. It loads nothing."""
-    patience, suggest = _parse_timeout(timeout), Suggest(config, state)
-    with open_subjects(config, state, files) as (session, subjects):
+    patience = _parse_timeout(timeout)
+    with common.open_for(*files) as (session, subjects):
         places = list(dict.fromkeys(map(require_file, subjects)))
         earliest = None if since is None else _parse_since(since, session.invocation.time.now())
         stories, progress = _wait_for(session, places, patience, earliest)
         timed_out = "open" in progress.values() and "failed" not in progress.values()
         is_ok = all(it == "done" for it in progress.values())
         told = [(place, story) for place in places for story in stories[place]]
-        if as_json:
-            described = [story_json(session.files, *it, suggest) for it in told]
+        if common.as_json:
+            described = [story_json(session.files, *it, common.suggest) for it in told]
             say_json({"ok": is_ok, "timed_out": timed_out, "files": described})
         else:
             for place, story in told:
                 if progress[place] == "done":
                     say(f"{place} -> {story.table}: {story.state}")
                 else:
-                    say_story(session.files, place, story, suggest)
+                    say_story(session.files, place, story, common.suggest)
     if timed_out:
         complain(f"Not all files were loaded within {timeout}.")
     raise typer.Exit(0 if is_ok else 1)

@@ -1,1 +1,1 @@
-"""Tells people what happened: status, the load history, HTML pages and dbt sources."""
+"""Reads the state to tell people what happened: status, load history, HTML pages and dbt sources."""

@@ -1,4 +1,4 @@
-"""Describes the loader's tables to dbt, as the content of a sources.yml."""
+"""Builds the content of a dbt sources.yml for `loader dbt-sources`: tables, columns and freshness."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -47,16 +47,18 @@ def describe_sources(inputs: ReportInputs, *, is_embedded: bool) -> DbtSources:
         if not stored:
             remarks.append(f"{table} does not exist yet, so only its declared columns are listed.")
         name = f"{table.project}__{table.dataset}" if table.project else table.dataset
-        source = sources.setdefault(name, {"name": name, **_place(table, config, is_embedded), "tables": []})
+        source = sources.setdefault(
+            name, {"name": name, **_database_and_schema(table, config, is_embedded), "tables": []}
+        )
         described: Properties = {"name": table.table, "description": _description(settings)}
         if settings.expect:
             query = _last_load(table, config, is_embedded)
             described["config"] = {"loaded_at_query": query, "freshness": _freshness(settings.expect)}
         source["tables"].append(described | {"columns": list(_columns(_fields(stored, settings)))})
-    return DbtSources(_as_text({"version": 2, "sources": list(sources.values())}), remarks)
+    return DbtSources(_escaped_for_jinja({"version": 2, "sources": list(sources.values())}), remarks)
 
 
-def _place(table: TableRef, config: Config, is_embedded: bool) -> Properties:
+def _database_and_schema(table: TableRef, config: Config, is_embedded: bool) -> Properties:
     if not is_embedded:
         return {"database": table.project or config.project, "schema": table.dataset}
     from loader.adapters.embedded.translation.quoting import schema_of
@@ -94,6 +96,7 @@ def _period(length: timedelta) -> Properties:
 
 
 def _fields(stored: tuple[Field, ...], settings: TableSettings) -> Iterable[Field]:
+    """Returns the table's stored columns or, if it does not exist yet, those that the config declares."""
     declared = declared_fields(settings)
     if not stored:
         excluded = KnownColumns(settings, None, {}).excluded
@@ -114,10 +117,10 @@ def _columns(fields: Iterable[Field], above: str = "") -> Iterator[Properties]:
         yield from _columns(field.fields, f"{above}{field.name}.")
 
 
-def _as_text(value: Any) -> Any:
+def _escaped_for_jinja(value: Any) -> Any:
     """Escapes each brace that would open a tag, as dbt takes each string for a Jinja template."""
     if isinstance(value, dict):
-        return {key: _as_text(it) for key, it in value.items()}
+        return {key: _escaped_for_jinja(it) for key, it in value.items()}
     if isinstance(value, list):
-        return list(map(_as_text, value))
+        return list(map(_escaped_for_jinja, value))
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""What the pages and the dbt sources are made from."""
+"""Bundles the readers from which the HTML pages and the dbt sources are made. `app/session.py` builds it."""
 
 from loader.intake.arrivals.monitor import ArrivalMonitor
 from loader.model.frozen import frozen

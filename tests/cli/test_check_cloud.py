@@ -8,7 +8,7 @@ import requests
 
 from loader.cli.check.cloud import assumptions, checking
 from loader.cli.check.cloud.mode_cases import CASES
-from loader.cli.check.cloud.scratch import TrialGround
+from loader.cli.check.cloud.scratch import ScratchArea
 from loader.config.settings.modes import MODES
 from loader.replay.requests import Migrate
 from tests.support import fault_proxy as faults
@@ -131,11 +131,11 @@ def test_a_sound_deployment_passes_and_is_left_as_it_was(deployed, bigquery, onl
 
 @pytest.mark.parametrize(("with_ranges", "state"), [(10, "ok"), (90, "warning")])
 def test_key_ranges_are_judged_by_the_bytes_billed(deployed, only, monkeypatch, with_ranges, state):
-    def run_and_bill(scratch, sql, run=TrialGround.run, **options):
+    def run_and_bill(scratch, sql, run=ScratchArea.run, **options):
         return replace(run(scratch, sql, **options), bytes_billed=with_ranges if ">= 500" in sql else 100)
 
     only(BLOCKS)
-    monkeypatch.setattr(TrialGround, "run", run_and_bill)
+    monkeypatch.setattr(ScratchArea, "run", run_and_bill)
     monkeypatch.setattr(assumptions, "_THOUSANDS_OF_ROWS", 1)
     assert checks(deployed, 0)[BLOCKS]["state"] == state
 

@@ -113,3 +113,11 @@ def test_init_does_not_vouch_for_the_twin_of_a_column_that_is_excluded_later(she
         config.write(f"    exclude: [{private}]\n")
     [file] = shell.run(status=1)["files"]
     assert (file["code"], twin in file["reason"]) == ("likely_rename", True)
+
+
+def test_init_names_the_lists_for_which_it_drafts_no_table(shell):
+    document = {"id": 1} | {f"list{number}": [{"n": 1}] for number in range(7)}
+    file = shell.drop("orders/a.ndjson", f"{json.dumps(document)}\n" * 2)
+    assert (
+        "'list5', 'list6' can be written in the same way" in shell("init", file, "--config", "new.yaml").out
+    )

@@ -25,3 +25,10 @@ def test_a_point_that_was_assumed_wrongly_is_put_right(shell):
     shell("migrate", "shop.t", "--yes")
     shell("retry", file)
     assert shell.rows("SELECT SUM(amt) = 4200.5 FROM shop.t") == [(True,)]
+
+
+def test_a_run_says_how_many_notes_it_leaves_out(shell, monkeypatch):
+    monkeypatch.setattr("loader.cli.outcomes._MOST_LINES", 0)
+    shell.configure({"t": "files: '*.csv', mode: append"})
+    shell.drop("a.csv", "id,amt\n1,2.5\n2,n/a\n")
+    assert "and 1 more note." in shell("run", "landing").out

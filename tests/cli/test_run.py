@@ -97,6 +97,22 @@ def test_watch_loads_each_new_file_until_interrupted(shell):
     assert watcher.returncode == 130
 
 
+def test_watch_tells_of_a_file_that_came_after_its_marker(shell, monkeypatch):
+    shell.configure({"t": "files: '*/*.csv', mode: append, wait_for: _SUCCESS"})
+    shell.drop("day/a.csv", "id\n1\n")
+    shell.drop("day/_SUCCESS", "")
+    shell.run()
+    shell.drop("day/late.csv", "id\n2\n")
+    pauses = iter([None])
+
+    def pause_once(clock, seconds):
+        if next(pauses, "again"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("loader.app.wiring.SystemClock.sleep", pause_once)
+    assert "late.csv was not taken" in shell("run", "landing", "--watch", status=130).err
+
+
 def test_watch_waits_for_a_copy_that_stalls_within_a_line(shell):
     shell.drop("events/a.csv", "id\n1\n2")
     command = [*COMMAND, "run", "landing", "--watch", "--json"]

@@ -1,1 +1,1 @@
-"""The ports on a folder and DuckDB."""
+"""Implements `model/ports.py` on one machine: folders stand in for buckets, and DuckDB for BigQuery."""

@@ -24,10 +24,12 @@ WORTH_STORING = 16 * 1024 * 1024
 
 
 class Status(NamedTuple):
+    """What the file system says of a file. If all of it is as before, the file has not changed."""
+
     size: int
     modified: int
     changed: int
-    """Unlike the modification time, no program can set it back."""
+    """The time of the last change to the file. Unlike `modified`, no program can set it back."""
     inode: int
 
     @classmethod
@@ -46,7 +48,7 @@ class Checksums:
         self._settled: dict[str, list[int]] = {}
         """Maps a file's name to its status, followed by its checksum."""
         self._recent: dict[str, list[int]] = {}
-        """Holds the same for large files that had only just changed. Reading one verifies its checksum."""
+        """Holds the same for large files that had only just changed, which are too uncertain to store."""
 
     def known(self, name: str, status: Status) -> int | None:
         found = self._settled.get(name) or self._recent.get(name)

@@ -1,4 +1,4 @@
-"""The notifier port on a file, with one JSON line for each message."""
+"""Stands in for Pub/Sub on one machine, by adding each `notify` message to a file as a line of JSON."""
 
 import json
 import os

@@ -1,4 +1,7 @@
-"""The presence port on one machine's processes."""
+"""Names this process in a table's lease, and tells whether the process that another lease names has died.
+
+A command that was killed leaves its lease behind. The next on that machine need not wait for it to expire.
+"""
 
 import os
 import platform

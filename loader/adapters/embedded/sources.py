@@ -1,11 +1,11 @@
-"""The sources port on folders, each of which stands in for a bucket."""
+"""Presents a local folder as a bucket of users' files, each with a generation and a checksum."""
 
 import base64
 import errno
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from itertools import accumulate
 from pathlib import Path
@@ -27,18 +27,14 @@ class FolderSources:
     """A file's generation is its modification time and checksum, so it outlasts a move of the folder."""
 
     def __init__(
-        self,
-        buckets: Mapping[str, Path],
-        is_wanted: Callable[[str], bool] = lambda name: True,
-        store: Store | None = None,
+        self, folder: Path, is_wanted: Callable[[str], bool] = lambda name: True, store: Store | None = None
     ) -> None:
         """A listing opens only files that are wanted, and keeps their checksums in `store` for the next."""
-        self._buckets, self._is_wanted = buckets, is_wanted
-        self._checksums = {bucket: Checksums(folder, store) for bucket, folder in buckets.items()}
+        self._root, self._is_wanted, self._checksums = folder, is_wanted, Checksums(folder, store)
 
     def stat(self, bucket: str, name: str) -> SourceFile | None:
         with disk_errors(f"{bucket}/{name}"):
-            path = self._path(bucket, name)
+            path = self._path(name)
             status = path and _status(path)
             return self._describe(bucket, name, path, status) if path and status else None
 
@@ -47,12 +43,11 @@ class FolderSources:
 
     def files(self, bucket: str, prefix: str, start: str = "") -> Iterator[SourceFile]:
         folder = prefix.rpartition("/")[0]
-        if "/" in prefix and self._path(bucket, folder) is None:
+        if "/" in prefix and self._path(folder) is None:
             return
-        root = self._root(bucket)
-        with disk_errors(f"{bucket}/{prefix}"), self._checksums[bucket].listing(prefix, start) as seen:
-            for name, entry in walk(root, prefix, start=start):
-                path = self._path(bucket, name) if entry.is_symlink() else entry.path
+        with disk_errors(f"{bucket}/{prefix}"), self._checksums.listing(prefix, start) as seen:
+            for name, entry in walk(self._root, prefix, start=start):
+                path = self._path(name) if entry.is_symlink() else entry.path
                 if path and (name.isascii() or _is_object_name(name)) and (status := _status(path)):
                     seen.add(name)
                     if file := self._describe(bucket, name, path, status, is_listed=True):
@@ -60,7 +55,7 @@ class FolderSources:
 
     def open(self, file: SourceFile) -> BinaryIO:
         with disk_errors(file.uri):
-            path = self._path(file.bucket, file.name)
+            path = self._path(file.name)
             before = path and _status(path)
             live = path and before and self._describe(file.bucket, file.name, path, before)
             if not (path and before and live and live.generation == file.generation):
@@ -70,33 +65,24 @@ class FolderSources:
             except FileNotFoundError:
                 raise FileGone(f"{file.uri} was deleted before it was read") from None
 
-    def _root(self, bucket: str) -> Path:
-        if bucket not in self._buckets:
-            raise ServiceError(
-                "notFound", f"No folder stands in for the bucket {bucket}. Add it to LOADER_BUCKETS."
-            )
-        return self._buckets[bucket]
-
-    def _path(self, bucket: str, name: str) -> str | None:
+    def _path(self, name: str) -> str | None:
         """Returns the object's path, or None if its name or a link on its way leads out of the bucket."""
-        root = self._root(bucket)
         if not _is_object_name(name):
             return None
-        paths = list(accumulate(name.split("/"), os.path.join, initial=str(root)))
+        paths = list(accumulate(name.split("/"), os.path.join, initial=str(self._root)))
         if os.name == "posix" and not any(map(os.path.islink, paths[1:])):
             return paths[-1]
         path = os.path.realpath(paths[-1])
-        return path if Path(path).is_relative_to(os.path.realpath(root)) else None
+        return path if Path(path).is_relative_to(os.path.realpath(self._root)) else None
 
     def _describe(
         self, bucket: str, name: str, path: str, status: Status, *, is_listed: bool = False
     ) -> SourceFile | None:
-        checksums = self._checksums[bucket]
-        checksum = checksums.known(name, status)
+        checksum = self._checksums.known(name, status)
         # A file over the limit is refused by its size, so reading all of it would be wasted.
         if checksum is None and status.size <= FILE_BYTES and (not is_listed or self._is_wanted(name)):
             try:
-                checksum = checksums.compute(name, path, status)
+                checksum = self._checksums.compute(name, path, status)
             except FileNotFoundError:
                 return None
             except PermissionError:  # Listing goes on, and the error comes when this file is opened.
@@ -110,7 +96,7 @@ class FolderSources:
 
 
 class _UnchangedFile(io.RawIOBase):
-    """Fails rather than give a mix of two versions of a file that is written to in place."""
+    """An open file whose reads fail if it is changed meanwhile, rather than mix two versions."""
 
     def __init__(self, path: str, file: SourceFile, status: Status) -> None:
         self._path = path

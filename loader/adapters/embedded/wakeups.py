@@ -1,4 +1,4 @@
-"""The wake-ups port on threads of this process."""
+"""Stands in for Cloud Tasks on one machine, by calling back on a thread when a table's time has come."""
 
 import logging
 import threading

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loader.app.wiring import Installation
-from loader.cli.common import NO_DEADLINE, ConfigOption, JsonOption, StateOption
-from loader.cli.terminal import counted, say, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, read_options
+from loader.cli.common import NO_DEADLINE, CommonOptions
+from loader.cli.terminal import say, say_json
+from loader.config.options import read_options
 from loader.model.errors import ConfigError
+from loader.model.wording import counted
 from loader.planning.schema.warnings import table_warnings, tables_that_commit_apart
 
 if TYPE_CHECKING:
@@ -19,36 +20,36 @@ if TYPE_CHECKING:
 
 
 def check(
+    common: CommonOptions,
     cloud: Annotated[
         bool, typer.Option("--cloud", help="Also try the deployed function, every permission and every mode.")
     ] = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Validate the config, expressions included."""
     try:
-        installation = Installation(read_options(os.environ, config, state), log=lambda line: None)
+        options = read_options(os.environ, common.config, common.state)
+        installation = Installation(options, log=lambda line: None)
         installation.check_config()
         if cloud and installation.embedded:
             raise ConfigError(
-                f"--cloud checks a deployment, and the state {state} is a folder. Give --state gs://bucket."
+                f"--cloud checks a deployment, and the state {common.state} is a folder. "
+                "Give --state gs://bucket."
             )
     except ConfigError as error:
-        if not as_json:
+        if not common.as_json:
             raise
         say_json({"ok": False, "errors": str(error).splitlines(), "warnings": [], "tables": [], "checks": []})
         raise typer.Exit(2) from None
     tables = list(installation.config.tables)
     warnings = [f"{name}: {it}" for name in tables for it in table_warnings(installation.config.tables[name])]
     warnings += tables_that_commit_apart(installation.config.tables)
-    if not as_json:
-        say(f"{config} is valid: {counted(len(tables), 'table')}.")
+    if not common.as_json:
+        say(f"{common.config} is valid: {counted(len(tables), 'table')}.")
         for warning in warnings:
             say(f"warning: {warning}")
-    findings = _check_cloud(installation, quietly=as_json) if cloud else []
+    findings = _check_cloud(installation, quietly=common.as_json) if cloud else []
     errors = [f"{it.name}: {it.detail}" for it in findings if it.state == "failed"]
-    if as_json:
+    if common.as_json:
         checks = [_finding_json(finding) for finding in findings]
         say_json(
             {"ok": not errors, "errors": errors, "warnings": warnings, "tables": tables, "checks": checks}
@@ -78,23 +79,12 @@ def _check_cloud(installation: Installation, *, quietly: bool) -> list["Finding"
 
 def _say_summary(findings: list["Finding"]) -> None:
     states = Counter(finding.state for finding in findings)
-    say(
-        ", ".join(
-            f"{states[state]} {state}" for state in ("ok", "failed", "warning", "skipped") if states[state]
-        )
-    )
-    for permission, role, resource in dict.fromkeys(
-        (need.permission, need.role, need.resource) for finding in findings for need in finding.missing
-    ):
+    say(", ".join(f"{states[it]} {it}" for it in ("ok", "failed", "warning", "skipped") if states[it]))
+    needs = (need for finding in findings for need in finding.missing)
+    for permission, role, resource in dict.fromkeys((it.permission, it.role, it.resource) for it in needs):
         say(f"Missing {permission}: grant {role} on {resource}.")
 
 
 def _finding_json(finding: "Finding") -> dict[str, object]:
     missing = [{"permission": it.permission, "role": it.role, "on": it.resource} for it in finding.missing]
-    return {
-        "group": finding.group,
-        "name": finding.name,
-        "state": finding.state,
-        "detail": finding.detail,
-        "missing": missing,
-    }
+    return {**vars(finding), "missing": missing}

@@ -1,16 +1,21 @@
-"""Writes drafted tables as a commented config."""
+"""Writes the tables that `loader init` has drafted as YAML, with its guesses as comments.
+
+Each function yields the lines of one setting. The text is built by hand, as PyYAML writes no comments.
+"""
 
 import re
 from collections.abc import Iterator
 
 from loader.cli.init.drafting import TableDraft, group_named_after
 from loader.cli.init.guessed_patterns import as_name
+from loader.config.settings.faults import spelled_out
 from loader.config.settings.read import ReadSettings
 from loader.model.sql.quoting import identifier, type_name
 from loader.model.values import Field
 
 _FILLED_COLUMNS = 3
 _USUAL = {"header": "true", "quote": '"', "escape": "", "skip_rows": "0", "members": "**"}
+"""A detected `read` setting is not worth a comment if it has this value."""
 
 _TOP = """\
 # `loader check` validates this file, and `loader plan FILE` shows what a file would do.
@@ -41,7 +46,7 @@ def _table(draft: TableDraft) -> Iterator[str]:
     yield from _columns(draft)
     yield from _checks(draft)
     for remark in draft.remarks:
-        yield f"    # {_escaped(remark)}"
+        yield f"    # {spelled_out(remark)}"
     if draft.children:
         yield "  # To give each list its own table, take the # off the lines below before the first run."
         yield from (f"  # {line.removeprefix('  ')}" for line in _children(draft))
@@ -121,15 +126,15 @@ def _columns(draft: TableDraft) -> Iterator[str]:
     for column in columns:
         name = _scalar(column.field.name)
         if other := draft.unlisted.get(column.field.name):
-            yield f"      # {name}: {{}}  # loads too, but is held if you exclude {_escaped(other)} alone"
+            yield f"      # {name}: {{}}  # loads too, but is held if you exclude {spelled_out(other)} alone"
         elif declared := draft.declared.get(column.field.name):
-            yield f"      {name}: {_scalar(_spelled(declared))}"
+            yield f"      {name}: {_scalar(_type_text(declared))}"
         else:
-            kind = "empty" if column.typing == "unseen" else _escaped(_spelled(column.field))
+            kind = "empty" if column.typing == "unseen" else spelled_out(_type_text(column.field))
             yield f"      {name}: {{}}  # {kind} in the samples"
 
 
-def _spelled(field: Field) -> str:
+def _type_text(field: Field) -> str:
     kind = type_name(field)
     return kind.replace("`", "") if kind.isascii() else kind
 
@@ -155,13 +160,10 @@ def _listed(items: list[str]) -> str:
 
 
 def _scalar(text: str) -> str:
+    """Returns the text as a YAML value, in quotes if it needs them."""
     is_plain = re.fullmatch(r"\w[\w<>-]*", text) and text.lower() not in ("null", "none")
     return text if is_plain else _quoted(text)
 
 
 def _quoted(text: str) -> str:
-    return '"' + _escaped(text.replace("\\", "\\\\").replace('"', '\\"').replace("$", "$$")) + '"'
-
-
-def _escaped(text: str) -> str:
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    return '"' + spelled_out(text.replace("\\", "\\\\").replace('"', '\\"').replace("$", "$$")) + '"'

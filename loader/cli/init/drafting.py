@@ -1,7 +1,7 @@
-"""Sorts sample files into tables, and works out each table's settings.
+"""Sorts the sample files of `loader init` into tables, and works out each table's settings.
 
-A draft sets only what its samples need in order to load. Whatever else they suggest could drop a row or
-change a value of a later file, so it is kept apart, and written as a comment.
+A draft sets only what its samples need in order to load. Any other guess, such as a key, could drop a row or
+change a value of a later file, so it is kept apart and written as a comment.
 """
 
 from collections.abc import Collection, Iterator
@@ -25,11 +25,13 @@ from loader.model.columns.names import match_key
 from loader.model.patterns.object_names import parent_folder, parse_pattern
 from loader.model.ports import Sources
 from loader.model.values import Field
+from loader.model.wording import listed
 from loader.planning.schema.inputs import InputColumn, ReadReport
 from loader.planning.schema.private_twins import is_twin
 from loader.planning.schema.request import combine_reports
 
 MARKER = "_SUCCESS"
+_MOST_CHILDREN = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class TableDraft:
     declared: dict[str, Field]
     """The types to declare, by column. A declared number would take the code 007 for 7, so few are."""
     unlisted: dict[str, str]
-    """Maps each column that is named like another to that other column."""
+    """Maps each column to leave out of `columns` to the one that it is named like. See `_similarly_named`."""
     likely_key: tuple[str, ...]
     remarks: tuple[str, ...]
     filled: tuple[str, ...]
@@ -70,6 +72,8 @@ class TableDraft:
 
 @dataclass
 class _SampleGroup:
+    """The samples of one table. The three lists have an item for each sample."""
+
     guesses: list[PatternGuess] = field(default_factory=list)
     sources: list[SampleSource] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
@@ -79,6 +83,7 @@ class _SampleGroup:
         return [source.place for source in self.sources]
 
     def takes(self, guess: PatternGuess, source: SampleSource, sample: Sample) -> bool:
+        """True if the sample is in the group's folder, and has a like name or the same columns."""
         if guess.folder != self.guesses[0].folder or source.members != self.sources[0].members:
             return False
         is_namesake = any(it.stem == guess.stem for it in self.guesses)
@@ -86,7 +91,7 @@ class _SampleGroup:
 
 
 def _shape(sample: Sample) -> set[str]:
-    """Returns the columns to group a sample by. All feeds have alike envelopes, so their rows count."""
+    """Returns the columns by which to compare samples. For a change feed, those inside its envelopes."""
     return column_keys(sample.inner or sample)
 
 
@@ -122,7 +127,7 @@ def group_named_after(table: str) -> str:
 
 
 def _group_name(draft: TableDraft, drafts: list[TableDraft]) -> str | None:
-    """Names a group after its first table, as no other group can have that table."""
+    """Returns a `group` for tables that share an archive. It is named after the first, so is unique."""
     sharing = [it for it in drafts if not set(it.samples).isdisjoint(draft.samples)]
     return group_named_after(sharing[0].name) if 1 < len(sharing) <= MOST_IN_GROUP else None
 
@@ -144,7 +149,7 @@ def _draft(
         read["members"] = members
         table = as_name(members.rpartition("/")[2].partition(".")[0].replace("*", ""), table)
     inner = [sample.inner for sample in samples if sample.inner]
-    # A document whose list is empty may show another list, so the fullest has the last word.
+    # If a document's list of rows is empty, another list may be mistaken for it. So the most rows decide.
     unwrapping = dict(max(inner, key=lambda it: it.report.rows).report.detected) if inner else {}
     foreign = [place.name for it in others for place in it.places if place not in group.places]
     patterns = _patterns(group, has_folder, [*foreign, *taken_files])
@@ -153,20 +158,18 @@ def _draft(
         remarks.append("`files` takes only the samples, as a wildcard would take another table's too.")
     names = [column.field.name for column in columns]
     path_columns = tuple(it for it in guess.path_columns if match_key(it) not in map(match_key, names))
-    if "preset" in unwrapping:  # A feed repeats its key.
-        unique = list(inner[0].report.order)
-    else:
-        unique = [it for it in names if report.rows and not inner and all(it in s.unique for s in samples)]
-    # Two tenants may send the same id, but a day is no part of a key.
+    key = _likely_key(table, names, samples, is_feed="preset" in unwrapping)
+    # Two tenants may send the same id, so their path columns are part of the key. A day is not.
     tenants = [it for it in path_columns if f"{it}={{day}}" not in guess.folder]
-    key = key_candidates(table, unique)[:1]
     texts = [it.field for it in columns if it.typing != "unseen" and it.field.type == "STRING" and not inner]
     disputed = disputed_types(samples, (it.field for it in columns))
     markers = {(it.bucket, parent_folder(it.name) + MARKER) for it in group.places}
     children = () if "preset" in unwrapping else guess_children(table, columns, needs_key=bool(unwrapping))
     if children:
-        lists = ", ".join(repr(child.unnest) for child in children)
+        lists = ", ".join(repr(child.unnest) for child in children[:_MOST_CHILDREN])
         remarks.append(f"For a table with a row for each element of {lists}, see the comment below it.")
+    if further := [repr(child.unnest) for child in children[_MOST_CHILDREN:]]:
+        remarks.append(f"A table for {listed(further, 10)} can be written in the same way.")
     return TableDraft(
         name=f"{as_name(first.bucket, 'raw')}.{table}",
         samples=tuple(group.places),
@@ -181,23 +184,35 @@ def _draft(
         declared={it.name: it for it in (*texts, *disputed)},
         unlisted={} if "header" in read else _similarly_named(names, reports, {it.name for it in disputed}),
         likely_key=(*tenants, *key) if key else (),
-        filled=tuple(
-            it.field.name
-            for it in columns
-            if it.field.mode != "REPEATED"
-            and it.field.name not in (*report.nulls, *report.missing)
-            and all(it.field.name in sample.order for sample in reports)
-        ),
-        children=children,
+        filled=_always_filled(columns, reports),
+        children=children[:_MOST_CHILDREN],
         row_counts=tuple(it.rows for it in reports),
         remarks=tuple(dict.fromkeys(remarks)),
     )
 
 
-def _similarly_named(names: list[str], reports: list[ReadReport], needed: Collection[str]) -> dict[str, str]:
-    """Finds columns that are named like another, such as `ssn_no` beside `ssn`.
+def _likely_key(table: str, names: list[str], samples: list[Sample], *, is_feed: bool) -> list[str]:
+    """Returns the one column that is most likely the key, or none."""
+    inner = [sample.inner for sample in samples if sample.inner]
+    if is_feed:  # A feed of changes repeats its key, so only the column's name can tell.
+        return key_candidates(table, inner[0].report.order)[:1]
+    if inner or not any(sample.report.rows for sample in samples):
+        return []
+    return key_candidates(table, (it for it in names if all(it in one.unique for one in samples)))[:1]
 
-    If `ssn` is excluded later, a file with `ssn_no` is held unless the config lists that column.
+
+def _always_filled(columns: tuple[InputColumn, ...], reports: list[ReadReport]) -> tuple[str, ...]:
+    report = combine_reports(reports)
+    names = (it.field.name for it in columns if it.field.mode != "REPEATED")
+    everywhere = (name for name in names if all(name in it.order for it in reports))
+    return tuple(name for name in everywhere if name not in (*report.nulls, *report.missing))
+
+
+def _similarly_named(names: list[str], reports: list[ReadReport], needed: Collection[str]) -> dict[str, str]:
+    """Finds the columns that are named like another, such as `ssn_no` beside `ssn`.
+
+    If the user later excludes `ssn`, the loader holds a file with `ssn_no`, in case that is the same private
+    data. Listing `ssn_no` under `columns` would turn that guard off, so a draft does not.
     """
     everywhere = [name for name in names if all(name in it.order for it in reports)]
     found = ((it, other) for it in names for other in everywhere if it != other and is_twin(it, other))
@@ -226,7 +241,7 @@ def _remarks(
             "in place of those columns' lines. As it is, each keeps its own values."
         )
     if left_out := [name for source in group.sources for name in source.left_out]:
-        yield f"No table takes these members: {', '.join(map(repr, dict.fromkeys(left_out[:10])))}."
+        yield f"No table takes these members: {listed([repr(it) for it in dict.fromkeys(left_out)], 10)}."
 
 
 def _patterns(group: _SampleGroup, has_folder: bool, foreign: list[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Finds the lists of objects in a sample's rows, each of which could be a table of its own."""
+"""Finds the lists of objects in a sample, such as an order's lines, which `init` offers as tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,8 +7,6 @@ from loader.cli.init.samples import key_candidates
 from loader.model.columns.names import match_key
 from loader.model.values import Field
 from loader.planning.schema.inputs import InputColumn
-
-_MOST_CHILDREN = 5
 
 
 class ChildTable(NamedTuple):
@@ -38,7 +36,7 @@ def guess_children(table: str, columns: Sequence[InputColumn], *, needs_key: boo
             own = {match_key(it.name) for it in field.fields}
             named = {name + "_2" * (match_key(name) in own): read for name, read in inherited.items()}
             children.append(ChildTable(path[0], ".".join(path), named))
-    return tuple(children[:_MOST_CHILDREN])
+    return tuple(children)
 
 
 def _outside_lists(

@@ -1,4 +1,4 @@
-"""Guesses, from the name of a sample file, a pattern for the files that will follow it."""
+"""Guesses a `files` pattern from a sample's name, as `sales/{day}.csv` from `sales/2025-01-31.csv`."""
 
 import re
 from datetime import date
@@ -56,6 +56,7 @@ def literal(text: str) -> str:
 
 
 def as_name(text: str, otherwise: str) -> str:
+    """Makes the text a lower-case name for a table or dataset. Returns `otherwise` if nothing is left."""
     return re.sub(r"[^a-z0-9]+", "_", column_name(text).lower()).strip("_")[:60] or otherwise
 
 

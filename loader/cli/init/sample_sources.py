@@ -1,4 +1,4 @@
-"""Reads samples as a table with no settings would, and finds the settings that might suit them better."""
+"""Reads the samples of `loader init` with no settings, and tries the settings that may suit them better."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -25,7 +25,7 @@ _FEWEST_LINES = 3
 _WHOLE_SAMPLE_BYTES = 256 * 1024**2
 _LOCALE = ("decimal", "thousands", "date_format", "timestamp_format")
 _SETTLED_BY_SETTINGS = ("ambiguous_layout", "stray_values", "bad_encoding")
-"""These refusals do not stop `init`, as their advice needs a config to put it in."""
+"""A sample that is refused with one of these codes still gets a table, to which the advice applies."""
 _NOTHING = ReadReport((), (), (), rows=0, bad_rows=0, tabular=False)
 
 
@@ -40,10 +40,11 @@ class SampleSource:
 
 
 def sources_in(sources: Sources, place: Place) -> list[SampleSource]:
+    """Returns the sample itself or, for an archive that holds several tables, one source for each."""
     file = sources.stat(place.bucket, place.name)
     if file is None:
         raise ConfigError(f"There is no file {place}.")
-    refuse_unreadable(partial(sources.open, file), file, place)
+    _refuse_unreadable(partial(sources.open, file), file, place)
     found = guess_members(partial(sources.open, file), file, _request(file))
     if found is None:
         return [SampleSource(place, file)]
@@ -55,7 +56,7 @@ def _request(file: SourceFile) -> ReadRequest:
 
 
 def with_shared_locale(
-    sources: Sources, history: list[SampleSource], samples: list[Sample]
+    sources: Sources, group: list[SampleSource], samples: list[Sample]
 ) -> tuple[list[Sample], dict[str, str]]:
     """Reads the samples again if one settles how another spells numbers or dates.
 
@@ -68,18 +69,18 @@ def with_shared_locale(
     shown = common_settings([sample.report.detected for sample in samples])
     locale = {name: value for name, value in shown.items() if name in _LOCALE}
     if locale and disputes(samples):
-        again = [read_source(sources, source, locale) for source in history]
+        again = [read_source(sources, source, locale) for source in group]
         if disputes(again) < disputes(samples):
             return again, locale
     return samples, {}
 
 
 def joint_columns(
-    sources: Sources, history: list[SampleSource], first: Sample, locale: Mapping[str, str]
+    sources: Sources, group: list[SampleSource], first: Sample, locale: Mapping[str, str]
 ) -> tuple[InputColumn, ...]:
     """Gives the columns of all the samples, with types that hold the values of each."""
     columns = first.report.columns
-    for source in history[1:]:
+    for source in group[1:]:
         columns = read_source(sources, source, locale, columns).report.columns or columns
     return columns
 
@@ -87,6 +88,11 @@ def joint_columns(
 def read_source(
     sources: Sources, source: SampleSource, locale: Mapping[str, str], columns: tuple[InputColumn, ...] = ()
 ) -> Sample:
+    """Reads one sample. If it has no header, its columns are named by their positions.
+
+    `locale` has the settings for numbers and dates, and `columns` those that earlier samples brought.
+    """
+
     def read(request: ReadRequest) -> Sample:
         update = {name: (value,) if name.endswith("_format") else value for name, value in locale.items()}
         request = replace(
@@ -98,9 +104,11 @@ def read_source(
     try:
         try:
             plain = read(request)
-            return plain if columns else replace(plain, inner=_inner(read, request, plain))
+            return plain if columns else replace(plain, inner=_nested_rows(read, request, plain))
         except DeliveryError as error:
-            if error.code in ("row_too_large", "ambiguous_layout") and (rooted := _rooted(read, request)):
+            if error.code in ("row_too_large", "ambiguous_layout") and (
+                rooted := _list_in_document(read, request)
+            ):
                 return Sample(_NOTHING, (), None, inner=rooted, failure=str(error))
             if error.code not in _SETTLED_BY_SETTINGS:
                 raise
@@ -115,14 +123,14 @@ def read_source(
         raise ConfigError(f"Cannot use {source.place} as a sample. {error}") from None
 
 
-def _inner(read: Callable[[ReadRequest], Sample], request: ReadRequest, plain: Sample) -> Sample | None:
+def _nested_rows(read: Callable[[ReadRequest], Sample], request: ReadRequest, plain: Sample) -> Sample | None:
     """Reads the rows inside a change feed's envelopes, or inside a JSON document."""
     names, detected = column_keys(plain), plain.report.detected
     preset = next((it.name for it in PRESETS.values() if any(map(names.issuperset, it.envelopes))), None)
     if preset is None:
         # An archive gives a row for each of its documents.
         has_documents = detected["format"] == "json" and (plain.report.rows == 1 or "members" in detected)
-        return _rooted(read, request) if has_documents and "root" not in detected else None
+        return _list_in_document(read, request) if has_documents and "root" not in detected else None
     try:
         feed = read(replace(request, settings=ReadSettings(preset=preset)))
     except DeliveryError:
@@ -130,7 +138,7 @@ def _inner(read: Callable[[ReadRequest], Sample], request: ReadRequest, plain: S
     return replace(feed, report=replace(feed.report, detected={"preset": preset}))
 
 
-def _rooted(read: Callable[[ReadRequest], Sample], request: ReadRequest) -> Sample | None:
+def _list_in_document(read: Callable[[ReadRequest], Sample], request: ReadRequest) -> Sample | None:
     """Reads the list inside a JSON document, rather than the document as one row."""
     with suppress(DeliveryError):
         sample = read(replace(request, seeks_root=True))
@@ -144,7 +152,7 @@ def column_keys(sample: Sample) -> set[str]:
     return {match_key(it.field.name) for it in report.columns if it.field.name not in report.missing}
 
 
-def refuse_unreadable(open_file: Callable[[], BinaryIO], file: SourceFile, place: Place) -> None:
+def _refuse_unreadable(open_file: Callable[[], BinaryIO], file: SourceFile, place: Place) -> None:
     """Stops `init` at a sample from which it cannot work out a table, and says what to do instead."""
     try:
         with open_stored(open_file, file, ReadSettings()) as stored, ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Reads sample files, to learn their columns, which could be a key, and which may have been renamed."""
+"""Reads one sample of `loader init`, and compares several: for a key, clashing types and renamed columns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from loader.planning.schema.rename_hint import Candidate, likeness, one_to_one, 
 from loader.reading.files import read_file
 
 _CLEARLY_ALIKE = 4.5
-"""The likeness of two columns of one type whose values look alike, or whose names do."""
+"""Two columns of one type reach this `likeness` if their values look alike, or their names do."""
 
 _KEY_TYPES = ("INT64", "STRING")
 _KEY_BYTES = 256 * 1024**2
@@ -34,7 +34,7 @@ class Sample:
     inner: "Sample | None" = None
     """The rows that a `read.preset` or a `read.root` would find inside this sample's rows."""
     failure: str | None = None
-    """Why the sample loads only with the setting of `inner`."""
+    """Why the sample does not load without a further setting."""
 
     def values_of(self, names: Iterable[str]) -> dict[str, list[str]]:
         if self.first_rows is None:
@@ -43,7 +43,7 @@ class Sample:
 
 
 class _KeySink:
-    """Keeps the columns that could be a key, up to a size, and the first rows whole."""
+    """Takes the rows of a sample from the reader, and keeps only what is needed to guess keys and renames."""
 
     def begin(self, fields: tuple[Field, ...]) -> None:
         self._names = [it.name for it in fields if it.type in _KEY_TYPES and it.mode != "REPEATED"]
@@ -91,7 +91,10 @@ def key_candidates(table: str, names: Iterable[str]) -> list[str]:
 
 
 def disputed_types(samples: Sequence[Sample], joint: Iterable[Field]) -> list[Field]:
-    """Returns the `joint` types that must be declared, or a later sample would be rejected."""
+    """Returns the columns whose types differ so much between samples that they must be declared.
+
+    `joint` has, for each column, the type that holds the values of all the samples.
+    """
     typed = [[it.field for it in sample.report.columns if it.typing != "unseen"] for sample in samples]
     return _disputed(joint, typed, may_widen=True)
 

@@ -1,1 +1,1 @@
-"""`loader plan` runs the loader on copies, to show what a load would do."""
+"""`loader plan` shows what a load would do, by running it on copies. Start at `rehearsal.py`."""

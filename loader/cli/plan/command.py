@@ -1,26 +1,28 @@
-"""`loader plan` shows what loading a file, or all files of a source, would do."""
+"""`loader plan` shows what loading would do. This file prints the plan of one file, as text or JSON."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loader.cli.common import ConfigOption, JsonOption, StateOption, Suggest, open_subjects, require_file
+from loader.cli.common import CommonOptions, require_file
 from loader.cli.outcomes import changes_text
 from loader.cli.plan.source_command import plan_source
 from loader.cli.story import SHOWN_BAD_ROWS, say_bad_rows
-from loader.cli.terminal import counted, iso, moment, say, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE, absolute, is_cloud
+from loader.cli.terminal import iso, moment, say, say_json
+from loader.config.options import absolute, is_cloud
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
 from loader.model.sql.quoting import type_name
 from loader.model.values import Field, split_uri
+from loader.model.wording import counted
 
 if TYPE_CHECKING:
     from loader.cli.plan.preview import Preview
 
 
 def plan(
+    common: CommonOptions,
     file: Annotated[
         str, typer.Argument(metavar="FILE or SOURCE", help="A file, a folder, or gs://bucket/prefix.")
     ],
@@ -31,18 +33,14 @@ def plan(
             help="Count the rows that would change, on a copy of the table. Billed like the load itself."
         ),
     ] = True,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Show what loading a file, or all that is new in a source, would do. Changes no target."""
-    suggest = Suggest(config, state)
-    status = None if _names_folder(file) else _plan_file(file, force, count, suggest, as_json)
+    status = None if _names_folder(file) else _plan_file(file, force, count, common)
     if status is None and force:
         raise ConfigError(f"--force is for one file, and a run of {file} would force none.")
     if status is None and not count:
         raise ConfigError(f"--no-count is for one file. Each in {file} must meet the rows of those before.")
-    raise typer.Exit(plan_source(file, suggest, as_json) if status is None else status)
+    raise typer.Exit(plan_source(file, common) if status is None else status)
 
 
 def _names_folder(text: str) -> bool:
@@ -51,12 +49,12 @@ def _names_folder(text: str) -> bool:
     return bool(text) and absolute(text).is_dir()
 
 
-def _plan_file(file: str, force: bool, count: bool, suggest: Suggest, as_json: bool) -> int | None:
+def _plan_file(file: str, force: bool, count: bool, common: CommonOptions) -> int | None:
     """Returns the exit status, or None if `file` turns out to be a prefix in a bucket."""
     from loader.cli.plan.preview import PreviewOptions, preview
 
     options = PreviewOptions(force, count, most_bad_rows=SHOWN_BAD_ROWS)
-    with open_subjects(suggest.config, suggest.state, [file], claim=False) as (session, [subject]):
+    with common.open_for(file, claim=False) as (session, [subject]):
         invocation, place = session.invocation, require_file(subject)
         invocation.check_config()
         live = invocation.landing.live(place.bucket, place.name)
@@ -68,7 +66,7 @@ def _plan_file(file: str, force: bool, count: bool, suggest: Suggest, as_json: b
         routes = invocation.router.routes(place.name)
         previews = [preview(session, place, live, route, options) for route in routes]
         reason = None if previews else session.files.why_unwanted(place)
-    if as_json:
+    if common.as_json:
         say_json({"file": place.uri, "reason": reason, "tables": [_preview_json(it) for it in previews]})
     elif reason:
         say(f"{place}: {reason}")

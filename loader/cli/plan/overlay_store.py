@@ -1,4 +1,4 @@
-"""A store that shows the real state, and keeps every change to itself."""
+"""The store of a rehearsal. It reads the real state, and keeps its own changes in memory on top."""
 
 import heapq
 from bisect import bisect_left, insort
@@ -8,6 +8,7 @@ from itertools import count
 from threading import Lock
 from typing import BinaryIO
 
+from loader.cli.subfolder import Subfolder
 from loader.model.errors import VersionConflict
 from loader.model.ports import Store, Stored
 
@@ -18,9 +19,10 @@ _LARGE = ("staged/", "bad-rows/")
 
 class OverlayStore:
     def __init__(self, real: Store, scratch: str, hidden: tuple[str, ...]) -> None:
-        """Large objects are written to the real store, under `scratch`. Its `hidden` prefixes seem empty."""
-        self._real, self._scratch, self._hidden = real, scratch, (*hidden, *_LARGE)
+        """Large objects go to the real store's folder `scratch`. Its `hidden` prefixes appear to be empty."""
+        self._real, self._large, self._hidden = real, Subfolder(real, scratch), (*hidden, *_LARGE)
         self._changed: dict[str, Stored | None] = {}
+        """Holds each object that was written, and None for each that was deleted."""
         self._in_order: list[str] = []
         """The keys of `_changed` are kept sorted, as the drain lists a prefix for each file."""
         self._versions = count()
@@ -28,14 +30,14 @@ class OverlayStore:
 
     def get(self, key: str) -> Stored | None:
         if key.startswith(_LARGE):
-            return self._real.get(self._scratch + key)
+            return self._large.get(key)
         if key in self._changed or key.startswith(self._hidden):
             return self._changed.get(key)
         return self._real.get(key)
 
     def put(self, key: str, data: bytes, *, replacing: str | None) -> str:
         if key.startswith(_LARGE):
-            return self._real.put(self._scratch + key, data, replacing=replacing)
+            return self._large.put(key, data, replacing=replacing)
         current = self.get(key)
         with self._lock:
             current = self._changed.get(key, current)
@@ -49,18 +51,17 @@ class OverlayStore:
 
     def delete(self, key: str) -> None:
         if key.startswith(_LARGE):
-            self._real.delete(self._scratch + key)
+            self._large.delete(key)
         else:
             with self._lock:
                 self._change(key, None)
 
     def read(self, key: str, start: int, size: int) -> bytes:
-        return self._real.read(self._scratch + key, start, size)
+        return self._large.read(key, start, size)
 
     def keys(self, prefix: str, start: str = "") -> Iterator[str]:
         if prefix.startswith(_LARGE):
-            found = self._real.keys(self._scratch + prefix, self._scratch + start)
-            return (key.removeprefix(self._scratch) for key in found)
+            return self._large.keys(prefix, start)
         changed = self._changed_under(prefix)
         real = () if prefix.startswith(self._hidden) else self._real.keys(prefix, start)
         own = (key for key, stored in changed.items() if stored and key >= start)
@@ -75,10 +76,10 @@ class OverlayStore:
         return sorted({*real, *(key.partition("/")[0] for key in own if "/" in key)})
 
     def writer(self, key: str) -> AbstractContextManager[BinaryIO]:
-        return self._real.writer(self._scratch + key)
+        return self._large.writer(key)
 
     def uri(self, key: str) -> str:
-        return self._real.uri(self._scratch + key if key.startswith(_LARGE) else key)
+        return (self._large if key.startswith(_LARGE) else self._real).uri(key)
 
     def _change(self, key: str, stored: Stored | None) -> None:
         if key not in self._changed:

@@ -1,4 +1,8 @@
-"""Runs the real drain on copies of the state and the tables, so that nothing real changes."""
+"""Sets up a rehearsal: a run of the real loading code in which nothing real changes.
+
+It gets the usual ports, except that the store keeps its changes in memory, the warehouse writes to clones,
+and no message or wake-up is sent. So a plan cannot differ from the load that it predicts.
+"""
 
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,6 +25,7 @@ from loader.state.protocol.outcomes import Outcome
 from loader.state.storage.identity import claim_state
 
 _OTHERS_WORK = ("batches/", "restating/")
+"""A rehearsal never sees these parts of the state, which hold other loaders' work under way."""
 _QUEUES = ("inbox/", "problems/", "watches/")
 
 
@@ -28,11 +33,14 @@ class Rehearsal(ExitStack):
     """A rehearsal starts from the real state and tables. Leaving its block removes all that it made."""
 
     def __init__(self, real: Invocation, *, is_alone: bool = False, perform: Perform | None = None) -> None:
-        """`is_alone` hides the real queue and hold. `perform` is called for each step of the drain."""
+        """With `is_alone`, the real table's queued files and its hold are ignored, as for one file's plan.
+
+        `perform` replaces the function that does each step of the drain, so that the caller can watch them.
+        """
         super().__init__()
         name, ports = f"plan_{new_token(real.random)}", real.ports
         self._real, self._is_alone, self._perform = real, is_alone, perform or Loading(real).perform
-        # Under staged/, what a killed plan leaves will expire.
+        # The bucket deletes old objects under staged/, so a plan that is killed leaves nothing for good.
         self._scratch, hidden = f"staged/{name}/", (*_OTHERS_WORK, *(_QUEUES if is_alone else ()))
         self._warehouse = CopyingWarehouse(ports, real.config, name, real.time.sleep)
         own_ports = replace(
@@ -51,13 +59,13 @@ class Rehearsal(ExitStack):
         self.callback(self._clean_up)
 
     def take_over(self, table: TableRef) -> Head:
-        """Frees the table of other loaders and of waits, and returns its real head.
+        """Gives the table a head without a lease, a wait or an open batch, and returns its real head.
 
         The deliveries of an open batch are still in the inbox, so they are planned too.
         """
         with suppress(DamagedState):  # The drain reports it.
             real = self._real.state.table(table).head()
-            # The table's clone will be newer than any file.
+            # This goes by when the table last changed, so it must be asked of the real one and not its clone.
             filled = filled_by_others(real.memory, self._real.ports.warehouse, table)
             own = Head(
                 epoch=real.epoch,
@@ -75,7 +83,8 @@ class Rehearsal(ExitStack):
         return Head()
 
     def _step(self, steps: Steps, step: Step, head: Head) -> Outcome:
-        if isinstance(step, RunStatement):  # However a person's statement is worded, it meets the copy.
+        # The target is cloned first, in case a user's SQL writes it in a way that is not recognised.
+        if isinstance(step, RunStatement):
             for table in self._real.router.group_of(steps.destination.ref):
                 self._warehouse.copy_of(steps.destination.target if steps.destination.stand_in else table)
         return self._perform(steps, step, head)

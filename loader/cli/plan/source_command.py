@@ -1,9 +1,9 @@
-"""`loader plan SOURCE` shows what `run` would do."""
+"""`loader plan SOURCE` prints what `loader run` would do with a whole folder or bucket prefix."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from loader.cli.common import Suggest, open_loader
+from loader.cli.common import CommonOptions
 from loader.cli.outcomes import (
     drained_changes,
     drains_json,
@@ -12,10 +12,10 @@ from loader.cli.outcomes import (
     receipt_json,
     say_drift,
 )
-from loader.cli.progress import ProgressBar
 from loader.cli.source import Source, nothing_matches
-from loader.cli.terminal import counted, say, say_json
+from loader.cli.terminal import say, say_json
 from loader.model.values import TableRef
+from loader.model.wording import counted, listed
 
 if TYPE_CHECKING:
     from loader.cli.plan.source_preview import SourcePreview
@@ -24,40 +24,31 @@ _MOST_FILES = 20
 _MOST_TABLES = 5
 
 
-def plan_source(text: str, suggest: Suggest, as_json: bool) -> int:
+def plan_source(text: str, common: CommonOptions) -> int:
     """Prints the plan, and returns the exit status."""
     from loader.cli.plan.source_preview import preview_source
 
-    source, progress = Source.parse(text), ProgressBar()
-    places = suggest.config, suggest.state
-    with (
-        open_loader(*places, log=progress.follow, buckets=source.as_bucket, claim=False) as session,
-        progress,
-    ):
+    source, progress = Source.parse(text), common.progress
+    with common.open(buckets=source.as_bucket, claim=False) as session:
         session.invocation.check_config()
         progress.start("Looking for new files")
         files = source.files(session.invocation.landing)
         preview = preview_source(session, files, lambda total: progress.start("Planning", total))
         drift = {table: session.tables.drift(table) for table in preview.drains}
     reason = None if preview.drains else nothing_matches(text)
-    results = Counter(it.result for it in preview.sightings)
-    if as_json:
+    results = Counter[str](it.result for it in preview.sightings)
+    if common.as_json:
         counts = {"seen_before": results["finished"], "unwanted": results["unwanted"]}
         counts["before_since"] = results["before_since"]
-        say_json(
-            _preview_json(preview, drift)
-            | counts
-            | {"unfed": preview.entries_without_files, "reason": reason}
-        )
+        unfed = preview.entries_without_files
+        say_json({**_preview_json(preview, drift), **counts, "unfed": unfed, "reason": reason})
     elif reason:
         say(reason)
     else:
         for table in preview.drains:
             _say_table(preview, table)
-            say_drift(str(table), drift[table], suggest)
-        _say_left_out(preview, results["finished"], results["unwanted"])
-        if early := results["before_since"]:
-            say(f"A run would pass over {counted(early, 'file')} created before the table's `since`.")
+            say_drift(str(table), drift[table], common.suggest)
+        _say_left_out(preview, results)
     return int(bool(reason or exit_status(preview.drains) or any(it.is_problem for it in preview.waiting)))
 
 
@@ -71,6 +62,7 @@ def _say_table(preview: "SourcePreview", table: TableRef) -> None:
     )
     for change in preview.schema_changes[table]:
         say(f"  schema: {change}")
+    # Every stopped file is listed. Of the others, those with bad rows or notes are listed first.
     usual = [it for it in receipts if not it.verdict.is_problem]
     shown = {id(it) for it in sorted(usual, key=lambda it: not (it.bad_rows or it.remarks))[:_MOST_FILES]}
     for receipt in (it for it in receipts if it.verdict.is_problem or id(it) in shown):
@@ -89,14 +81,16 @@ def _say_table(preview: "SourcePreview", table: TableRef) -> None:
         say(f"  note: {remark}")
 
 
-def _say_left_out(preview: "SourcePreview", seen: int, unwanted: int) -> None:
-    if seen:
+def _say_left_out(preview: "SourcePreview", results: Counter[str]) -> None:
+    """Prints which files a run would not load, and which tables would get none."""
+    if seen := results["finished"]:
         say(f"A run would pass over {counted(seen, 'file')} seen before. A new --state plans them too.")
     if example := next((it.file for it in preview.sightings if it.table is None), None):
-        say(f"No table wants {counted(unwanted, 'file')}, such as {example.name}.")
+        say(f"No table wants {counted(results['unwanted'], 'file')}, such as {example.name}.")
     if unused := preview.entries_without_files:
-        more = f", and {len(unused) - _MOST_TABLES:,} more" if unused[_MOST_TABLES:] else ""
-        say(f"No file is for {', '.join(unused[:_MOST_TABLES])}{more}.")
+        say(f"No file is for {listed(unused, _MOST_TABLES)}.")
+    if early := results["before_since"]:
+        say(f"A run would pass over {counted(early, 'file')} created before the table's `since`.")
 
 
 def _preview_json(preview: "SourcePreview", drift: dict[TableRef, list[str]]) -> dict[str, object]:
@@ -108,7 +102,7 @@ def _preview_json(preview: "SourcePreview", drift: dict[TableRef, list[str]]) ->
         }
         for it in preview.drains
     }
-    # These would name a batch and jobs that never were.
+    # The rehearsal's batch and jobs are not those that a run would have, so they are left out.
     unreal: dict[str, object] = {"batch": None, "job_ids": []}
     drains = preview.drains.items()
     files = [receipt_json(table, it) | unreal for table, drained in drains for it in last_rounds_of(drained)]

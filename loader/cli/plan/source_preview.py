@@ -1,4 +1,4 @@
-"""Works out what `run` would do with all the files of a source."""
+"""Rehearses `loader run` on all the files of a source, and collects the outcome for `loader plan`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -71,6 +71,7 @@ def preview_source(
 
 
 def _queued(sightings: list[Sighting], drains: Drains) -> Iterator[WaitingFile]:
+    """Yields the files that would stay in a table's inbox, because the table is held, paused or waiting."""
     ended = {(table, receipt.entry.id) for table, it in drains.items() for receipt in it.receipts}
     for it in sightings:
         if not it.table or it.result not in ("recorded", "table_damaged"):
@@ -82,7 +83,7 @@ def _queued(sightings: list[Sighting], drains: Drains) -> Iterator[WaitingFile]:
 
 
 def _without_marker(session: Session, sightings: list[Sighting], drains: Drains) -> Iterator[WaitingFile]:
-    """Yields the files that no marker or manifest would bring. Only doubtful ones are looked up."""
+    """Yields the files that would go on waiting for their folder's marker or manifest."""
     brought = {
         (table, file) for table, it in drains.items() for one in it.receipts for file in one.entry.files
     }

@@ -9,25 +9,14 @@ from typing import Annotated
 import typer
 
 from loader.app.session import Session
-from loader.cli.common import (
-    ConfigOption,
-    JsonOption,
-    StateOption,
-    Suggest,
-    open_loader,
-    open_subjects,
-    require_file,
-    update_history,
-)
+from loader.cli.common import CommonOptions, require_file, update_history
 from loader.cli.outcomes import drains_json, exit_status, say_drains
-from loader.cli.progress import ProgressBar
 from loader.cli.replay.explaining import TableArgument, ValuesArgument, column_values
 from loader.cli.replay.output import proposal_json, proposal_lines
 from loader.cli.replay.running import Restatements, Results, rebuild_from, upload_to_undo
 from loader.cli.source import Source
 from loader.cli.terminal import complain, printable, say, say_json
 from loader.config.column_roles import hides_values
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
 from loader.loading.loop import Drained
 from loader.model.errors import ConfigError, LoaderError
 from loader.model.frozen import frozen
@@ -51,27 +40,25 @@ CancelOption = Annotated[bool, typer.Option("--cancel", help="Give up what an ea
 class Dialogue:
     """How a command shows a change, and asks whether to make it."""
 
+    common: CommonOptions
     yes: bool
     dry_run: bool
-    as_json: bool
-    suggest: Suggest
-    progress: ProgressBar
 
     def carry_out(self, session: Session, requests: Mapping[TableRef, Request]) -> int:
         """Returns the exit status."""
         invocation, shown = session.invocation, []
 
         def approve(results: Results) -> bool:
-            self.progress.close()
+            self.common.progress.close()
             shown.append(results)
             asks = not (self.yes or self.dry_run)
-            for line in proposal_lines(results) if asks or not self.as_json else ():
-                complain(printable(line)) if self.as_json else say(line)
+            for line in proposal_lines(results) if asks or not self.common.as_json else ():
+                complain(printable(line)) if self.common.as_json else say(line)
             return _is_confirmed() if asks else not self.dry_run
 
-        self.progress.start("Replaying the table")
+        self.common.progress.start("Replaying the table")
         results = Restatements(session.loading.restater, invocation.time).carry_out(requests, approve)
-        self.progress.close()
+        self.common.progress.close()
         drains = {table: Drained(it.stop or Stop("idle"), list(it.receipts)) for table, it in results.items()}
         done = [table for table, it in results.items() if it.state == "done" and it.is_committed]
         stopped_before: set[str] = set()
@@ -84,14 +71,14 @@ class Dialogue:
             drains[table] = replace(later, receipts=[*earlier, *later.receipts])
         if not self.dry_run:
             update_history(session.loading)
-        if self.as_json:
+        if self.common.as_json:
             tables = {str(table): proposal_json(result) for table, result in results.items()}
             say_json(drains_json(drains, tables))
         else:
             was_shown = bool(shown) and not any(it.state == "refused" for it in results.values())
             for line in proposal_lines(results, only_outcome=was_shown):
                 say(line)
-            say_drains(drains, self.suggest)
+            say_drains(drains, self.common.suggest)
         is_unmet = any(
             not (it.is_committed or it.state == "done" or (it.state == "proposed" and self.dry_run and shown))
             for it in results.values()
@@ -104,18 +91,20 @@ class Dialogue:
 
     def cancel(self, session: Session, tables: list[TableRef]) -> int:
         cancelled = {str(table): session.cancel(table) for table in tables}
-        if self.as_json:
+        if self.common.as_json:
             say_json(
                 {"tables": [{"table": table, **found} for table, found in cancelled.items()], "files": []}
             )
-        for table, found in () if self.as_json else cancelled.items():
+        for table, found in () if self.common.as_json else cancelled.items():
             say(f"{table}: cancelled: {', '.join(found['cancelled']) or 'nothing'}.")
             for command in found["too_late"]:
-                say(f"  It is too late for the {command}. Finish it with: {self.suggest('retry', table)}")
+                retry = self.common.suggest("retry", table)
+                say(f"  It is too late for the {command}. Finish it with: {retry}")
         return int(any(found["too_late"] for found in cancelled.values()))
 
 
 def undo(
+    common: CommonOptions,
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="FILE#GENERATION names an earlier upload.")
     ],
@@ -123,23 +112,14 @@ def undo(
     dry_run: DryRunOption = False,
     force: ForceOption = False,
     cancel: CancelOption = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Take files back, so that each table becomes what it would be without them."""
-    dialogue = Dialogue(yes, dry_run, as_json, Suggest(config, state), ProgressBar())
+    dialogue = Dialogue(common, yes, dry_run)
     # A name that itself ends like a generation is given with a final #.
     named = [
         match.groups() if (match := re.fullmatch(r"(.+)#(\d*)", it, re.DOTALL)) else (it, "") for it in files
     ]
-    with (
-        open_subjects(config, state, [name for name, _ in named], log=dialogue.progress.follow) as (
-            session,
-            found,
-        ),
-        dialogue.progress,
-    ):
+    with common.open_for(*(name for name, _ in named)) as (session, found):
         session.invocation.check_config()
         uploads: dict[TableRef, list[SourceFile]] = {}
         for place, (_, generation) in zip(map(require_file, found), named, strict=True):
@@ -160,36 +140,32 @@ def undo(
             ):
                 which = f"generation {generation}" if generation else "upload"
                 raise LoaderError(
-                    f"No {which} of {place} has been loaded. See: {dialogue.suggest('status', str(place))}"
+                    f"No {which} of {place} has been loaded. See: {common.suggest('status', str(place))}"
                 )
         if cancel:
             raise typer.Exit(dialogue.cancel(session, list(uploads)))
-        if not (any(uploads.values()) or as_json):
+        if not (any(uploads.values()) or common.as_json):
             say("Nothing to undo: it has been taken back already. FILE#GENERATION names an earlier upload.")
         requests = {table: Undo(tuple(dict.fromkeys(own)), force=force) for table, own in uploads.items()}
         raise typer.Exit(dialogue.carry_out(session, requests))
 
 
 def erase(
+    common: CommonOptions,
     table: TableArgument,
     values: ValuesArgument,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Remove rows from a table and from all that the loader keeps, and never load them again."""
-    dialogue, request = (
-        Dialogue(yes, dry_run, as_json, Suggest(config, state), ProgressBar()),
-        Erase(column_values(values)),
-    )
-    with open_loader(config, state, log=dialogue.progress.follow) as session, dialogue.progress:
+    dialogue, request = Dialogue(common, yes, dry_run), Erase(column_values(values))
+    with common.open() as session:
         session.invocation.check_config()
         raise typer.Exit(dialogue.carry_out(session, dict.fromkeys(session.catalog.select(table), request)))
 
 
 def migrate(
+    common: CommonOptions,
     table: Annotated[
         str | None,
         typer.Argument(
@@ -203,26 +179,24 @@ def migrate(
     dry_run: DryRunOption = False,
     force: ForceOption = False,
     cancel: CancelOption = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Apply today's config to the rows that are already loaded."""
     if from_now and table is None:
         raise ConfigError("--from-now needs a TABLE, as it would accept every change to every table.")
-    dialogue = Dialogue(yes, dry_run, as_json, Suggest(config, state), ProgressBar())
-    with open_loader(config, state, log=dialogue.progress.follow) as session, dialogue.progress:
+    dialogue = Dialogue(common, yes, dry_run)
+    with common.open() as session:
         session.invocation.check_config()
         tables = session.catalog.select(table)
         if cancel:
             raise typer.Exit(dialogue.cancel(session, tables))
         tables = [it for it in tables if table or session.tables.drift(it)]
-        if not (tables or as_json):
+        if not (tables or common.as_json):
             say("Nothing to migrate: no table differs from the config.")
         raise typer.Exit(dialogue.carry_out(session, dict.fromkeys(tables, Migrate(force, from_now))))
 
 
 def rebuild(
+    common: CommonOptions,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="As dataset.table.")],
     source: Annotated[
         str | None, typer.Argument(metavar="SOURCE", help="A folder, or gs://bucket/prefix.")
@@ -231,26 +205,20 @@ def rebuild(
     dry_run: DryRunOption = False,
     force: ForceOption = False,
     cancel: CancelOption = False,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Load a source again beside a table, and swap the result in."""
-    dialogue = Dialogue(yes, dry_run, as_json, Suggest(config, state), ProgressBar())
+    dialogue = Dialogue(common, yes, dry_run)
     if cancel:
-        with open_loader(config, state) as session:
+        with common.open() as session:
             raise typer.Exit(dialogue.cancel(session, [session.catalog.require(table)]))
     if source is None:
         raise ConfigError("Give the SOURCE to load: a folder, or gs://bucket/prefix.")
     place = Source.parse(source)
-    with (
-        open_loader(config, state, log=dialogue.progress.follow, buckets=place.as_bucket) as session,
-        dialogue.progress,
-    ):
+    with common.open(buckets=place.as_bucket) as session:
         invocation = session.invocation
         invocation.check_config()
         ref = session.catalog.require(table)
-        dialogue.progress.start("Looking for files")
+        common.progress.start("Looking for files")
         request = rebuild_from(
             invocation.state.table(ref), invocation.landing, place.files(invocation.landing), force=force
         )

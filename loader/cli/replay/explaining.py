@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loader.cli.common import ConfigOption, JsonOption, StateOption, open_loader
+from loader.cli.common import CommonOptions
 from loader.cli.query import json_value
 from loader.cli.replay.output import example_lines, examples_json
-from loader.cli.terminal import counted, printable, say, say_json
-from loader.config.options import DEFAULT_CONFIG, DEFAULT_STATE
+from loader.cli.terminal import printable, say, say_json
 from loader.model.errors import ConfigError
 from loader.model.patterns.table_names import table_name_problem
 from loader.model.values import Counts, TableRef
+from loader.model.wording import counted
 from loader.replay.requests import row_text, value_text
 
 if TYPE_CHECKING:  # These bring sqlglot, which the other commands must not wait for.
@@ -26,15 +26,13 @@ ValuesArgument = Annotated[
 
 
 def verify(
+    common: CommonOptions,
     table: Annotated[
         str | None, typer.Argument(metavar="[TABLE]", help="A name or a pattern. Without it: each.")
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Compare a table with what was delivered, and show what others have changed."""
-    with open_loader(config, state) as session:
+    with common.open() as session:
         session.invocation.check_config()
         named = session.catalog.select(table)
         tables = [it for it in named if session.invocation.state.table(it).head().memory.loaded]
@@ -56,30 +54,24 @@ def verify(
         first = f"{ref}: {'it equals what was delivered' if rows == Counts() else differs}."
         for line in (
             ()
-            if as_json
+            if common.as_json
             else (first, *example_lines(result.examples), *(f"  Note:     {it}" for it in result.remarks))
         ):
             say(printable(line))
-    if as_json:
+    if common.as_json:
         say_json({"tables": found})
     elif not results:
         say("Nothing to verify: no file has been loaded.")
     raise typer.Exit(int(any(it.by_others != Counts() for it in results.values())))
 
 
-def blame(
-    table: TableArgument,
-    values: ValuesArgument,
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
-) -> None:
+def blame(common: CommonOptions, table: TableArgument, values: ValuesArgument) -> None:
     """Say which file and line gave each value of some rows."""
     asked = column_values(values)
-    with open_loader(config, state) as session:
+    with common.open() as session:
         session.invocation.check_config()
         rows = session.loading.inspector(session.catalog.require(table)).blame(asked)
-    if as_json:
+    if common.as_json:
         say_json(
             {
                 "rows": [
@@ -97,6 +89,7 @@ def blame(
 
 
 def restore(
+    common: CommonOptions,
     table: TableArgument,
     at: Annotated[
         str,
@@ -107,15 +100,12 @@ def restore(
     into: Annotated[
         str, typer.Option("--into", metavar="OTHER", help="The table to make, as dataset.table.")
     ],
-    config: ConfigOption = DEFAULT_CONFIG,
-    state: StateOption = DEFAULT_STATE,
-    as_json: JsonOption = False,
 ) -> None:
     """Write a new table with what the loader had made of a table at some time."""
     moment = _moment(at)
     if problem := table_name_problem(into):
         raise ConfigError(f"--into: {problem}.")
-    with open_loader(config, state) as session:
+    with common.open() as session:
         invocation, other = session.invocation, TableRef.parse(into)
         invocation.check_config()
         if (
@@ -126,7 +116,7 @@ def restore(
             raise ConfigError(f"{other} exists or is the loader's. Give --into a new name.")
         ref = session.catalog.require(table)
         rows = session.loading.inspector(ref).restore(moment, other)
-    if as_json:
+    if common.as_json:
         say_json({"table": str(ref), "at": moment.isoformat(), "into": str(other), "rows": rows})
     else:
         say(f"{other}: {counted(rows, 'row')}, as {ref} was loaded by {moment:%Y-%m-%d %H:%M:%S} UTC.")

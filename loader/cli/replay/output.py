@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loader.cli.replay.running import Results
-from loader.cli.terminal import counted
+from loader.model.wording import counted
 from loader.replay.requests import Change, Examples, Restated, row_text, value_text
 
 

@@ -1,1 +1,1 @@
-"""`loads` and `bad_rows`: the receipts, copied to the warehouse so that SQL can ask about them."""
+"""Copies receipts to the warehouse, where people query them as `loads` and `bad_rows`. See `writer.py`."""

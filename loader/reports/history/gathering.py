@@ -1,7 +1,8 @@
-"""Finds the receipts that the history lacks.
+"""Finds the receipts that have yet to be copied to the history, and yields them as rows.
 
-The journal has each new receipt of a table's live epoch. The receipts of a new epoch, or of a table
-that the history has not seen yet, are found by a scan.
+Most come from the journal, a queue in the state to which each batch adds its receipts. If the history has not
+seen a table yet, or the table was rebuilt, all of its receipts are listed instead. That is a "scan", and it
+can stop when time is up and go on in the next update.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -24,24 +25,25 @@ class Progress:
     """Records how far one table's receipts have been copied."""
 
     head_version: str
+    """The version of the table's head when it was last read. Only a new one can have a new epoch."""
     epoch: int
     scan_from: str | None
     """The key at which the table's scan goes on, or None once the scan has ended."""
     hides_values: bool = False
     rewrites: int = 0
-    """How often the table's rows were begun anew, because the earlier ones quoted values."""
+    """How often the table's rows were all copied again, to replace ones that quoted private values."""
 
     def series(self, first: datetime) -> datetime:
-        """Returns the table's series.
+        """Returns the series of the table's rows, given the whole history's. See `Bookmark.series`.
 
-        Writers that race must agree on it, so it does not come from a clock.
+        Each rewrite adds a microsecond, so that two writers which race come to the same value.
         """
         return first + timedelta(microseconds=self.rewrites)
 
 
 @dataclass
 class NewRows:
-    """Yields the new rows, and then says in its fields what to record once they are in the warehouse."""
+    """Yields the rows to add. Afterwards, its fields say what to record once those are in the warehouse."""
 
     state: State
     workers: Workers
@@ -50,12 +52,14 @@ class NewRows:
     warn: Callable[[DamagedState], None]
     progress: dict[str, Progress]
     used_keys: list[str] = field(default_factory=list)
+    """The journal's entries that have been read, which can then be deleted."""
     left_over: JournalEntry | None = None
-    """The receipts of the last used entry that there was no time for."""
+    """The part of the last entry that there was no time for, which must go back into the journal."""
     is_complete: bool = True
     rewritten: set[str] = field(default_factory=set)
     """The tables whose earlier rows must be blanked."""
     _copied: set[str] = field(default_factory=set)
+    """The keys of the receipts that came from the journal, which a scan need not copy again."""
 
     def rows(self, journal_keys: list[str]) -> Generator[Row, None, None]:
         self._notice_changed_heads()
@@ -66,6 +70,7 @@ class NewRows:
                 yield from self._scan(TableRef.parse(name), progress)
 
     def _notice_changed_heads(self) -> None:
+        """Starts a scan of each table that is new to the history, or has been rebuilt."""
         versions = self.state.head_versions()
 
         def look_at(table: TableRef) -> None:
@@ -84,6 +89,7 @@ class NewRows:
         list(self.workers.map(look_at, [it for it in versions if versions[it] != seen.get(str(it))]))
 
     def _notice_private_columns(self) -> None:
+        """Starts the rows of a table anew if it has gained a private column, whose values they may quote."""
         for name, known in self.progress.items():
             hides_values = self.state.hides_values(TableRef.parse(name))
             self.progress[name] = replace(known, hides_values=hides_values)
@@ -115,10 +121,8 @@ class NewRows:
                     if needs_scan:
                         self._copied.add(stored.key_of(receipt.entry))
                     if self.is_time_up():
-                        self.left_over, self.is_complete = (
-                            replace(entry, receipts=entry.receipts[done:]),
-                            False,
-                        )
+                        self.left_over = replace(entry, receipts=entry.receipts[done:])
+                        self.is_complete = False
                         return
 
     def _entry_at(self, key: str) -> JournalEntry | None:
@@ -148,11 +152,9 @@ class NewRows:
                 if receipt:
                     yield from rows_of(receipt, epoch, state)
                 if self.is_time_up():
-                    # No key holds a space, so this is the first that could follow.
-                    self.progress[str(table)], self.is_complete = (
-                        replace(progress, scan_from=f"{key} "),
-                        False,
-                    )
+                    # A space sorts before any character of a key, so the scan goes on just after this one.
+                    self.progress[str(table)] = replace(progress, scan_from=f"{key} ")
+                    self.is_complete = False
                     return
         self.progress[str(table)] = replace(progress, scan_from=None)
 

@@ -1,4 +1,4 @@
-"""Writes the history's new rows for a load job. It is imported only when there are some."""
+"""Writes the history's new rows as Parquet. It is a module of its own because pyarrow is slow to import."""
 
 from collections.abc import Iterator
 from itertools import islice

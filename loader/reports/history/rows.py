@@ -14,10 +14,12 @@ MOST_BAD_ROWS = 1_000_000
 
 
 def epoch_row(table: TableRef, series: datetime, epoch: int) -> Row:
+    """Returns the columns that all of a table's rows share. Alone, they announce a new series or epoch."""
     return {"table_name": str(table), "series": series, "epoch": epoch}
 
 
 def change_row(change: TableChange, epoch: Row) -> Row:
+    """Returns the row that records an undo, a migration or a rebuild."""
     return epoch | {
         "state": change.command,
         "batch": change.batch,
@@ -29,6 +31,7 @@ def change_row(change: TableChange, epoch: Row) -> Row:
 
 
 def rows_of(receipt: Receipt, epoch: Row, state: TableState) -> Iterator[Row]:
+    """Yields a row for the delivery's outcome, and then one for each of its bad rows."""
     if state.hides_values:  # The journal's copy may be from before a column became private.
         receipt = receipt.without_values()
     entry, verdict = receipt.entry, receipt.verdict

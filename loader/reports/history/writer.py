@@ -1,4 +1,8 @@
-"""Brings the history up to date, with one load job. Any number of loaders may do it at once."""
+"""Copies new receipts to the history table in the warehouse, with one load job.
+
+Sweeps and commands call this, and any number may do so at once. A bookmark in the state says how far the
+copying has come. It moves only after the job, so a crash at worst copies a row twice, which the views hide.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -26,6 +30,7 @@ from loader.state.storage.table import State
 
 _BOOKMARK_KEY = "history.json"
 _LONGEST_GATHERING = timedelta(minutes=2)
+_OUT_OF_DATE = "The history may be out of date, and is tried again by the next sweep or command"
 _TIME = Field("time", "TIMESTAMP")
 _PAUSES = (1, 4, 10)
 """The seconds that a command waits after each failure that may pass."""
@@ -37,12 +42,17 @@ class Bookmark:
 
     dataset: str
     series: datetime
-    """When the history was last begun. The views show only a table's latest series."""
+    """When the history was last started from nothing. Every row carries this time as its series.
+
+    The views show only a table's latest series, so starting anew never has to delete rows.
+    """
     tables: Mapping[str, Progress] = field(default_factory=dict)
 
 
 @frozen
 class Update:
+    """The outcome of one update. `may_pass` is true if its failure is worth trying again at once."""
+
     is_current: bool
     failure: str | None = None
     may_pass: bool = False
@@ -82,21 +92,17 @@ class HistoryWriter:
             return Update(False)
         except Exception as error:
             cause = str(error) if isinstance(error, LoaderError) else describe_bug(error, with_message=False)
-            failure = (
-                f"The history may be out of date, and is tried again by the next sweep or command: {cause}"
-            )
+            failure = f"{_OUT_OF_DATE}: {cause}"
             self.log("WARNING", "history_failed", failure)
             return Update(False, failure, isinstance(error, ServiceError) and _may_pass(error))
 
     def expire_bad_rows(self, kept: timedelta) -> None:
         """Deletes the copies of older bad rows. The state bucket's own rule deletes the originals."""
         oldest = literal(self.time.now() - kept, _TIME)
-        sql = (
-            f"DELETE FROM {table_name(self.tables.spec.ref)} WHERE place IS NOT NULL AND finished < {oldest}"
-        )
+        rows = table_name(self.tables.spec.ref)
         try:
             if self.tables.exists():
-                self._run_statement(sql)
+                self._run_statement(f"DELETE FROM {rows} WHERE place IS NOT NULL AND finished < {oldest}")
         except LoaderError as error:
             message = f"Old bad rows may stay in the history until the next reconciling sweep: {error}"
             self.log("WARNING", "history_failed", message)
@@ -107,7 +113,7 @@ class HistoryWriter:
         stored = codec.Rewritable(self.state.store, _BOOKMARK_KEY, Bookmark, replaces_damaged=True)
         # The journal is listed before the bookmark is read, so a later series finds these by its own scan.
         keys = journal.keys()
-        bookmark = self._begun(stored)
+        bookmark = self._current_bookmark(stored)
         if bookmark is None:
             return Update(False)
         now, gaps = self.time.now(), []
@@ -140,8 +146,11 @@ class HistoryWriter:
         self.tables.create_missing_views()
         return Update(found.is_complete, gaps=tuple(gaps))
 
-    def _begun(self, stored: codec.Rewritable[Bookmark]) -> Bookmark | None:
-        """Begins a new series if the table or the bookmark is missing. Returns None if it loses a race."""
+    def _current_bookmark(self, stored: codec.Rewritable[Bookmark]) -> Bookmark | None:
+        """Returns the bookmark, or None if another writer changed it first.
+
+        If the bookmark or the table is missing, the history starts anew.
+        """
         bookmark, exists = stored.get(), self.tables.exists()
         if bookmark and exists and bookmark.dataset == self.tables.spec.ref.dataset:
             return bookmark

@@ -1,1 +1,1 @@
-"""The HTML pages of `loader report`. Only that command imports them."""
+"""Builds the HTML pages of `loader report`: an overview of the tables, or a letter to a sender."""

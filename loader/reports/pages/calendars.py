@@ -1,4 +1,4 @@
-"""Lays a table's days out in weeks, and gives each the mark of the worst that happened on it."""
+"""Lays out the calendar of a table's deliveries, in which each day shows its worst outcome."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from loader.model.frozen import frozen
-from loader.reports.pages.past import Tally
+from loader.reports.pages.table_history import Tally
 from loader.reports.pages.wording import number_of
 
 WEEKS = 26
@@ -30,11 +30,12 @@ class Cell(NamedTuple):
     y: int
     day: date
     mark: str
-    """One of `MARKS`, or none."""
+    """The symbol to draw: a key of `MARKS`, or "none" for a day on which nothing happened."""
     tally: Tally
 
     @property
     def caption(self) -> str:
+        """The text that shows when the pointer rests on the day."""
         it = self.tally
         counts = {
             "loaded": it.loaded,
@@ -93,7 +94,10 @@ def calendar_of(days: Mapping[date, Tally], missing: Collection[date], today: da
 
 
 def _last_day(days: Collection[date], today: date) -> date:
-    """Returns today, unless that would leave the calendar mostly empty. A mistyped year is ignored."""
+    """Returns the day on which the calendar ends: today, or the last delivery's if that is long past.
+
+    A day far in the future is most likely a mistyped year, and is ignored.
+    """
     last = max((day for day in days if day <= today + _AHEAD), default=min(days, default=today))
     is_recent = today - last < timedelta(weeks=WEEKS // 2)
     return max(today, last) if is_recent else max(last, date.min + timedelta(weeks=WEEKS))

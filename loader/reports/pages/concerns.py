@@ -1,4 +1,4 @@
-"""What needs a person, the most pressing first, each with the commands that settle it."""
+"""Lists what needs a person, for the top of the overview page, each with the commands that settle it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
@@ -9,7 +9,13 @@ from loader.model.faults import describe
 from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.reports.pages.wording import deliveries, minute, number_of
-from loader.reports.status.next_steps import Spell, excuse_command, file_commands, first_step, table_commands
+from loader.reports.status.next_steps import (
+    Suggest,
+    excuse_command,
+    file_commands,
+    first_step,
+    table_commands,
+)
 from loader.reports.status.tables import TableStatus
 from loader.state.protocol.manifests import MISSING_FILES
 
@@ -34,6 +40,7 @@ class Concern:
 
     @property
     def urgency(self) -> tuple[bool, int]:
+        """Sorts first the concerns that stop a whole table, and then goes by their states."""
         stops_table = self.state in ("held", "paused") and not self.files
         return not stops_table, _URGENCY.index(self.state)
 
@@ -46,26 +53,27 @@ def ranked(concerns: Iterable[Concern]) -> list[Concern]:
     return [replace(first, other_tables=tuple(it.table for it in rest)) for first, *rest in alike.values()]
 
 
-def of_standing(status: TableStatus, spell: Spell, now: datetime) -> Iterator[Concern]:
+def of_standing(status: TableStatus, suggest: Suggest, now: datetime) -> Iterator[Concern]:
+    """Yields a concern if the whole table is stopped or behind, and one for each unfinished command."""
     table, standing, backlog = status.table, status.standing, status.backlog
     queued = f", with {deliveries(backlog.files)} queued" if backlog.files else ""
     about = table, standing.state, f"The table is {standing.state}{queued}", standing.reason
-    retry = next(iter(table_commands(status, spell)), "")
+    retry = next(iter(table_commands(status, suggest)), "")
     if standing.state == "held":
         yield Concern(*about, {"Once the cause is gone": retry}, standing.code)
     elif standing.state == "paused":
-        yield Concern(*about, {"See what stops it": spell("status", str(table))})
+        yield Concern(*about, {"See what stops it": suggest("status", str(table))})
     elif standing.code == MISSING_FILES:
         yield Concern(*about, code=standing.code)
     elif standing.state == "pending" and not (backlog.since and now - backlog.since < _PATIENCE):
         yield Concern(*about, {"Load them": retry})
     for it in status.workspaces:
         detail = f"It started {minute(it.started)}. Run it again to finish it."
-        commands = {"Give it up": spell("migrate", str(table), "--cancel")}
+        commands = {"Give it up": suggest("migrate", str(table), "--cancel")}
         yield Concern(table, "unfinished", f"An unfinished {it.command}", detail, commands)
 
 
-def of_files(status: TableStatus, spell: Spell, most: int) -> Iterator[Concern]:
+def of_files(status: TableStatus, suggest: Suggest, most: int) -> Iterator[Concern]:
     """Yields a concern for each stopped file, the newest first."""
     problems = status.problems[::-1]
     for it in problems[:most]:
@@ -74,24 +82,27 @@ def of_files(status: TableStatus, spell: Spell, most: int) -> Iterator[Concern]:
         reason = it.verdict.note or describe(
             [replace(fault, file=None) if fault.file in names else fault for fault in it.faults]
         )
-        retry, skip = file_commands(state, code, file.uri, spell)
+        retry, skip = file_commands(state, code, file.uri, suggest)
         commands = {
-            "Tell its sender": spell("report", file.uri, "--out", "sender.html"),
+            "Tell its sender": suggest("report", file.uri, "--out", "sender.html"),
             first_step(state, code).purpose: retry,
             "Give it up": skip,
         }
         yield Concern(status.table, state, file.name, reason, commands, code, files=1)
     if rest := problems[most:]:
         title = f"{number_of(len(rest), 'earlier file')} rejected or held"
-        commands = {"List them": spell("status", str(status.table), "--json")}
+        commands = {"List them": suggest("status", str(status.table), "--json")}
         state = "rejected" if any(it.verdict.state == "rejected" for it in rest) else "held"
         yield Concern(status.table, state, title, None, commands, files=len(rest))
 
 
 def of_arrivals(
-    table: TableRef, arrivals: Arrivals, stopped: Collection[str], spell: Spell
+    table: TableRef, arrivals: Arrivals, stopped: Collection[str], suggest: Suggest
 ) -> Iterator[Concern]:
-    """Yields what is overdue or missing. `stopped` has the dates that came and are listed already."""
+    """Yields a concern if a delivery is overdue, and one if some are missing.
+
+    `stopped` has the dates of rejected and held files, which have their own concerns.
+    """
     if arrivals.is_overdue and arrivals.due:
         last = (
             f"The last that loaded came {minute(arrivals.last)}" if arrivals.last else "None has ever loaded"
@@ -104,14 +115,15 @@ def of_arrivals(
         detail = f"Nothing is loaded for {', '.join(missing[-_MOST_MISSING:])}{earlier}. Ask the sender."
         title = f"{number_of(len(missing), 'delivery is', 'deliveries are')} missing"
         commands = {
-            f"If none will come for {it}": excuse_command(table, it, spell) for it in missing[-_MOST_MISSING:]
+            f"If none will come for {it}": excuse_command(table, it, suggest)
+            for it in missing[-_MOST_MISSING:]
         }
         yield Concern(table, "missing", title, detail, commands)
 
 
-def of_drift(table: TableRef, differences: Sequence[str], spell: Spell) -> Iterator[Concern]:
+def of_drift(table: TableRef, differences: Sequence[str], suggest: Suggest) -> Iterator[Concern]:
     if differences:
-        commands = {"Apply the config": spell("migrate", str(table))}
+        commands = {"Apply the config": suggest("migrate", str(table))}
         yield Concern(
             table, "drift", "The table differs from the config", f"{'. '.join(differences)}.", commands
         )

@@ -1,4 +1,4 @@
-"""What each code means to a file's sender, who knows nothing of the loader, its config or its other files."""
+"""Words each fault code for a file's sender, who knows nothing of the loader or its config."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Gathers all that the page of a deployment, or of one table, shows."""
+"""Gathers what the overview page shows of each table: its state, its concerns, its history and charts."""
 
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -16,10 +16,10 @@ from loader.reports.inputs import ReportInputs
 from loader.reports.pages import concerns
 from loader.reports.pages.calendars import Calendar, calendar_of
 from loader.reports.pages.concerns import Concern
-from loader.reports.pages.past import TableHistory
 from loader.reports.pages.plots import Plot, plot_of
-from loader.reports.pages.queries import read_pasts
-from loader.reports.status.next_steps import Spell
+from loader.reports.pages.queries import read_histories
+from loader.reports.pages.table_history import TableHistory
+from loader.reports.status.next_steps import Suggest
 from loader.reports.status.tables import TableStatus
 
 MOST_OF_EACH = 5
@@ -35,7 +35,7 @@ class TableView:
     settings: TableSettings | None
     """The table's settings, or None if it is no longer in the config."""
     arrivals: Arrivals
-    past: TableHistory
+    history: TableHistory
     concerns: list[Concern]
     calendar: Calendar
     plot: Plot | None
@@ -46,6 +46,7 @@ class TableView:
 
     @property
     def state(self) -> str:
+        """The name of the table's badge in `templates/parts.html`, which is that of its worst concern."""
         if worst := next(iter(self.concerns), None):
             return f"file_{worst.state}" if worst.files else worst.state
         return "well" if self.status.standing.state == "idle" else self.status.standing.state
@@ -73,46 +74,47 @@ class Overview:
         return sum(it.files or 1 for it in self.concerns)
 
 
-def overview_of(inputs: ReportInputs, only: TableRef | None, spell: Spell, project: str | None) -> Overview:
+def overview_of(
+    inputs: ReportInputs, only: TableRef | None, suggest: Suggest, project: str | None
+) -> Overview:
     tables, most = ([only], MOST_OF_EACH_ALONE) if only else (inputs.catalog.all(), MOST_OF_EACH)
     settings = {table: inputs.catalog.router.settings_of(table) for table in tables}
     warnings = inputs.history.catch_up()
     now, fault = inputs.time.now(), None
     try:
-        pasts = read_pasts(inputs, only, most)
+        histories = read_histories(inputs, only, most)
     except ServiceError as error:
-        pasts, fault = {}, str(error)
+        histories, fault = {}, str(error)
 
     def view(table: TableRef) -> TableView:
-        status, past, own = (
-            inputs.tables.status(table),
-            pasts.get(str(table)) or TableHistory(),
-            settings[table],
-        )
+        status, own = inputs.tables.status(table), settings[table]
+        history = histories.get(str(table)) or TableHistory()
         arrivals = inputs.arrivals.of(table)
         stopped = [it.entry.as_of.astimezone(UTC) for it in status.problems]
         came = {text for it in stopped for text in (it.isoformat(), it.date().isoformat())}
         found = [
-            *concerns.of_standing(status, spell, now),
-            *concerns.of_files(status, spell, most),
-            *concerns.of_arrivals(table, arrivals, came, spell),
-            *concerns.of_drift(table, inputs.tables.drift(table), spell),
+            *concerns.of_standing(status, suggest, now),
+            *concerns.of_files(status, suggest, most),
+            *concerns.of_arrivals(table, arrivals, came, suggest),
+            *concerns.of_drift(table, inputs.tables.drift(table), suggest),
         ]
-        missing = _missing_days(own.expect, arrivals, past, now) if own and own.expect else set()
+        missing = _missing_days(own.expect, arrivals, history, now) if own and own.expect else set()
         today = now.astimezone(UTC).date()
-        calendar = calendar_of(past.days, missing, today)
-        plot = plot_of(past.days, calendar.cells[-1].day, today)
-        return TableView(status, own, arrivals, past, concerns.ranked(found), calendar, plot)
+        calendar = calendar_of(history.days, missing, today)
+        plot = plot_of(history.days, calendar.cells[-1].day, today)
+        return TableView(status, own, arrivals, history, concerns.ranked(found), calendar, plot)
 
     views = list(inputs.ports.drainers.map(view, tables))
     return Overview(now, project, views, only is not None, most, warnings, fault)
 
 
-def _missing_days(expect: ExpectSettings, arrivals: Arrivals, past: TableHistory, now: datetime) -> set[date]:
+def _missing_days(
+    expect: ExpectSettings, arrivals: Arrivals, history: TableHistory, now: datetime
+) -> set[date]:
     """Returns the gaps between deliveries, and the days since the last on which one was due."""
     days = {date.fromisoformat(it[:10]) for it in arrivals.missing}
     if arrivals.is_overdue and arrivals.due:
         times = islice(times_missed(expect, arrivals.due, now), _MOST_TIMES_MISSED)
         missed = (it for it in times if not is_excused(it, expect, arrivals.excused))
-        days |= {it.astimezone(UTC).date() for it in missed} - past.days.keys()
+        days |= {it.astimezone(UTC).date() for it in missed} - history.days.keys()
     return days

@@ -1,4 +1,4 @@
-"""A table's rows over time, as an SVG column chart."""
+"""Draws the rows that a table has loaded by day, week or month, as an SVG column chart."""
 
 import re
 from collections import Counter
@@ -10,13 +10,13 @@ import leather
 from markupsafe import Markup
 
 from loader.model.frozen import frozen
-from loader.reports.pages.past import Tally
+from loader.reports.pages.table_history import Tally
 from loader.reports.pages.wording import brief, number_of
 
 MOST_COLUMNS = 182
 _FEWEST_COLUMNS = 14
 WIDTH, HEIGHT = 390, 122
-# The style sheet sets these, for light, dark and print.
+# These attributes are removed from leather's SVG, so that the style sheet can set them for light and dark.
 _STYLING = re.compile(r' (?:fill|stroke|stroke-width|font-family|font-size)="[^"]*"')
 _SPARE_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
@@ -27,6 +27,8 @@ leather.theme.tick_font_char_height = 10
 
 @frozen
 class _Unit:
+    """A day, week or month, with functions from a date to the number of its period, and back."""
+
     name: str
     number_of: Callable[[date], int]
     start_of: Callable[[int], date]

@@ -1,4 +1,4 @@
-"""Reads the history with a fixed number of queries, however many tables and deliveries there are."""
+"""Reads the load history for the overview page, in six queries however many tables there are."""
 
 from collections import defaultdict
 from datetime import date
@@ -8,7 +8,7 @@ from loader.model.sql.quoting import string_literal, table_name
 from loader.model.values import Row, TableRef
 from loader.reports.history.tables import LATEST
 from loader.reports.inputs import ReportInputs
-from loader.reports.pages.past import (
+from loader.reports.pages.table_history import (
     BadRowKind,
     CheckRecord,
     Cost,
@@ -18,8 +18,8 @@ from loader.reports.pages.past import (
     Tally,
 )
 
-# Every batch that ever changed a table, whether or not its deliveries still count. A later epoch's receipt of
-# the same delivery is from a replay, and is accounted for by the row of its migration or rebuild.
+# This selects the rows of every batch that ever changed a table, even if its deliveries were later undone.
+# A delivery that a migration or a rebuild loaded again is left out, as that command's own row has its cost.
 _BATCHES = r"""(
   SELECT DISTINCT table_name, batch, file, generation, finished, file_bytes, bytes_billed,
     inserted, updated, deleted, ARRAY_TO_STRING(schema_changes, '\n') AS changes,
@@ -30,19 +30,19 @@ _BATCHES = r"""(
 )"""
 
 
-def _of_batch(count: str) -> str:
-    """Selects one count of a batch. Every delivery repeats it, and a command's own row overrides them."""
+def _batch_count(count: str) -> str:
+    """Selects a count of a batch. Each of its deliveries repeats the count, but a command's row wins."""
     return f"COALESCE(MAX(IF(file IS NULL, {count}, NULL)), MAX({count})) AS {count}"
 
 
-def _first(order: str) -> str:
+def _first_of_each_table(order: str) -> str:
     return f"QUALIFY ROW_NUMBER() OVER (PARTITION BY table_name ORDER BY {order}) <= {{most}}"
 
 
 _DAY = ", ' ', ".join(f"CAST({it} AS STRING)" for it in ("day", *(f"`{it}`" for it in Tally._fields)))
 
-# The first query has a value for each delivery at worst, so it packs a table's into one text. As rows, they
-# would take several times as long to fetch.
+# The query `days` may find a day for each delivery. It packs a table's days into one text, which is several
+# times quicker to fetch than as rows.
 _QUERIES = {
     "days": f"""
         SELECT table_name, STRING_AGG(CONCAT({_DAY}), ',') AS days FROM (
@@ -61,12 +61,12 @@ _QUERIES = {
           SUM(inserted) AS inserted, SUM(updated) AS updated, SUM(deleted) AS deleted
         FROM (
           SELECT table_name, MAX(bytes_billed) AS billed, SUM(file_bytes) AS bytes_read,
-            {", ".join(map(_of_batch, ("inserted", "updated", "deleted")))}
+            {", ".join(map(_batch_count, ("inserted", "updated", "deleted")))}
           FROM {{batches}} GROUP BY table_name, batch
         ) GROUP BY table_name""",
     "latest": f"""
         SELECT table_name, file, state, code, finished, row_count, bad_row_count FROM {{loads}} WHERE TRUE
-        {_first("finished DESC, as_of DESC, file")} ORDER BY finished DESC, as_of DESC, file""",
+        {_first_of_each_table("finished DESC, as_of DESC, file")} ORDER BY finished DESC, as_of DESC, file""",
     "checks": """
         SELECT table_name, name, COUNT(DISTINCT CONCAT(file, '#', generation)) AS failures,
           MAX(as_of) AS latest
@@ -77,17 +77,17 @@ _QUERIES = {
           SELECT table_name, change, command, MIN(finished) AS made
           FROM {{batches}} CROSS JOIN UNNEST(SPLIT(IFNULL(changes, ''), '\\n')) AS change
           WHERE change != '' OR command IS NOT NULL GROUP BY table_name, batch, change, command
-        ) WHERE TRUE {_first("made DESC, change")} ORDER BY made DESC, change""",
+        ) WHERE TRUE {_first_of_each_table("made DESC, change")} ORDER BY made DESC, change""",
     "bad_rows": f"""
         SELECT *, COUNT(*) OVER (PARTITION BY table_name) AS total FROM (
           SELECT table_name, column_name, reason, COUNT(*) AS row_count
           FROM {{bad_rows}} GROUP BY table_name, column_name, reason
-        ) WHERE TRUE {_first("row_count DESC, column_name, reason")}
+        ) WHERE TRUE {_first_of_each_table("row_count DESC, column_name, reason")}
         ORDER BY row_count DESC, column_name, reason""",
 }
 
 
-def read_pasts(inputs: ReportInputs, only: TableRef | None, most: int) -> dict[str, TableHistory]:
+def read_histories(inputs: ReportInputs, only: TableRef | None, most: int) -> dict[str, TableHistory]:
     """Returns each table's history by its name. `most` caps the length of each list."""
 
     def source(name: str) -> str:
@@ -105,30 +105,30 @@ def read_pasts(inputs: ReportInputs, only: TableRef | None, most: int) -> dict[s
         sql = _QUERIES[name].format_map(parts)
         return inputs.retrier.call(lambda: list(inputs.ports.warehouse.query(sql)[1]))
 
-    pasts: defaultdict[str, TableHistory] = defaultdict(TableHistory)
+    histories: defaultdict[str, TableHistory] = defaultdict(TableHistory)
     for name, rows in zip(_QUERIES, inputs.ports.drainers.map(ask, _QUERIES), strict=True):
         for row in rows:
-            _add(pasts[row["table_name"]], name, row)
-    return dict(pasts)
+            _add(histories[row["table_name"]], name, row)
+    return dict(histories)
 
 
-def _add(past: TableHistory, query: str, row: Row) -> None:
+def _add(history: TableHistory, query: str, row: Row) -> None:
     _, *values = row.values()
     match query:
         case "days":
             for day, *counts in map(str.split, row["days"].split(",")):
-                past.days[date.fromisoformat(day)] = Tally(*map(int, counts))
+                history.days[date.fromisoformat(day)] = Tally(*map(int, counts))
         case "cost":
-            past.cost = Cost(*values)
+            history.cost = Cost(*values)
         case "latest":
-            past.latest.append(Delivery(row["file"].split("/", 3)[3], *values[1:]))
+            history.latest.append(Delivery(row["file"].split("/", 3)[3], *values[1:]))
         case "checks":
-            past.checks[row["name"]] = CheckRecord(row["failures"], row["latest"])
+            history.checks[row["name"]] = CheckRecord(row["failures"], row["latest"])
         case "schema_changes":
             command = row["command"] and f"loader {row['command']}"
             text = ": ".join(filter(None, (command, row["change"])))
-            past.schema_changes.append(SchemaChange(row["made"], text))
-            past.totals[query] = row["total"]
+            history.schema_changes.append(SchemaChange(row["made"], text))
+            history.totals[query] = row["total"]
         case "bad_rows":
-            past.bad_rows.append(BadRowKind(row["column_name"], row["reason"], row["row_count"]))
-            past.totals[query] = row["total"]
+            history.bad_rows.append(BadRowKind(row["column_name"], row["reason"], row["row_count"]))
+            history.totals[query] = row["total"]

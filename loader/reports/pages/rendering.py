@@ -1,4 +1,4 @@
-"""Fills the templates. Whatever they print is escaped, and what cannot be seen is spelled out."""
+"""Renders the pages from the Jinja templates in `templates/`. All text from files is escaped."""
 
 from base64 import b64encode
 from functools import cache

@@ -1,7 +1,7 @@
-"""What a file's sender is told of it.
+"""Gathers the "letter": the page that tells whoever sent a file what became of it, and what to correct.
 
-A sender is shown a fault's place, value and `problem`. Its detail and remedies are for whoever runs the
-loader, and may name settings, commands and other files.
+It leaves our side, so it shows only a fault's place, value and `problem`. The fault's detail and remedies are
+for whoever runs the loader, and may name settings, commands and other people's files.
 """
 
 from collections.abc import Iterable, Iterator
@@ -39,6 +39,8 @@ _WORST_FIRST = ("rejected", "held", "waiting", "pending", "loaded", "undone", "s
 
 @frozen
 class ListedLine:
+    """One row of the letter's table of faulty lines."""
+
     file: str | None
     """The object's name, or an archive's and its member's. None stands for the delivery's own file."""
     number: int | None
@@ -110,16 +112,20 @@ def _merged(findings: Iterable[ExplainedFault]) -> list[ExplainedFault]:
 
 
 class _TableOutcome:
-    """A file's outcome in one table. A marker stands for all its files, and each of those for itself."""
+    """Works out what to tell the sender about one of the tables that take the file.
+
+    A folder is delivered as a whole. The letter for its marker covers all its files, while the letter for one
+    of those files covers only that file's own faults.
+    """
 
     def __init__(self, inputs: ReportInputs, place: Place, story: Story) -> None:
         self._inputs, self._name, self._story = inputs, place.name, story
         self._receipt = story.receipt if story.state not in ("skipped", "undone") else None
-        self._faults = [self._by_name(it) for it in self._receipt.faults] if self._receipt else []
+        self._faults = [self._with_short_name(it) for it in self._receipt.faults] if self._receipt else []
         self._checks = [it for it in self._faults if it.check]
         self._folder = parent_folder(place.name)
-        self._is_part = story.delivery != place
-        self.is_shared = self._is_part and not (story.receipt and len(story.receipt.entry.files) == 1)
+        self._is_in_folder = story.delivery != place
+        self.is_shared = self._is_in_folder and not (story.receipt and len(story.receipt.entry.files) == 1)
         """True if the table took the file together with others, as one delivery."""
 
     def findings(self) -> Iterator[ExplainedFault]:
@@ -127,9 +133,9 @@ class _TableOutcome:
         if story.state == "loaded":
             if self.bad_row_count:
                 yield ExplainedFault(
-                    SET_ASIDE, self._on_checks(it for it in self._checks if it.action == "set_aside")
+                    SET_ASIDE, self._check_details(it for it in self._checks if it.action == "set_aside")
                 )
-            if details := self._on_checks(it for it in self._checks if it.action != "set_aside"):
+            if details := self._check_details(it for it in self._checks if it.action != "set_aside"):
                 yield ExplainedFault(WARNING, details)
         elif self._receipt:
             is_folder = self._receipt.entry.parts is not None
@@ -139,7 +145,7 @@ class _TableOutcome:
             yield ExplainedFault(EXPLANATIONS[code])
         elif story.awaited:
             yield ExplainedFault(
-                EXPLANATIONS[code], () if self._is_part else (_sentence(story.awaited.problem),)
+                EXPLANATIONS[code], () if self._is_in_folder else (_sentence(story.awaited.problem),)
             )
 
     def lines(self) -> list[ListedLine]:
@@ -149,7 +155,7 @@ class _TableOutcome:
             faults = [it for it in faults if it.code != "bad_rows"]
         rows = (line for row in self._bad_rows for line in _lines_of_row(row))
         others = (line for it in faults if _is_for_sender(it) for line in _lines_of_fault(it))
-        return list(self._own((*rows, *others)))
+        return list(self._own_lines((*rows, *others)))
 
     @property
     def bad_row_count(self) -> int:
@@ -158,13 +164,14 @@ class _TableOutcome:
         return sum(self._is_own(row.faults[0]) for row in self._bad_rows)
 
     def _refusals(self) -> Iterator[ExplainedFault]:
+        """Explains why the delivery was rejected or held, as far as this file is the cause."""
         if self._checks:
-            yield ExplainedFault(EXPLANATIONS["check_failed"], self._on_checks(self._checks))
+            yield ExplainedFault(EXPLANATIONS["check_failed"], self._check_details(self._checks))
             return
         own = [it for it in self._faults if self._is_own(it)]
         if self._story.code == "bad_rows" and self.is_shared:
             yield ExplainedFault(EXPLANATIONS["bad_rows"] if self.bad_row_count else IN_ANOTHER_FILE)
-        elif not own and self._is_part and all(it.file for it in self._faults):
+        elif not own and self._is_in_folder and all(it.file for it in self._faults):
             yield ExplainedFault(IN_ANOTHER_FILE)
         elif not own:
             yield ExplainedFault(EXPLANATIONS.get(self._story.code or "", OURS))
@@ -174,38 +181,38 @@ class _TableOutcome:
             problem = f"in {fault.file}, {fault.problem}" if is_inner else fault.problem
             yield ExplainedFault(EXPLANATIONS.get(fault.code, OURS), (_sentence(problem),) if is_told else ())
 
-    def _by_name(self, fault: Fault) -> Fault:
+    def _with_short_name(self, fault: Fault) -> Fault:
         """Names the file without its bucket, and not at all if it is the whole delivery."""
         name = (fault.file or "").removeprefix(f"gs://{self._story.delivery.bucket}/")
         return replace(fault, file=None if name in ("", self._story.delivery.name) else name)
 
     def _is_own(self, fault: Fault) -> bool:
+        """True if the fault is in the file that the letter is about, or in a member of it."""
         if fault.file is None:
             return not self.is_shared
-        return not self._is_part or f"{fault.file}/".startswith(f"{self._name}/")
+        return not self._is_in_folder or f"{fault.file}/".startswith(f"{self._name}/")
 
-    def _on_checks(self, failures: Iterable[Fault]) -> tuple[str, ...]:
+    def _check_details(self, failures: Iterable[Fault]) -> tuple[str, ...]:
+        """Describes each failed check by its name, its rule and what it found."""
         assert self._receipt and self._story.table
         parts = self._receipt.entry.parts
         of = ", of its whole delivery" if self.is_shared else ""
-        if parts and len(parts) == 1 and not self._is_part:
+        if parts and len(parts) == 1 and not self._is_in_folder:
             of = f", of {parts[0].name.removeprefix(self._folder)}"
         settings = self._inputs.catalog.router.settings_of(self._story.table) or UNCONFIGURED
-        return tuple(
-            " ".join(
-                filter(None, (f"The check “{it.check}”{of}.", _rule(settings, it), _sentence(it.problem)))
-            )
-            for it in failures
+        described = (
+            (f"The check “{it.check}”{of}.", _rule(settings, it), _sentence(it.problem)) for it in failures
         )
+        return tuple(" ".join(filter(None, sentences)) for sentences in described)
 
     @cached_property
     def _bad_rows(self) -> list[BadRow]:
         keys = self._receipt.bad_row_keys if self._receipt else ()
         most = _MOST_LINES_OF_A_FOLDER if self.is_shared else MOST_LINES
         rows = self._inputs.files.bad_rows_of(self._story.table, keys, most)
-        return [replace(row, faults=tuple(map(self._by_name, row.faults))) for row in rows]
+        return [replace(row, faults=tuple(map(self._with_short_name, row.faults))) for row in rows]
 
-    def _own(self, lines: Iterable[ListedLine]) -> Iterator[ListedLine]:
+    def _own_lines(self, lines: Iterable[ListedLine]) -> Iterator[ListedLine]:
         """Keeps the lines of the sender's own file, and shortens the names of their files."""
         for line in lines:
             if line.file == self._name or (line.file is None and not self.is_shared):
@@ -214,7 +221,7 @@ class _TableOutcome:
                 continue
             elif line.file.startswith(f"{self._name}/"):
                 yield replace(line, file=line.file.removeprefix(f"{self._name}/"))
-            elif not self._is_part:
+            elif not self._is_in_folder:
                 yield replace(line, file=line.file.removeprefix(self._folder))
 
 

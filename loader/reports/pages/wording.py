@@ -1,4 +1,4 @@
-"""How the pages write numbers, times and other people's text."""
+"""Formats numbers, times and users' text for the HTML pages. The templates use these as filters."""
 
 import re
 from datetime import UTC, datetime

@@ -1,1 +1,1 @@
-"""Works out how a table or a file stands."""
+"""Reads from the state how a table or a file stands, for `loader status` and the pages."""

@@ -1,4 +1,4 @@
-"""The tables that the config names or the state knows, and which of them a person means."""
+"""Lists the tables that the config names or the state knows, and finds those that an argument means."""
 
 import re
 from difflib import get_close_matches
@@ -21,6 +21,10 @@ class Catalog:
 
     def all(self) -> list[TableRef]:
         return sorted({*self.router.literal_tables(), *self.state.known_tables()}, key=str)
+
+    def in_use(self) -> list[TableRef]:
+        """Returns the tables that have had a file and are still in the config."""
+        return [it for it in self.state.known_tables() if self.router.settings_of(it)]
 
     def find(self, text: str) -> TableRef | None:
         name = without_project(text, self.config.project)

@@ -1,4 +1,8 @@
-"""All that has happened to a file, and how it stands now."""
+"""Works out a file's "story": how it stands in each table that wants it, and the records that show this.
+
+A plain file has its own inbox entry and receipts. A file in a folder with `wait_for` has none, so its story
+is that of the marker or manifest which delivers it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -31,6 +35,7 @@ class NameRecords:
 
     @property
     def problems(self) -> list[Receipt]:
+        """The receipts of the uploads that are rejected or held, and are not being retried."""
         last_rounds = {receipt.entry.id: receipt for receipt in self.receipts}
         retried = {entry.id for entry in self.queued}
         return [it for id_, it in last_rounds.items() if it.verdict.is_problem and id_ not in retried]
@@ -112,6 +117,10 @@ class FileStatusReader:
         return list(islice(self.state.table(table).bad_rows(keys), most)) if table else []
 
     def story_in(self, table: TableRef, place: Place, live: SourceFile | None) -> Story | None:
+        """Returns the file's story in one table, or None if that has nothing to do with it.
+
+        `live` is the upload that the bucket has now, if any.
+        """
         route = self.landing.router.route_to(table, place.name)
         story = self._story_by_records(table, route, place, live)
         if story is None or story.code not in ("no_marker", "not_recorded"):
@@ -130,9 +139,9 @@ class FileStatusReader:
     ) -> Story | None:
         try:
             if route and route.role == "member" and route.settings.manifest:
-                return self._listed_story(table, place, live, str(route.settings.wait_for))
+                return self._story_by_manifest(table, place, live, str(route.settings.wait_for))
             if route and route.role == "member":
-                return self._member_story(table, place, live)
+                return self._story_by_marker(table, place, live)
             records = self.records_of(table, place)
         except DamagedState as error:
             reason = f"{table} is held: {error}"
@@ -141,11 +150,12 @@ class FileStatusReader:
             )
         if route and live and not records.has(live):
             return _not_recorded(table, place, records)
-        return self._recorded(table, place, records, live)
+        return self._story_from(table, place, records, live)
 
-    def _recorded(
+    def _story_from(
         self, table: TableRef, place: Place, records: NameRecords, live: SourceFile | None
     ) -> Story | None:
+        """Tells the story from a name's records: by its queued entry, or else by its last receipt."""
         for entry in (self.manifests.as_it_stands(table, it) for it in records.queued if it.waits):
             if entry.waits and entry.listed:
                 fault = missing_files(entry.file, entry.listed)
@@ -163,7 +173,8 @@ class FileStatusReader:
         verdict = last.verdict
         return Story(table, place, records, verdict.state, verdict.code, verdict.reason, receipt=last)
 
-    def _member_story(self, table: TableRef, member: Place, live: SourceFile | None) -> Story | None:
+    def _story_by_marker(self, table: TableRef, member: Place, live: SourceFile | None) -> Story | None:
+        """Tells the story of a file in a folder, from the uploads of the folder's marker that include it."""
         markers = markers_of(self.landing.router, member, table) or [member]
         found = [(place, self._live(place), self.records_of(table, place)) for place in markers]
         place, marker, records = next((it for it in found if it[1] or it[2].entries), found[0])
@@ -175,7 +186,7 @@ class FileStatusReader:
 
         ids = {entry.id for entry in records.entries if brings(entry)}
         if ids or live is None:
-            return self._recorded(table, place, records.only(ids), marker)
+            return self._story_from(table, place, records.only(ids), marker)
         if marker is None:
             reason = f"Its folder is loaded once the marker {place} is uploaded."
             return Story(table, place, records, "waiting", "no_marker", reason)
@@ -187,7 +198,7 @@ class FileStatusReader:
         )
         was_there = live.created <= marker.created or marker.is_local
         if records.problems or (given_up_unlisted and was_there):
-            return self._recorded(table, place, records, marker)
+            return self._story_from(table, place, records, marker)
         reason = f"It came after its folder's marker. Upload {place} again to load it."
         return Story(table, place, records, "waiting", "no_marker", reason)
 
@@ -206,20 +217,20 @@ class FileStatusReader:
         finished = [it.entry for it in self.workers.map(receipts.at, receipts.listing()) if it]
         return last_listing(filter(None, (*queued, *finished)))
 
-    def _listed_story(
+    def _story_by_manifest(
         self, table: TableRef, member: Place, live: SourceFile | None, name: str
     ) -> Story | None:
         place = self.manifest_listing(table, member)
         if place is None:
-            # The folder's story, for a manifest that is unrecorded or unreadable, or from before it was read.
-            story = self._member_story(table, member, live)
+            # A manifest may be there but not yet read, or unreadable. It is then treated as a plain marker.
+            story = self._story_by_marker(table, member, live)
             reason = f"It is loaded once a manifest named {name} lists it."
             return replace(story, reason=reason) if story and story.code == "no_marker" else story
         records, manifest = self.records_of(table, place), self._live(place)
         if manifest and not records.has(manifest):
             return _not_recorded(table, place, records)
         ids = {entry.id for entry in records.entries if entry.lists(member.name)}
-        story = self._recorded(table, place, records.only(ids), manifest)
+        story = self._story_from(table, place, records.only(ids), manifest)
         taken = story.receipt.entry.files if story and story.receipt and story.state == "loaded" else None
         if live and taken and content_id(live) not in map(content_id, taken):
             reason = f"It was changed after its manifest was loaded. Upload {place} again to load it."

@@ -1,4 +1,4 @@
-"""The commands that a stopped file or table calls for."""
+"""Chooses the commands to suggest for a stopped file or table, for `loader status` and the pages alike."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 from loader.model.values import TableRef
 from loader.reports.status.tables import TableStatus
 
-Spell = Callable[..., str]
-"""Makes a command line of the words that follow `loader`."""
+Suggest = Callable[..., str]
+"""A function that makes a whole command line from the words that follow `loader`."""
 
 
 class FirstStep(NamedTuple):
@@ -31,15 +31,15 @@ def first_step(state: str, code: str | None) -> FirstStep:
     return _WHEN_HELD.get(code or "", _RETRY) if state == "held" else _RETRY
 
 
-def file_commands(state: str, code: str | None, file: str, spell: Spell) -> list[str]:
+def file_commands(state: str, code: str | None, file: str, suggest: Suggest) -> list[str]:
     """Returns the commands that try a rejected or held file again, and that give it up."""
     step = first_step(state, code)
-    return [spell(step.command, file, *step.options), spell("skip", file)]
+    return [suggest(step.command, file, *step.options), suggest("skip", file)]
 
 
-def excuse_command(table: TableRef, missing: str, spell: Spell) -> str:
-    return spell("skip", str(table), "--missing", missing)
+def excuse_command(table: TableRef, missing: str, suggest: Suggest) -> str:
+    return suggest("skip", str(table), "--missing", missing)
 
 
-def table_commands(status: TableStatus, spell: Spell) -> list[str]:
-    return [spell("retry", str(status.table))] if status.standing.state in ("held", "pending") else []
+def table_commands(status: TableStatus, suggest: Suggest) -> list[str]:
+    return [suggest("retry", str(status.table))] if status.standing.state in ("held", "pending") else []

@@ -1,4 +1,4 @@
-"""How a table stands."""
+"""Works out how a table stands: whether it is idle, waiting or held, its backlog and its stopped files."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,7 +25,11 @@ from loader.state.storage.inbox import Backlog
 
 @frozen
 class Standing:
-    """A table's state. It is pending if files are due and no loader is at work, and paused by `on_reject`."""
+    """What a table is doing, and why.
+
+    `pending` means that files are due and no loader is at work. `paused` means that `on_reject: pause` keeps
+    them behind a stopped file. `held` means that the table itself has a fault.
+    """
 
     state: Literal["idle", "pending", "loading", "waiting", "paused", "held"]
     code: str | None = None
@@ -74,7 +78,7 @@ class TableStatusReader:
         return TableStatus(table, standing, backlog, problems, last_commit, workspaces, habits)
 
     def drift(self, table: TableRef) -> list[str]:
-        """Says how the table differs from its config. A failure to find out must not hide other news."""
+        """Says how the table differs from its config. It says nothing if the table cannot be read."""
         decider = self.decider_for(table)
         settings = decider.destination.settings
         with suppress(DamagedState, ServiceError):

@@ -61,7 +61,7 @@ class Embedded(World):
         (self._root / self.bucket).mkdir()
         self._woken = []
         self.store = FolderStore(self._root / "state")
-        self.sources = FolderSources({self.bucket: self._root / self.bucket})
+        self.sources = FolderSources(self._root / self.bucket)
         self.warehouse = DuckWarehouse(self._root / "warehouse.duckdb", self.project, self.clock)
         self.wakeups = TimerWakeups(self.clock, self._woken.append)
         self.notifier = FileNotifier(self._root / "messages.jsonl")

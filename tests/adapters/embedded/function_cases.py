@@ -566,6 +566,7 @@ ERRORS = [
 ]
 
 REFUSED = {
+    "PARSE_DATE('%a %a %a %a %b %b %b', s)": "PARSE_DATE with this many",
     "SOUNDEX(s)": "SOUNDEX",
     "ARRAY_SLICE([4, 5, 6], 1, 2)": "ARRAY_SLICE",
     "strftime(day, '%Y')": "STRFTIME",  # DuckDB has it, and BigQuery does not

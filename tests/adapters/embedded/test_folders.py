@@ -32,7 +32,7 @@ def bucket(tmp_path):
 
 @pytest.fixture
 def sources(bucket):
-    return FolderSources({"b": bucket})
+    return FolderSources(bucket)
 
 
 def test_no_name_leads_out_of_the_bucket(bucket, sources):
@@ -79,7 +79,7 @@ def test_the_generation_follows_content_and_time_but_not_place(bucket, sources):
 
     seen = [generation("a", 1), generation("b", 1), generation("b", time.timestamp())]
     assert len(set(seen)) == 3
-    moved = FolderSources({"b": bucket.rename(bucket.with_name("moved"))}).resolve("b", "a.csv", "123")
+    moved = FolderSources(bucket.rename(bucket.with_name("moved"))).resolve("b", "a.csv", "123")
     assert (moved.generation, moved.created) == (seen[-1], time)
 
 
@@ -165,7 +165,7 @@ def test_a_reused_process_id_is_not_the_old_process():
 def test_a_file_over_the_limit_is_described_without_being_read(bucket, monkeypatch):
     monkeypatch.delattr(checksums.Checksums, "compute")
     os.truncate(bucket / "a.csv", FILE_BYTES + 1)
-    sources = FolderSources({"b": bucket})
+    sources = FolderSources(bucket)
     [file] = sources.files("b", "")
     assert (file.size, file.checksum) == (FILE_BYTES + 1, None)
     assert sources.stat("b", "a.csv") == file
@@ -178,7 +178,7 @@ def test_a_listing_reads_only_wanted_files_and_only_until_their_checksums_are_st
 
     def listed():
         read.clear()
-        return list(FolderSources({"b": bucket}, lambda name: name.endswith(".csv"), store).files("b", ""))
+        return list(FolderSources(bucket, lambda name: name.endswith(".csv"), store).files("b", ""))
 
     (bucket / "b.csv").write_text("b")
     (bucket / "c.iso").write_text("c")

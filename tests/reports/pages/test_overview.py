@@ -8,8 +8,8 @@ import pytest
 from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.model.errors import ServiceError
 from loader.reports.pages.calendars import calendar_of
-from loader.reports.pages.past import Tally
 from loader.reports.pages.plots import plot_of
+from loader.reports.pages.table_history import Tally
 from tests.support.analyzer import analyze
 
 CHECKS = (

@@ -1,1 +1,1 @@
-"""Keeps tables and jobs in a DuckDB file, and runs statements on them."""
+"""Runs the embedded warehouse's jobs in DuckDB, with BigQuery's rules, counts and errors."""

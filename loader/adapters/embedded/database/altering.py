@@ -1,4 +1,4 @@
-"""Changes a table's schema, as far as BigQuery would allow."""
+"""Alters a table in DuckDB and in the catalog together, and refuses what BigQuery would refuse."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -85,6 +85,7 @@ def _change_fields(session: DatabaseSession, entry: StoredTable, fields: tuple[F
 
 
 def _patched(existing: Sequence[Field], wanted: Sequence[Field], parent: str) -> tuple[Field, ...]:
+    """Returns the existing fields with the wanted changes, or raises ValueError in BigQuery's words."""
     remaining = {field.name.lower(): field for field in wanted}
     kept = []
     for old in existing:
@@ -106,6 +107,7 @@ def _patched(existing: Sequence[Field], wanted: Sequence[Field], parent: str) ->
 
 
 def _is_assignable(old: Field, new: Field) -> bool:
+    """True if BigQuery lets a column change from the old type to the new, because every value fits."""
     if old.type != new.type:
         wider = NUMBER_TYPES[NUMBER_TYPES.index(old.type) :] if old.type in NUMBER_TYPES else ()
         return new.type in wider and new.precision is None

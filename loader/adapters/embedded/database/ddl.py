@@ -1,4 +1,4 @@
-"""Runs CREATE, ALTER and DROP, which change the catalog along with the table."""
+"""Runs GoogleSQL's CREATE, ALTER and DROP on the embedded warehouse, and keeps its catalog in step."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -60,7 +60,7 @@ def _create(session: DatabaseSession, create: exp.Create, query: exp.Expr | None
             )
             session.engine.execute(f"INSERT INTO {table} FROM {table_name(source.spec.ref)}")
     elif query:
-        spec = _keep_rows(session, spec, query)
+        spec = _fill_temporary_table(session, spec, query)
         table = _replace_with_empty(session, spec, options)
         session.engine.execute(f"INSERT INTO {table} FROM temp.main.created; DROP TABLE temp.main.created")
     else:
@@ -80,8 +80,11 @@ def _options(session: DatabaseSession, properties: exp.Properties | None) -> dic
     return options
 
 
-def _keep_rows(session: DatabaseSession, spec: TableSpec, query: exp.Expr) -> TableSpec:
-    """Fills a temporary table, as the query may read the table that it replaces. Returns the whole spec."""
+def _fill_temporary_table(session: DatabaseSession, spec: TableSpec, query: exp.Expr) -> TableSpec:
+    """Runs the query into `temp.main.created`, as it may read the very table that it replaces.
+
+    Returns the spec, with the query's columns if it declared none.
+    """
     if spec.fields:
         insert = exp.Insert(this=exp.Table(), expression=query)
         check_assignments(insert, spec)
@@ -96,7 +99,7 @@ def _keep_rows(session: DatabaseSession, spec: TableSpec, query: exp.Expr) -> Ta
 
 
 def _replace_with_empty(session: DatabaseSession, spec: TableSpec, options: Mapping[str, str]) -> str:
-    """Returns the table's name in DuckDB."""
+    """Creates the table, in place of any of that name, and returns its name in DuckDB."""
     existing = session.catalog.find(spec.ref)
     if existing and _storage_layout(existing.spec) != _storage_layout(spec):
         raise ServiceError(

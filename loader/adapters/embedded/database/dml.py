@@ -1,4 +1,7 @@
-"""Runs DML, and adds what DuckDB leaves out: the counts by kind, and the error on several matches."""
+"""Runs INSERT, UPDATE, DELETE and MERGE in DuckDB, and adds two things that BigQuery does.
+
+It counts inserted, updated and deleted rows apart, and it fails if several source rows match one target row.
+"""
 
 from sqlglot import exp
 
@@ -9,11 +12,11 @@ from loader.adapters.embedded.translation.statement import TranslatedStatement
 from loader.model.errors import ServiceError
 from loader.model.values import Counts, TableRef, TableSpec
 
-_TICK = {exp.Insert: "nextval('temp.main.inserted')", exp.Update: "nextval('temp.main.updated')"}
+_COUNTERS = {exp.Insert: "nextval('temp.main.inserted')", exp.Update: "nextval('temp.main.updated')"}
 
 
 LARGE_ROWS = 100_000
-"""From this table size up, a MERGE is tuned, and one marked ONE_MATCH is not checked for several matches."""
+"""From this many rows on, a MERGE is tuned for speed, and is trusted if it promises one match a row."""
 
 
 def run_dml(
@@ -38,9 +41,9 @@ def _merge(
     clauses: list[exp.When] = merge.args["whens"].expressions
     # DuckDB gives only the sum of the counts. Without a DELETE, the table's growth splits that sum.
     # With one, each other clause advances a sequence, as RETURNING would hold all rows in memory.
-    deletes = any(type(clause.args["then"]) not in _TICK for clause in clauses)
-    reading = ", ".join(["count(*)", *(_TICK.values() if deletes else ())])
-    [before] = engine.execute(f"SELECT {reading} FROM {table_name(target.ref)}")
+    deletes = any(type(clause.args["then"]) not in _COUNTERS for clause in clauses)
+    totals = ", ".join(["count(*)", *(_COUNTERS.values() if deletes else ())])
+    [before] = engine.execute(f"SELECT {totals} FROM {table_name(target.ref)}")
     matched = [clause for clause in clauses if clause.args["matched"]]
     source = duck_sql(merge.args["using"], last_use=True)
     merge.set("using", verbatim(source))
@@ -51,9 +54,9 @@ def _merge(
         condition = f"({duck_sql(merge.args['on'])}) AND ({acts})"
         _refuse_several_matches(engine, merge.this, target, source, condition)
     for clause in clauses:
-        if deletes and (tick := _TICK.get(type(clause.args["then"]))):
+        if deletes and (counter := _COUNTERS.get(type(clause.args["then"]))):
             condition = duck_sql(clause.args.get("condition") or exp.true(), last_use=True)
-            clause.set("condition", verbatim(f"CASE WHEN {condition} THEN {tick} > 0 ELSE false END"))
+            clause.set("condition", verbatim(f"CASE WHEN {condition} THEN {counter} > 0 ELSE false END"))
     # DuckDB updates in place a column at a time, which for whole rows in a file's order is six times slower.
     updates_of = [clause.args["then"] for clause in clauses if isinstance(clause.args["then"], exp.Update)]
     rewrites = any(len(update.expressions) > len(target.fields) / 3 for update in updates_of)
@@ -65,7 +68,7 @@ def _merge(
     )
     [(changed,)] = engine.execute(duck_sql(merge, last_use=True))
     engine.use(disabled_optimizers="")
-    [after] = engine.execute(f"SELECT {reading} FROM {table_name(target.ref)}")
+    [after] = engine.execute(f"SELECT {totals} FROM {table_name(target.ref)}")
     growth = after[0] - before[0]
     if not deletes:
         return Counts(inserted=growth, updated=changed - growth)

@@ -1,4 +1,8 @@
-"""An in-memory DuckDB instance, to which a warehouse's file is attached for the length of a turn."""
+"""Wraps a DuckDB connection: its settings, its macros, Ctrl-C, and the translation of its errors.
+
+The instance itself is in memory. The warehouse's file is attached to it only while this process has its turn,
+as `turns.py` describes, and the instance is then kept for the next turn.
+"""
 
 import os
 import re
@@ -76,6 +80,7 @@ class Engine:
         self.execute(f"DETACH DATABASE IF EXISTS {DATABASE}")
 
     def release(self) -> None:
+        """Lets go of the file, and keeps the instance as this process's spare unless it is broken."""
         # What was committed is in the write-ahead log, even if there is no room for a checkpoint.
         with suppress(LoaderError):
             self.detach()
@@ -117,6 +122,7 @@ class Engine:
             self.broken = True
 
     def _define_macros(self, sql: str) -> None:
+        """Defines each `bq_` macro that the SQL calls, as defining them all would slow every start."""
         for name in set(_MACRO_NAME.findall(sql)) & _macro_definitions().keys():
             if name not in self._macros:
                 self._macros.add(name)

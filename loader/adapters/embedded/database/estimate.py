@@ -1,4 +1,4 @@
-"""Estimates the bytes that BigQuery would read and bill, by its published sizes of each type."""
+"""Estimates the bytes that BigQuery would bill for a statement, for dry runs and `max_bytes_billed`."""
 
 from collections import defaultdict
 from dataclasses import replace

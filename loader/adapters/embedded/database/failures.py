@@ -1,4 +1,4 @@
-"""Gives DuckDB's errors the reason and, where the loader reads it, the message that BigQuery would."""
+"""Turns DuckDB's errors into BigQuery's, so that the loader handles a failure alike in both places."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Creates the warehouse's file with the loader's own tables, and checks its version before use."""
+"""Opens the DuckDB file: creates it, refuses a foreign or damaged one, and upgrades an old one."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,7 +41,10 @@ def attach(engine: Engine, path: Path) -> None:
 
 
 def _upgrade(engine: Engine, written: datetime) -> None:
-    """Cleans what an earlier release left. That release can still open the file, as after `loader plan`."""
+    """Removes the values that an earlier release stored, and dates each table's last change as `written`.
+
+    The format's number stays, so that release can still open the file if this was only a `loader plan`.
+    """
     catalog = DatabaseCatalog(engine, None, lambda: written)
     try:
         engine.execute("BEGIN")

@@ -1,4 +1,7 @@
-"""Runs load jobs. A staging table is a view on its Parquet files, so that their rows are not copied twice."""
+"""Stands in for BigQuery's load jobs, which read the Parquet files that the loader has staged.
+
+A staging table is only a view on those files, so that their rows are not copied twice.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -41,7 +44,7 @@ _NARROW = pyarrow.decimal128(MAX_DIGITS, BIGNUMERIC_SCALE)
 def load(session: DatabaseSession, uris: Sequence[str], staging: TableSpec, now: datetime) -> JobOutput:
     if not uris:
         raise ServiceError("invalid", "Load configuration must specify at least one source URI")
-    paths_by_schema, rows = _survey(uris, staging.fields)
+    paths_by_schema, rows = _group_by_schema(uris, staging.fields)
     catalog = session.catalog
     catalog.drop(staging.ref)
     if _has_bignumeric(staging.fields):
@@ -57,15 +60,20 @@ def load(session: DatabaseSession, uris: Sequence[str], staging: TableSpec, now:
 
 def append(session: DatabaseSession, uris: Sequence[str], table: TableSpec) -> JobOutput:
     name_in_duckdb = table_name(session.catalog.writable(table.ref).spec.ref)
-    paths_by_schema, rows = _survey(uris, table.fields)
+    paths_by_schema, rows = _group_by_schema(uris, table.fields)
     for schema, paths in paths_by_schema:
         session.engine.execute(f"INSERT INTO {name_in_duckdb} BY NAME {_select(paths, schema, table.fields)}")
     session.catalog.note_change(table.ref)
     return JobOutput(Counts(inserted=rows))
 
 
-def _survey(paths: Sequence[str], fields: Sequence[Field]) -> tuple[list[tuple[Any, list[str]]], int]:
-    """Groups files by schema, as DuckDB would cast them all to the first one's."""
+def _group_by_schema(
+    paths: Sequence[str], fields: Sequence[Field]
+) -> tuple[list[tuple[Any, list[str]]], int]:
+    """Checks the files, and returns them grouped by schema, with their number of rows.
+
+    Read together, files of different schemas would all be cast to the first one's.
+    """
     groups: list[tuple[Any, list[str]]] = []
     rows = 0
     for path in paths:

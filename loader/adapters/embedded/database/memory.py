@@ -7,9 +7,9 @@ from pathlib import Path
 _DEFAULT_SHARE = 0.8
 """DuckDB's own limit is this much of the machine's memory, or of the container's."""
 _SHARE, _MOST_KEPT_BACK = 0.6, 2 * 2**30
-"""The rest is for what DuckDB does not count: its own smaller needs, and the reading of files."""
+"""DuckDB gets this share of the free memory, or all but this many bytes. Reading files needs the rest."""
 _LEAST = 128 * 2**20
-"""With less, a large join is ten times slower."""
+"""DuckDB gets at least this many bytes, as with fewer a large join is ten times slower."""
 _USABLE_UNDER_ULIMIT = 2 / 3
 """`ulimit` also counts the gaps that the allocator leaves. A large MERGE leaves many."""
 

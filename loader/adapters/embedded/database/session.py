@@ -1,4 +1,4 @@
-"""Holds the warehouse's file open for as long as this process has its turn."""
+"""Holds the open DuckDB file with its catalog and job log, and runs each job once, in a transaction."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from loader.model.values import Job
 
 
 class DatabaseSession:
-    """Caches the catalog, which is safe because no other process has the file."""
+    """Lasts for one turn. It can cache the catalog, because no other process has the file meanwhile."""
 
     def __init__(self, path: Path, project: str | None, clock: Clock, recent_jobs: RecentJobs) -> None:
         self.engine = Engine.for_file(path)

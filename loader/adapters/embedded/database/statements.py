@@ -1,4 +1,7 @@
-"""Runs GoogleSQL statements, inside the caller's transaction."""
+"""Takes GoogleSQL text through the embedded warehouse: parses it, translates it, and runs it.
+
+The caller has opened a transaction, so a script that fails leaves nothing behind.
+"""
 
 from dataclasses import astuple, replace
 from itertools import count

@@ -1,8 +1,9 @@
-"""Shares a file that only one process can have open, by taking turns.
+"""Lets several loader processes share the DuckDB file, which only one may have open, by taking turns.
 
-Opening and closing DuckDB costs far more than a small statement, so a process keeps its turn between
-calls, until another process asks for it or it has been idle for a moment. Both locks are the
-operating system's, and so end with a process that is killed.
+Opening and closing DuckDB costs far more than a small statement. So a process keeps its turn between calls,
+until another asks for it or it has been idle for a moment. A process holds the lock `turn` while it has the
+file, and the lock `queue` while it waits. Both are the operating system's, and so end with a process that is
+killed.
 """
 
 import os
@@ -90,6 +91,7 @@ class Turns:
         return self._opened
 
     def _watch(self, ended: threading.Event) -> None:
+        """Runs on a thread of its own during a turn, and ends the turn if it is idle or asked for."""
         while not ended.wait(LOOK_SECONDS):
             with self._threads:
                 if not ended.is_set() and (self._is_idle() or self._is_asked_for()):

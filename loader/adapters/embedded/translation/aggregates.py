@@ -1,4 +1,4 @@
-"""Rewrites the aggregates and array operations whose modifiers or edge cases differ in DuckDB."""
+"""Rewrites GoogleSQL's aggregates and array operations for DuckDB, where NULLs or limits would differ."""
 
 from sqlglot import exp
 
@@ -28,6 +28,7 @@ def _string_agg(node: exp.GroupConcat) -> exp.Expr | None:
 
 
 def _collected(argument: exp.Expr, *, nulls: bool) -> exp.Expr:
+    """Returns the aggregate that lists the values, with any LIMIT applied, and NULLs only if `nulls`."""
     if isinstance(argument, exp.Limit):
         return call("list_slice", _collected(argument.this, nulls=nulls), verbatim("1"), argument.expression)
     collected = call("list", argument)

@@ -1,4 +1,4 @@
-"""Keeps NUMERIC exact and at its scale, where DuckDB would give a float or add the scales up."""
+"""Rewrites *, / and AVG for DuckDB, so that NUMERIC stays exact and keeps its scale as in BigQuery."""
 
 from collections.abc import Sequence
 

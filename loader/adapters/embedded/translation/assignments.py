@@ -1,4 +1,4 @@
-"""Spells out what each INSERT and UPDATE stores in each column, under BigQuery's checks."""
+"""Rewrites INSERT and UPDATE for DuckDB, so that each stored value gets BigQuery's checks and defaults."""
 
 from collections.abc import Sequence
 
@@ -97,6 +97,7 @@ def _with_defaults(fields: list[Field], target: TableSpec) -> list[Field]:
 
 
 def _row(values: Sequence[exp.Expr], fields: Sequence[Field], columns: Sequence[Field]) -> list[exp.Expr]:
+    """Returns the checked value for each of `columns`: those given for `fields`, and then the defaults."""
     _check_width(values, fields)
     padded = [*values, *(verbatim("DEFAULT") for _ in columns[len(fields) :])]
     return [verbatim(_value(value, field)) for value, field in zip(padded, columns, strict=True)]

@@ -1,4 +1,4 @@
-"""Rewrites CAST by BigQuery's rules, and the SAFE forms, which give NULL in place of an error."""
+"""Rewrites CAST for DuckDB by BigQuery's rules, and the SAFE forms, which give NULL in place of an error."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -89,7 +89,11 @@ def _plain(value: exp.Expr, field: Field) -> exp.Expr:
 
 
 def _safely(arguments: Sequence[exp.Expr], operation: Callable[..., exp.Expr]) -> exp.Expr:
-    """Arguments are evaluated outside TRY: their errors still count, and TRY refuses aggregates."""
+    """Makes the operation give NULL if it fails.
+
+    Its arguments are evaluated outside DuckDB's TRY, because their own errors must still count, and because
+    TRY refuses aggregates.
+    """
     if all(isinstance(argument, exp.Column | exp.Literal) for argument in arguments):
         return call("try", operation(*arguments))
     return evaluated_first(arguments, lambda *values: call("try", operation(*values)))

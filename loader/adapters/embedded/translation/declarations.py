@@ -1,4 +1,4 @@
-"""Reads GoogleSQL's declarations of types, columns and tables."""
+"""Converts the parsed types, columns and options of CREATE and ALTER TABLE into the loader's values."""
 
 from collections.abc import Mapping
 from dataclasses import replace

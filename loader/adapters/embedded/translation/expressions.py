@@ -1,4 +1,4 @@
-"""Rewrites each expression that sqlglot would leave with another meaning, innermost first."""
+"""Walks a parsed statement, innermost first, and applies the `REWRITES` of the modules beside this one."""
 
 from collections.abc import Sequence
 

@@ -27,6 +27,7 @@ _WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 
 
 def _by_name(node: exp.Anonymous) -> exp.Expr | None:
+    """Rewrites a call that sqlglot has left alone, to its macro or to the SQL for its time format."""
     name, arguments = node.name.upper(), node.expressions
     if name not in REWRITTEN:
         return None
@@ -57,7 +58,8 @@ def _array_concat(node: exp.ArrayConcat) -> exp.Expr:
     return exp.Paren(this=joined)
 
 
-def _groups(function: str, pattern: exp.Expr, most: int) -> int:
+def _count_groups(function: str, pattern: exp.Expr, most: int) -> int:
+    """Counts the capturing groups of a regular expression, and refuses more than `most`."""
     spelled = constant(pattern, f"{function} with a pattern that is not a literal")
     if (groups := _NOT_A_GROUP.sub("", spelled).count("(")) > most:
         raise unsupported(f"{function} with {groups} capturing groups")
@@ -66,11 +68,11 @@ def _groups(function: str, pattern: exp.Expr, most: int) -> int:
 
 def _regexp_extract(node: exp.Expr) -> None:
     """The result is the pattern's one group if it has one, and else the whole match."""
-    node.set("group", exp.Literal.number(_groups("REGEXP_EXTRACT", node.expression, 1)))
+    node.set("group", exp.Literal.number(_count_groups("REGEXP_EXTRACT", node.expression, 1)))
 
 
 def _regexp_instr(node: exp.RegexpInstr) -> None:
-    _groups("REGEXP_INSTR", node.expression, 0)
+    _count_groups("REGEXP_INSTR", node.expression, 0)
 
 
 def _format(node: exp.Format) -> exp.Expr:
@@ -116,7 +118,7 @@ def _parse_json(node: exp.ParseJSON) -> exp.Expr:
 
 
 def _collate(node: exp.Collate) -> exp.Expr:
-    """Text that has been bytes has no collation left."""
+    """Replaces the text's collation. Encoding it to bytes and back is what removes the old one."""
     plain = call("decode", call("encode", node.this))
     return exp.Collate(this=plain, expression=exp.var("NOCASE")) if node.expression.name else plain
 

@@ -1,4 +1,4 @@
-"""Rewrites the literals to which DuckDB would give another type."""
+"""Rewrites the GoogleSQL literals to which DuckDB would give another type, such as 1.5."""
 
 from collections.abc import Sequence
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""Builds and prints pieces of the translated tree."""
+"""Helps the rewrites to build nodes of sqlglot's tree, and prints a tree as DuckDB's SQL."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,8 +48,11 @@ def duck_sql(node: exp.Expr, *, last_use: bool = False) -> str:
 
 
 def macro(name: str, *arguments: exp.Expr) -> exp.Expr:
-    """Calls a macro. Macros repeat their arguments, so nested calls are evaluated first. So are aggregates,
-    whose types DuckDB does not yet know when it picks among a macro's forms."""
+    """Returns a call to one of the `bq_` macros.
+
+    DuckDB pastes an argument in wherever the macro names it, so a nested macro is evaluated first, only once.
+    So is an aggregate, whose type DuckDB does not yet know when it picks among a macro's forms.
+    """
     if not any(_needs_evaluating(part) for argument in arguments for part in argument.walk()):
         return call(name, *arguments)
     varying = [it for it in arguments if not _is_constant(it)]

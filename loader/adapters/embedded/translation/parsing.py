@@ -1,4 +1,4 @@
-"""Parses GoogleSQL, and evens out the forms in which a statement may be written."""
+"""Parses GoogleSQL with sqlglot, for the embedded warehouse, and refuses what BigQuery would refuse."""
 
 from itertools import pairwise
 from typing import Any

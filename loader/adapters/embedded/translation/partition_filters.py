@@ -1,4 +1,7 @@
-"""Finds the constant conditions on a table's partitioning column, and insists on one where it is required."""
+"""Finds a statement's conditions on a table's partitions, to estimate its cost as BigQuery would.
+
+As in BigQuery, a statement with no such condition is refused if the table requires one.
+"""
 
 from collections.abc import Iterator
 

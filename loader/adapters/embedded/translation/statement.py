@@ -1,4 +1,4 @@
-"""Applies every transformation to a query or a DML statement."""
+"""Translates one parsed GoogleSQL query or DML statement for DuckDB, and notes which tables it reads."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,6 +20,8 @@ _VOLATILE = (exp.Uuid, exp.Rand)
 
 @frozen
 class Scan:
+    """One reading of a table, with the statement's conditions on its partitions, for the estimate of cost."""
+
     table: TableSpec
     partition_filter: str | None
 
@@ -34,7 +36,7 @@ class TranslatedStatement:
 
 
 def translate(statement: exp.Expr, spec_of: Callable[[TableRef], TableSpec]) -> TranslatedStatement:
-    """Changes `statement` in place."""
+    """Rewrites `statement` in place. `spec_of` gives the definition of each table that it names."""
     nodes = list(statement.walk())
     tables = [(table, spec_of(table_ref(table))) for table in _stored_tables(nodes)]
     target = None if isinstance(statement, exp.Query) else spec_of(table_ref(statement.this))

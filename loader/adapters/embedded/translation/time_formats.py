@@ -1,7 +1,8 @@
-"""Builds FORMAT_DATE, PARSE_DATE and their kin. Each element of a format is translated or refused."""
+"""Translates FORMAT_DATE, PARSE_DATE and the like for DuckDB. An element such as %Y is exact or refused."""
 
 import re
 from itertools import product
+from math import prod
 
 from sqlglot import exp
 
@@ -22,29 +23,29 @@ _SHORTHANDS = {
     "%c": "%a %b %e %H:%M:%S %Y",
     "%h": "%b",
 }
-# These are DuckDB's SQL, over the time on the zone's clocks and the moment itself.
-_OF_DATES = {
+# These map an element to DuckDB's SQL. `wall` is the time on the zone's clocks, and `moment` the timestamp.
+_DATE_ELEMENTS = {
     **{f"%{it}": f"strftime({{wall}}, '%{it}')" for it in "AaBbdGjmUuVWwy"},
     "%Y": "CAST(year({wall}) AS VARCHAR)",
     "%E4Y": "strftime({wall}, '%Y')",
     "%e": "printf('%2d', day({wall}))",
     "%Q": "CAST(quarter({wall}) AS VARCHAR)",
 }
-_OF_TIMES = {
+_TIME_ELEMENTS = {
     **{f"%{it}": f"strftime({{wall}}, '%{it}')" for it in "HIMpS"},
     **{f"%E{digits}S": f"strftime({{wall}}, '%S.%f')[:{digits + 3}]" for digits in range(1, 7)},
     "%E*S": r"regexp_replace(strftime({wall}, '%S.%f'), '\.?0*$', '')",
 }
-_OF_MOMENTS = {
+_ZONE_ELEMENTS = {
     "%s": "CAST(bq_call_unix_seconds({moment}) AS VARCHAR)",
     "%z": "bq_offset_text({wall}, {moment}, '')",
     "%Ez": "bq_offset_text({wall}, {moment}, ':')",
 }
 _WRITTEN = {
-    "DATE": _OF_DATES,
-    "TIME": _OF_TIMES,
-    "DATETIME": _OF_DATES | _OF_TIMES,
-    "TIMESTAMP": _OF_DATES | _OF_TIMES | _OF_MOMENTS,
+    "DATE": _DATE_ELEMENTS,
+    "TIME": _TIME_ELEMENTS,
+    "DATETIME": _DATE_ELEMENTS | _TIME_ELEMENTS,
+    "TIMESTAMP": _DATE_ELEMENTS | _TIME_ELEMENTS | _ZONE_ELEMENTS,
 }
 _READ = {
     **{f"%{it}": (f"%{it}",) for it in "dHIjMmpSYyZz%"},
@@ -89,9 +90,11 @@ def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | Non
     pieces = _pieces(f"PARSE_{kind}", form)
     if unknown := [it for it in pieces if it.startswith("%") and it not in _READ]:
         raise unsupported(f"PARSE_{kind} with {unknown[0]}")
-    # DuckDB's year is 1900 unless one is read, and it would take words such as `infinity` under any format.
-    choices = zip(range(_MOST_FORMATS), product(*(_READ.get(it, (it,)) for it in pieces)), strict=False)
-    formats = verbatim(f"[{', '.join(text('%Y ' + ''.join(choice)) for _, choice in choices)}]")
+    choices = [_READ.get(it, (it,)) for it in pieces]
+    if prod(map(len, choices)) > _MOST_FORMATS:
+        raise unsupported(f"PARSE_{kind} with this many names of days and months, fractions and zones")
+    # The year 1970 is put in front, as DuckDB's default is 1900, and as it would accept the word `infinity`.
+    formats = verbatim(f"[{', '.join(text('%Y ' + ''.join(it)) for it in product(*choices))}]")
     moment = call(
         "strptime", exp.DPipe(this=exp.Literal.string("1970 "), expression=exp.Paren(this=value)), formats
     )

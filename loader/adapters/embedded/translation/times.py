@@ -1,4 +1,4 @@
-"""Rewrites arithmetic on dates and times, and the extraction of their parts."""
+"""Rewrites DATE_ADD, TIMESTAMP_DIFF, EXTRACT and the like for DuckDB, to keep BigQuery's types and rules."""
 
 from sqlglot import exp
 

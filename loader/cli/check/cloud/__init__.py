@@ -1,1 +1,1 @@
-"""`check --cloud`: tries a deployment's permissions, every mode, and what the loader assumes of Google."""
+"""`loader check --cloud` tries a real deployment and reports what it finds. Start at `checking.py`."""

@@ -1,4 +1,4 @@
-"""Makes each of the loader's calls, on the deployment's own buckets, datasets and topics."""
+"""Checks that this account may make each of the loader's calls on the real buckets, datasets and topics."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -6,12 +6,12 @@ from functools import partial
 
 from loader.adapters.gcp.permissions import Resource
 from loader.cli.check.cloud.findings import Finding, Unmet, attempt, needs_of
-from loader.cli.check.cloud.scratch import TrialGround
+from loader.cli.check.cloud.scratch import ScratchArea
 from loader.model.sql.quoting import table_name
 from loader.model.values import Field, Partitioning, TableRef, TableSpec
 from loader.state.storage.identity import claim_state
 
-# A clustered key must escape a default collation of its dataset.
+# BigQuery cannot cluster by a collated column, so `code` opts out of any default of its dataset.
 _FIELDS = (Field("id", "INT64"), Field("day", "DATE"), Field("code", "STRING", collation=""))
 
 
@@ -19,7 +19,7 @@ def _try(name: str, action: Callable[[], object], resource: Resource, *permissio
     return attempt("access", name, action, needs_of(resource, *permissions))
 
 
-def state_bucket(scratch: TrialGround) -> Iterator[Finding]:
+def state_bucket(scratch: ScratchArea) -> Iterator[Finding]:
     invocation, store, bucket = scratch.invocation, scratch.store, Resource.STATE_BUCKET
     place = invocation.state.store.uri("")
     yield _try(f"list {place}", lambda: list(store.keys("")), bucket, "storage.objects.list")
@@ -32,7 +32,7 @@ def state_bucket(scratch: TrialGround) -> Iterator[Finding]:
         yield attempt("access", "the state is this project's", claim)
 
 
-def landing_buckets(scratch: TrialGround) -> Iterator[Finding]:
+def landing_buckets(scratch: ScratchArea) -> Iterator[Finding]:
     invocation, resource = scratch.invocation, Resource.LANDING_BUCKETS
     sources = invocation.ports.sources
     if not invocation.buckets:
@@ -41,7 +41,7 @@ def landing_buckets(scratch: TrialGround) -> Iterator[Finding]:
     def read(bucket: str) -> None:
         # Without the permission, asking for a missing object is refused too.
         for prefix in invocation.watched.of(bucket):
-            invocation.retrier.call(partial(sources.stat, bucket, prefix + scratch.name))
+            scratch.retried(sources.stat, bucket, prefix + scratch.name)
 
     def first_file(bucket: str) -> None:
         next(sources.files(bucket, ""), None)
@@ -51,24 +51,24 @@ def landing_buckets(scratch: TrialGround) -> Iterator[Finding]:
         yield _try(f"read gs://{bucket}", partial(read, bucket), resource, "storage.objects.get")
 
 
-def jobs(scratch: TrialGround) -> Finding:
+def jobs(scratch: ScratchArea) -> Finding:
     return _try("run a job", lambda: scratch.rows("SELECT 1"), Resource.PROJECT, "bigquery.jobs.create")
 
 
-def datasets(scratch: TrialGround, *, runs_jobs: bool) -> Iterator[Finding]:
+def datasets(scratch: ScratchArea, *, runs_jobs: bool) -> Iterator[Finding]:
     config, tables = scratch.invocation.config, scratch.configured_tables
     own = [(None, it) for it in config.own_datasets]
     for project, dataset in dict.fromkeys([*own, *((it.project, it.dataset) for it in tables)]):
         yield from _check_dataset(scratch, TableRef(dataset, f"{scratch.name}_probe", project), runs_jobs)
 
 
-def _check_dataset(scratch: TrialGround, probe: TableRef, runs_jobs: bool) -> Iterator[Finding]:
+def _check_dataset(scratch: ScratchArea, probe: TableRef, runs_jobs: bool) -> Iterator[Finding]:
     """Tries each call on a new table, so that none of the dataset's own tables is touched."""
     invocation, name = scratch.invocation, str(probe).rpartition(".")[0]
-    warehouse, with_retries = invocation.ports.warehouse, invocation.retrier.call
+    warehouse, retried = scratch.warehouse, scratch.retried
 
     def locate() -> None:
-        found = with_retries(lambda: scratch.admin.dataset_location(probe.project, probe.dataset))
+        found = retried(scratch.admin.dataset_location, probe.project, probe.dataset)
         if found is None:
             raise Unmet(
                 "It does not exist. A command can make it, and a deployed function cannot.", "warning"
@@ -78,13 +78,13 @@ def _check_dataset(scratch: TrialGround, probe: TableRef, runs_jobs: bool) -> It
 
     def extend() -> None:
         if info := warehouse.table(probe):
-            with_retries(lambda: warehouse.set_fields(info, (*_FIELDS, Field("added", "STRING"))))
+            retried(warehouse.set_fields, info, (*_FIELDS, Field("added", "STRING")))
         is_own = probe.dataset in invocation.config.own_datasets
         if is_own and (extended := warehouse.table(probe)) and extended.spec.fields[-1].collation:
             raise Unmet(f"It has a default collation. Run: ALTER SCHEMA `{name}` SET DEFAULT COLLATE ''")
 
     def require_no_expiry() -> None:
-        if (made := with_retries(lambda: warehouse.table(probe))) and made.expires:
+        if (made := retried(warehouse.table, probe)) and made.expires:
             raise Unmet(
                 "A new table kept the dataset's default expiry, so marks would vanish. Run: ALTER SCHEMA "
                 f"`{name}` SET OPTIONS (default_table_expiration_days = NULL, "
@@ -92,7 +92,7 @@ def _check_dataset(scratch: TrialGround, probe: TableRef, runs_jobs: bool) -> It
             )
 
     def require_privacy() -> None:
-        groups = with_retries(lambda: scratch.admin.groups_with_access(probe.dataset))
+        groups = retried(scratch.admin.groups_with_access, probe.dataset)
         if others := sorted(groups - {"projectOwners"}):
             raise Unmet(
                 f"It holds rows of every table, and is open to {' and '.join(others)}. "
@@ -111,11 +111,11 @@ def _check_dataset(scratch: TrialGround, probe: TableRef, runs_jobs: bool) -> It
     if probe.dataset in private and located.state == "ok":
         yield attempt("access", f"{name} is private", require_privacy)
     create = partial(warehouse.create_table, TableSpec(probe, _FIELDS, Partitioning("day"), ("code",)))
-    yield (created := step("create a table", lambda: with_retries(create), "create"))
+    yield (created := step("create a table", lambda: retried(create), "create"))
     if created.state != "ok":
         return
     scratch.tables.add(probe)
-    yield (described := step("describe a table", lambda: with_retries(lambda: warehouse.table(probe)), "get"))
+    yield (described := step("describe a table", lambda: retried(warehouse.table, probe), "get"))
     if described.state == "ok":
         yield step("add a column", extend, "update")
         if probe.dataset in invocation.config.own_datasets[1:]:
@@ -124,14 +124,13 @@ def _check_dataset(scratch: TrialGround, probe: TableRef, runs_jobs: bool) -> It
         table = table_name(probe)
         yield step("write rows", lambda: scratch.run(f"INSERT INTO {table} (id) VALUES (1)"), "updateData")
         yield step("read rows", lambda: scratch.rows(f"SELECT id FROM {table}"), "getData")
-    yield step("drop a table", lambda: with_retries(lambda: warehouse.drop_table(probe)), "delete")
+    yield step("drop a table", lambda: retried(warehouse.drop_table, probe), "delete")
 
 
-def topics(scratch: TrialGround) -> Iterator[Finding]:
+def topics(scratch: ScratchArea) -> Iterator[Finding]:
     invocation = scratch.invocation
     attributes = {"event": "check", "id": scratch.name}
     data = json.dumps({**attributes, "time": invocation.time.now().isoformat()}).encode()
     for topic in sorted({it.notify for it in invocation.config.tables.values() if it.notify}):
-        publish = partial(invocation.ports.notifier.publish, topic, data, attributes)
-        action = partial(invocation.retrier.call, publish)
+        action = partial(scratch.retried, invocation.ports.notifier.publish, topic, data, attributes)
         yield _try(f"publish to {topic}", action, Resource.TOPICS, "pubsub.topics.publish")

@@ -1,11 +1,14 @@
-"""Tries each behaviour that the loader relies on and Google's documentation does not promise."""
+"""Tries, on real Google Cloud, each behaviour that the loader relies on but that is not documented.
+
+`ASSUMPTIONS`, near the end, states each one. Its function raises `Unmet` if the service does otherwise.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 
-from loader.cli.check.cloud.findings import Unmet
-from loader.cli.check.cloud.scratch import TrialGround
+from loader.cli.check.cloud.findings import Unmet, expect
+from loader.cli.check.cloud.scratch import ScratchArea
 from loader.config.settings.checks import Check
 from loader.model.columns.traits import HALF_EVEN, IGNORES_CASE
 from loader.model.errors import ServiceError, VersionConflict
@@ -25,7 +28,7 @@ _VALUE = Field("v", "STRING")
 _THOUSANDS_OF_ROWS = 20_000
 
 
-def conditional_writes(scratch: TrialGround) -> None:
+def conditional_writes(scratch: ScratchArea) -> None:
     store = scratch.store
     first = store.put("head", b"1", replacing=None)
     store.put("head", b"2", replacing=first)
@@ -37,35 +40,35 @@ def conditional_writes(scratch: TrialGround) -> None:
         raise Unmet("A write whose precondition was stale went through, so two loaders could both commit.")
 
 
-def one_job_per_id(scratch: TrialGround) -> None:
+def one_job_per_id(scratch: ScratchArea) -> None:
     table, job_id = table_name(scratch.new_table("once", _ID)), scratch.job_id()
     for _ in range(2):
         scratch.run(f"INSERT INTO {table} (id) VALUES (1)", job_id=job_id)
-    _expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [(1,)])
+    expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [(1,)])
 
 
-def withdrawn_id(scratch: TrialGround) -> None:
+def withdrawn_id(scratch: ScratchArea) -> None:
     table, job_id = table_name(scratch.new_table("withdrawn", _ID)), scratch.job_id()
     for statement in ("SELECT ERROR('withdrawn')", f"INSERT INTO {table} (id) VALUES (1)"):
         failure = _failure(lambda: scratch.run(statement, job_id=job_id))  # noqa: B023
         if "withdrawn" not in failure.message:
             raise Unmet(f"Expected the job's own error, and found: {failure.message}")
-    _expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [])
+    expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [])
 
 
-def row_counts(scratch: TrialGround) -> None:
+def row_counts(scratch: ScratchArea) -> None:
     table = table_name(scratch.new_table("counts", _ID, _VALUE))
     inserted = scratch.run(f"INSERT INTO {table} (id) VALUES (1), (2), (3)")
-    _expect("an INSERT's counts", inserted.counts, Counts(inserted=3))
+    expect("an INSERT's counts", inserted.counts, Counts(inserted=3))
     merged = scratch.run(
         f"MERGE INTO {table} AS t USING (SELECT 1 AS id UNION ALL SELECT 4) AS s ON t.id = s.id "
         "WHEN MATCHED THEN UPDATE SET v = 'x' WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id) "
         "WHEN NOT MATCHED BY SOURCE THEN DELETE"
     )
-    _expect("a MERGE's counts", merged.counts, Counts(1, 1, 2))
+    expect("a MERGE's counts", merged.counts, Counts(1, 1, 2))
 
 
-def errors_in_data(scratch: TrialGround) -> None:
+def errors_in_data(scratch: ScratchArea) -> None:
     table = table_name(scratch.new_table("errors", replace(_ID, mode="REQUIRED"), _VALUE))
     scratch.run(f"INSERT INTO {table} (id) VALUES (1)")
     for statement in (
@@ -75,10 +78,10 @@ def errors_in_data(scratch: TrialGround) -> None:
     ):
         _expect_kind(_failure(lambda: scratch.run(statement)), Kind.DATA)  # noqa: B023
         # Only a statement that passes a dry run is blamed on a file.
-        scratch.invocation.ports.warehouse.dry_run(statement)
+        scratch.warehouse.dry_run(statement)
 
 
-def result_check(scratch: TrialGround) -> None:
+def result_check(scratch: ScratchArea) -> None:
     spec = TableSpec(scratch.new_table("checked", _ID), (_ID,))
     table, check = table_name(spec.ref), Check(name="positive", result="SELECT id FROM $target WHERE id < 0")
 
@@ -89,14 +92,14 @@ def result_check(scratch: TrialGround) -> None:
         )
         return scratch.run(guarded(merge, [check], spec))
 
-    _expect("a transaction's counts", write(1).counts, Counts(inserted=1))
+    expect("a transaction's counts", write(1).counts, Counts(inserted=1))
     failure = _failure(lambda: write(-1))
     _expect_kind(failure, Kind.CHECK)
-    _expect("the check that failed", failed_result(failure, ()).check, check.name)
-    _expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [(1,)])
+    expect("the check that failed", failed_result(failure, ()).check, check.name)
+    expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [(1,)])
 
 
-def column_traits(scratch: TrialGround) -> None:
+def column_traits(scratch: ScratchArea) -> None:
     text = Field("v", "STRING", collation=IGNORES_CASE)
     number = Field("n", "NUMERIC", precision=3, scale=1, rounding_mode=HALF_EVEN)
     made, copy = TableSpec(scratch.ref("traits"), (text, number)), table_name(scratch.new_table("copy", _ID))
@@ -104,35 +107,32 @@ def column_traits(scratch: TrialGround) -> None:
     scratch.run(create_as(made, {DEFAULT_COLLATION: "''"}, values))
     scratch.run(f"CREATE OR REPLACE TABLE {copy} COPY {table_name(made.ref)}")
     is_changed = differs("v", "'A'", text)
-    _expect(
-        "a change of case, and n",
-        scratch.rows(f"SELECT {is_changed}, n FROM {copy}"),
-        [(True, Decimal("0.2"))],
-    )
+    found = scratch.rows(f"SELECT {is_changed}, n FROM {copy}")
+    expect("a change of case, and n", found, [(True, Decimal("0.2"))])
 
 
-def missing_things(scratch: TrialGround) -> None:
-    warehouse, job_id = scratch.invocation.ports.warehouse, scratch.job_id()
+def missing_things(scratch: ScratchArea) -> None:
+    warehouse, job_id = scratch.warehouse, scratch.job_id()
 
     def load() -> None:
         staging = TableSpec(scratch.ref("unloaded"), (_ID,))
         warehouse.start_load(job_id, [scratch.store.uri("missing.parquet")], staging)
 
-    _expect("an unused id's job", warehouse.job(job_id), None)
+    expect("an unused id's job", warehouse.job(job_id), None)
     _expect_kind(_failure(lambda: scratch.run_job(job_id, load)), Kind.MISSING)
     _expect_kind(
         _failure(lambda: scratch.run(f"SELECT 1 FROM {table_name(scratch.ref('no'))}")), Kind.MISSING
     )
 
 
-def byte_cap(scratch: TrialGround) -> None:
+def byte_cap(scratch: ScratchArea) -> None:
     table = table_name(scratch.new_table("capped", _ID))
     scratch.run(f"INSERT INTO {table} (id) VALUES (1)")
     failure = _failure(lambda: scratch.run(f"UPDATE {table} SET id = id + 1 WHERE TRUE", max_bytes_billed=1))
-    _expect("the error's reason", failure.reason, "bytesBilledLimitExceeded")
+    expect("the error's reason", failure.reason, "bytesBilledLimitExceeded")
 
 
-def pruning(scratch: TrialGround) -> None:
+def pruning(scratch: ScratchArea) -> None:
     """Tries the condition that an upsert sends: ranges with a gap between them, and NULL, joined by OR."""
     day, partitioning = Field("day", "DATE"), Partitioning("day")
     ref = scratch.new_table("pruned", _ID, day, partitioning=partitioning)
@@ -141,7 +141,7 @@ def pruning(scratch: TrialGround) -> None:
     same_key = f"{sql.TARGET}.id = {sql.INPUT}.id"
     ranges = partition_filter(day, partitioning, ("2025-01-01", "2025-01-05", "null"))
     whole, pruned = (
-        scratch.invocation.ports.warehouse.dry_run(
+        scratch.warehouse.dry_run(
             sql.merge(ref, "SELECT 1 AS id", on, [sql.when("MATCHED", [], "UPDATE SET id = 3")])
         )
         for on in ([same_key], [same_key, ranges])
@@ -150,7 +150,7 @@ def pruning(scratch: TrialGround) -> None:
         raise Unmet(f"A MERGE reads {pruned} bytes with the filter, and {whole} without it.", "warning")
 
 
-def block_pruning(scratch: TrialGround) -> None:
+def block_pruning(scratch: ScratchArea) -> None:
     """Tries the key ranges that an upsert sends. A dry run counts no blocks, so the MERGE really runs."""
     small = table_name(scratch.new_table("billed", _ID))
     scratch.run(f"INSERT INTO {small} (id) VALUES (1)")
@@ -172,7 +172,7 @@ def block_pruning(scratch: TrialGround) -> None:
         raise Unmet(f"A MERGE is billed {pruned} bytes with the key ranges, and {whole} without.", "warning")
 
 
-def row_policies(scratch: TrialGround) -> None:
+def row_policies(scratch: ScratchArea) -> None:
     ref = scratch.new_table("filtered", _ID)
     scratch.run(f"INSERT INTO {table_name(ref)} (id) VALUES (1), (2)")
     for name, condition, hides in (("some_rows", "id = 1", True), ("all_rows", "TRUE", False)):
@@ -183,15 +183,15 @@ def row_policies(scratch: TrialGround) -> None:
             )
         except ServiceError as error:  # The loader itself never makes one.
             raise Unmet(f"No row access policy could be made: {error}", "skipped") from error
-        found = scratch.invocation.ports.warehouse.hides_data(ref, ["id"])
-        _expect(f"whether FILTER USING ({condition}) hides rows", found, hides)
+        found = scratch.warehouse.hides_data(ref, ["id"])
+        expect(f"whether FILTER USING ({condition}) hides rows", found, hides)
 
 
-def streamed_rows(scratch: TrialGround) -> None:
+def streamed_rows(scratch: ScratchArea) -> None:
     ref = scratch.new_table("streamed", _ID, _VALUE)
     table = table_name(ref)
     try:
-        scratch.invocation.retrier.call(lambda: scratch.admin.stream_row(ref, {"id": 1}))
+        scratch.retried(scratch.admin.stream_row, ref, {"id": 1})
     except ServiceError as error:  # The loader itself never streams.
         raise Unmet(f"No row could be streamed: {error}", "skipped") from error
     scratch.run(f"INSERT INTO {table} (id) VALUES (2)")
@@ -207,7 +207,7 @@ def streamed_rows(scratch: TrialGround) -> None:
         raise Unmet("A streamed row could be updated at once, so no refusal was seen.", "warning")
 
 
-ASSUMPTIONS: dict[str, Callable[[TrialGround], None]] = {
+ASSUMPTIONS: dict[str, Callable[[ScratchArea], None]] = {
     "a stale write to the state is refused": conditional_writes,
     "a job that is sent twice runs once": one_job_per_id,
     "a failed job keeps its id": withdrawn_id,
@@ -225,6 +225,7 @@ ASSUMPTIONS: dict[str, Callable[[TrialGround], None]] = {
 
 
 def _failure(action: Callable[[], object]) -> Failure:
+    """Runs an action that must fail, and returns its failure. A missing permission does not count."""
     try:
         action()
     except ServiceError as error:
@@ -239,8 +240,3 @@ def _expect_kind(failure: Failure, kind: Kind) -> None:
         raise Unmet(
             f"This is sorted as `{found}`, and should be `{kind}`: {failure.reason}: {failure.message}"
         )
-
-
-def _expect(what: str, found: object, expected: object) -> None:
-    if found != expected:
-        raise Unmet(f"Expected {what} to be {expected}, and found {found}.")

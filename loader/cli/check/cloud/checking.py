@@ -1,4 +1,7 @@
-"""Runs the checks, skipping those that an earlier failure would also fail, and removes what they made."""
+"""Runs the trials of `loader check --cloud` in order, and then removes all that they made.
+
+A trial is skipped if an earlier failure, such as a missing permission, would fail it too.
+"""
 
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -11,7 +14,7 @@ from loader.cli.check.cloud.event_path import check_event_path
 from loader.cli.check.cloud.findings import Finding, Group, attempt, needs_of
 from loader.cli.check.cloud.mode_cases import CASES
 from loader.cli.check.cloud.mode_trials import try_case, try_group, try_ledger
-from loader.cli.check.cloud.scratch import TrialGround
+from loader.cli.check.cloud.scratch import ScratchArea
 from loader.cli.check.cloud.targets import check_targets
 from loader.config.options import Options
 from loader.model.errors import ServiceError
@@ -29,7 +32,7 @@ def check_cloud(
     if signed_in.state != "ok":
         return
     name = f"loader_check_{new_token(invocation.random)[:12]}"
-    scratch = TrialGround(invocation, admin, name, dataset=name)
+    scratch = ScratchArea(invocation, admin, name, dataset=name)
     findings = _findings(scratch, options)
     try:
         for finding in findings:
@@ -39,7 +42,7 @@ def check_cloud(
         report(attempt("cleanup", f"remove all that is named {name}", partial(_clean_up, scratch)))
 
 
-def _findings(scratch: TrialGround, options: Options) -> Generator[Finding, None, None]:
+def _findings(scratch: ScratchArea, options: Options) -> Generator[Finding, None, None]:
     yield from (state := list(access.state_bucket(scratch)))
     yield from access.landing_buckets(scratch)
     yield (jobs := access.jobs(scratch))
@@ -66,41 +69,36 @@ def _findings(scratch: TrialGround, options: Options) -> Generator[Finding, None
 
 
 def _side_by_side(
-    scratch: TrialGround, group: Group, checks: dict[str, Callable[[], None]]
+    scratch: ScratchArea, group: Group, checks: dict[str, Callable[[], None]]
 ) -> Iterator[Finding]:
     return scratch.invocation.ports.drainers.map(lambda name: attempt(group, name, checks[name]), checks)
 
 
-def _make_dataset(scratch: TrialGround) -> Finding:
-    invocation = scratch.invocation
-    create = partial(invocation.retrier.call, partial(scratch.admin.create_dataset, scratch.name))
-    scratch.made_dataset = True  # Its reply may be lost.
+def _make_dataset(scratch: ScratchArea) -> Finding:
+    create = partial(scratch.retried, scratch.admin.create_dataset, scratch.name)
+    scratch.made_dataset = True  # A call that fails may have made it all the same.
     made = attempt(
         "access", "make a scratch dataset", create, needs_of(Resource.PROJECT, "bigquery.datasets.create")
     )
     if not made.missing:
         return made
     # The function's own account may not make datasets, and it is the one most worth checking.
-    scratch.dataset, scratch.made_dataset = invocation.config.staging_dataset, False
+    scratch.dataset, scratch.made_dataset = scratch.invocation.config.staging_dataset, False
     return Finding("access", made.name, "skipped", f"This account may not, so {scratch.dataset} is used.")
 
 
-def _clean_up(scratch: TrialGround) -> None:
-    invocation, with_retries = scratch.invocation, scratch.invocation.retrier.call
-    steps: list[Callable[[], None]] = [
-        partial(invocation.ports.warehouse.drop_table, table)
-        for table in scratch.tables
-        if table.dataset != scratch.name
-    ]
+def _clean_up(scratch: ScratchArea) -> None:
+    """Removes as much as it can, and only then raises the first error."""
+    outside = [it for it in scratch.tables if it.dataset != scratch.name]
+    steps: list[Callable[[], None]] = [partial(scratch.warehouse.drop_table, it) for it in outside]
     if scratch.made_dataset:
         steps.append(partial(scratch.admin.delete_dataset, scratch.name))
-    steps.append(
-        lambda: for_each(invocation.ports.workers, scratch.store.delete, list(scratch.store.keys("")))
-    )
+    store, workers = scratch.store, scratch.invocation.ports.workers
+    steps.append(lambda: for_each(workers, store.delete, list(store.keys(""))))
     errors = []
     for step in steps:
         try:
-            with_retries(step)
+            scratch.retried(step)
         except ServiceError as error:
             errors.append(error)
     if errors:

@@ -1,4 +1,8 @@
-"""Checks that events reach the deployed function, through the notification, the topic and the queue."""
+"""Checks that events reach the deployed function, and that it runs the same config as this command.
+
+A ping is sent through the topic of uploads, and another through the queue of wake-ups. The function answers
+each by writing a digest of its config to the state bucket, where this check looks for it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
@@ -13,6 +17,7 @@ from loader.config.options import Options
 from loader.intake.events.own import ping_data
 from loader.model.frozen import frozen
 from loader.model.ids import new_token
+from loader.model.wording import listed
 from loader.state.storage.pings import Answer, answer_of, take_answer
 
 PATIENCE = timedelta(seconds=90)
@@ -27,6 +32,8 @@ _CAUSES = (
 
 @frozen
 class _Route:
+    """A way to reach the function, with the permissions that it takes and what to check if it is silent."""
+
     name: str
     send: Callable[[str], None]
     needs: tuple[Need, ...]
@@ -65,6 +72,7 @@ def check_event_path(invocation: Invocation, options: Options) -> Iterator[Findi
 
 
 def _check_notification(invocation: Invocation, bucket: str, topic: str) -> None:
+    """Checks that the bucket tells the topic of every upload that a table wants."""
     sent = upload_notifications(bucket, topic, invocation.time.deadline)
     wanted = [part for it in invocation.router.prefixes() for part in invocation.watched.within(bucket, it)]
     if not wanted:
@@ -73,9 +81,10 @@ def _check_notification(invocation: Invocation, bucket: str, topic: str) -> None
             "warning",
         )
     if missed := _outside(wanted, (it.prefix for it in sent)):
+        starts = listed([f"gs://{bucket}/{it}" for it in missed], _MOST_NAMED, "; ")
         raise Unmet(
             f"It does not send {topic} an OBJECT_FINALIZE for every name that starts with "
-            f"{_first_few(f'gs://{bucket}/{it}' for it in missed)}, so such files wait for the daily sweep. "
+            f"{starts}, so such files wait for the daily sweep. "
             "Apply the Terraform module again, or list only the notified prefixes in LOADER_BUCKETS."
         )
     if not all(it.has_payload for it in sent):
@@ -89,12 +98,6 @@ def _check_notification(invocation: Invocation, bucket: str, topic: str) -> None
 def _outside(names: Iterable[str], prefixes: Iterable[str]) -> list[str]:
     starts = tuple(prefixes)
     return [name for name in names if not name.startswith(starts)]
-
-
-def _first_few(phrases: Iterable[str]) -> str:
-    listed = list(phrases)
-    more = f", and {len(listed) - _MOST_NAMED} more" if len(listed) > _MOST_NAMED else ""
-    return "; ".join(listed[:_MOST_NAMED]) + more
 
 
 def _topic_route(invocation: Invocation, topic: str) -> _Route:
@@ -123,9 +126,9 @@ def _compare_configs(invocation: Invocation, answers: dict[str, Answer]) -> None
         raise Unmet("It needs an answer to a ping.", "skipped")
     for token, theirs in answers.items():
         ours = answer_of(invocation.config, invocation.buckets, invocation.watched, token)
-        if differences := list(_differences(ours, theirs)):
+        if differences := listed(list(_differences(ours, theirs)), _MOST_NAMED, "; "):
             raise Unmet(
-                f"It runs {theirs.config}, and this check has {ours.config}: {_first_few(differences)}. "
+                f"It runs {theirs.config}, and this check has {ours.config}: {differences}. "
                 "Deploy this config, or run the check with the function's config and variables."
             )
 

@@ -1,4 +1,4 @@
-"""Turns each check's outcome into a finding, which names any role that is missing."""
+"""Runs one trial of `loader check --cloud`, and turns its outcome into a line of the report."""
 
 import re
 from collections.abc import Callable
@@ -13,6 +13,8 @@ Group = Literal["access", "target", "path", "assumption", "mode", "cleanup"]
 
 @frozen
 class Finding:
+    """One line of the report. `missing` has the permissions that would let a refused trial pass."""
+
     group: Group
     name: str
     state: Literal["ok", "failed", "warning", "skipped"]
@@ -22,7 +24,7 @@ class Finding:
 
 
 class Unmet(Exception):
-    """The call worked, and its outcome is not what the loader needs."""
+    """A trial raises this if its calls worked, but their outcome is not what the loader needs."""
 
     def __init__(self, detail: str, state: Literal["failed", "warning", "skipped"] = "failed") -> None:
         super().__init__(detail)
@@ -30,7 +32,10 @@ class Unmet(Exception):
 
 
 def attempt(group: Group, name: str, action: Callable[[], object], needs: tuple[Need, ...] = ()) -> Finding:
-    """Runs one trial, and returns its finding. `needs` are blamed for a refusal that names no permission."""
+    """Runs one trial, and returns its finding.
+
+    If Google refuses it and names no permission, the finding names `needs` as missing.
+    """
     try:
         action()
     except Unmet as unmet:
@@ -44,6 +49,7 @@ def attempt(group: Group, name: str, action: Callable[[], object], needs: tuple[
 
 
 def needs_of(resource: Resource, *permissions: str) -> tuple[Need, ...]:
+    """Looks up the roles that grant these permissions on the resource."""
     found = {it.permission: it for it in NEEDS if it.resource is resource and it.permission in permissions}
     return tuple(found[permission] for permission in permissions)
 
@@ -52,3 +58,8 @@ def _lacking(message: str, needs: tuple[Need, ...]) -> tuple[Need, ...]:
     words = set(re.findall(r"\w+\.\w+\.\w+", message))
     named = {need.permission: need for need in (*NEEDS, *needs) if need.permission in words}
     return tuple(named.values()) or needs
+
+
+def expect(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        raise Unmet(f"Expected {what} to be {expected}, and found {found}.")

@@ -1,4 +1,4 @@
-"""Defines a small table for each mode and each shape of statement, with the rows that it must end with."""
+"""Lists the small loads that `loader check --cloud` runs in BigQuery, one for each kind of statement."""
 
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
@@ -9,6 +9,8 @@ from loader.model.frozen import frozen
 
 @frozen
 class Case:
+    """A table's settings and files, and the `rows` that selecting `columns` must give in the end."""
+
     settings: Mapping[str, object]
     files: Mapping[int, str]
     """Each file's text, by its day of January 2025. The files are loaded one by one, in this order."""

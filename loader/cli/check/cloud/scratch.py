@@ -1,67 +1,29 @@
-"""Gives the checks a dataset and a folder of the state bucket to write in."""
+"""Gives `loader check --cloud` tables and a folder of its own to write in, and a way to run SQL."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
-from typing import BinaryIO
+from functools import cached_property, partial
+from typing import TypeVarTuple
 
 from loader.app.invocation import Invocation
+from loader.cli.subfolder import Subfolder
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.model.errors import ServiceError
-from loader.model.frozen import frozen
 from loader.model.ids import new_token
-from loader.model.ports import Admin, Deadline, Store, Stored
+from loader.model.ports import Admin, Deadline, Result, Store, Warehouse
 from loader.model.values import Field, Job, Partitioning, TableRef, TableSpec
 from loader.reports.status.catalog import Catalog
 from loader.runtime.timing import TimeBudget
 
+Arguments = TypeVarTuple("Arguments")
 _LONGEST_JOB = timedelta(minutes=5)
 
 
-@frozen
-class Subfolder:
-    """Presents one folder of a store as a store of its own."""
-
-    store: Store
-    root: str
-
-    def get(self, key: str) -> Stored | None:
-        return self.store.get(self.root + key)
-
-    def put(self, key: str, data: bytes, *, replacing: str | None) -> str:
-        return self.store.put(self.root + key, data, replacing=replacing)
-
-    def creating(self, objects: Mapping[str, bytes]) -> AbstractContextManager[None]:
-        return self.store.creating({self.root + key: data for key, data in objects.items()})
-
-    def delete(self, key: str) -> None:
-        self.store.delete(self.root + key)
-
-    def read(self, key: str, start: int, size: int) -> bytes:
-        return self.store.read(self.root + key, start, size)
-
-    def keys(self, prefix: str, start: str = "") -> Iterator[str]:
-        return (key.removeprefix(self.root) for key in self.store.keys(self.root + prefix, self.root + start))
-
-    def versions(self, prefix: str) -> dict[str, str]:
-        return {
-            key.removeprefix(self.root): it for key, it in self.store.versions(self.root + prefix).items()
-        }
-
-    def folders(self, prefix: str) -> list[str]:
-        return self.store.folders(self.root + prefix)
-
-    def writer(self, key: str) -> AbstractContextManager[BinaryIO]:
-        return self.store.writer(self.root + key)
-
-    def uri(self, key: str) -> str:
-        return self.store.uri(self.root + key)
-
-
 @dataclass
-class TrialGround:
+class ScratchArea:
+    """The places where one run of the check may write. All that it makes has `name` in its own name."""
+
     invocation: Invocation
     admin: Admin
     name: str
@@ -72,12 +34,20 @@ class TrialGround:
 
     @property
     def root(self) -> str:
-        # Under staged/, what an interrupted check leaves will expire.
+        # The bucket deletes old objects under staged/, so an interrupted check leaves nothing for good.
         return f"staged/{self.name}/"
 
     @property
     def store(self) -> Store:
         return Subfolder(self.invocation.state.store, self.root)
+
+    @property
+    def warehouse(self) -> Warehouse:
+        return self.invocation.ports.warehouse
+
+    def retried(self, call: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Makes a call, and repeats it through a few seconds of errors such as a rate limit."""
+        return self.invocation.retrier.call(lambda: call(*arguments))
 
     @cached_property
     def configured_tables(self) -> list[TableRef]:
@@ -89,31 +59,33 @@ class TrialGround:
         return [it for it in known if invocation.router.settings_of(it)]
 
     def ref(self, label: str) -> TableRef:
+        """Names a table of the check, without making it, and has it dropped afterwards."""
         ref = TableRef(self.dataset, f"{self.name}_{label}")
         self.tables.add(ref)
         return ref
 
     def new_table(self, label: str, *fields: Field, partitioning: Partitioning | None = None) -> TableRef:
         spec = TableSpec(self.ref(label), fields, partitioning)
-        self.invocation.retrier.call(lambda: self.invocation.ports.warehouse.create_table(spec))
+        self.retried(self.warehouse.create_table, spec)
         return spec.ref
 
     def job_id(self) -> str:
         return f"{self.name}_{new_token(self.invocation.random)}"
 
     def run(self, sql: str, *, job_id: str | None = None, max_bytes_billed: int | None = None) -> Job:
-        name, warehouse = job_id or self.job_id(), self.invocation.ports.warehouse
-        return self.run_job(name, lambda: warehouse.start_query(name, sql, max_bytes_billed=max_bytes_billed))
+        name = job_id or self.job_id()
+        start = partial(self.warehouse.start_query, name, sql, max_bytes_billed=max_bytes_billed)
+        return self.run_job(name, start)
 
     def run_job(self, job_id: str, start: Callable[[], None]) -> Job:
-        """Raises ServiceError whether the call or the job fails."""
+        """Starts a job and waits for it. Raises ServiceError whether the call or the job fails."""
         clock = self.invocation.time.deadline.clock
         time = TimeBudget(clock.now(), Deadline(clock, clock.now() + _LONGEST_JOB))
-        jobs = JobRunner(self.invocation.ports.warehouse, time.sleep)
+        jobs = JobRunner(self.warehouse, time.sleep)
         try:
-            return self.invocation.retrier.call(lambda: jobs.run(job_id, start))
+            return self.retried(jobs.run, job_id, start)
         except JobFailed as failed:
             raise ServiceError(failed.failure.reason, failed.failure.message) from failed
 
     def rows(self, sql: str) -> list[tuple[object, ...]]:
-        return [tuple(row.values()) for row in self.invocation.ports.warehouse.rows(self.run(sql).id)]
+        return [tuple(row.values()) for row in self.warehouse.rows(self.run(sql).id)]

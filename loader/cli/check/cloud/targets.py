@@ -1,4 +1,4 @@
-"""Tries the config's own tables, by dry runs, for what a scratch table cannot show. No row is changed."""
+"""Checks that the config's own tables can be written, and what that costs. Dry runs change no row."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import partial
 from loader.adapters.gcp.permissions import Resource
 from loader.app.loading import Loading
 from loader.cli.check.cloud.findings import Finding, Unmet, attempt, needs_of
-from loader.cli.check.cloud.scratch import TrialGround
+from loader.cli.check.cloud.scratch import ScratchArea
 from loader.config.column_roles import matching_roles
 from loader.config.settings.tables import TableSettings
 from loader.loading.lookup_tables import lookup_tables, require_full_view
@@ -30,23 +30,22 @@ _TO_TAG = (
 )
 
 
-def check_targets(scratch: TrialGround) -> Iterator[Finding]:
+def check_targets(scratch: ScratchArea) -> Iterator[Finding]:
     invocation = scratch.invocation
     tables = list(enumerate(scratch.configured_tables))
     for findings in invocation.ports.drainers.map(lambda it: list(_check_target(scratch, *it)), tables):
         yield from findings
 
 
-def _check_target(scratch: TrialGround, number: int, ref: TableRef) -> Iterator[Finding]:
-    invocation = scratch.invocation
-    settings = Loading(invocation).destination(ref).settings
+def _check_target(scratch: ScratchArea, number: int, ref: TableRef) -> Iterator[Finding]:
+    settings = Loading(scratch.invocation).destination(ref).settings
     try:
-        info = invocation.retrier.call(lambda: invocation.ports.warehouse.table(ref))
+        info = scratch.retried(scratch.warehouse.table, ref)
     except ServiceError as error:  # Its dataset's own findings name the role.
         yield Finding("target", f"write to {ref}", "failed", str(error))
         return
     if lookup_tables(settings):
-        see_all = partial(require_full_view, invocation.ports.warehouse, settings)
+        see_all = partial(require_full_view, scratch.warehouse, settings)
         yield attempt("target", f"see all of the tables that {ref} reads", see_all)
     stored = info.spec.fields if info else ()
     if to_make := [
@@ -62,30 +61,31 @@ def _check_target(scratch: TrialGround, number: int, ref: TableRef) -> Iterator[
         yield from _check_existing_table(scratch, settings, info.spec)
 
 
-def _try_policy_tags(scratch: TrialGround, probe: TableSpec) -> None:
-    warehouse, with_retries = scratch.invocation.ports.warehouse, scratch.invocation.retrier.call
+def _try_policy_tags(scratch: ScratchArea, probe: TableSpec) -> None:
+    """Makes a table with the protected columns, and checks that adding a column keeps their protection."""
+    warehouse, retried = scratch.warehouse, scratch.retried
     scratch.tables.add(probe.ref)
-    with_retries(lambda: warehouse.create_table(probe))
-    if made := with_retries(lambda: warehouse.table(probe.ref)):
-        with_retries(lambda: warehouse.set_fields(made, (*made.spec.fields, Field("_loader_added", "INT64"))))
-    extended = with_retries(lambda: warehouse.table(probe.ref))
+    retried(warehouse.create_table, probe)
+    if made := retried(warehouse.table, probe.ref):
+        retried(warehouse.set_fields, made, (*made.spec.fields, Field("_loader_added", "INT64")))
+    extended = retried(warehouse.table, probe.ref)
     kept = {path for path, it in leaves(extended.spec.fields if extended else ()) if it.access_rules}
     if lost := [path for path, it in leaves(probe.fields) if it.access_rules and path not in kept]:
         raise Unmet(f"After a column was added, these had no access rules: {', '.join(lost)}.")
 
 
 def _check_existing_table(
-    scratch: TrialGround, settings: TableSettings, table: TableSpec
+    scratch: ScratchArea, settings: TableSettings, table: TableSpec
 ) -> Iterator[Finding]:
-    def dry_run(statement: str) -> int:
-        return scratch.invocation.retrier.call(lambda: scratch.invocation.ports.warehouse.dry_run(statement))
-
     matched = [it for _, name in matching_roles(settings) if (it := find_field(table.fields, name))]
     updates = not settings.traits.only_adds_rows
 
     def write() -> None:
         hold_if_different(settings, table)
-        dry_run(_deleting(table, matched) if updates else _inserting(table))
+        scratch.retried(
+            scratch.warehouse.dry_run,
+            _merge_of_nothing(table, matched) if updates else _insert_of_nothing(table),
+        )
         if lacking := [it.message for it in differences(settings, table) if it.setting == "schema"]:
             raise Unmet(f"{'. '.join(lacking)}. Run `loader migrate {table.ref}`.", "warning")
 
@@ -94,7 +94,11 @@ def _check_existing_table(
     if written.state == "failed" or not updates:
         return
     try:
-        cost = DailyCost(settings, table, dry_run(_deleting(table, table.fields)))
+        cost = DailyCost(
+            settings,
+            table,
+            scratch.retried(scratch.warehouse.dry_run, _merge_of_nothing(table, table.fields)),
+        )
     except ServiceError as error:
         uses = "An update that keeps or compares values needs that, as `scd2`, `undo` and `migrate` do."
         missing = _TO_READ_TAGGED if is_protected(*table.fields) else ()
@@ -108,12 +112,12 @@ def _check_existing_table(
         yield Finding("target", name, "warning" if cost.warning else "ok", cost.warning or f"{cost}.")
 
 
-def _inserting(table: TableSpec) -> str:
+def _insert_of_nothing(table: TableSpec) -> str:
     nothing = sql.select({it.name: cast("NULL", it) for it in table.fields}, "(SELECT 1)", ["FALSE"])
     return sql.insert_into(table.ref, (it.name for it in table.fields), nothing)
 
 
-def _deleting(table: TableSpec, read: Sequence[Field]) -> str:
+def _merge_of_nothing(table: TableSpec, read: Sequence[Field]) -> str:
     """Returns a MERGE that reads those columns and matches no row."""
     text = fingerprint([(sql.column(sql.TARGET, it.name), it) for it in read])
     on = [f"{text} = {sql.INPUT}.text", *any_partition(table)]

@@ -1,4 +1,4 @@
-"""What the tables' deliveries add up to, as the history has them."""
+"""Defines the figures that a page shows of one table's past deliveries. `queries.py` fills them in."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Tally(NamedTuple):
-    """Deliveries by their latest outcome, and the rows of those that loaded."""
+    """Counts deliveries by their latest outcome, and the rows of those that loaded."""
 
     loaded: int = 0
     warned: int = 0
@@ -70,7 +70,7 @@ class TableHistory:
     schema_changes: list[SchemaChange] = field(default_factory=list)
     bad_rows: list[BadRowKind] = field(default_factory=list)
     totals: Counter[str] = field(default_factory=Counter)
-    """The lengths that `schema_changes` and `bad_rows` would have without their caps."""
+    """How long `schema_changes` and `bad_rows` would be if they were not cut short, by those names."""
 
     @cached_property
     def tally(self) -> Tally:

@@ -1,4 +1,4 @@
-"""`init --add`: drafts tables that fit beside those of a config, and saves it whole or not at all."""
+"""Saves the tables that `loader init` drafts, as a new config or into an existing one."""
 
 import os
 import shutil
@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loader.app.wiring import SystemClock, read_config
-from loader.cli.init.config_text import tables_text
+from loader.cli.init.config_text import config_text, tables_text
 from loader.cli.init.drafting import TableDraft, draft_tables
 from loader.config.editing import with_tables
+from loader.config.loading import load_config
 from loader.config.options import Options
 from loader.config.settings.top import Config
 from loader.intake.places import Place
@@ -27,13 +28,34 @@ _SOME_TIME = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 @frozen
-class ExtendedConfig:
+class WrittenConfig:
     drafts: list[TableDraft]
     wanted: dict[Place, list[TableRef]]
     """The samples that were left out, each with the tables that want it already."""
 
 
-def extend_config(options: Options, sources: Sources, places: list[Place]) -> ExtendedConfig:
+def start_config(options: Options, sources: Sources, places: list[Place]) -> WrittenConfig:
+    path = Path(options.config)
+    taken = ConfigError(
+        f"{options.config} exists already. Add to it with --add, or give --config another name."
+    )
+    if os.path.lexists(path):
+        raise taken
+    drafts = draft_tables(sources, places)
+    text = config_text(drafts)
+    load_config(options.config, lambda location: text.encode(), {})  # An invalid config is never written.
+    try:
+        with path.open("x", encoding="utf-8") as out:
+            out.write(text)
+    except FileExistsError:
+        raise taken from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write {options.config}: {error.strerror}.") from None
+    return WrittenConfig(drafts, {})
+
+
+def extend_config(options: Options, sources: Sources, places: list[Place]) -> WrittenConfig:
+    """Adds tables for the samples that no table takes yet. The file changes whole, or not at all."""
     path = Path(options.config)
     try:
         before = path.read_bytes()
@@ -45,7 +67,7 @@ def extend_config(options: Options, sources: Sources, places: list[Place]) -> Ex
             raise ConfigError(f"There is no file {place}.")
     wanted = {it: [route.table for route in routes] for it in places if (routes := router.routes(it.name))}
     if not (new := [it for it in places if it not in wanted]):
-        return ExtendedConfig([], wanted)
+        return WrittenConfig([], wanted)
     taken = [str(table) for table in router.literal_tables()]
     drafts = draft_tables(sources, new, taken, set(_names_wanted(config, router, new)))
     drafts = [_with_warning(it) if router.settings_of(TableRef.parse(it.name)) else it for it in drafts]
@@ -60,11 +82,11 @@ def extend_config(options: Options, sources: Sources, places: list[Place]) -> Ex
             f"{path} is unchanged, as adding to it failed: {cause}\n"
             f"To add the tables by hand, put this under `tables:` and mend what is named above.\n{tables}"
         ) from None
-    return ExtendedConfig(drafts, wanted)
+    return WrittenConfig(drafts, wanted)
 
 
 def _names_wanted(config: Config, router: Router, samples: list[Place]) -> Iterator[str]:
-    """Yields names that the config's tables would take, in their own folders and in the samples'."""
+    """Makes up names of files that the config's tables take, which a new pattern must not match too."""
     folders = {parent_folder(place.name) for place in samples}
     for files in (it for settings in config.tables.values() for it in settings.files):
         name = "".join(map(_example, parse_pattern(files.path).tokens))
@@ -73,6 +95,7 @@ def _names_wanted(config: Config, router: Router, samples: list[Place]) -> Itera
 
 
 def _example(token: Token) -> str:
+    """Returns some text that this part of a pattern matches."""
     if isinstance(token, Capture):
         return _SOME_TIME.strftime(token.format or "%Y-%m-%d")
     return token if isinstance(token, str) else "" if token is Wildcard.FOLDERS else "1"
@@ -84,7 +107,7 @@ def _with_warning(draft: TableDraft) -> TableDraft:
 
 
 def _check_edit(before: Config, after: Config, drafts: list[TableDraft]) -> None:
-    """Checks the edited config, as a YAML alias can make one edit apply in several places."""
+    """Checks that only the new tables changed. A YAML alias can make one edit apply in several places."""
     names = {*before.tables, *(draft.name for draft in drafts)}
     if after.tables.keys() != names or any(after.tables[name] != it for name, it in before.tables.items()):
         raise ConfigError(
