@@ -29,6 +29,7 @@ OTHER_PARTS = {
     "billing": lambda repeats: _report("billing"),
     "backfills": lambda repeats: _report("backfills"),
     "ledger": lambda repeats: _report("ledger", repeats),
+    "growth": lambda repeats: _report("growth"),
     "report": lambda repeats: _report("report"),
 }
 PARTS = (*merges.WORKS, *merges.TENFOLD, *OTHER_PARTS)

@@ -18,6 +18,7 @@ def main() -> None:
     gc.set_threshold(300_000, 10, 10)
     from loader.cli.main import main as run_command
 
+    gc.freeze()  # A collection later in the run then need not look at all that was imported.
     sys.unraisablehook = _on_unraisable
     try:
         try:

@@ -6,6 +6,8 @@ from functools import cache
 from itertools import dropwhile, islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
+
 from loader.config.settings.sections import ExpectSettings
 
 _CLOCK_CHANGE = timedelta(hours=2)
@@ -39,7 +41,6 @@ def longest_wait(expect: ExpectSettings) -> timedelta:
     if not expect.cron:
         assert expect.every is not None
         return expect.every
-    from cronsim import CronSim
 
     # A year has too many minutes to try. Each of its hours has the same ones, so they are looked at apart.
     minute, rest = expect.cron.split(" ", 1)
@@ -58,8 +59,6 @@ def cron_times_until(expect: ExpectSettings, moment: datetime) -> Iterator[datet
 
 
 def _cron_times(expect: ExpectSettings, start: datetime, *, reverse: bool) -> Iterator[datetime]:
-    from cronsim import CronSim
-
     assert expect.cron is not None
     times = CronSim(expect.cron, start.astimezone(ZoneInfo(expect.timezone)), reverse=reverse)
     return (it.astimezone(UTC) for it in times)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Final, Literal
 
 from loader.model.errors import DeliveryError, Held
@@ -20,14 +21,18 @@ UNDONE: Final = "undone"
 BEFORE_SINCE: Final = "before_since"
 """The code of a file that was created before its table's `since`."""
 MAX_FILES = 9_999  # A load job takes 10,000 URIs, and the batch's small files need one.
+_remembered = lru_cache(maxsize=4096)
+"""Each step of a batch asks for the ids of its files again."""
+_upload_id = _remembered(digest)
 
 
+@_remembered
 def name_id(bucket: str, name: str) -> str:
     return digest(bucket, name, length=16)
 
 
 def delivery_id(file: SourceFile) -> str:
-    return digest(file.bucket, file.name, file.generation)
+    return _upload_id(file.bucket, file.name, file.generation)
 
 
 def content_id(file: SourceFile) -> str:

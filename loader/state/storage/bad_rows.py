@@ -7,14 +7,14 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from loader.model.faults import BadRow, Fault
 from loader.model.ports import Store
 from loader.state.storage.upgrades import upgraded_bad_row
 
 _PART_BYTES = 8 * 2**20
-_FAULTS = TypeAdapter(tuple[Fault, ...])
+_FAULTS = TypeAdapter(tuple[Fault, ...], config=ConfigDict(defer_build=True))
 
 
 def encode(row: BadRow) -> bytes:

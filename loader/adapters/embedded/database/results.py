@@ -6,6 +6,8 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
+from dateutil.relativedelta import relativedelta
+
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
 from loader.model.values import Field, Row
@@ -58,8 +60,6 @@ def _without_padding(number: Decimal) -> Decimal:
 
 
 def _interval(value: Any) -> Any:
-    from dateutil.relativedelta import relativedelta
-
     return relativedelta(months=value.months, days=value.days, microseconds=value.nanoseconds // 1000)
 
 
