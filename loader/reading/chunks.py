@@ -1,7 +1,7 @@
 """What a format's reader is given, and what it yields."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from loader.planning.schema.habits import applies
 from loader.planning.schema.inputs import ReadRequest
 from loader.reading.types.values import Values
 
-LinesAhead = Mapping[str, Sequence[tuple[int, str]]]
-"""Maps each kind of line in `read.records` to the numbers and texts that an earlier pass found."""
+LinesAhead = Mapping[str, pa.RecordBatch]
+"""Maps each kind of line in `read.records` to the lines that an earlier pass found."""
 
 
 class Context:

@@ -60,12 +60,11 @@ class _Column(NamedTuple):
 def plain_schema(text: bytes) -> Any:
     """Parses a file's schema so that fastavro neither applies its logical types nor checks its defaults."""
 
-    def hidden(part: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "logical" if key == "logicalType" else key: it for key, it in part.items() if key != "default"
-        }
+    def without_extras(part: dict[str, Any]) -> dict[str, Any]:
+        part.pop("default", None)
+        return {"logical": part.pop("logicalType"), **part} if "logicalType" in part else part
 
-    schema = json.loads(text, object_hook=hidden)
+    schema = json.loads(text, object_hook=without_extras)
     if not isinstance(schema, dict) or schema.get("type") != "record":
         raise Rejected(
             "wrong_format", "its Avro schema is not a record, so it has no columns", "Write records"
@@ -111,9 +110,8 @@ class AvroColumns:
             return _record(schema["name"].rpartition(".")[2], members)
         if schema["type"] == "array":
             element = self._column(schema["items"], within)
-            return _Column(
-                pa.list_(element.type), element.convert and (lambda it: list(map(element.converted, it)))
-            )
+            convert = element.convert and (lambda item: [element.converted(it) for it in item])
+            return _Column(pa.list_(element.type), convert)
         if schema["type"] == "map":
             value = self._column(schema["values"], within)
             entries = pa.list_(pa.struct({"key": pa.string(), "value": value.type}))

@@ -1,10 +1,9 @@
 """Lines of fixed width, and files that have several kinds of line, fixed or delimited.
 
-Arrow does the work, a block of lines at a time. `read.fields` is the case of one kind, which every line is.
+Arrow does the work, a block of lines at a time. With `read.fields`, all lines are of one kind.
 """
 
 import math
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,18 +16,18 @@ from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading import limits
 from loader.reading.chunks import BrokenRow, Chunk, Context, Reread, line_range
-from loader.reading.decoding import text_pieces
+from loader.reading.decoding import count_lines, text_pieces
 from loader.reading.delimited.lines import LongLine, whole_lines, without_footer, without_top
-from loader.reading.formats.record_fields import Lines, Records, numbered, split_fields
+from loader.reading.formats.record_fields import Lines, numbered, split_fields
 from loader.reading.related import Objects, Repeated, related_columns
 from loader.reading.streams import Content
-from loader.reading.types.values import ArrowValues, Members
+from loader.reading.types.values import Members
 
 
 class _Block(NamedTuple):
     lines: dict[str, Lines]
     """The lines, under the name of their kind."""
-    strays: list[BrokenRow]
+    unknown: list[BrokenRow]
     is_last: bool
 
 
@@ -53,27 +52,25 @@ class _Reader:
 
     def chunks(self, content: Content) -> Iterator[Chunk]:
         blocks = self._blocks(content)
+        reads_below = any(match_key(kind.name) in self._wanted for kind in self._below)
         for block in blocks:
-            if not block.is_last and self._context.lines_ahead is None and self._reads_below():
+            if not block.is_last and self._context.lines_ahead is None and reads_below:
                 raise self._look_ahead(blocks)
             chunk = self._chunk(block)
             if block.is_last:
                 self._check_end()
             yield chunk
 
-    def _reads_below(self) -> bool:
-        return any(match_key(kind.name) in self._wanted for kind in self._below)
-
     def _look_ahead(self, blocks: Iterator[_Block]) -> Reread:
         """Finds the lines that rows need from later blocks, so that no row is held in memory until then.
 
         Only a block's first line of a kind can be the nearest one to a row of an earlier block.
         """
-        ahead: dict[str, list[tuple[int, str]]] = {kind.name: [] for kind in self._below}
+        ahead: dict[str, list[Lines]] = {kind.name: [] for kind in self._below}
         for block in blocks:
             for name, found in ahead.items():
-                found += numbered(block.lines[name][:1])
-        return Reread(self._context.settings, ahead)
+                found.append(pa.concat_batches([block.lines[name][:1]]))  # A mere slice would keep the block.
+        return Reread(self._context.settings, {name: pa.concat_batches(it) for name, it in ahead.items()})
 
     def _blocks(self, content: Content) -> Iterator[_Block]:
         settings, line = self._context.settings, 1
@@ -84,14 +81,13 @@ class _Reader:
                 pieces = without_footer(pieces, settings.skip_footer, bytearray())
             for piece, is_last in pieces:
                 if b"\0" in piece and not settings.encoding:
-                    raise _zero_byte(line + len(re.findall(rb"\r\n?|\n", piece[: piece.index(b"\0")])))
+                    raise _zero_byte(line + count_lines(piece[: piece.index(b"\0")]))
                 texts = _split_lines(piece)
                 # What follows the last line end is no line, unless the file ends without one.
                 is_open = bool(texts[-1].as_py().strip())
                 texts = texts if is_open else texts[:-1]
-                block = self._sorted(
-                    pa.record_batch({"number": line_range(line, len(texts)), "text": texts}), is_last
-                )
+                lines = pa.record_batch({"number": line_range(line, len(texts)), "text": texts})
+                block = self._by_kind(lines, is_last)
                 line += len(texts)
                 if is_open:
                     self._check_open_line(block, line - 1)
@@ -99,7 +95,7 @@ class _Reader:
         except LongLine:
             raise limits.row_too_large(line) from None
 
-    def _sorted(self, lines: Lines, is_last: bool) -> _Block:
+    def _by_kind(self, lines: Lines, is_last: bool) -> _Block:
         is_filled = pc.not_equal(pc.ascii_ltrim_whitespace(lines["text"]), "")
         lines = lines.filter(is_filled) if is_filled.false_count else lines
         if not self._context.settings.records:
@@ -111,8 +107,8 @@ class _Reader:
             kinds = pc.if_else(pc.starts_with(lines["text"], start), pa.scalar(at, pa.int32()), kinds)
         by_kind = {kind.name: lines.filter(pc.equal(kinds, at)) for at, kind in enumerate(self._kinds)}
         remedy = Remedy("To pass over such lines, add a kind with no fields to `read.records`")
-        unknown = numbered(lines.filter(kinds.is_null()))
-        broken = [BrokenRow(n, "the line is of no known kind", text, (remedy,)) for n, text in unknown]
+        others = numbered(lines.filter(kinds.is_null()))
+        broken = [BrokenRow(n, "the line is of no known kind", text, (remedy,)) for n, text in others]
         return _Block(by_kind, broken, is_last)
 
     def _check_open_line(self, block: _Block, number: int) -> None:
@@ -142,51 +138,48 @@ class _Reader:
 
     def _chunk(self, block: _Block) -> Chunk:
         rows = split_fields(self._without_header(block.lines[self._taken.name]), self._taken, self._context)
-        self._last_row = rows.numbers[-1].as_py() if len(rows.numbers) else self._last_row
+        self._last_row = rows.lines[-1].as_py() if len(rows.lines) else self._last_row
         related: Members = []
         for kind in (*self._above, *self._below):
             lines = block.lines[kind.name]
             if kind in self._above:
                 lines = pa.concat_batches([self._last_lines.get(kind.name, lines[:0]), lines])
                 first_line = lines["number"][0].as_py() if len(lines) else math.inf
-                if len(rows.numbers) and rows.numbers[0].as_py() < first_line:
+                if len(rows.lines) and rows.lines[0].as_py() < first_line:
                     raise Rejected(
                         "corrupt_file",
                         f"the row has no {kind.name} line above it",
                         "Upload the file again, whole",
                         f"If that line comes after its rows, list {kind.name} last in `read.records`",
-                        line=rows.numbers[0].as_py(),
+                        line=rows.lines[0].as_py(),
                     )
             if len(lines):
                 self._last_lines[kind.name] = lines[-1:]
             if match_key(kind.name) in self._wanted:
                 related.append((kind.name, self._nearest(kind, lines, rows)))
-        columns: Members = [(name, ArrowValues(array, "text")) for name, array in rows.columns]
-        columns += related_columns(Objects(related, len(rows.numbers)), self._context.request.related, set())
-        return Chunk(columns, rows.numbers, rows.broken + block.strays)
+        rows.columns += related_columns(
+            Objects(related, len(rows.lines)), self._context.request.related, set()
+        )
+        rows.broken += block.unknown
+        return rows
 
     def _without_header(self, lines: Lines) -> Lines:
         if self._context.settings.records or self._last_row or not len(lines):
             return lines
         first = lines["text"][0].as_py()
-        if all(
+        names = (
             match_key(first[start - 1 : end]) == match_key(name) for name, start, end in self._taken.fields
-        ):
-            return lines[1:]
-        return lines
+        )
+        return lines[1:] if all(names) else lines
 
-    def _nearest(self, kind: RecordKind, lines: Lines, rows: Records) -> Objects:
+    def _nearest(self, kind: RecordKind, lines: Lines, rows: Chunk) -> Objects:
         """Returns, for each row, the fields of the nearest line of this kind."""
         is_below = kind in self._below
-        if is_below and len(rows.numbers):
-            ahead = (self._context.lines_ahead or {}).get(kind.name, ())
-            last = lines["number"][-1].as_py() if len(lines) else 0
-            if last < self._last_row:
-                if not (following := next((it for it in ahead if it[0] > self._last_row), None)):
-                    raise self._nothing_below(kind)
-                lines = pa.concat_batches(
-                    [lines, pa.record_batch([[it] for it in following], schema=lines.schema)]
-                )
+        if is_below and len(rows.lines) and not pc.greater(lines["number"], self._last_row).true_count:
+            ahead = (self._context.lines_ahead or {}).get(kind.name, lines)
+            if not len(following := ahead.filter(pc.greater(ahead["number"], self._last_row))):
+                raise self._nothing_below(kind)
+            lines = pa.concat_batches([lines, following[:1]])
         records = split_fields(lines, kind, self._context)
         if records.broken:
             line, reason, *_ = records.broken[0]
@@ -197,10 +190,9 @@ class _Reader:
                 detail=f": {reason}",
                 line=line,
             )
-        above = pc.search_sorted(records.numbers, rows.numbers).cast(pa.int64())
+        above = pc.search_sorted(records.lines, rows.lines).cast(pa.int64())
         nearest = above if is_below else pc.subtract(above, 1)
-        members: Members = [(name, ArrowValues(it, "text")) for name, it in records.columns]
-        return Repeated(Objects(members, len(records.numbers)), nearest)
+        return Repeated(Objects(records.columns, len(records.lines)), nearest)
 
     def _check_end(self) -> None:
         for kind in self._below if self._last_row else ():
