@@ -7,9 +7,11 @@ from loader.intake.routing import Route
 from loader.loading.cleanup import Cleaner
 from loader.loading.deciding import Decider
 from loader.loading.jobs import JobRunner
+from loader.loading.ownership import Ownership
 from loader.loading.references import TableLinks
 from loader.loading.reporter import Reporter
 from loader.loading.staging.batches import BatchReader
+from loader.loading.staging.copies import with_text_id
 from loader.loading.staging.deliveries import DeliveryReader
 from loader.loading.staging.files import FileReader
 from loader.loading.steps.adoption import Adoption
@@ -22,7 +24,7 @@ from loader.loading.steps.plan import Planner
 from loader.loading.steps.read import Reader
 from loader.loading.steps.repeats import Repeats, path_meaning
 from loader.loading.steps.select import Selector
-from loader.model.values import SourceFile
+from loader.model.values import SourceFile, TableInfo
 from loader.state.protocol.head import Head
 from loader.state.storage.uploads import Uploads
 
@@ -52,21 +54,25 @@ def steps_for(
             head.epoch, meaning if settings.may_count_twice else None, is_dated=bool(settings.as_of)
         )
 
-    def selector_for(head: Head) -> Selector:
+    def file_reader_for(head: Head) -> FileReader:
+        objects = state.batch(head.open_batch.id)
+        return FileReader(ports.sources, objects, ports.readers, time, settings.is_change_feed)
+
+    def selector_for(head: Head, opens_files: bool) -> Selector:
         is_shadow, ledger = destination.stand_in is not None, head.memory.ledger
         may_replay = bool(ledger and ledger.records and settings.may_replay and not is_shadow)
-        repeats = Repeats(uploads_for(head), settings, route_of, workers, is_shadow, may_replay)
+        identified = partial(with_text_id, file_reader_for(head)) if opens_files else lambda file: file
+        repeats = Repeats(uploads_for(head), settings, route_of, workers, is_shadow, may_replay, identified)
         return Selector(state, head.epoch, repeats, workers, time)
 
-    def batch_reader_for(head: Head) -> BatchReader:
-        objects, look_up = state.batch(head.open_batch.id), partial(jobs.optional_look_up, head.open_batch)
-        files = FileReader(ports.sources, objects, ports.readers, time, settings.is_change_feed)
+    def batch_reader_for(head: Head, target: TableInfo | None) -> BatchReader:
+        files, look_up = file_reader_for(head), partial(jobs.optional_look_up, head.open_batch)
         has_load_jobs = ports.file_loads is not None
         deliveries = DeliveryReader(destination.ref, settings, router, files, has_load_jobs, look_up)
-        describe_target = partial(destination.describe_target, ports.warehouse, head)
-        return BatchReader(deliveries, describe_target, head.memory, decider.writer.keep_lease)
+        return BatchReader(deliveries, target, head.memory, decider.writer.keep_lease)
 
-    other_states = OtherStates(destination, state, invocation.state.store, ports.warehouse, time)
+    ownership = Ownership(destination, invocation.state.store, ports.warehouse, time.now)
+    other_states = OtherStates(destination, state, ownership, ports.warehouse, time)
     adoption = Adoption(destination, ports.warehouse, route_of)
     checker = Checker(destination, state, jobs, references, workers)
     return Steps(
@@ -76,6 +82,7 @@ def steps_for(
         reader=Reader(
             state,
             selector_for,
+            partial(destination.describe_target, ports.warehouse),
             other_states,
             adoption,
             batch_reader_for,
@@ -84,10 +91,8 @@ def steps_for(
         ),
         stager=Stager(destination, state, jobs, ports.file_loads, ports.sources, workers),
         checker=checker,
-        planner=Planner(
-            destination, state, jobs, reporter, checker.guard if settings.has_result_checks else None
-        ),
-        closer=Closer(destination, state, uploads_for, reporter, cleaner, workers),
+        planner=Planner(destination, state, jobs, reporter, ownership, checker.guard),
+        closer=Closer(destination, state, uploads_for, reporter, cleaner, ownership, workers),
         time=time,
         random=invocation.random,
     )

@@ -9,7 +9,6 @@ import typer
 
 from loader.app.loading import Loading
 from loader.app.session import Session
-from loader.app.triggers.reconciling import was_loaded_under_another_state
 from loader.cli.common import CommonOptions, update_history
 from loader.cli.outcomes import drains_json, exit_status, receipt_json, say_drains, say_drift
 from loader.cli.source import Source, SourceFindings, nothing_matches
@@ -17,6 +16,7 @@ from loader.cli.terminal import say, say_json
 from loader.cli.watch import keep_loading
 from loader.config.options import is_cloud
 from loader.loading.loop import Drains
+from loader.loading.ownership import Ownership
 from loader.model.errors import ConfigError, DamagedState
 from loader.model.values import SourceFile, TableRef
 from loader.model.wording import counted
@@ -86,11 +86,14 @@ def _refuse_to_load_twice(
     head: Head,
     files: Sequence[SourceFile],
 ) -> None:
-    if was_loaded_under_another_state(loading, table, head, files):
+    it = loading.invocation
+    ownership = Ownership(loading.destination(table), it.state.store, it.ports.warehouse, it.time.now)
+    if ownership.keeps_out(it.retrier.call(lambda: it.ports.warehouse.table(table))):
         raise ConfigError(
-            f"The history shows that {table} was loaded under another state, or one that has been deleted. "
+            f"The label of {table} shows that it is loaded under another state, or one that has been deleted. "
             f"This state has no receipts for those files, and would apply them again. Give --state the other "
-            f"one, or make the table again from its files with `{suggest('rebuild', str(table), source)}`."
+            f"one, or make the table again from its files with `{suggest('rebuild', str(table), source)}`. To "
+            f"take it over as it is, load its next file with retry FILE --force."
         )
 
 

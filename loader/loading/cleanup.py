@@ -29,7 +29,7 @@ class Cleaner:
                 self.drop(destination.raw(batch.id))
             if any(COMPUTING_STEP in job.id for job in batch.jobs) or not batch.written:
                 self.drop(destination.computed(batch.id))
-            if destination.settings.has_result_checks:
+            if not batch.written:
                 self.drop(destination.trial(batch.id))
         self.remove(objects.staged_prefix)
 

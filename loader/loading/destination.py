@@ -93,7 +93,7 @@ class Destination:
         return self.staging(batch, "_raw")
 
     def trial(self, batch: str) -> TableRef:
-        """Names the copy on which a `result` check tries a write that would change the target's schema."""
+        """Names the copy on which a write is tried before the target's schema is changed for it."""
         return self.staging(batch, "_trial")
 
     @cached_property

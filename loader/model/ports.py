@@ -149,6 +149,9 @@ class Warehouse(Protocol):
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
         """Sets the table's clustering. An empty list removes it."""
 
+    def set_owner(self, ref: TableRef, owner: str) -> None:
+        """Sets the table's `OWNER_LABEL`, and keeps its other labels."""
+
     def drop_table(self, ref: TableRef) -> None:
         """Drops a table. A missing one is no error."""
 

@@ -13,6 +13,9 @@ ROW_POLICIES = "row access policies"
 UNSEEN_RULES = "access rules, if it has any: to see them, this account needs bigquery.rowAccessPolicies.list"
 """The entry among a table's protections if the account may not look for them."""
 
+OWNER_LABEL = "loader_owner"
+"""The label that says which state feeds a table. See `loading/ownership.py`."""
+
 KEPT_COPY_LABELS = "[('loader', 'kept')]"
 """The `labels` option of a table that keeps what a command destroyed."""
 
@@ -109,6 +112,8 @@ class TableInfo:
     """The bytes that reading the whole table is billed as. The embedded warehouse gives 0."""
     filled: datetime | None = None
     """When the table was last changed, or None if it has no rows."""
+    owner: str | None = None
+    """The value of its `OWNER_LABEL`."""
 
 
 @frozen
@@ -132,6 +137,8 @@ class SourceFile:
     checksum: str | None
     """CRC32C of the stored bytes, in base64, as Cloud Storage gives it."""
     created: datetime
+    text_id: str | None = field(default=None, compare=False)
+    """Names its text, once a batch has looked for copies, unless its bytes do. See `staging/copies.py`."""
 
     @property
     def uri(self) -> str:

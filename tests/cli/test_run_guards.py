@@ -73,16 +73,47 @@ def test_a_state_that_is_restored_from_a_backup_does_not_apply_the_later_files_a
     assert shell.rows(IDS) == [(1,), (2,), (3,)]
 
 
-def test_a_second_function_holds_its_files_until_one_is_forced(shell):
-    shell.configure({"t": "files: t/*, mode: append"})
+def test_of_two_deployments_only_the_one_that_last_took_the_table_over_feeds_it(shell):
+    """The two share the warehouse and nothing else, not even the history."""
+    state, aside = shell.root / ".loader", shell.root / "aside"
+    aside.mkdir()
+
+    def switch_to(dataset, more=""):
+        own = [it for it in state.iterdir() if not it.name.startswith("warehouse")] if state.exists() else []
+        (other := shell.root / "other").mkdir()
+        for folder, paths in ((other, own), (state, list(aside.iterdir()))):
+            for path in paths:
+                shutil.move(path, folder)
+        other.replace(aside)
+        shell.configure({"t": f"files: t/*, mode: append{more}"})
+        config = shell.root / "loader.yaml"
+        config.write_text(f"state_dataset: {dataset}\n{config.read_text()}")
+
+    def send(id_, status):
+        # Like an event, `retry` records the one file that it is given.
+        file = shell.drop(f"t/{id_}.csv", f"id\n{id_}\n")
+        return shell("retry", file, "--json", status=status).json["files"][0]["code"]
+
+    switch_to("first")
+    shell.drop("t/1.csv", "id\n1\n")
+    shell.run()
+    switch_to("second", ", since: 2020-01-01")
+    assert send(2, status=1) == "another_state"
+    shell("retry", "landing/t/2.csv", "--force")
+    assert send(3, status=0) is None
+    switch_to("first")
+    assert send(4, status=1) == "another_state"
+    assert shell.rows(IDS) == [(1,), (2,), (3,)]
+
+
+def test_a_state_that_takes_a_table_over_does_not_load_what_the_lost_one_did(shell):
+    shell.configure({"t": "files: t/*, mode: append, since: 2020-01-01"})
     shell.drop("t/a.csv", "id\n1\n")
     shell.run()
     for path in (shell.root / ".loader").rglob("*"):
         if path.is_file() and not path.name.startswith("warehouse"):
             path.unlink()
-    # Like an event, `retry` records the one file that it is given.
-    file = shell.drop("t/b.csv", "id\n2\n")
-    assert shell("retry", file, "--json", status=1).json["files"][0]["code"] == "another_state"
-    shell("retry", file, "--force")
-    shell("retry", shell.drop("t/c.csv", "id\n3\n"))
+    shell("retry", shell.drop("t/b.csv", "id\n2\n"), "--force")
+    shell.drop("t/c.csv", "id\n3\n")
+    assert [it["code"] for it in shell.run(status=1)["files"]] == ["another_state", None]
     assert shell.rows(IDS) == [(1,), (2,), (3,)]

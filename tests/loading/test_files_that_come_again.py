@@ -141,20 +141,44 @@ def test_a_copy_is_held_and_stays_out_of_a_migration_and_a_rebuild(load, mode, t
     assert sum(v for _, v in load.rows()) == 10
 
 
-@pytest.mark.parametrize("together", [False, True])
-def test_a_file_that_was_compressed_after_it_came_is_a_copy(load, together):
+TEXT = "id,v\n1,5\n2,6\n"
+SAVINGS = {
+    "crlf.csv": TEXT.replace("\n", "\r\n").encode(),
+    "plain.csv": TEXT.encode(),
+    "bom.csv": TEXT.encode("utf-8-sig"),
+    "wide.csv": TEXT.encode("utf-16"),
+    "unended.csv": TEXT.strip().encode(),
+    "packed.csv.gz": gzip.compress(TEXT.encode()),
+}
+
+
+@pytest.mark.parametrize(
+    ("first", "together"), [("plain.csv", True), ("crlf.csv", False), ("packed.csv.gz", False)]
+)
+def test_a_file_that_was_saved_in_another_way_is_a_copy(load, first, together):
     load.table("files: '*', mode: append")
-    for name, text in {"a.csv": "id,v\n1,5\n", "b.csv": "id,v\n2,5\n"}.items():
-        load.shell.drop(name, text)
+    load.shell.drop(first, SAVINGS[first])
     if not together:
         load.shell.run()
-        (load.shell.root / "landing/a.csv").unlink()
-    for name, text in {"a.csv.gz": b"id,v\n1,5\n", "b.csv.gz": b"id,v\n3,5\n"}.items():
-        load.shell.drop(name, gzip.compress(text))
+        (load.shell.root / "landing" / first).unlink()
+    copies = [name for name in SAVINGS if name != first]
+    for name in copies:
+        load.shell.drop(name, SAVINGS[name])
+    load.shell.drop("other.csv.gz", gzip.compress(b"id,v\r\n3,7\r\n"))
     stopped = {it["file"].rpartition("/")[2]: it["code"] for it in load.shell.run(1)["files"] if it["code"]}
-    assert (stopped, load.rows()) == ({"a.csv.gz": "duplicate"}, [(1, 5), (2, 5), (3, 5)])
-    load.shell.paste(load.advice("a.csv.gz")[1])
-    assert load.rows() == [(1, 5), (2, 5), (3, 5)]
+    assert (stopped, load.rows()) == (dict.fromkeys(copies, "duplicate"), [(1, 5), (2, 6), (3, 7)])
+    load.shell.paste(load.advice("bom.csv")[1])
+    assert load.rows() == [(1, 5), (2, 6), (3, 7)]
+
+
+def test_long_files_that_start_alike_are_compared_to_their_ends(load):
+    load.table(f"{ANY}, mode: append")
+    start = "id,v\n" + "".join(f"{id_},{id_ * 7 % 1000}\n" for id_ in range(20_000))
+    load.shell.drop("a.csv", start + "1,1\n")
+    load.shell.run()
+    load.shell.drop("b.csv", (start + "1,1\n").replace("\n", "\r\n"))
+    load.shell.drop("c.csv", start + "1,2\n")
+    assert [it["code"] for it in load.shell.run(1)["files"]] == ["duplicate", None]
 
 
 def test_the_sender_of_a_held_copy_is_not_told_that_it_was_not_needed(load):

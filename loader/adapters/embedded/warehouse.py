@@ -33,7 +33,7 @@ class DuckWarehouse:
             return None
         expiry = entry.options.get(PARTITION_EXPIRY)
         days = timedelta(days=float(expiry)) if expiry and expiry.replace(".", "", 1).isdigit() else None
-        return TableInfo(replace(entry.spec, ref=ref), entry.etag, partition_expiry=days, filled=filled)
+        return TableInfo(replace(entry.spec, ref=ref), entry.etag, partition_expiry=days, filled=filled, owner=entry.owner)
 
     def extras(self, ref: TableRef) -> TableExtras:
         with self._turns.take() as session:
@@ -71,6 +71,10 @@ class DuckWarehouse:
 
         with self._turns.take() as session, session.transaction():
             set_clustering(session, session.catalog.get(ref), tuple(columns))
+
+    def set_owner(self, ref: TableRef, owner: str) -> None:
+        with self._turns.take() as session, session.transaction():
+            session.catalog.save(replace(session.catalog.get(ref), owner=owner))
 
     def drop_table(self, ref: TableRef) -> None:
         with self._turns.take() as session, session.transaction():

@@ -5,7 +5,7 @@ from dataclasses import field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from loader.app.loading import Loading
+from loader.app.invocation import Invocation
 from loader.intake.recorder import FILES_AT_ONCE
 from loader.model.errors import LoaderError, OutOfTime, ServiceError, VersionConflict, describe_bug
 from loader.model.frozen import frozen
@@ -41,8 +41,7 @@ class Passes:
 
 
 class Reconciler:
-    def __init__(self, loading: Loading) -> None:
-        self._loading, invocation = loading, loading.invocation
+    def __init__(self, invocation: Invocation) -> None:
         self._invocation, self._time = invocation, invocation.time
         self._stored = codec.Rewritable(
             invocation.state.store, "reconciling.json", Passes, replaces_damaged=True
@@ -118,23 +117,13 @@ class Reconciler:
         return claim_state(it.state.store, it.config.project, self._time.now()).created
 
     def _record(self, files: list[SourceFile]) -> None:
-        for it in self._invocation.recorder.record_new(files, self._floor):
+        for it in self._invocation.recorder.record_new(files, _last_rebuild):
             if marker := it.missed_marker:
                 message = f"{it.file.uri} is newer than its marker. Upload {marker.uri} again to load it."
                 self._invocation.log(
                     "WARNING", "file_left_behind", message, table=str(it.table), file=it.file.uri
                 )
             self._time.check()
-
-    def _floor(self, table: TableRef, head: Head, files: Sequence[SourceFile]) -> datetime | None:
-        """Returns the time before which files are left alone: another state's, or those a rebuild
-        left out.
-        """
-        first_used, times = self._first_used, [head.rebuilt]
-        older = [file for file in files if file.created < first_used]
-        if older and was_loaded_under_another_state(self._loading, table, head, older):
-            times.append(first_used)
-        return max(filter(None, times), default=None)
 
     def _move(self, bucket: str, cursor: BucketPass | None) -> None:
         cursors = {name: it for name, it in {**self._passes.cursors, bucket: cursor}.items() if it}
@@ -147,26 +136,6 @@ class Reconciler:
         self._invocation.log("ERROR", "reconcile_failed", message)
 
 
-def was_loaded_under_another_state(
-    loading: Loading, table: TableRef, head: Head, files: Sequence[SourceFile]
-) -> bool:
-    """True if the history shows loads that this state did not make, and `files` may be among them.
-
-    The history lives beside the table, so it outlasts a deleted state, and a second state shares it.
-    An ordinary feed never gets as far as the query.
-    """
-    invocation = loading.invocation
-    if head.epoch:  # A rebuild has made the table from files that all have receipts here.
-        return False
-    until = invocation.time.now()
-    if head.memory.loaded:
-        until = claim_state(invocation.state.store, invocation.config.project, until).created
-        # A local file's time does not say when it came, so each run would have to ask.
-        if all(file.is_local or file.created >= until for file in files):
-            return False
-    if invocation.retrier.call(lambda: invocation.ports.warehouse.table(table)) is None:
-        return False
-    # Another loader on this state may have made the table's first load meanwhile.
-    return loading.history.tables.shows_load(table, until) and (
-        head.memory.loaded or not invocation.state.table(table).head().memory.loaded
-    )
+def _last_rebuild(_table: TableRef, head: Head, _files: Sequence[SourceFile]) -> datetime | None:
+    """Older files that the rebuild's source lacked are to stay out."""
+    return head.rebuilt

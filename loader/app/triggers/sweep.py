@@ -37,7 +37,7 @@ class Notes:
 
 def sweep(loading: Loading, *, reconcile: bool = False) -> None:
     invocation = loading.invocation
-    Reconciler(loading).go_on(starts=reconcile)
+    Reconciler(invocation).go_on(starts=reconcile)
     stored = codec.Rewritable(invocation.state.store, "sweep.json", Notes, replaces_damaged=True)
     notes = stored.get() or Notes()
     if notes.history_goes_first:

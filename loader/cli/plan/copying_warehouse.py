@@ -78,6 +78,9 @@ class CopyingWarehouse:
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
         self._real.set_clustering(self.copy_of(ref), columns)
 
+    def set_owner(self, ref: TableRef, owner: str) -> None:
+        self._real.set_owner(self.copy_of(ref), owner)
+
     def drop_table(self, ref: TableRef) -> None:
         self._real.drop_table(copy := self.copy_of(ref, keeps_rows=False))
         self.undropped.discard(copy)

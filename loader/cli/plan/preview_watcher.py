@@ -66,7 +66,8 @@ class PreviewWatcher:
                 not self.options.count or steps.destination.settings.uses_load_jobs
             ):
                 # Taking the earlier upload back would run statements, so only this one is planned.
-                return steps.reader.read(head, [steps.reader.selector_for(head).member_for(0, entry)])
+                alone = steps.reader.selector_for(head, True).member_for(0, entry)
+                return steps.reader.read(head, [alone], steps.reader.describe_target(head))
             case BatchChecked(key) | BatchStopped(key) if self.is_own_batch:
                 member = self._own_member(steps.state.batch(head.open_batch.id).load(key, BatchRecord))
                 if member and (member.failed_checks or is_judged(member)):

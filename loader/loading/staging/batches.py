@@ -12,7 +12,7 @@ from loader.loading.staging.sinks import ParquetObject
 from loader.loading.staging.small_files import read_in_order
 from loader.model.columns.staged import with_stand_ins
 from loader.model.errors import OutOfTime, ServiceError
-from loader.model.values import TableInfo, TableSpec
+from loader.model.values import TableInfo
 from loader.planning.modes.planning import batch_key
 from loader.planning.schema.changes import describe_changes
 from loader.state.protocol.batches import BatchRecord, Member, Shape
@@ -23,19 +23,18 @@ class BatchReader:
     def __init__(
         self,
         deliveries: DeliveryReader,
-        describe_target: Callable[[], TableInfo | None],
+        target: TableInfo | None,
         memory: Memory,
         keep_lease: Callable[[], None],
     ) -> None:
         self._deliveries, self._settings = deliveries, deliveries.settings
-        self._describe_target, self._keep_lease = describe_target, keep_lease
+        self._existing, self._keep_lease = target.spec if target else None, keep_lease
         self.inferred, self._habits = memory.inferred, memory.habits
         self._table_to_fit = partial(
             TableToFit, deliveries.ref, deliveries.settings, has_erasures=memory.erasures is not None
         )
         self._members: list[Member] = []
         self._parquet_keys: list[str] = []
-        self._existing: TableSpec | None = None
         self._first: ReadDelivery | None = None
         """The first delivery that could be loaded, which sets the batch's shape."""
         self._missing: dict[int, tuple[str, ...]] = {}
@@ -70,8 +69,6 @@ class BatchReader:
         )
 
     def _first_loadable(self, members: list[Member]) -> ReadDelivery | None:
-        existing = self._describe_target()
-        self._existing = existing.spec if existing else None
         table = self._table_to_fit(self._existing, self.inferred, self._habits)
         for member in members:
             reading = self._deliveries.read(member, table)

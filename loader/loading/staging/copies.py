@@ -1,8 +1,16 @@
-"""Holds a delivery that has a copy of a file, once reading it has shown that the copy has rows."""
+"""Tells copies of a file by their text, whatever its compression, byte order mark or line ends.
+
+A file's first characters name it in the index of uploads, which costs the same for a file of any size. Only
+if two files share that name are they compared whole. A file that is no text goes by its stored bytes.
+"""
 
 import base64
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import codecs
+import hashlib
+import io
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 
 import google_crc32c
@@ -13,50 +21,94 @@ from loader.loading.staging.files import FileReader, Part
 from loader.loading.staging.manifest_checks import checksums_of
 from loader.model.errors import DeliveryError
 from loader.model.values import SourceFile
-from loader.reading import limits
 from loader.reading.stored import open_stored
 from loader.reading.streams import unpack
 from loader.state.protocol.batches import Copy, Member
 from loader.state.protocol.deliveries import bytes_id
 from loader.state.protocol.resending import held_as_copy
 
+_START_BYTES = 64 * 1024
+_UNTYPED = ReadSettings()
+
+
+def with_text_id(reader: FileReader, file: SourceFile) -> SourceFile:
+    """Gives the file the `bytes_id` that its start would have as plain UTF-8, unless that is its own.
+
+    So a small, plain file needs no second entry in the index, and is found if an earlier release loaded it.
+    """
+    start = b""
+    with suppress(DeliveryError):  # Reading the file will report the fault.
+        start = reader.from_any_copy(file, partial(_start_of_text, reader))
+    checksum = base64.b64encode(google_crc32c.value(start).to_bytes(4)).decode()
+    text_id = bytes_id(replace(file, size=len(start), checksum=checksum))
+    return replace(file, text_id=text_id) if start and text_id != bytes_id(file) else file
+
 
 def check_copies(
     member: Member, parts: Sequence[Part], reader: FileReader, settings: TableSettings
 ) -> list[str]:
-    """Raises `Held`, or returns a remark for each copy that is let in."""
+    """Raises `Held` for a copy that has rows, or returns a remark for each that is let in."""
     rows = {file: part.report.rows for file, part in zip(member.files, parts, strict=True)}
     copies = [it for it in member.copies if rows[it.file]]
     for copy in copies:
-        if copy.gives_same_rows and not member.entry.force and _has_same_bytes(copy, reader):
+        if copy.gives_same_rows and not member.entry.force and _is_confirmed(copy, reader):
             raise held_as_copy(member.entry.file, copy.file, copy.original, settings)
-    let_in = (it for it in copies if _is_alike(it) and (member.entry.force or not it.gives_same_rows))
+    let_in = (it for it in copies if _has_same_checksum(it) and (member.entry.force or not it.gives_same_rows))
     return [f"{it.file.name} has the same size and checksum as {it.original.uri}." for it in let_in]
 
 
-def _is_alike(copy: Copy) -> bool:
-    """False for a compressed file, which is only suspected by its name."""
+def _has_same_checksum(copy: Copy) -> bool:
     return bytes_id(copy.file) == bytes_id(copy.original)
 
 
-def _unpacked_checksum(reader: FileReader, file: SourceFile) -> str | None:
-    """Returns the CRC32C of a compressed file's content, which needs no original to be compared with."""
-    opened = open_stored(partial(reader.sources.open, file), file, ReadSettings())
-    with suppress(DeliveryError), opened as packed, ExitStack() as stack:
-        content, checksum = unpack(packed, stack), 0
-        while block := content.read(limits.BLOCK_BYTES):
-            reader.time.check()
-            checksum = google_crc32c.extend(checksum, block)
-        return base64.b64encode(checksum.to_bytes(4)).decode()
-    return None
+def _is_confirmed(copy: Copy, reader: FileReader) -> bool:
+    """Compares strong hashes, as two files may only start alike, or share a CRC32C by chance."""
 
+    def hash_of(file: SourceFile) -> str:
+        if _has_same_checksum(copy):
+            return checksums_of(file, reader).sha256
+        return reader.from_any_copy(file, partial(_hash_of_text, reader))
 
-def _has_same_bytes(copy: Copy, reader: FileReader) -> bool:
-    """Compares strong hashes, as among many files of one size some share a CRC32C by chance."""
-    if not _is_alike(copy):
-        return reader.from_any_copy(copy.file, partial(_unpacked_checksum, reader)) == copy.original.checksum
     try:
-        original = checksums_of(copy.original, reader)
-    except DeliveryError:  # The original is gone, and its CRC32C is all that is known of it.
+        original = hash_of(copy.original)
+    except DeliveryError:  # The original is gone, and its entry in the index is all that is known of it.
         return True
-    return original == checksums_of(copy.file, reader)
+    return original == hash_of(copy.file)
+
+
+def _start_of_text(reader: FileReader, file: SourceFile) -> bytes:
+    start = b""
+    with closing(_plain_text(reader, file)) as blocks:
+        while len(start) < _START_BYTES and (block := next(blocks, b"")):
+            start += block
+    return start[:_START_BYTES]
+
+
+def _hash_of_text(reader: FileReader, file: SourceFile) -> str:
+    whole = hashlib.sha256()
+    for block in _plain_text(reader, file):
+        reader.time.check()
+        whole.update(block)
+    return whole.hexdigest()
+
+
+def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
+    """Yields the unpacked text as UTF-8 with no byte order mark, and LF after each line, the last included.
+
+    It yields nothing for an archive or a binary format, whose start says little about its rows.
+    """
+    with open_stored(partial(reader.sources.open, file), file, _UNTYPED) as packed, ExitStack() as stack:
+        content = unpack(packed, stack)
+        is_wide = content.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if content.container or (b"\0" in content.head and not is_wide):
+            return
+        decoding = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")("surrogateescape")
+        decoder, line_ends = io.IncrementalNewlineDecoder(decoding, translate=True), 0
+        while data := content.read(_START_BYTES):
+            block = decoder.decode(data).encode(errors="surrogateescape")
+            # Line ends are held back until more text follows, as blank lines at the end are no rows.
+            if text := block.rstrip(b"\n"):
+                yield b"\n" * line_ends + text
+                line_ends = 0
+            line_ends += len(block) - len(text)
+    yield b"\n"

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from loader.config.column_roles import hides_values
+from loader.config.column_roles import expressions, hides_values
 from loader.loading.copying import copy_table
 from loader.loading.destination import Destination
-from loader.loading.fitting import fit_table
+from loader.loading.fitting import fit_table, without_access_rules
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.loading.lookup_tables import require_full_view
 from loader.loading.references import TableLinks
@@ -28,6 +28,7 @@ from loader.planning.checks.questions import (
     read_answers,
 )
 from loader.planning.checks.results import guarded, guards, read_report, report_query, result_checks
+from loader.planning.ledger.computing import is_parsed
 from loader.planning.modes.contract import BatchContext, Plan
 from loader.planning.modes.inputs import Inputs
 from loader.state.protocol.actions import CheckBatch
@@ -82,24 +83,30 @@ class Checker:
     def guard(self, batch: Batch, plan: Plan, context: BatchContext) -> Plan:
         """Makes the write a transaction, if a `result` check may stop it. The marks must exist by now.
 
-        No transaction can take a change of the schema back, so such a write is first tried on a clone.
+        Nothing can take a change of the schema back, so a write that needs one and may yet be refused is
+        first tried on a clone.
         """
+        if not plan.write:
+            return plan
         force = context.deliveries[0].force
         checks = result_checks(context.settings.checks, force=force, stopping=True)
-        if not (plan.write and checks):
-            return plan
-        if self.destination.is_in_group:  # The checks may read the other tables, so no copy can stand in.
-            return replace(plan, guards=guards(checks, context.target))
-        script = guarded(plan.write.sql, checks, context.target)
-        if context.existing is None or context.existing.fields != context.target.fields:
-            trial = replace(context.target, ref=self.destination.trial(batch.id))
-            real, copy = table_name(context.target.ref), table_name(trial.ref)
-            if context.existing:
-                run = partial(self.jobs.unplanned_query, batch, "trial")
-                copy_table(context.existing, trial.ref, run, replaces=True)
-            fit_table(self.jobs, batch, trial, self.jobs.warehouse.table(trial.ref))
-            self.jobs.unplanned_query(batch, "trial", script.replace(real, copy))
+        if checks and self.destination.is_in_group:  # They may read the other tables, so no copy can stand in.
+            plan, checks = replace(plan, guards=guards(checks, context.target)), []
+        assert plan.write
+        script = guarded(plan.write.sql, checks, context.target) if checks else plan.write.sql
+        changes_schema = context.existing is None or context.existing.fields != context.target.fields
+        if changes_schema and (checks or _may_fail_on_a_value(context)):
+            self._try_on_a_clone(batch, script, context)
         return replace(plan, write=replace(plan.write, sql=script))
+
+    def _try_on_a_clone(self, batch: Batch, script: str, context: BatchContext) -> None:
+        trial = without_access_rules(replace(context.target, ref=self.destination.trial(batch.id)))
+        run = partial(self.jobs.unplanned_query, batch, "trial")
+        if context.existing:
+            copy_table(context.existing, trial.ref, run, replaces=True)
+        fit_table(self.jobs, batch, trial, self.jobs.warehouse.table(trial.ref))
+        run(script.replace(table_name(context.target.ref), table_name(trial.ref)))
+        self.jobs.warehouse.drop_table(trial.ref)
 
     def warnings(self, batch: Batch, record: BatchRecord) -> list[Fault]:
         """Runs the `result` checks that cannot stop the delivery, after its write, and returns failures."""
@@ -183,6 +190,13 @@ class Checker:
                 fault = Fault("bad_rows", f"it fails the check {name}", file=uri, line=it.line, check=name)
                 out.write(bad_rows.encode(BadRow((fault,), values)))
         return replace(member, bad_row_keys=(*member.bad_row_keys, key))
+
+
+def _may_fail_on_a_value(context: BatchContext) -> bool:
+    """True if the write is the first to run some of the config's SQL, or to parse a value."""
+    settings = context.settings
+    texts = [text for path, text in expressions(settings) if path[0] == "clauses" or not context.computed]
+    return bool(texts or settings.sql or (not context.computed and any(map(is_parsed, context.inputs))))
 
 
 def _fields(table: TableInfo | None) -> object:

@@ -1,24 +1,25 @@
 """Holds the files that the table may have got under another state, or under this one before a restore.
 
-Receipts cannot show that, but the history can: it lives beside the table, and all states write to it.
+Receipts cannot show that. The table's label shows that another state feeds it. The history, which outlasts a
+state, shows which files were loaded after a backup was made, or before the table had this state's label.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from loader.loading.destination import Destination
+from loader.loading.ownership import ANOTHER_STATE, Ownership
 from loader.model.errors import Held
 from loader.model.faults import Remedy
 from loader.model.frozen import frozen
-from loader.model.ports import Store, Warehouse
+from loader.model.ports import Warehouse
 from loader.model.sql.quoting import literal, string_literal, table_name
-from loader.model.values import UNIX_EPOCH, Field, Row, SourceFile, split_uri
+from loader.model.values import UNIX_EPOCH, Field, Row, SourceFile, TableInfo, split_uri
 from loader.runtime.timing import TimeBudget
 from loader.state.protocol.batches import LOADED, Member
 from loader.state.protocol.deliveries import Entry, verdict_for
 from loader.state.protocol.head import Head
-from loader.state.storage.identity import claim_state
 from loader.state.storage.table import TableState
 
 _COLUMNS = ("file", "generation", "round", "epoch", "finished")
@@ -31,28 +32,25 @@ _TIME = Field("time", "TIMESTAMP")
 class OtherStates:
     destination: Destination
     state: TableState
-    store: Store
+    ownership: Ownership
     warehouse: Warehouse
     time: TimeBudget
 
-    def judged(self, members: list[Member], head: Head) -> list[Member]:
-        """Holds the members that another state may have loaded.
+    def judged(
+        self, members: list[Member], head: Head, target: TableInfo | None, filled: datetime | None
+    ) -> list[Member]:
+        """Holds the members that another state may have loaded. `filled` is as in `adoption.py`.
 
-        It asks the history only before a table's first batch and about late files, so a steady feed pays
-        nothing.
+        It asks the history only about late files, so a steady feed pays nothing.
         """
         entries = [it.entry for it in members if it.verdict == LOADED and not it.entry.force]
-        is_first = not (head.memory.loaded or head.epoch)
-        suspects = entries if is_first else [it for it in entries if self._is_late(it)]
-        if self.destination.stand_in or not suspects or not self._has_history():
+        if self.destination.stand_in or not entries:
             return members
-        if is_first:
-            loads = self._loads("LIMIT 1") if self.warehouse.table(self.destination.ref) else ()
-            is_fed = any(not self._has_receipt(it, head) for it in loads)
-            held = {it.id for it in suspects} if is_fed else set()
+        if self.ownership.keeps_out(target):
+            held, error = {it.id for it in entries}, _fed_by_another(self.destination)
         else:
-            held = self._loaded_elsewhere(suspects, head)
-        error = _fed_by_another(self.destination) if is_first else _loaded_by_another()
+            late = [it for it in entries if self._is_late(it)] if target else []
+            held, error = self._loaded_elsewhere(late, head, filled), _loaded_by_another()
         return [
             replace(it, verdict=verdict_for(error, it.entry.file), replaces=None)
             if it.entry.id in held
@@ -73,10 +71,12 @@ class OtherStates:
         names = {it.name for it in found.spec.fields} if found else set()
         return names.issuperset((*_COLUMNS, "table_name", "state", "created"))
 
-    def _loaded_elsewhere(self, entries: list[Entry], head: Head) -> set[str]:
-        # Loads from before this state began, or before its last rebuild, went into a table that is gone.
-        project = self.destination.config.project
-        since = head.rebuilt or claim_state(self.store, project, self.time.now()).created
+    def _loaded_elsewhere(self, entries: list[Entry], head: Head, filled: datetime | None) -> set[str]:
+        if not (entries and self._has_history()):
+            return set()
+        # Loads from before the last rebuild, or before this state found no rows, went into a table that is
+        # gone. If it did find rows and there is no `since`, the hold `may_be_loaded` has the better advice.
+        since = head.rebuilt or (filled and self.destination.settings.since) or self.ownership.state_made
         times = [it.file.created for it in entries]
         wanted = {(it.file.uri, it.file.generation): it.id for it in entries}
         condition = f"AND created BETWEEN {literal(min(times), _TIME)} AND {literal(max(times), _TIME)}"
@@ -104,8 +104,9 @@ def _fed_by_another(destination: Destination) -> Held:
         "another_state",
         "the table may get it twice",
         "If another deployment still feeds the table, take the table out of one of the two configs",
-        Remedy("If none does, and the table lacks this file", command="retry --force"),
-        detail=f", as the history shows that {destination.ref} has been loaded under another state",
+        Remedy("If none does, and the table lacks this file, take the table over", command="retry --force"),
+        Remedy("If both are to feed it, with different files", adds={"allow": [ANOTHER_STATE]}),
+        detail=f", as the label of {destination.ref} shows that it is loaded under another state",
     )
 
 

@@ -9,6 +9,7 @@ from loader.loading.destination import Destination
 from loader.loading.fitting import fit_side_table, fit_table, hold_or_warn_unprotected
 from loader.loading.jobs import JobRunner
 from loader.loading.lookup_tables import require_full_view
+from loader.loading.ownership import Ownership
 from loader.loading.reporter import Reporter
 from loader.loading.steps.ledger import LedgerKeeper
 from loader.model.columns.staged import has_stand_ins
@@ -39,8 +40,9 @@ class Planner:
     state: TableState
     jobs: JobRunner
     reporter: Reporter
-    guard: Callable[[Batch, Plan, BatchContext], Plan] | None = None
-    """Puts the write under the table's `result` checks."""
+    ownership: Ownership
+    guard: Callable[[Batch, Plan, BatchContext], Plan]
+    """Puts the write under the table's `result` checks, and tries one that would change its columns."""
 
     def plan(
         self,
@@ -92,11 +94,11 @@ class Planner:
         warn = partial(hold_or_warn_unprotected, destination.settings, self.reporter, batch)
         if planned.marks:
             fit_side_table(self.jobs, batch, planned.marks, opened.info, warn)
-        if self.guard:
-            planned = self.guard(batch, planned, context)
+        planned = self.guard(batch, planned, context)
         wanted = with_exact_keys(destination.settings, context.target)
         if destination.stand_in is None:
             fit_table(self.jobs, batch, wanted, target)
+            self.ownership.claim(target, takes_over=any(it.entry.force for it in record.staged_members))
         else:
             fit_side_table(self.jobs, batch, wanted, target, warn)
         if changes := describe_changes(context.existing, context.target):

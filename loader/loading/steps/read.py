@@ -12,6 +12,7 @@ from loader.loading.steps.select import Selector
 from loader.model.errors import OutOfTime, Rejected
 from loader.model.faults import Remedy
 from loader.model.frozen import frozen
+from loader.model.values import TableInfo
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import Head
@@ -25,31 +26,33 @@ _SLOT_WAIT_SECONDS = 5
 @frozen
 class Reader:
     state: TableState
-    selector_for: Callable[[Head], Selector]
+    selector_for: Callable[[Head, bool], Selector]
+    """Takes the head, and whether the selector may open files."""
+    describe_target: Callable[[Head], TableInfo | None]
     other_states: OtherStates
     adoption: Adoption
-    batch_reader_for: Callable[[Head], BatchReader]
+    batch_reader_for: Callable[[Head, TableInfo | None], BatchReader]
     slots: Semaphore
     """Limits how many batches the process reads at a time, and so its memory."""
     is_in_group: bool
 
     def read_front(self, head: Head, front: Front, *, is_too_heavy: bool) -> Outcome:
         """Selects and reads a batch, which ends before any delivery that a replay must load."""
-        members = self.other_states.judged(self.selector_for(head).select(front), head)
-        filled = self.adoption.filled_by_others(head.memory)
+        if not (members := self.selector_for(head, not is_too_heavy).select(front)):
+            return NothingToRead()
+        target, filled = self.describe_target(head), self.adoption.filled_by_others(head.memory)
+        members = self.other_states.judged(members, head, target, filled)
         members = [self.adoption.judged(it, filled) for it in members]
-        if members and (first := members[0]).replaces is not None:
+        if (first := members[0]).replaces is not None:
             if self.is_in_group and first.replaces:  # The group's checks must see a correction's rows.
-                return self.read(head, [first], is_too_heavy=is_too_heavy)
+                return self.read(head, [first], target, is_too_heavy=is_too_heavy)
             return ResendFound.of(first)
         members = list(takewhile(lambda it: it.replaces is None, members))
-        outcome = self.read(head, members, is_too_heavy=is_too_heavy)
+        outcome = self.read(head, members, target, is_too_heavy=is_too_heavy)
         return replace(outcome, filled_by_others=filled) if isinstance(outcome, BatchSealed) else outcome
 
-    def read(self, head: Head, members: list[Member], *, is_too_heavy: bool = False) -> Outcome:
-        if not members:
-            return NothingToRead()
-        reader, objects = self.batch_reader_for(head), self.state.batch(head.open_batch.id)
+    def read(self, head: Head, members: list[Member], target: TableInfo | None, *, is_too_heavy: bool = False) -> Outcome:
+        reader, objects = self.batch_reader_for(head, target), self.state.batch(head.open_batch.id)
         if is_too_heavy and members[0].verdict == LOADED:
             return BatchSealed(objects.save(BatchRecord((_too_heavy(members[0]),))), False, reader.inferred)
         if not self.slots.acquire(timeout=_SLOT_WAIT_SECONDS):

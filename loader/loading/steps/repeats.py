@@ -1,4 +1,4 @@
-"""Compares a delivery with those that the table has: the same name again, or the same bytes again."""
+"""Compares a delivery with those that the table has: the same name again, or the same content again."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -27,6 +27,7 @@ class Repeats:
     """True in a shadow, which is given only the uploads that count, and so adds any under a known name."""
     may_replay: bool
     """True if the table has a ledger by which a delivery can be compared or brought back."""
+    with_text_id: Callable[[SourceFile], SourceFile]
 
     def judged(self, member: Member) -> Member:
         """Gives the member its verdict, the files that are new to the table, and what it replaces."""
@@ -127,12 +128,10 @@ class Repeats:
         return [it for it in loaded if not (adds_gains and has_files_of(entry, it))]
 
     def _with_copies(self, member: Member) -> Member:
+        member = self._with_text_ids(member)
         entry = member.entry
-        found = self.workers.map(lambda it: self.uploads.loaded_with_bytes(it, entry.file), member.files)
+        found = self.workers.map(lambda it: self.uploads.loaded_with_content(it, entry.file), member.files)
         matches = [(file, it.entry) for file, it in zip(member.files, found, strict=True) if it]
-        plain = resending.uncompressed(entry.file)
-        twin = plain and next(self.uploads.loaded_under_name(plain), None)
-        matches += [(entry.file, twin.entry)] if twin and not matches else []
         their_files = [file for other in {it.id: it for _, it in matches}.values() for file in other.files]
         known = {id_: file for file in their_files for id_ in self.ids_of(file)}
         copies = [copy for file, _ in matches if (copy := self.copy_among(file, known))]
@@ -144,16 +143,22 @@ class Repeats:
                 return replace(member, replaces=tuple(it.file for it in originals.values()))
         return replace(member, copies=tuple(copies))
 
-    def ids_of(self, file: SourceFile) -> tuple[str, str, str]:
-        """Returns the id of the rows that a file gives, the id of its bytes, and its URI."""
-        return self.uploads.copy_id(file), bytes_id(file), file.uri
+    def _with_text_ids(self, member: Member) -> Member:
+        """Puts the ids into the entry too, so that its receipt is indexed by them."""
+        entry, files = member.entry, tuple(self.workers.map(self.with_text_id, member.files))
+        named = dict(zip(member.files, files, strict=True))
+        parts = entry.parts and tuple(named.get(it, it) for it in entry.parts)
+        entry = replace(entry, file=named.get(entry.file, entry.file), parts=parts)
+        return replace(member, entry=entry, files=files)
+
+    def ids_of(self, file: SourceFile) -> tuple[str, ...]:
+        """Returns the ids of the rows that a file gives, and the id of its bytes."""
+        return *self.uploads.copy_ids(file), bytes_id(file)
 
     def copy_among(self, file: SourceFile, known: Mapping[str, SourceFile]) -> Copy | None:
         """Finds the file's original in `known`, which has other files under each of their `ids_of`."""
-        same_rows, same_bytes, _ = (known.get(id_) for id_ in self.ids_of(file))
-        if plain := resending.uncompressed(file):
-            same_rows = same_rows or known.get(plain.uri)
-        original = same_rows or same_bytes
+        same_rows = next(filter(None, map(known.get, self.uploads.copy_ids(file))), None)
+        original = same_rows or known.get(bytes_id(file))
         return Copy(file, original, same_rows is not None) if original else None
 
     def _is_dated(self, entry: Entry) -> bool:

@@ -35,7 +35,7 @@ def needs_computing(context: BatchContext) -> bool:
         return False
     computing = [settings.delete_when, *(it.expr for it in settings.columns)]
     return any(it and not _BARE_REFERENCE.fullmatch(it) for it in computing) or any(
-        map(_is_parsed, context.inputs)
+        map(is_parsed, context.inputs)
     )
 
 
@@ -77,5 +77,5 @@ def computed_spec(context: BatchContext) -> TableSpec:
     return TableSpec(context.staging, (*context.inputs, *own))
 
 
-def _is_parsed(field: Field) -> bool:
-    return field.type in _PARSED_BY_STATEMENT or any(map(_is_parsed, field.fields))
+def is_parsed(field: Field) -> bool:
+    return field.type in _PARSED_BY_STATEMENT or any(map(is_parsed, field.fields))

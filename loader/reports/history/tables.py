@@ -86,19 +86,6 @@ class HistoryTables:
         found = self._own(self.spec.ref, tuple(field.name for field in _RELEASED_FIELDS))
         return found is not None and not _lacking(found)
 
-    def shows_load(self, table: TableRef, until: datetime) -> bool:
-        """Says whether any state had loaded a file into the table by then."""
-        sql = (
-            f"SELECT 1 AS found FROM {table_name(self.spec.ref)} "
-            f"WHERE table_name = {string_literal(str(table))} AND state = 'loaded' "
-            f"AND finished < {literal(until, Field('finished', 'TIMESTAMP'))} LIMIT 1"
-        )
-        found = self.retrier.call(lambda: self.warehouse.table(self.spec.ref))
-        is_ours = found is not None and {it.name for it in found.spec.fields} >= {
-            it.name for it in _RELEASED_FIELDS
-        }
-        return is_ours and bool(self.retrier.call(lambda: list(self.warehouse.query(sql)[1])))
-
     def create(self) -> None:
         self.retrier.call(lambda: self.warehouse.create_table(self.spec))
         found = self.retrier.call(lambda: self.warehouse.table(self.spec.ref))

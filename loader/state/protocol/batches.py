@@ -20,7 +20,7 @@ LOADED = Verdict("loaded")
 
 @dataclass(frozen=True)
 class Copy:
-    """A file of a delivery that has the size and checksum of another, which the table takes or has."""
+    """A file of a delivery that seems to have the content of another, which the table takes or has."""
 
     file: SourceFile
     original: SourceFile

@@ -1,6 +1,5 @@
 """The rules for new bytes under a name that was loaded before."""
 
-from dataclasses import replace
 from enum import Enum, auto
 
 from loader.config.settings.tables import TableSettings
@@ -83,19 +82,14 @@ def held_as_resent(file: SourceFile, settings: TableSettings) -> Held:
     )
 
 
-def uncompressed(file: SourceFile) -> SourceFile | None:
-    """Gives a file such as a.csv.gz the name that it had before it was compressed."""
-    name, _, ending = file.name.rpartition(".")
-    return replace(file, name=name) if ending in ("gz", "bz2", "xz", "zst", "zip") else None
-
-
 def held_as_copy(file: SourceFile, copy: SourceFile, original: SourceFile, settings: TableSettings) -> Held:
     """Returns the hold for a copy. `copy` is the delivery's `file` itself, or a file in its folder."""
     which = "it" if copy == file else copy.name
-    what = "bytes" if copy.checksum == original.checksum else "content"
+    is_exact = copy.checksum == original.checksum
+    likeness = "has the same bytes as" if is_exact else "seems to hold the same text as"
     return Held(
         "duplicate",
-        f"{which} has the same {what} as {original.uri}, so those rows would count twice",
+        f"{which} {likeness} {original.uri}, so those rows would count twice",
         Remedy("If it is a stray copy", command=f"skip {shell_word(file.uri)}"),
         _replacing("If it takes the place of the other", file, settings),
         *_ADDING,

@@ -1,4 +1,4 @@
-"""An index of a table's receipts, which finds the newest upload with a given name or given bytes.
+"""An index of a table's receipts, which finds the newest upload with a given name or a given content.
 
 A look-up costs the same however many receipts there are. Each entry is only a key that points to a receipt.
 Entries are written before their receipts and never deleted, so a look-up checks each against the receipts.
@@ -68,31 +68,36 @@ class Uploads:
         return any(self.loaded_with_file(file))
 
     def loaded_with_file(self, file: SourceFile) -> Iterator[Receipt]:
-        return self._find(self._file_topic(file), "loaded")
+        return self._find(self._file_topics(file)[0], "loaded")
 
-    def loaded_with_bytes(self, file: SourceFile, delivery: SourceFile) -> Receipt | None:
-        """Finds a loaded delivery that has the file's bytes, under another name than `delivery`.
+    def loaded_with_content(self, file: SourceFile, delivery: SourceFile) -> Receipt | None:
+        """Finds a loaded delivery that has the file's bytes or text, under another name than `delivery`.
 
-        One whose path means the same as the file's is preferred.
+        One whose path means the same as the file's is preferred. Only the same bytes are found otherwise.
         """
-        own_name = name_id(delivery.bucket, delivery.name)
-        found = next(self._find(bytes_id(file), "loaded", own_name), None)
-        return found and next(self._find(self.copy_id(file), "loaded", own_name), found)
 
-    def copy_id(self, file: SourceFile) -> str:
-        """Files that would put the same rows into the table have the same id."""
+        def first(topic: str) -> Receipt | None:
+            return next(self._find(topic, "loaded", name_id(delivery.bucket, delivery.name)), None)
+
+        with_bytes = first(bytes_id(file))
+        topics = self.copy_ids(file)[0 if with_bytes else 1 :]
+        return next(filter(None, map(first, topics)), with_bytes)
+
+    def copy_ids(self, file: SourceFile) -> list[str]:
+        """Files that would put the same rows into the table share one of these ids. The first is of bytes."""
         assert self._path_meaning is not None
-        return bytes_id(file) + digest(self._path_meaning(file), length=12)
+        meaning = digest(self._path_meaning(file), length=12)
+        return [content + meaning for content in (bytes_id(file), file.text_id) if content]
 
-    def _file_topic(self, file: SourceFile) -> str:
-        return self.copy_id(file) + name_id(file.bucket, file.name)
+    def _file_topics(self, file: SourceFile) -> list[str]:
+        return [id_ + name_id(file.bucket, file.name) for id_ in self.copy_ids(file)]
 
     def _topics(self, receipt: Receipt) -> Iterator[str]:
         verdict, entry = receipt.verdict, receipt.entry
         if verdict.state == "loaded" or verdict.is_repeat:
             yield _name_topic(entry.file, verdict.state)
         if verdict.state == "loaded" and self._path_meaning:
-            yield from map(self._file_topic, entry.files)
+            yield from (topic for file in entry.files for topic in self._file_topics(file))
 
     def _key(self, topic: str, receipt: Receipt) -> str:
         entry, file = receipt.entry, receipt.entry.file

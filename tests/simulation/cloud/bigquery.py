@@ -105,6 +105,10 @@ class BigQuery:
         self._update(ref)
         self.engine.set_clustering(ref, columns)
 
+    def set_owner(self, ref, owner):
+        self._update(ref)
+        self.engine.set_owner(ref, owner)
+
     def drop_table(self, ref):
         self._staged.pop(ref, None)
         self.writes.pop(ref, None)

@@ -97,6 +97,9 @@ class Warehouse(_Port):
     def set_clustering(self, ref, columns):
         self._call(self._cloud.bigquery.set_clustering, ref, columns)
 
+    def set_owner(self, ref, owner):
+        self._call(self._cloud.bigquery.set_owner, ref, owner)
+
     def drop_table(self, ref):
         self._call(self._cloud.bigquery.drop_table, ref)
 

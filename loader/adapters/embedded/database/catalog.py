@@ -37,6 +37,7 @@ class StoredTable:
     """The table's OPTIONS, as SQL. Only the table's expiry has any effect."""
     changed: datetime | None = None
     """When a statement last wrote the table's rows."""
+    owner: str | None = None
 
     def has_expired(self, now: datetime) -> bool:
         expires = _time_of_literal(self.options[EXPIRY]) if EXPIRY in self.options else self.expires
