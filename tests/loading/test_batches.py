@@ -70,6 +70,22 @@ def test_a_batch_that_fails_on_its_data_is_split_until_the_culprits_stand_alone(
     assert shop.rows(IDS) == [(0,), (1,), (3,), (4,), (5,), (7,)]
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'mode: append, where: "1 / $input.n > 0"',
+        "mode: merge, key: [id], on_reject: continue, "
+        "clauses: [{when: not_matched, if: 1 / $input.n > 0, then: insert}]",
+    ],
+)
+def test_a_file_that_fails_in_its_write_leaves_no_column_and_no_table(project, settings):
+    shop = project(settings)
+    for id_, text in enumerate(["id,n,first\n1,0,a\n", "id,n\n2,1\n", "id,n,later\n3,0,b\n"]):
+        shop.drop(f"items/{id_}.csv", text)
+        assert [it.state for it in shop.run()] == ["loaded" if id_ == 1 else "rejected"]
+    assert shop.rows("SELECT * FROM shop.items") == [(2, 1)]
+
+
 def test_a_table_whose_files_all_fail_alike_is_held_until_the_config_is_right(project):
     shop = project(DIVIDES)
     for number in range(6):

@@ -10,6 +10,7 @@ from itertools import islice
 
 from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
+from loader.loading.ownership import Ownership
 from loader.loading.reporter import Reporter
 from loader.loading.unused_ledgers import drop_unused_ledgers
 from loader.model.frozen import frozen
@@ -40,6 +41,7 @@ class Closer:
     uploads_for: Callable[[Head], Uploads]
     reporter: Reporter
     cleaner: Cleaner
+    ownership: Ownership
     workers: Workers
 
     def close(self, head: Head, record: BatchRecord, plan: Plan, now: datetime) -> BatchClosed:
@@ -74,6 +76,8 @@ class Closer:
         batch, destination = head.open_batch, self.destination
         if swap.clustering is not None:
             self.cleaner.warehouse.set_clustering(destination.ref, swap.clustering)
+        if table := self.cleaner.warehouse.table(destination.ref):
+            self.ownership.claim(table, takes_over=swap.workspace.command == "rebuild")
         counts = batch.written.counts if batch.written else Counts()
         receipts = [
             replace(

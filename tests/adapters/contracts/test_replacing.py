@@ -110,6 +110,16 @@ def test_clustering_is_set_and_removed(d):
     assert d.rows() == [(1, "a")]
 
 
+def test_an_owner_is_set_and_changed_and_all_else_stays(d):
+    table = d.create(rows="(1, 'a')")
+    d.run("ALTER TABLE d.t SET OPTIONS (labels = [('a', 'b')])")
+    for owner in ("one", "two"):
+        d.warehouse.set_owner(table.spec.ref, owner)
+        found = d.warehouse.table(table.spec.ref)
+        assert (table.owner, found.owner, found.spec) == (None, owner, table.spec)
+    assert "('a', 'b')" in d.warehouse.extras(table.spec.ref).options["labels"]
+
+
 def test_options_are_set_and_removed(d):
     ref = d.create().spec.ref
     d.run("ALTER TABLE d.t SET OPTIONS (description = 'old', labels = [('a', 'b')], friendly_name = 'T')")
