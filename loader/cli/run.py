@@ -90,10 +90,10 @@ def _refuse_to_load_twice(
     ownership = Ownership(loading.destination(table), it.state.store, it.ports.warehouse, it.time.now)
     if ownership.keeps_out(it.retrier.call(lambda: it.ports.warehouse.table(table))):
         raise ConfigError(
-            f"The label of {table} shows that it is loaded under another state, or one that has been deleted. "
+            f"The label of {table} shows that it is loaded under another state, or one that was deleted. "
             f"This state has no receipts for those files, and would apply them again. Give --state the other "
-            f"one, or make the table again from its files with `{suggest('rebuild', str(table), source)}`. To "
-            f"take it over as it is, load its next file with retry FILE --force."
+            f"one, or make the table again from its files with `{suggest('rebuild', str(table), source)}`. "
+            "To take it over as it is, retry its next file, and force that in once it is held."
         )
 
 

@@ -113,7 +113,9 @@ def test_a_state_that_takes_a_table_over_does_not_load_what_the_lost_one_did(she
     for path in (shell.root / ".loader").rglob("*"):
         if path.is_file() and not path.name.startswith("warehouse"):
             path.unlink()
-    shell("retry", shell.drop("t/b.csv", "id\n2\n"), "--force")
+    file = shell.drop("t/b.csv", "id\n2\n")
+    shell("retry", file, status=1)
+    shell("retry", file, "--force")
     shell.drop("t/c.csv", "id\n3\n")
     assert [it["code"] for it in shell.run(status=1)["files"]] == ["another_state", None]
     assert shell.rows(IDS) == [(1,), (2,), (3,)]

@@ -33,7 +33,9 @@ class DuckWarehouse:
             return None
         expiry = entry.options.get(PARTITION_EXPIRY)
         days = timedelta(days=float(expiry)) if expiry and expiry.replace(".", "", 1).isdigit() else None
-        return TableInfo(replace(entry.spec, ref=ref), entry.etag, partition_expiry=days, filled=filled, owner=entry.owner)
+        return TableInfo(
+            replace(entry.spec, ref=ref), entry.etag, partition_expiry=days, filled=filled, owner=entry.owner
+        )
 
     def extras(self, ref: TableRef) -> TableExtras:
         with self._turns.take() as session:

@@ -53,7 +53,9 @@ def check_copies(
     for copy in copies:
         if copy.gives_same_rows and not member.entry.force and _is_confirmed(copy, reader):
             raise held_as_copy(member.entry.file, copy.file, copy.original, settings)
-    let_in = (it for it in copies if _has_same_checksum(it) and (member.entry.force or not it.gives_same_rows))
+    let_in = (
+        it for it in copies if _has_same_checksum(it) and (member.entry.force or not it.gives_same_rows)
+    )
     return [f"{it.file.name} has the same size and checksum as {it.original.uri}." for it in let_in]
 
 

@@ -86,18 +86,17 @@ class Checker:
         Nothing can take a change of the schema back, so a write that needs one and may yet be refused is
         first tried on a clone.
         """
-        if not plan.write:
+        if (write := plan.write) is None:
             return plan
         force = context.deliveries[0].force
         checks = result_checks(context.settings.checks, force=force, stopping=True)
-        if checks and self.destination.is_in_group:  # They may read the other tables, so no copy can stand in.
+        if self.destination.is_in_group:  # The checks may read the other tables, so no copy can stand in.
             plan, checks = replace(plan, guards=guards(checks, context.target)), []
-        assert plan.write
-        script = guarded(plan.write.sql, checks, context.target) if checks else plan.write.sql
+        script = guarded(write.sql, checks, context.target) if checks else write.sql
         changes_schema = context.existing is None or context.existing.fields != context.target.fields
         if changes_schema and (checks or _may_fail_on_a_value(context)):
             self._try_on_a_clone(batch, script, context)
-        return replace(plan, write=replace(plan.write, sql=script))
+        return replace(plan, write=replace(write, sql=script))
 
     def _try_on_a_clone(self, batch: Batch, script: str, context: BatchContext) -> None:
         trial = without_access_rules(replace(context.target, ref=self.destination.trial(batch.id)))

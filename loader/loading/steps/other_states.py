@@ -104,7 +104,7 @@ def _fed_by_another(destination: Destination) -> Held:
         "another_state",
         "the table may get it twice",
         "If another deployment still feeds the table, take the table out of one of the two configs",
-        Remedy("If none does, and the table lacks this file, take the table over", command="retry --force"),
+        Remedy("To take the table over, if it lacks this file", command="retry --force"),
         Remedy("If both are to feed it, with different files", adds={"allow": [ANOTHER_STATE]}),
         detail=f", as the label of {destination.ref} shows that it is loaded under another state",
     )

@@ -51,7 +51,9 @@ class Reader:
         outcome = self.read(head, members, target, is_too_heavy=is_too_heavy)
         return replace(outcome, filled_by_others=filled) if isinstance(outcome, BatchSealed) else outcome
 
-    def read(self, head: Head, members: list[Member], target: TableInfo | None, *, is_too_heavy: bool = False) -> Outcome:
+    def read(
+        self, head: Head, members: list[Member], target: TableInfo | None, *, is_too_heavy: bool = False
+    ) -> Outcome:
         reader, objects = self.batch_reader_for(head, target), self.state.batch(head.open_batch.id)
         if is_too_heavy and members[0].verdict == LOADED:
             return BatchSealed(objects.save(BatchRecord((_too_heavy(members[0]),))), False, reader.inferred)

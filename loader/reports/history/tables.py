@@ -4,7 +4,6 @@ Rows are only added, blanked or expired, so writers need no lock, and a row that
 The views show each outcome once, and leave out what a later round or epoch has replaced.
 """
 
-from datetime import datetime
 from functools import cached_property
 
 from loader.config.settings.top import Config
@@ -12,7 +11,7 @@ from loader.loading.destination import HISTORY_TABLE
 from loader.model.errors import LoaderError
 from loader.model.frozen import frozen
 from loader.model.ports import Warehouse
-from loader.model.sql.quoting import literal, string_literal, table_name
+from loader.model.sql.quoting import table_name
 from loader.model.values import Field, TableInfo, TableRef, TableSpec
 from loader.runtime.retrying import Retrier
 
