@@ -107,7 +107,7 @@ def refuse_over(
 
 def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
     """True if a snapshot would replace one whose name has other words, as us.csv would replace eu.csv."""
-    if delivery.force or not (settings.deletes_absent_rows and _guards_parts(settings)):
+    if delivery.force or not (delivery.rows and settings.deletes_absent_rows and _guards_parts(settings)):
         return False
     if settings.wait_for and not _is_marker(settings, rival):
         return False
