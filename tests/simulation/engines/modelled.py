@@ -110,7 +110,7 @@ class ModelEngine:
         self.rows_of(table.spec.ref)
         if self._tables[table.spec.ref].etag != table.etag:
             raise VersionConflict(str(table.spec.ref))
-        self._tables[table.spec.ref] = TableInfo(replace(table.spec, fields=tuple(fields)), table.etag + "0")
+        self._change(table.spec.ref, spec=replace(table.spec, fields=tuple(fields)))
 
     def extras(self, ref):
         self.rows_of(ref)
@@ -118,8 +118,14 @@ class ModelEngine:
 
     def set_clustering(self, ref, columns):
         self.rows_of(ref)
-        table = self._tables[ref]
-        self._tables[ref] = TableInfo(replace(table.spec, clustering=tuple(columns)), table.etag + "0")
+        self._change(ref, spec=replace(self._tables[ref].spec, clustering=tuple(columns)))
+
+    def set_owner(self, ref, owner):
+        self.rows_of(ref)
+        self._change(ref, owner=owner)
+
+    def _change(self, ref, **changes):
+        self._tables[ref] = replace(self._tables[ref], etag=self._tables[ref].etag + "0", **changes)
 
     def drop_table(self, ref):
         self._tables.pop(ref, None)
@@ -151,7 +157,8 @@ class ModelEngine:
             known = {row.src for rows in owners for row in rows}
             self._results[job_id] = [row for row in staged if row.src not in known]
             return Job(job_id, True)
-        changed, staging, marks = map(TableRef.parse, names)
+        # A trial aims the write at a clone, which changes the SQL but not the name in its comment.
+        changed, (staging, marks) = TableRef(*_TABLE_NAME.findall(sql)[0]), map(TableRef.parse, names[1:])
         staged = named_rows(sql, self.rows_of(staging))
         if effect == "count":
             newest = max((f"{mark.created:{_MOMENT}}" for mark in self._rows.get(marks, ())), default="")
@@ -196,10 +203,9 @@ class ModelEngine:
             raise
 
     def _in_transaction(self, job_id, sql):
-        """A trial aims the write at a clone, which changes the SQL but not the name in its comment."""
         ref = next((TableRef(*it) for it in _TABLE_NAME.findall(sql)), None)
         if not sql.startswith("SELECT"):
-            return self.run(job_id, re.sub(r"( -- \w+) \S+", rf"\1 {ref}", sql), None)
+            return self.run(job_id, sql, None)
         if ref and has_debt(self.contents(ref)):
             raise ServiceError("invalidQuery", CHECK_FAILED + b"no_debt reject 1 {}".hex())
         return Job(job_id, True)
