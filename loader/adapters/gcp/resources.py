@@ -8,6 +8,7 @@ from typing import Any, cast
 from loader.config.settings.formats import FORMATS
 from loader.model.columns.traits import is_set, traits_as_json, traits_from_json
 from loader.model.values import (
+    OWNER_LABEL,
     UNIX_EPOCH,
     Counts,
     Failure,
@@ -109,6 +110,7 @@ def table_info(ref: TableRef, table: ApiJson) -> TableInfo:
         expires=bool(lifetime or table.get("expirationTime")),
         stored_bytes=int(table.get("numBytes") or 0),
         filled=_last_filled(table),
+        owner=(table.get("labels") or {}).get(OWNER_LABEL),
     )
 
 

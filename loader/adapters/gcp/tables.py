@@ -16,7 +16,16 @@ from loader.model.errors import ServiceError, VersionConflict
 from loader.model.frozen import frozen
 from loader.model.ports import Deadline
 from loader.model.sql.references import tables_read
-from loader.model.values import ROW_POLICIES, UNSEEN_RULES, Field, TableExtras, TableInfo, TableRef, TableSpec
+from loader.model.values import (
+    OWNER_LABEL,
+    ROW_POLICIES,
+    UNSEEN_RULES,
+    Field,
+    TableExtras,
+    TableInfo,
+    TableRef,
+    TableSpec,
+)
 
 SCRATCH_EXPIRY = timedelta(days=1)
 
@@ -145,6 +154,9 @@ class BigQueryTables:
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
         table = self._table(ref, {"clustering": {"fields": list(columns)} if columns else None})
         self._call("update_table", table, ["clustering_fields"])
+
+    def set_owner(self, ref: TableRef, owner: str) -> None:
+        self._call("update_table", self._table(ref, {"labels": {OWNER_LABEL: owner}}), ["labels"])
 
     def drop_table(self, ref: TableRef) -> None:
         with ignoring("notFound"):
