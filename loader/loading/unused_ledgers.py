@@ -2,13 +2,22 @@
 
 Unlike staging tables, these never expire, and an erasure would not reach them. So each is noted in the state
 before it is made, and every batch that closes looks through those notes.
+
+A process that was stalled may still make a table after it has been dropped. So the note stays for two more
+days, in which each batch drops the table again.
 """
+
+from datetime import timedelta
 
 from loader.loading.destination import Destination
 from loader.model.ports import Warehouse
 from loader.planning.ledger.state import Ledger
 from loader.state.protocol.head import Head
 from loader.state.storage.table import TableState
+
+_LONGEST_STALL = timedelta(days=2)
+_DROPPED = "dropped-"
+"""Takes the place of the note's owner, followed by the date."""
 
 
 def drop_unused_ledgers(
@@ -28,8 +37,13 @@ def drop_unused_ledgers(
     now = state.head()
     if now.hold or not (now.batch and now.batch.id == head.open_batch.id):
         return
+    today = head.open_batch.opened.date()
     for table in sorted(unused, key=str):
-        if owners.get(table) not in unfinished:
-            warehouse.drop_table(table)
-            if table in owners:
-                state.workspaces.forget_ledger_table(owners[table], table)
+        if (owner := owners.get(table)) in unfinished:
+            continue
+        warehouse.drop_table(table)
+        if owner and not owner.startswith(_DROPPED):
+            state.workspaces.add_ledger_table(f"{_DROPPED}{today}", table)
+            state.workspaces.forget_ledger_table(owner, table)
+        elif owner and owner < f"{_DROPPED}{today - _LONGEST_STALL}":
+            state.workspaces.forget_ledger_table(owner, table)

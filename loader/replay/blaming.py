@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from loader.config.column_roles import identifying_columns
 from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
 from loader.model.errors import ConfigError, LoaderError
 from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text, fingerprint
-from loader.model.sql.quoting import string_literal
+from loader.model.sql.quoting import concealed_string
 from loader.model.sql.statements import INPUT, all_of, column, columns, select
 from loader.model.values import Field, Row, TableSpec
 from loader.planning.ledger.layout import STAGED_IS_FIRST, STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, token
@@ -26,7 +25,6 @@ from loader.replay.rereading import FileReplays
 from loader.replay.rows import Rows
 
 MOST_ROWS = 100
-_MOST_ENTRIES = 100_000
 _KEY = "_loader_key_text"
 
 
@@ -68,7 +66,7 @@ def pick(past: Past, table: TableSpec, values: Mapping[str, str]) -> TableSpec:
     """Copies the table's rows that match, so that they stay as they are while the ledger is read."""
     asked = texts_to_match(past.settings, table, values, past.scratch.queries.jobs.warehouse)
     tests = (
-        f"{as_text(column(INPUT, it.name), it)} IN ({', '.join(map(string_literal, asked[it.name]))})"
+        f"{as_text(column(INPUT, it.name), it)} IN ({', '.join(map(concealed_string, asked[it.name]))})"
         for it in table.fields
         if it.name in asked
     )
@@ -131,9 +129,7 @@ def _fetch(
     values |= {f"_loader_{at}": column(INPUT, it.name) for at, it in enumerate(fields) if with_values}
     values[_KEY] = fingerprint([(it.made_from(key.read(INPUT, it.source)), it.field) for it in key.parts])
     # This is a person's query, whose result the loader does not keep.
-    return list(
-        past.scratch.queries.jobs.warehouse.query(f"{select(values, rows.source)}\nLIMIT {_MOST_ENTRIES}")[1]
-    )
+    return list(past.scratch.queries.jobs.warehouse.query(select(values, rows.source))[1])
 
 
 def _entries(
@@ -177,13 +173,14 @@ def _entries(
 
 
 class _Explainer:
+    """Tells the origin of each value, by comparing a row with its replay, the baseline and the ledger."""
+
     def __init__(self, past: Past, table: TableSpec) -> None:
         self._settings, self._fields = past.settings, table.fields
-        rows = Rows.of(table)
-        self._unrepeatable = past.sides(rows, rows, rows, rereads=past.ledger is None).unrepeatable
-        self._compared = [it.name for it in table.fields if match_key(it.name) not in self._unrepeatable]
+        unrepeatable = past.unrepeatable(table.fields, rereads=past.ledger is None).columns
+        self._compared = [it.name for it in table.fields if match_key(it.name) not in unrepeatable]
         self._unshown = set(map(match_key, past.settings.exclude))
-        named = (find_field(table.fields, name) for name in identifying_columns(past.settings))
+        named = (find_field(table.fields, name) for name in past.identity)
         self._explained = Counter[tuple[object, ...]]()
         self.identity = [it.name for it in named if it]
 
@@ -269,15 +266,17 @@ class _Explainer:
         name = field.name
         if made is None or (name in self._compared and made[name] != row[name]):
             return ValueOrigin(name, value, "other")
-        giving = [
-            it for it in entries if not it.deletes and name in it.values and it.values[name] == made[name]
-        ]
+
+        def gives_it(entry: RecordedRow) -> bool:
+            return not entry.deletes and name in entry.values and entry.values[name] == made[name]
+
+        giving = list(filter(gives_it, entries))
         if self._settings.deletes_absent_rows:  # Each later snapshot only repeats the value.
             last_other = max(
                 (at for at, it in enumerate(entries) if it.values.get(name, made[name]) != made[name]),
                 default=-1,
             )
-            giving = [it for it in entries[last_other + 1 :] if it in giving][:1]
+            giving = list(filter(gives_it, entries[last_other + 1 :]))[:1]
         is_adopted = adopted is not None and adopted[name] == row[name]
         if is_adopted and not (giving and self.identity and not self._settings.traits.keeps_history):
             return ValueOrigin(name, value, "baseline")

@@ -72,6 +72,8 @@ class Draft:
     """The table's schema afterwards, or None if there is no table and no file makes one."""
     change: RowChange | None = None
     """The rows that go and come, or None if the table is not written."""
+    rows_at_swap: Rows | None = None
+    """The query that the swap writes, if `change.new` is only a stored preview of its result."""
     changes_rows: bool = True
     """False if `change` only moves the rows into another layout."""
     write: Callable[[TableSpec], str] | None = None

@@ -8,7 +8,7 @@ from loader.model.errors import ConfigError, ServiceError
 from loader.model.ports import Warehouse
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.comparing import as_text, is_groupable
-from loader.model.sql.quoting import cast, string_literal, type_name
+from loader.model.sql.quoting import CONCEALED, cast, concealed_string, type_name
 from loader.model.sql.references import references, substitute
 from loader.model.sql.statements import select
 from loader.model.values import Field, TableSpec
@@ -42,11 +42,14 @@ def texts_to_match(
             next((it.expr for it in settings.columns if match_key(it.name) == match_key(name)), None) or ""
         )
         is_own = {match_key(it.column or "") for it in references(expression)} == {match_key(name)}
-        typed = f"SAFE_CAST({string_literal(text)} AS {type_name(field, limits=False)})"
+        typed = f"SAFE_CAST({concealed_string(text)} AS {type_name(field, limits=False)})"
         texts = [text if field.type in ("STRING", "BYTES") else _spelled(typed, field, warehouse)]
         if is_own and goes_by_file_value(settings, field):
             # The file's column may be text or a number, and only the expression can tell.
-            tries = [string_literal(text), *([text] if text.isascii() and text.isdigit() else [])]
+            tries = [
+                concealed_string(text),
+                *([text + CONCEALED] if text.isascii() and text.isdigit() else []),
+            ]
             results = (_spelled(_applied(expression, it, field), field, warehouse) for it in tries)
             texts = [texts[0] or text, next(filter(None, results), texts[0])]
         if texts[-1] is None:

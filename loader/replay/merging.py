@@ -21,6 +21,7 @@ from loader.planning.modes.keys import Key
 from loader.planning.modes.target import any_partition
 from loader.replay.rows import RowChange, Rows
 from loader.replay.scratch import Scratch
+from loader.replay.unrepeatable import Unrepeatable
 
 _OLD, _NEW, _LIVE = "_o", "_n", "_t"
 _HAS, _STAYS, _CONFLICTS = "_loader_has", "_loader_stays", "_loader_conflicts"
@@ -34,14 +35,15 @@ class Sides:
     old: Rows
     new: Rows
     live: Rows
-    identity: tuple[str, ...] = ()
+    identity: tuple[str, ...]
     """The columns that identify a row, if the mode has any."""
-    unrepeatable: frozenset[str] = frozenset()
-    """The `match_key`s of the columns for which a replay gives other values than the load did."""
-    lasting: frozenset[str] = frozenset()
-    """The unrepeatable columns in which a row keeps its present value even if the row changes."""
-    filled_by_others: tuple[str, ...] = ()
+    unrepeatable: Unrepeatable
+    filled_by_others: tuple[str, ...]
     """The columns that no delivery fills."""
+
+    def keeping(self, names: Iterable[str]) -> "Sides":
+        """Returns the same sides for a merge in which each row keeps its present value in these columns."""
+        return replace(self, unrepeatable=self.unrepeatable.with_lasting(names))
 
     def merged(self, scratch: Scratch, *, force: bool) -> "Merge":
         """Rows are merged cell by cell if each side has each identity once, and as whole rows otherwise."""
@@ -65,20 +67,23 @@ class ByRow:
 
     @property
     def change(self) -> RowChange:
-        return RowChange(self.sides.old, self.sides.new, self.sides.unrepeatable)
+        return RowChange(self.sides.old, self.sides.new, self.sides.unrepeatable.columns)
 
     @property
     def conflicts(self) -> Rows:
         """The rows that should go, and that the table no longer has as they were loaded."""
         going = self.change.going_from(self.sides.old)
-        # The query names these rows twice, which would take a wide table past the limit of 1 MB.
-        named = Rows("SELECT * FROM _due", going.fields)
+        named = going.as_step("_due")
         absent = replace(self.change, old=named, new=self.sides.live).going_from(named)
         return Rows(sql.with_steps({"_due": going.query}, absent.query), absent.fields)
 
     @property
     def result(self) -> Rows:
         return self._applied.applied_to(self.sides.live)
+
+    @property
+    def preview(self) -> Rows:
+        return self.result
 
     def write(self, table: TableSpec) -> str:
         return self._applied.merge_into(table)
@@ -90,7 +95,7 @@ class ByRow:
         if not (self.force and sides.filled_by_others):
             return self.change
         going, coming = self.change.going_from(sides.old), self.change.reversed.going_from(sides.new)
-        ignored = sides.unrepeatable.union(map(match_key, sides.filled_by_others))
+        ignored = sides.unrepeatable.columns.union(map(match_key, sides.filled_by_others))
         return RowChange(going, coming, ignored, filled_by_others=sides.filled_by_others)
 
 
@@ -113,14 +118,14 @@ class ByCell:
         return self._live_among(self._shown.where(column(INPUT, _CONFLICTS)))
 
     @property
+    def preview(self) -> Rows:
+        """The rows that the table would have if nobody changed it any further, with conflicts forced."""
+        return self._applied(self._identified(self._shown))
+
+    @property
     def result(self) -> Rows:
-        values = columns(INPUT, (it.name for it in self._fields))
-        live = f"{nested(self._identified(self.sides.live))} AS {INPUT}"
-        joined = f"{live}\nLEFT JOIN _resolved ON {self._same(INPUT, '_resolved')}"
-        untouched = select(values, joined, [f"_resolved.{_STAYS} IS NULL"])
-        written = select(values, f"_resolved AS {INPUT}", [column(INPUT, _STAYS)])
-        query = sql.with_steps({"_resolved": self._guarded}, f"{untouched}\nUNION ALL {written}")
-        return Rows(query, self._fields)
+        """The rows that the table is to have, resolved again when the query runs."""
+        return self._applied(self._guarded)
 
     def write(self, table: TableSpec) -> str:
         """Returns a MERGE that resolves the rows again, as the table may have changed since the proposal."""
@@ -159,13 +164,14 @@ class ByCell:
         """One row for each identity that the table must change, with the values that it is to have."""
         sides = self.sides
         has_old, has_new, has_live = (f"{it}.{_HAS} IS NOT NULL" for it in (_OLD, _NEW, _LIVE))
-        compared = [it for it in self._fields if match_key(it.name) not in sides.unrepeatable]
+        compared = [it for it in self._fields if match_key(it.name) not in sides.unrepeatable.columns]
         compared = [it for it in compared if it.name not in self.key.column_names]
 
         def differ(one: str, other: str, fields: Iterable[Field]) -> str:
             return any_of(differs(column(one, it.name), column(other, it.name), it) for it in fields)
 
-        fillable = [it for it in self._fields if match_key(it.name) in sides.lasting and not it.default]
+        lasting = sides.unrepeatable.lasting
+        fillable = [it for it in self._fields if match_key(it.name) in lasting and not it.default]
 
         def gains_value(it: Field) -> str:
             """A row from before such a column was added has no value to keep."""
@@ -176,7 +182,7 @@ class ByCell:
             takes_new = f"NOT {has_live}"
             if it in compared:
                 takes_new += f" OR NOT {has_old} OR {differ(_OLD, _NEW, [it])}"
-            elif match_key(it.name) not in sides.lasting:
+            elif match_key(it.name) not in lasting:
                 takes_new = has_new
             elif it in fillable:
                 takes_new += f" OR {gains_value(it)}"
@@ -201,6 +207,16 @@ class ByCell:
         is_due = f"(NOT {has_old} OR ({has_live} AND {changes}))"
         values = {it.name: value(it) for it in self._fields}
         return select(values | terms | {_STAYS: f"({has_new})", _CONFLICTS: conflicts}, joined, [is_due])
+
+    def _applied(self, resolved: str) -> Rows:
+        """Returns the table's rows, with those of the query `resolved` in place of their counterparts."""
+        values = columns(INPUT, (it.name for it in self._fields))
+        live = f"{nested(self._identified(self.sides.live))} AS {INPUT}"
+        joined = f"{live}\nLEFT JOIN _resolved ON {self._same(INPUT, '_resolved')}"
+        untouched = select(values, joined, [f"_resolved.{_STAYS} IS NULL"])
+        written = select(values, f"_resolved AS {INPUT}", [column(INPUT, _STAYS)])
+        query = sql.with_steps({"_resolved": resolved}, f"{untouched}\nUNION ALL {written}")
+        return Rows(query, self._fields)
 
     def _identified(self, rows: Rows) -> str:
         return select(self._terms | {_HAS: "TRUE"}, rows.source, star=f"{INPUT}.*")

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from loader.config.column_roles import identifying_columns
-from loader.model.columns.fields import by_key
 from loader.model.columns.names import find_field, match_key
 from loader.model.errors import DeliveryError, ServiceError, TableHeld
 from loader.model.service_failures import Kind, kind_of
@@ -18,18 +16,13 @@ from loader.model.values import TableSpec
 from loader.planning.ledger.layout import can_record, upload_number
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import Erasures, Ledger
-from loader.planning.modes.keys import Key
 from loader.planning.schema.adapting import adapted_to_config
-from loader.planning.schema.definition import (
-    ACCEPTED,
-    COMPUTED,
-    after_migration,
-    named,
-)
+from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named
 from loader.planning.schema.differences import Difference
 from loader.replay.config_change import ConfigChange
 from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, listed, lost_files
 from loader.replay.erasing import carried_over
+from loader.replay.merging import Sides
 from loader.replay.migration_risks import check_risks, conversion_risks, unfilled_columns, unrecorded_changes
 from loader.replay.past import Past, placed
 from loader.replay.recorded import Recorded, Translation, replayed_fields
@@ -37,10 +30,12 @@ from loader.replay.replaying import Replay, stage
 from loader.replay.rereading import deciding_receipts
 from loader.replay.rows import RowChange, Rows
 from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
+from loader.replay.unrepeatable import recorded_otherwise
 from loader.state.protocol.deliveries import Receipt, Verdict, replaced_verdict, verdict_for
 
-_OF_THE_TABLE_ALONE = ("partition_by", "cluster_by", "schema")
-_ALL_HOLDS = ("likely_part", "out_of_order", "far_ahead", "below_watermark", "moved_rows")
+_SETTINGS_OF_LAYOUT = ("partition_by", "cluster_by", "schema")
+_HOLDS_OF_ORDER = ("likely_part", "out_of_order", "far_ahead", "below_watermark", "moved_rows")
+"""A shadow only collects the files' rows. The replay that follows judges them by these holds."""
 _NOT_UNIQUE = "The table would not be unique on its key: several rows would share {count} of its values."
 
 
@@ -53,7 +48,7 @@ def draft_migration(past: Past, drift: Sequence[Difference], *, force: bool) -> 
                 f"{past.ref} no longer exists. Load it again with `loader rebuild {past.ref} SOURCE`."
             )
         return None
-    if not drift or any(it.setting not in _OF_THE_TABLE_ALONE for it in drift):
+    if not drift or any(it.setting not in _SETTINGS_OF_LAYOUT for it in drift):
         try:
             return _Migration(past, ConfigChange(past, table, drift), force).draft()
         except (TableHeld, DeliveryError) as error:
@@ -84,52 +79,75 @@ class _Migration:
     stopped: dict[str, Receipt] = field(default_factory=dict)
     """Maps the id of each delivery that is no longer loaded afterwards to its next receipt."""
     shadow: Shadow | None = None
+    readable: dict[str, bool] = field(default_factory=dict)
+    """Says by a delivery's id whether its files can be read, for those that `_gone` was asked about."""
     is_whole: bool = True
     """True if the new ledger has every row of every loaded delivery."""
 
     def draft(self) -> Draft:
-        past, settings = self.past, self.past.settings
+        past = self.past
         self._stop_replaced_uploads()
-        wanted = self.change.derived_table()
-        deliveries, wanted = self._gather(wanted)
+        deliveries, wanted = self._gather(self.change.derived_table())
         new = self._replay(deliveries, wanted)
-        live, made_by = Rows.of(self.change.table), past.head.memory.definition
-        old = past.replayed(past.counted(), self.change.table)
-        translator = self.change.translator
-        parsable = (translator.without_stray_text(it, wanted) if self.shadow else it for it in (old, live))
-        old, converted = (translator.converted(it, wanted, made_by) for it in parsable)
+        # The columns in which each row is to get a new value.
         fresh = {match_key(it.name) for it in wanted.fields} - set(self.change.new_keys.values())
         fresh |= {match_key(it.column) for it in self.change.drift if it.column and it.of_rows}
-        sides = past.sides(old, new.rows, converted, rereads=self.shadow is not None, fresh=fresh)
-        if self.change.changed_settings & {"mode", "key", "scope", "history"}:
-            sides = replace(sides, identity=())
+        sides = self._sides(new.rows, wanted, fresh)
         if self._keeps_baseline:
             risks = list(conversion_risks(self.change, wanted, deliveries))
         else:
             unfilled = unfilled_columns(past, wanted)
-            kept = frozenset(match_key(it.name) for it in unfilled)
-            changing = {*fresh, *sides.unrepeatable, *kept}
+            changing = {*fresh, *sides.unrepeatable.columns, *(match_key(it.name) for it in unfilled)}
             risks = list(
-                unrecorded_changes(self.change, old, new.rows, changing, stops_some=bool(self.stopped))
+                unrecorded_changes(self.change, sides.old, new.rows, changing, stops_some=bool(self.stopped))
             )
             if sides.identity:
-                sides = replace(sides, unrepeatable=sides.unrepeatable | kept, lasting=sides.lasting | kept)
+                sides = sides.keeping(it.name for it in unfilled)
             else:
-                risks += (Risk.of_lost_values(converted, it) for it in unfilled)
+                risks += (Risk.of_lost_values(sides.live, it) for it in unfilled)
         merge = sides.merged(past.scratch, force=self.force)
-        risks += (Risk.of_conflicts(merge.conflicts), *check_risks(past, merge.result))
-        if (names := identifying_columns(settings)) and self.change.changes_matching and not settings.clauses:
-            key = Key.of([by_key(wanted.fields)[match_key(it)] for it in names])
-            risks.append(Risk(merge.result.count_repeated(key), _NOT_UNIQUE))
+        # The result is stored for the counts, so that no query has to repeat the whole merge.
+        preview = past.scratch.keep_current("preview", merge.preview)
+        previewed = replace(Rows.of(preview), fields=wanted.fields)
+        risks += (Risk.of_conflicts(merge.conflicts), *check_risks(past, preview))
+        if past.identity and self.change.changes_matching and not past.settings.clauses:
+            risks.append(Risk(previewed.count_repeated(past.key_of(past.identity, wanted)), _NOT_UNIQUE))
         erasures, lapsing = carried_over(past, wanted)
         return Draft(
             wanted=wanted,
-            change=RowChange(live, merge.result, identity=tuple(identifying_columns(settings))),
+            change=RowChange(Rows.of(self.change.table), previewed, identity=past.identity),
+            rows_at_swap=merge.result,
             risks=risks,
             overridable=[*self.overridable, *lapsing],
             remarks=self.remarks,
             ending=lambda now: self._ending(now, new, fresh, erasures),
         )
+
+    def _sides(self, new: Rows, wanted: TableSpec, fresh: set[str]) -> Sides:
+        """Gives the table and its replay by the old config the new columns, to merge them with `new`."""
+        past, table, translator = self.past, self.change.table, self.change.translator
+
+        def converted(rows: Rows) -> Rows:
+            parsable = translator.without_stray_text(rows, wanted) if self.shadow else rows
+            return translator.converted(parsable, wanted, past.head.memory.definition)
+
+        old = Rows.of(past.scratch.keep("old", converted(past.replayed(past.counted(), table))))
+        sides = past.sides(
+            replace(old, fields=wanted.fields),
+            new,
+            converted(Rows.of(table)),
+            rereads=self.shadow is not None,
+        )
+        has_other_identity = self.change.changed_settings & {"mode", "key", "scope", "history"}
+        identity = () if has_other_identity else sides.identity
+        return replace(sides, identity=identity, unrepeatable=sides.unrepeatable.without(fresh))
+
+    def _gone(self, receipts: Sequence[Receipt]) -> list[Receipt]:
+        """Returns those whose files can no longer be read. The bucket is asked once about each."""
+        unknown = [it.entry for it in receipts if it.entry.id not in self.readable]
+        answers = self.past.workers.map(self.past.can_be_read, unknown)
+        self.readable.update(zip((it.id for it in unknown), answers, strict=True))
+        return [it for it in receipts if not self.readable[it.entry.id]]
 
     @cached_property
     def _loaded(self) -> list[Receipt]:
@@ -153,7 +171,7 @@ class _Migration:
             return True
         # With no stored definition there may be changes that cannot be seen, so the files are only preferred.
         only_preferred = not then and self.change.drift and not any(it.of_rows for it in self.change.drift)
-        return bool(only_preferred) and not all(past.can_be_read(it.entry) for it in self._loaded)
+        return bool(only_preferred and self._gone(self._loaded))
 
     def _stop_replaced_uploads(self) -> None:
         """Under `resent: replace`, only the last upload of each name stays loaded."""
@@ -180,21 +198,16 @@ class _Migration:
             was_filtered = own is None and receipt.staged_rows and "where" in self.change.changed_settings
             if is_in_baseline or is_thinned or was_filtered or (own and lacking[own.era]):
                 needed.append(receipt)
-            elif (
-                not self.change.drift or receipt.bad_rows
-            ):  # Other `read` settings or types may give other rows.
+            elif not self.change.drift or receipt.bad_rows:
+                # Other `read` settings or types may give other rows.
                 preferred.append(receipt)
         deciding = {it.entry.id for it in deciding_receipts(past, self._loaded)}
         preferred += [it for it in needed if it.entry.id not in deciding]
         needed = [it for it in needed if it.entry.id in deciding]
-        readable = list(past.workers.map(past.can_be_read, (it.entry for it in preferred)))
-        if unread := [it for it, can in zip(preferred, readable, strict=True) if not can]:
-            self._do_without(unread, recorded, lacking)
-        reread = [*needed, *(it for it, can in zip(preferred, readable, strict=True) if can)]
-        if reread:
-            wanted = self._read(
-                reread, recorded, wanted, [reason for it in lacking.values() for reason in it]
-            )
+        self._do_without(self._gone(preferred), recorded, lacking)
+        if reread := [*needed, *(it for it in preferred if self.readable[it.entry.id])]:
+            reasons = [reason for it in lacking.values() for reason in it]
+            wanted = self._read(reread, recorded, wanted, reasons)
         deliveries = placed(recorded.values(), self._loaded)
         if "as_of" in self.change.changed_settings or ACCEPTED in past.head.memory.definition:
             deliveries = [replace(it, as_of=self._as_of(it.name, it.created)) for it in deliveries]
@@ -231,18 +244,14 @@ class _Migration:
         """Reads these files in place of their recorded rows, and returns the table that they then need."""
         past, settings = self.past, self.past.settings
         uploads = {upload_number(it.entry.id): it for it in receipts}
-        # Only a table that is all its files' gets the columns and types that a new one would get.
-        is_from_scratch = (
-            settings.create_table and recorded.keys() <= uploads.keys() and not self._has_baseline
-        )
-        is_from_scratch = is_from_scratch and all(
-            past.workers.map(past.can_be_read, (it.entry for it in receipts))
-        )
+        # The table gets the columns and types that a new one would, if all its rows come from these files.
+        has_only_these = recorded.keys() <= uploads.keys() and not self._has_baseline
+        is_from_scratch = settings.create_table and has_only_these and not self._gone(receipts)
         entries = (
             replace(for_shadow(it.entry), as_of=self._as_of(it.entry.file.name, it.entry.file.created))
             for it in receipts
         )
-        unguarded = {"resent": "add", "allow": _ALL_HOLDS, "max_delete_percent": 100}
+        unguarded = {"resent": "add", "allow": (*settings.allow, *_HOLDS_OF_ORDER), "max_delete_percent": 100}
         self.shadow, read = past.read(
             ShadowLoad("files", tuple(entries), None if is_from_scratch else wanted, settings=unguarded)
         )
@@ -275,19 +284,13 @@ class _Migration:
 
     def _replay(self, deliveries: Sequence[Recorded], wanted: TableSpec) -> Replay:
         past, settings = self.past, self.past.settings
-        new = past.replay(wanted, self._successor(deliveries, wanted))
-        if new.ledger.baseline and past.baseline:
-            rows = self.change.translator.converted(
-                Rows.of(past.baseline), wanted, self.change.baseline_definition
-            )
-            past.scratch.fill(replace(wanted, ref=new.ledger.baseline), rows)
-            new.start_with(Rows.of(replace(wanted, ref=new.ledger.baseline, partitioning=None)))
-        elif self._has_baseline and past.baseline:
-            new.start_with(
-                self.change.translator.converted(
-                    Rows.of(past.baseline), wanted, self.change.baseline_definition
-                )
-            )
+        new = past.replay(wanted, self._new_ledger(deliveries, wanted))
+        if self._keeps_baseline and past.baseline:
+            definition = self.change.baseline_definition
+            baseline = self.change.translator.converted(Rows.of(past.baseline), wanted, definition)
+            if new.ledger.baseline:
+                baseline = Rows.of(past.scratch.fill(new.ledger.baseline, baseline))
+            new.start_with(baseline)
         if self._keeps_baseline and past.has_unrecorded_files and past.marks:
             new.start_with_marks(past.marks)
 
@@ -323,7 +326,7 @@ class _Migration:
         since = max(filter(None, (new.ledger.exact_from, *(it.undone for it in undone))))
         new.ledger = replace(new.ledger, exact_from=since)
 
-    def _successor(self, deliveries: Sequence[Recorded], wanted: TableSpec) -> Ledger:
+    def _new_ledger(self, deliveries: Sequence[Recorded], wanted: TableSpec) -> Ledger:
         past, own = self.past, self.past.ledger
         ledger = Ledger(past.scratch.new_table("ledger", is_lasting=True), can_record(past.settings))
         if not ledger.records:
@@ -364,7 +367,8 @@ class _Migration:
 
     def _ending(self, now: datetime, new: Replay, fresh: set[str], erasures: Erasures | None) -> Ending:
         past, memory = self.past, self.past.head.memory
-        unrepeatable = past.unrepeatable(self.change.table.fields, rereads=self.shadow is not None)
+        fields, rereads = self.change.table.fields, self.shadow is not None
+        unrepeatable = sorted(recorded_otherwise(past.settings, past.ledger, fields, rereads=rereads))
         ledger = replace(
             new.ledger,
             tidied=new.ledger.tidied or now,
@@ -378,10 +382,8 @@ class _Migration:
         inferred = {self.change.new_keys.get(key, key): it for key, it in memory.inferred.items()}
         inferred = self.change.types_in_files | inferred
         if self.shadow:
-            inferred, memory = (
-                dict(self.shadow.memory.inferred),
-                replace(memory, habits=self.shadow.memory.habits),
-            )
+            inferred = dict(self.shadow.memory.inferred)
+            memory = replace(memory, habits=self.shadow.memory.habits)
         definition = after_migration(memory.definition, past.settings) if memory.loaded else memory.definition
         mode = new.memory if memory.loaded else memory.mode
         memory = replace(memory, inferred=inferred, definition=definition, mode=mode, volumes=None)

@@ -74,7 +74,8 @@ def conversion_risks(
         if reread
         else Rows.none(live.fields)
     )
-    cast_rows = RowChange(live, explained).going_from(live)
+    # These are stored, as each retyped column asks a question of them.
+    cast_rows = Rows.of(past.scratch.keep_current("converted", RowChange(live, explained).going_from(live)))
     for old, new in retyped:
         value = column(INPUT, old.name)
         changed = cast_rows.where(
@@ -87,10 +88,8 @@ def conversion_risks(
         )
 
 
-def check_risks(past: Past, result: Rows) -> Iterator[Risk]:
+def check_risks(past: Past, result: TableSpec) -> Iterator[Risk]:
     """Yields a risk for each `result` check, as a new key or expression can make rows that fail it."""
-    if checks := result_checks(past.settings.checks, force=False, stopping=True):
-        table = past.scratch.keep_current("checked", result)
-        for it in checks:
-            found = f"(SELECT found FROM {nested(report_query(it, it.on_fail, table))})"
-            yield Risk(found, f"The check {it.name} would fail, as its query would give {{count}} rows.")
+    for it in result_checks(past.settings.checks, force=False, stopping=True):
+        found = f"(SELECT found FROM {nested(report_query(it, it.on_fail, result))})"
+        yield Risk(found, f"The check {it.name} would fail, as its query would give {{count}} rows.")

@@ -1,6 +1,6 @@
 """A table's past, as its ledger, its baseline and, where those lack something, its files tell it."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field, replace
 from datetime import timedelta
 from functools import cached_property, partial
@@ -20,7 +20,7 @@ from loader.planning.ledger.layout import UPLOAD, plain, upload_number
 from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.keys import Key, expression_key
-from loader.planning.schema.assignments import assignments, depends_on_time, is_volatile
+from loader.planning.schema.assignments import assignments
 from loader.replay.loaded_deliveries import ReceiptLog
 from loader.replay.merging import Sides
 from loader.replay.recorded import LedgerReader, Recorded, Selection, Translation
@@ -28,6 +28,7 @@ from loader.replay.replaying import Replay, StagedRun, runs_of, stage
 from loader.replay.rows import Rows
 from loader.replay.scratch import Scratch
 from loader.replay.shadows import Shadow, ShadowLoad, ShadowLoader
+from loader.replay.unrepeatable import Unrepeatable
 from loader.state.protocol.deliveries import Entry, Receipt
 from loader.state.protocol.head import Head
 from loader.state.protocol.swaps import Workspace
@@ -269,47 +270,22 @@ class Past:
     def select(self, key: Key, rows: Iterable[Rows]) -> Selection:
         return Selection(key, self.scratch.keep("keys", Selection.keys_of(key, rows)))
 
-    def sides(
-        self, old: Rows, new: Rows, live: Rows, rereads: bool = False, fresh: Collection[str] = ()
-    ) -> Sides:
-        """Prepares a three-way merge, by working out which columns a replay cannot reproduce.
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns that tell one of the table's rows from all others, if the mode has any."""
+        return tuple(identifying_columns(self.settings))
 
-        `rereads` is true if files were read again. `fresh` are the columns whose values are all to be new.
-        """
-        settings, fields = self.settings, live.fields
-        is_recorded_once = settings.traits.only_adds_rows or not settings.traits.keeps_missing_values
-        lasting = {match_key(settings.history.surrogate_key or "")} | set(self.unrepeatable(fields, rereads))
-        for it in fields:
-            has_own_default = it.default and depends_on_time(it.default)
-            if it.is_generated or (
-                has_own_default and (settings.traits.writes_by_user_sql or not is_recorded_once)
-            ):
-                lasting.add(match_key(it.name))
-        by_mode = assignments(settings.model_copy(update={"columns": ()}), fields)
-        unrepeatable = lasting | {key for key, texts in by_mode.items() if any(map(depends_on_time, texts))}
-        filled = {
-            *(self.ledger.stated if self.ledger else ()),
-            *self.filled_by_sql(TableSpec(self.ref, fields)),
-        }
-        return Sides(
-            old,
-            new,
-            live,
-            identity=tuple(identifying_columns(settings)),
-            unrepeatable=frozenset(unrepeatable).difference(fresh),
-            lasting=frozenset(lasting).difference(fresh),
-            filled_by_others=tuple(
-                it.name for it in fields if self.ledger and match_key(it.name) not in filled
-            ),
-        )
+    def unrepeatable(self, fields: Sequence[Field], *, rereads: bool = False) -> Unrepeatable:
+        return Unrepeatable.of(self.settings, self.ledger, fields, rereads=rereads)
 
-    def unrepeatable(self, fields: Iterable[Field], rereads: bool) -> tuple[str, ...]:
-        """Returns the `match_key`s of the columns whose recorded values differ from the table's."""
-        found = set(self.ledger.unrepeatable if self.ledger else ())
-        if rereads:
-            found |= {match_key(it.name) for it in self.settings.columns if is_volatile(it.expr or "")}
-            found |= {match_key(it.name) for it in fields if is_volatile(it.default or "")}
-        return tuple(sorted(found))
+    def sides(self, old: Rows, new: Rows, live: Rows, *, rereads: bool = False) -> Sides:
+        """Prepares a three-way merge. `rereads` is true if files were read again for either replay."""
+        fields, unfilled = live.fields, []
+        if self.ledger:
+            filled = {*self.ledger.stated, *self.filled_by_sql(TableSpec(self.ref, fields))}
+            unfilled = [it.name for it in fields if match_key(it.name) not in filled]
+        unrepeatable = self.unrepeatable(fields, rereads=rereads)
+        return Sides(old, new, live, self.identity, unrepeatable, tuple(unfilled))
 
 
 @frozen

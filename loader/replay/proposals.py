@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from loader.loading.destination import Destination
 from loader.model.columns.traits import is_protected, leaves
@@ -18,13 +19,14 @@ from loader.replay.drafts import Draft, Refused, Risk
 from loader.replay.kept_copies import KEPT_FOR, NO_COPY, KeptCopy, copy_of, rows_to_keep
 from loader.replay.past import Past
 from loader.replay.requests import Change, Examples, row_text
-from loader.replay.rows import RowChange, Rows
-from loader.replay.scratch import Queries
-from loader.replay.swapping import Takeover
+from loader.replay.rows import Rows
+from loader.replay.scratch import Queries, Scratch
+from loader.replay.swapping import Takeover, failing_if_changed
 from loader.replay.withheld import Withheld
 
-_MOST_CHARACTERS = 1_000_000
-"""BigQuery takes no longer statement."""
+_MOST_QUESTIONS = 4
+_LONGEST_STATEMENT = 1_000_000
+"""BigQuery takes 1,024K characters."""
 
 
 @frozen
@@ -32,6 +34,7 @@ class Proposal:
     """A draft that has been counted against the table, and is ready to be shown or committed."""
 
     draft: Draft
+    scratch: Scratch
     takeover: Takeover | None
     """How the table takes the change, or None if there is no table and no file makes one."""
     change: Change
@@ -54,25 +57,22 @@ def propose(draft: Draft, past: Past, destination: Destination, workspace: str, 
     """Works out what the swap would change, lose and keep. It changes nothing itself."""
     table, wanted, change, queries = past.table, draft.wanted, draft.change, past.scratch.queries
     if wanted is None:
-        return Proposal(draft, None, Change(), tuple(draft.overridable), ())
+        return Proposal(draft, past.scratch, None, Change(), tuple(draft.overridable), ())
     in_place = change is None or draft.write is not None
     takeover = Takeover(
         destination, table, wanted, lambda: queries.jobs.warehouse.extras(past.ref), in_place, workspace
     )
-    withheld, counted = (
-        Withheld(past.settings, past.head.memory.definition),
-        change if draft.changes_rows else None,
-    )
+    withheld = Withheld(past.settings, past.head.memory.definition)
+    counted = change if draft.changes_rows else None
     wants_copy = bool(table and change and draft.keeps_copy and (takeover.has_gap or (force and counted)))
     to_keep = rows_to_keep(takeover, change, withheld) if change and wants_copy else None
     questions = {f"risk_{at}": it.count for at, it in enumerate(draft.risks)}
     questions |= {"kept": to_keep.count()} if to_keep else {}
     counts, examples = Counts(), Examples()
     unshown = withheld.unshown_columns(table or wanted) | withheld.unshown_columns(wanted)
-    answers = _answers(queries, counted, questions)
     if counted:
-        counts = Counts(answers["added"], answers["changed"], answers["removed"])
-        examples = counted.examples(answers, unshown)
+        counts, examples = counted.summary(queries.row(counted.counting()), unshown)
+    answers = _answers(queries, questions)
     overridable = (*draft.overridable, *_risks_found(draft.risks, answers, counts, queries, unshown))
     kept = copy_of(to_keep, takeover) if to_keep and answers["kept"] else None
     remarks = [*draft.remarks, *takeover.remarks, *_unprotected_shadows(past, wanted)]
@@ -84,16 +84,19 @@ def propose(draft: Draft, past: Past, destination: Destination, workspace: str, 
     files = sum(len(it.entry.files) for shadow in past.shadows for it in shadow.receipts if it.rows)
     schema, kept_as = tuple(takeover.schema_changes), kept.table.ref if kept else None
     shown = Change(counts, schema, tuple(remarks), files, takeover.has_gap, examples, kept_as)
-    return Proposal(draft, takeover, shown, overridable, (*draft.fatal, *takeover.fatal), kept)
+    return Proposal(draft, past.scratch, takeover, shown, overridable, (*draft.fatal, *takeover.fatal), kept)
 
 
-def _answers(queries: Queries, counted: RowChange | None, questions: Mapping[str, str]) -> Row:
-    """Asks everything in one query, which bills each table once, unless a wide table makes that too long."""
-    asking = counted.counting if counted else select
-    if len(whole := asking(questions)) < _MOST_CHARACTERS:
-        return queries.row(whole) if counted or questions else {}
-    parts = [*([asking({})] if counted else []), *(select({name: it}) for name, it in questions.items())]
-    return {name: answer for part in parts for name, answer in queries.row(part).items()}
+def _answers(queries: Queries, questions: Mapping[str, str]) -> Row:
+    """Asks a few questions in each query, as BigQuery refuses one that is too long or has too many scans."""
+    answers: dict[str, Any] = {}
+    asking: dict[str, str] = {}
+    for name, question in questions.items():
+        if asking and (len(asking) == _MOST_QUESTIONS or len(select(asking) + question) > _LONGEST_STATEMENT):
+            answers |= queries.row(select(asking))
+            asking = {}
+        asking[name] = question
+    return {**answers, **queries.row(select(asking))} if asking else answers
 
 
 def _risks_found(
@@ -112,17 +115,18 @@ def _risks_found(
     return list(found.values())
 
 
-def prepare_swap(proposal: Proposal, queries: Queries) -> Plan:
+def prepare_swap(proposal: Proposal) -> Plan:
     """Makes the schema changes that precede the swap and alter no row, and returns the swap's plan."""
     draft, takeover, change = proposal.draft, proposal.takeover, proposal.draft.change
+    scratch, queries = proposal.scratch, proposal.scratch.queries
     if takeover is None or change is None:
         return Plan(None)
-    ref, table = takeover.wanted.ref, takeover.table
+    ref, table, new = takeover.wanted.ref, takeover.table, draft.rows_at_swap or change.new
     if not takeover.merges:
         # Somebody may have begun to stream rows since the proposal. A new `Takeover` looks again.
         if fatal := replace(takeover).fatal:
             raise ServiceError("invalid", fatal[0])
-        rows = change.new.as_columns(takeover.wanted.fields)
+        rows = new.as_columns(takeover.wanted.fields)
         if takeover.is_protected:
             _make_protected_successor(takeover, rows, queries)
         if table and not takeover.has_gap and table.clustering != takeover.clustering_meanwhile:
@@ -137,7 +141,13 @@ def prepare_swap(proposal: Proposal, queries: Queries) -> Plan:
         return Plan(None if is_unchanged else Statement(draft.write(fitted), mutating=True))
     if not draft.changes_rows:
         return Plan(None)
-    return Plan(Statement(replace(change, old=Rows.of(fitted)).merge_into(fitted), mutating=True))
+    write = replace(change, old=Rows.of(fitted), new=new).merge_into(fitted)
+    if len(write) > _LONGEST_STATEMENT:
+        # The new rows are stored first, so the write must fail if somebody changes the table in between.
+        guard = failing_if_changed(fitted, queries.row)
+        stored = Rows.of(scratch.keep_current("result", new))
+        write = f"{guard};\n{replace(change, old=Rows.of(fitted), new=stored).merge_into(fitted)}"
+    return Plan(Statement(write, mutating=True))
 
 
 def _make_protected_successor(takeover: Takeover, rows: Rows, queries: Queries) -> None:

@@ -15,6 +15,7 @@ from loader.replay.recorded import Recorded
 from loader.replay.replaying import Replay
 from loader.replay.rows import Rows
 from loader.replay.shadows import ShadowLoad
+from loader.replay.unrepeatable import recorded_otherwise
 from loader.state.protocol.deliveries import Receipt
 
 
@@ -54,7 +55,7 @@ class FileReplays:
 
     def replay(self, choice: int, *, is_kept: bool = False) -> Replay:
         past, like, receipts = self._past, self._like, self._choices[choice]
-        replay = past.replay(like, self._successor(receipts) if is_kept else None)
+        replay = past.replay(like, self._new_ledger(receipts) if is_kept else None)
         if past.ledger and past.baseline and not past.has_unrecorded_files:
             replay.start_with(Rows.of(past.baseline, like.fields))
         return replay.apply(past.stage(self.deliveries(choice), like))
@@ -71,11 +72,12 @@ class FileReplays:
     def _stated(self) -> set[str]:
         return {key for it in self._deliveries for key in it.source.ledger.stated}
 
-    def _successor(self, receipts: Sequence[Receipt]) -> Ledger:
+    def _new_ledger(self, receipts: Sequence[Receipt]) -> Ledger:
         past = self._past
         ledger = Ledger(past.scratch.new_table("ledger", is_lasting=True), can_record(past.settings))
         if not ledger.records:
             return ledger
+        unrepeatable = recorded_otherwise(past.settings, past.ledger, self._like.fields, rereads=True)
         return replace(
             ledger,
             baseline=past.ledger.baseline if past.ledger and not past.has_unrecorded_files else None,
@@ -83,7 +85,7 @@ class FileReplays:
             pruned=None if self._is_whole else UNIX_EPOCH,
             count=len(receipts),
             stated=dict.fromkeys(sorted(self._stated()), 0),
-            unrepeatable=past.unrepeatable(self._like.fields, rereads=True),
+            unrepeatable=tuple(sorted(unrepeatable)),
         )
 
 

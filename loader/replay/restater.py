@@ -123,6 +123,10 @@ class Restater:
                 except Outdated:
                     self.discard()
         except Interrupted as interruption:
+            if interruption.stop == CANCELLED and self._workspace:
+                # Whoever cancelled it could not remove the tables that it has made since.
+                with suppress(LoaderError):
+                    self.bench.discard(self._workspace)
             return self._stopped(interruption.stop)
         except OutOfTime as error:
             return self._stopped(Stop("waiting", reason=str(error), until=self.bench.time.now()))
@@ -183,6 +187,7 @@ class Restater:
             if self._proposal is None and (result := self._propose()).state != "proposed":
                 return result
             assert self._proposal and self._workspace
+            self._discard_others_with_withheld_values(self._workspace)
             proposal, self._proposal = self._proposal, None
             self._open_swap(proposal, self._workspace)
             replayed = proposal.draft.replayed
@@ -190,6 +195,24 @@ class Restater:
             if self._part:
                 self._writer.apply(did.LeaseTaken())
         return self._committed
+
+    def _discard_others_with_withheld_values(self, own: Workspace) -> None:
+        """Cancels the table's other commands, if their scratch tables may hold what this one removes.
+
+        Such tables are left by a command that was killed, or that waits at its question.
+        """
+        withheld = Withheld(self._destination.settings, self._writer.head.memory.definition)
+        changes_config = isinstance(self._request, Migrate | Rebuild)
+        if not (
+            isinstance(self._request, Erase)
+            or (changes_config and (withheld.unkept_columns or withheld.may_erase))
+        ):
+            return
+        if others := [it for it in self._state.workspaces.all() if it.id != own.id]:
+            self._check_current(own)
+            for other in others:
+                self.bench.discard(other)
+            raise HeadMoved  # Discarding reads the head again, so it may no longer be that of the draft.
 
     def _draft(self, past: Past, workspace: Workspace) -> Draft | None:
         memory, settings = past.head.memory, past.settings
@@ -236,7 +259,7 @@ class Restater:
         head, time, jobs = self._writer.head, self.bench.time, self._queries.jobs
         self._check_current(workspace)
         ending, rows = proposal.draft.ending(time.now()), proposal.change.rows
-        plan = self._with_kept_copy(prepare_swap(proposal, self._queries), proposal, workspace)
+        plan = self._with_kept_copy(prepare_swap(proposal), proposal, workspace)
         if ending.side_table:
             self._queries.fit_side_table(ending.side_table)
         plan = replace(plan, after=(*plan.after, *map(Statement, ending.after)))

@@ -11,7 +11,7 @@ from loader.model.sql.comparing import as_text, fingerprint, has_value, is_group
 from loader.model.sql.converting import member_of
 from loader.model.sql.quoting import cast, table_name
 from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select
-from loader.model.values import Field, Row, TableSpec
+from loader.model.values import Counts, Field, Row, TableSpec
 from loader.planning.modes.keys import Key
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.assignments import is_volatile
@@ -55,6 +55,13 @@ class Rows:
     def where(self, condition: str) -> "Rows":
         """Filters the rows by a condition in which a row has the alias `INPUT`."""
         return Rows(select({}, self.source, [condition], star=f"{INPUT}.*"), self.fields)
+
+    def as_step(self, name: str) -> "Rows":
+        """Returns the same rows as read from a WITH step of this name, which the caller must define.
+
+        A statement that spelled out a wide table's query twice could pass BigQuery's limit of 1 MB.
+        """
+        return Rows(f"SELECT * FROM {name}", self.fields)
 
     def as_columns(self, fields: tuple[Field, ...]) -> "Rows":
         return Rows(
@@ -158,17 +165,16 @@ class RowChange:
             map(str.lower, self.compared)
         )
 
-    def counting(self, questions: Mapping[str, str]) -> str:
-        """Returns a query for one row: `added`, `changed`, `removed`, examples, and each
-        question's answer.
-        """
+    def counting(self) -> str:
+        """Returns a query for one row, with the counts `added`, `changed` and `removed`, and examples."""
         sums = {
             "gone": f"SUM(GREATEST({_COUNT}, 0))",
             "came": f"SUM(GREATEST(-{_COUNT}, 0))",
             "old_row": f"MIN(IF({_COUNT} > 0, {_ROW}, NULL))",
             "new_row": f"MIN(IF({_COUNT} < 0, {_ROW}, NULL))",
         }
-        by_identity = f"{select(sums, nested(self._surplus()), [f'{_COUNT} != 0'])}\nGROUP BY {_IDENTITY}"
+        by_identity = select(sums, nested(self._surplus()), [f"{_COUNT} != 0"])
+        by_identity += f"\nGROUP BY {_IDENTITY if self._has_identity else _ROW}"
         both = "LEAST(gone, came)"
         kinds = {
             "added": (f"came - {both}", "new_row"),
@@ -177,13 +183,13 @@ class RowChange:
         }
         values = {}
         for kind, (count, text) in kinds.items():
-            values[kind] = f"(SELECT IFNULL(SUM({count}), 0) FROM _identities)"
-            some = f"SELECT {text} AS example FROM _identities WHERE {count} > 0"
-            values[f"{kind}_rows"] = f"ARRAY({some} ORDER BY example LIMIT {_EXAMPLES})"
-        return sql.with_steps({"_identities": by_identity}, select({**values, **questions}))
+            example = f"IF({count} > 0, {text}, NULL)"
+            values[kind] = f"IFNULL(SUM({count}), 0)"
+            values[f"{kind}_rows"] = f"ARRAY_AGG({example} IGNORE NULLS ORDER BY {text} LIMIT {_EXAMPLES})"
+        return select(values, nested(by_identity))
 
-    def examples(self, answers: Row, unshown: Container[str]) -> Examples:
-        """Reads some rows from the result of `counting`, and leaves out the columns `unshown`."""
+    def summary(self, answers: Row, unshown: Container[str]) -> tuple[Counts, Examples]:
+        """Reads the result of `counting`. The examples leave out the columns `unshown`."""
         names = self.compared
 
         def shown(texts: Mapping[str, str | None]) -> ShownRow:
@@ -193,7 +199,7 @@ class RowChange:
             map(json.loads, (names and answers[f"{kind}_rows"]) or ())
             for kind in ("added", "changed", "removed")
         )
-        return Examples(
+        return Counts(answers["added"], answers["changed"], answers["removed"]), Examples(
             tuple(map(shown, added)),
             tuple((shown(before), shown(after)) for before, after in changed),
             tuple(map(shown, removed)),
@@ -237,10 +243,12 @@ class RowChange:
         def taken(step: str, match: str, condition: str) -> str:
             return select(values | {_MATCH: match}, f"{step} AS {INPUT}", [condition])
 
+        new = self.new.as_step("_new")
         steps = {
-            "_surplus": self._surplus(),
+            "_new": self.new.query,
+            "_surplus": replace(self, new=new)._surplus(),
             "_going": self._numbered(live, ">"),
-            "_coming": self._numbered(self.new, "<"),
+            "_coming": self._numbered(new, "<"),
         }
         nothing = "CAST(NULL AS STRING)"
         parts = (
@@ -264,9 +272,9 @@ class RowChange:
         order = [f"IF({self._is_filled(rows)}, 1, 0)"] if self.filled_by_others else []
         order += [rows.text(ignored)] if ignored else []
         number = {_NUMBER: f"ROW_NUMBER() OVER ({sql.window([f'_surplus.{_ROW}'], order)})"}
-        values = columns(INPUT, (field.name for field in rows.fields)) | columns("_surplus", (_ROW, _COUNT))
+        values = columns("_surplus", (_ROW, _COUNT)) | number
         joined = f"{rows.source} LEFT JOIN {surplus} ON _surplus.{_ROW} = {rows.text(self.compared)}"
-        return select(values | number, joined, [f"_surplus.{_COUNT} {sign} 0"] if sign else [])
+        return select(values, joined, [f"_surplus.{_COUNT} {sign} 0"] if sign else [], star=f"{INPUT}.*")
 
     def _is_filled(self, rows: Rows) -> str:
         """Returns the condition that others have put a value in one of the columns `filled_by_others`."""
@@ -279,10 +287,10 @@ class RowChange:
 
     def _surplus(self) -> str:
         """Returns a query for each distinct row, with its count in `old` minus its count in `new`."""
-        identity = self.identity if self._has_identity else self.compared
 
         def side(rows: Rows, count: str) -> str:
-            texts = {_ROW: rows.text(self.compared), _IDENTITY: rows.text(identity)}
+            identity = rows.text(self.identity if self._has_identity else ())
+            texts = {_ROW: rows.text(self.compared), _IDENTITY: identity}
             return select(texts | {_COUNT: count}, rows.source)
 
         both = nested(f"{side(self.old, '1')}\nUNION ALL {side(self.new, '-1')}")

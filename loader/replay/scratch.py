@@ -8,12 +8,10 @@ from loader.loading.copying import copy_all_rows
 from loader.loading.destination import Destination
 from loader.loading.fitting import fit_side_table, fit_table
 from loader.loading.jobs import JobFailed, JobRunner
-from loader.model.columns.traits import unprotected
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
-from loader.model.ids import digest
+from loader.model.ids import digest, new_token
 from loader.model.ports import Result
-from loader.model.sql.defining import create_as
 from loader.model.sql.statements import insert_into
 from loader.model.values import Job, Row, TableRef, TableSpec
 from loader.planning.ledger.layout import plain
@@ -108,20 +106,20 @@ class Scratch:
 
     def keep(self, label: str, rows: Rows, clustering: tuple[str, ...] = ()) -> TableSpec:
         """Stores the rows of a query that gives the same each time."""
-        spec = self._spec_for(label, rows, clustering)
-        self.run(create_as(spec, {}, rows.query))
-        return spec
+        return self.fill(self.new_table(label), rows, clustering)
+
+    def fill(self, ref: TableRef, rows: Rows, clustering: tuple[str, ...] = ()) -> TableSpec:
+        """Like `keep`, for a table that has been named already."""
+        table = self._create(ref, rows, clustering)
+        self.run(insert_into(ref, (it.name for it in rows.fields), rows.query))
+        return table
 
     def keep_current(self, label: str, rows: Rows) -> TableSpec:
-        """Stores the rows that a query of the real table gives now."""
-        spec = self._spec_for(label, rows, ())
-        self.queries.run(create_as(spec, {}, rows.query))
-        return spec
-
-    def fill(self, table: TableSpec, rows: Rows) -> None:
-        """Makes a table with the access rules of these columns, and gives it the rows."""
-        self.queries.fit_side_table(TableSpec(table.ref, tuple(map(plain, table.fields))))
-        self.run(insert_into(table.ref, (it.name for it in rows.fields), rows.query))
+        """Stores the rows that a query of the real table gives now. No other start shares this table."""
+        name = f"{new_token(self.queries.retrier.random)[:8]}_{label}"
+        table = self._create(self.named_table(name), rows, ())
+        self.queries.run(rows.in_place_of_all(table))
+        return table
 
     def clone(self, label: str, table: TableSpec) -> TableSpec:
         copy, queries = self.new_table(label), self.queries
@@ -160,6 +158,8 @@ class Scratch:
                 raise Outdated from error
             raise
 
-    def _spec_for(self, label: str, rows: Rows, clustering: tuple[str, ...]) -> TableSpec:
-        fields = tuple(unprotected(plain(it)) for it in rows.fields)
-        return TableSpec(self.new_table(label), fields, clustering=clustering)
+    def _create(self, ref: TableRef, rows: Rows, clustering: tuple[str, ...]) -> TableSpec:
+        """Makes the table empty, as CREATE TABLE AS would give it rows before it had any access rules."""
+        table = TableSpec(ref, tuple(map(plain, rows.fields)), clustering=clustering)
+        self.queries.fit_side_table(table)
+        return table

@@ -127,7 +127,7 @@ class Takeover:
         else:
             before = [create_as(successor, self.extras.options, new.query)]
         # Rows that others write while the successor is filled would be lost by the copy.
-        guards = [_failing_if_changed(self.table, look_up)] if self.table else []
+        guards = [failing_if_changed(self.table, look_up)] if self.table else []
         write = ";\n".join((*guards, f"CREATE OR REPLACE TABLE {table} COPY {made}"))
         if self.has_gap:
             before += guards  # The write may have to be repeated when the table is already gone.
@@ -154,7 +154,7 @@ class Takeover:
         return (*self.extras.protections, *by_ingestion, *expiry)
 
 
-def _failing_if_changed(table: TableSpec, look_up: Callable[[str], Row]) -> str:
+def failing_if_changed(table: TableSpec, look_up: Callable[[str], Row]) -> str:
     """Returns a query that fails unless the table still has the rows that it has now."""
     rows = Rows.of(table)
     text = rows.text(it.name for it in rows.fields)

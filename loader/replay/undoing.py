@@ -182,7 +182,7 @@ class _Undoing:
         if own and selection and not added and settings.key and not stores_snapshots(settings):
             self.risks += self._unseen_changes(own, affected.deliveries, selection, sides)
         if added:
-            difference = RowChange(new.rows, added[0].rows, sides.unrepeatable)
+            difference = RowChange(new.rows, added[0].rows, sides.unrepeatable.columns)
             if past.scratch.queries.row(select({"differing": difference.count_differing()}))["differing"]:
                 raise self._held_as_resent()
             self.taken = []
@@ -269,7 +269,7 @@ class _Undoing:
         if past.ledger and past.baseline:
             held = earlier.as_columns(past.baseline.fields)
             self.statements.append(
-                RowChange(held, Rows.none(held.fields), sides.unrepeatable).merge_into(past.baseline)
+                RowChange(held, Rows.none(held.fields), sides.unrepeatable.columns).merge_into(past.baseline)
             )
         lacked = set.intersection(*(set(it.lacked) for it in unrecorded))
         return replace(
@@ -293,34 +293,29 @@ class _Undoing:
             [*rest, *filter(None, [self.arrival])],
             key=lambda it: (it.applied or it.finished, it.entry.position),
         )
-        has_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in self.taken)
+        can_replay_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in self.taken)
         reread = FileReplays(
-            past, wanted, [after, past.receipts.loaded] if has_both else [after], self.arriving
+            past, wanted, [after, past.receipts.loaded] if can_replay_both else [after], self.arriving
         )
         self.overridable += lost_files(reread.lost)
         self.successor = new = reread.replay(0, is_kept=True)
         self._heed(new)
-        old = reread.replay(1).rows if has_both else past.replayed(past.counted(), wanted)
+        old = reread.replay(1).rows if can_replay_both else past.replayed(past.counted(), wanted)
         live = Rows.of(self._table, wanted.fields)
         if not past.has_unrecorded_files:
             return past.sides(old, new.rows, live, rereads=True)
-        if not has_both and (touched := self._marked(new)):
+        if not can_replay_both and (touched := self._marked(new)):
             sides = past.sides(old.where(touched), new.rows.where(touched), live, rereads=True)
         else:
             sides = past.sides(old, new.rows, live, rereads=True)
         only_inserted = (
             all(map(past.receipts.only_inserted, self.taken)) and not past.settings.traits.keeps_history
         )
-        if not (only_inserted and has_both):
+        if not (only_inserted and can_replay_both):
             self.risks.append(Risk(f"{old.count()} - {past.rows_written}", _OVERWRITTEN, "rows go or change"))
         if past.settings.traits.keeps_history:
             self.risks.append(Risk(adopted_versions(past, sides), _OVERWRITTEN))
-        filled_by_others = frozenset(map(str.lower, reread.unfilled_columns)) if not has_both else frozenset()
-        return replace(
-            sides,
-            unrepeatable=sides.unrepeatable | filled_by_others,
-            lasting=sides.lasting | filled_by_others,
-        )
+        return sides if can_replay_both else sides.keeping(reread.unfilled_columns)
 
     def _marked(self, new: Replay) -> str | None:
         """Returns the condition that the marks name one of the request's uploads for a row's key."""
@@ -340,7 +335,7 @@ class _Undoing:
         if past.ledger is None:
             return False
         made = past.replayed(past.counted(), self.wanted)
-        foreign = RowChange(Rows.of(self._table, self.wanted.fields), made, sides.unrepeatable)
+        foreign = RowChange(Rows.of(self._table, self.wanted.fields), made, sides.unrepeatable.columns)
         return not queries.row(select({"foreign": foreign.going_from(foreign.old).count()}))["foreign"]
 
     def _without_shared_files(self, entry: Entry) -> Entry:

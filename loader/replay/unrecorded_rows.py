@@ -64,7 +64,7 @@ def adopted_versions(past: Past, sides: Sides) -> str:
     settings, live, change = past.settings, sides.live, RowChange(sides.old, sides.new)
     if not settings.snapshot:
         key = (*settings.scope, *settings.key)
-        touched = replace(change, ignored=sides.unrepeatable).going_from(sides.old)
+        touched = replace(change, ignored=sides.unrepeatable.columns).going_from(sides.old)
         live = live.where(f"{live.text(key)} IN (SELECT {touched.text(key)} FROM {touched.source})")
     return live.count_absent_from([sides.old], sides.identity)
 

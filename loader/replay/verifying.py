@@ -45,13 +45,12 @@ def verify(past: Past, live: TableSpec) -> Verified:
     else:
         made = from_files(past, live, past.receipts.loaded)
         remarks.append("The table has no ledger, so its files were read again, by today's config.")
-    sides = past.sides(made, made, Rows.of(live), rereads=past.ledger is None)
+    ignored = past.unrepeatable(live.fields, rereads=past.ledger is None).columns
     unexpired = _unexpired(past)
-    change = RowChange(made.where(unexpired), sides.live.where(unexpired), sides.unrepeatable, sides.identity)
-    answers = past.scratch.queries.row(change.counting({}))
+    change = RowChange(made.where(unexpired), Rows.of(live).where(unexpired), ignored, past.identity)
     unshown = Withheld(past.settings, past.head.memory.definition).unshown_columns(live)
-    counts = Counts(answers["added"], answers["changed"], answers["removed"])
-    return Verified(counts, change.examples(answers, unshown), tuple(remarks))
+    counts, examples = change.summary(past.scratch.queries.row(change.counting()), unshown)
+    return Verified(counts, examples, tuple(remarks))
 
 
 def _unexpired(past: Past) -> str:
@@ -79,8 +78,7 @@ def restore(past: Past, table: TableSpec, at: datetime, into: TableRef) -> int:
     else:
         by_then = last_rounds(it for it in past.receipts.every_round if it.finished <= at)
         made = from_files(past, table, [it for it in by_then if it.verdict == LOADED])
-    sides = past.sides(made, made, Rows.of(table))
-    rows = made.with_values_of(sides.live, sorted(sides.lasting), sides.identity)
+    rows = made.with_values_of(Rows.of(table), sorted(past.unrepeatable(table.fields).lasting), past.identity)
     # A clone has the table's access rules. One job makes and fills it, so that no crash falls in between.
     cloning = f"CREATE TABLE {table_name(into)} CLONE {table_name(table.ref)}"
     copy = TableSpec(into, table.fields, table.partitioning)

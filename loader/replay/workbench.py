@@ -52,8 +52,7 @@ class Workbench:
         makes_table = isinstance(request, Rebuild)
         for other in self.state.workspaces.all():
             can_never_finish = other.base_epoch != head.epoch or (makes_table and other.epoch)
-            # Another's scratch tables may hold the rows that are to be erased.
-            if can_never_finish or isinstance(request, Erase) or request.name == other.command == "migrate":
+            if can_never_finish or request.name == other.command == "migrate":
                 self.discard(other)
         epoch = self.state.workspaces.claim_epoch(head.epoch) if makes_table else None
         known = request.known if isinstance(request, Rebuild) else ()
@@ -65,8 +64,7 @@ class Workbench:
         return workspace
 
     def discard(self, workspace: Workspace) -> bool:
-        """Removes the workspace. Returns False if its swap has begun, which then goes on and cleans up
-        itself.
+        """Removes the workspace, or returns False if its swap has begun, which then cleans up by itself.
 
         A swap is opened only after a last look at its workspace. So once the workspace is gone, one write to
         the head either makes that opening fail, or finds it done.

@@ -4,6 +4,7 @@ import re
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from hashlib import md5
 
 import pytest
 
@@ -11,7 +12,8 @@ from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.app.loading import Loading
 from loader.model.columns.traits import traits_from_json
 from loader.model.errors import ServiceError
-from loader.model.values import Counts, StreamingBuffer, TableRef
+from loader.model.values import Counts, Field, StreamingBuffer, TableRef
+from loader.planning.ledger.width import characters_for
 from loader.replay import proposals
 from loader.replay.requests import Erase, Migrate
 from tests.replay.test_any_sequence import TABLE
@@ -114,24 +116,45 @@ def test_verify_does_not_blame_others_for_expired_partitions(tmp_path):
         assert inspector(project).verify().by_others == Counts(deleted=2)
 
 
-@pytest.mark.parametrize("mode", [UPSERT, {"mode": "append"}], ids=["by cell", "by row"])
-def test_a_migration_of_700_columns_stays_under_a_megabyte(tmp_path, monkeypatch, mode):
-    """So wide a table is slow to load, so the statements' lengths are extrapolated from two narrow ones."""
-    monkeypatch.setattr(proposals, "_MOST_CHARACTERS", 0)
-    start_query, lengths = DuckWarehouse.start_query, {}
+@pytest.mark.parametrize(
+    ("mode", "kind", "cell"),
+    [(UPSERT, "INT64", "1"), ({"mode": "append"}, "FLOAT64", "1.5e300")],
+    ids=["cells", "rows"],
+)
+def test_a_migration_stays_within_the_limits_of_a_statement(tmp_path, monkeypatch, mode, kind, cell):
+    """A wide table is slow to load, so the statements of two narrow ones show what each column adds."""
+    monkeypatch.setattr(proposals, "_LONGEST_STATEMENT", 0)
+    start_query, sent = DuckWarehouse.start_query, {}
 
     def start(warehouse, job_id, sql, **options):
-        lengths.setdefault(width, []).append(len(sql))
+        sent.setdefault(width, []).append(sql)
         start_query(warehouse, job_id, sql, **options)
 
     monkeypatch.setattr(DuckWarehouse, "start_query", start)
-    for width in (1, 5):
-        names = ["id", *(f"customer_column_{it:04}" for it in range(width))]
+    for width in (1, 2):
+        names = [f"customer_column_{it:04}" for it in range(width)]
         with closing(Project(tmp_path / str(width), config_of(mode))) as project:
-            project.drop("1.csv", f"{','.join(names)}\n{','.join('1' * len(names))}\n")
+            project.drop("1.csv", f"id,v,{','.join(names)}\n1,a,{','.join([cell] * width)}\n")
             project.run()
-            project.configure(config_of(mode | {"columns": {names[1]: "STRING"}}))
-            result = project.restate(TABLE, Migrate(force=True))
-            assert result.state == "done" and project.rows(f"SELECT {names[1]} FROM {TABLE}") == [("1",)]
-    growth = max(wide - narrow for narrow, wide in zip(lengths[1], lengths[5], strict=True)) / 4
-    assert 700 * growth < 2**20
+            project.configure(config_of(mode | {"columns": {"v": {"expr": "TO_HEX(MD5($input.v))"}}}))
+            assert project.restate(TABLE, Migrate()).state == "done"
+            assert project.rows(f"SELECT v FROM {TABLE}") == [(md5(b"a").hexdigest(),)]
+    growth = max(len(wide) - len(narrow) for narrow, wide in zip(sent[1], sent[2], strict=True))
+    assert 0.8 < growth / characters_for(Field(names[0], kind)) <= 1
+    assert max(len(re.findall("(FROM|JOIN) `", sql)) for sql in sent[2]) <= 8
+
+
+def test_a_migration_shows_the_rows_on_which_it_conflicts(adopted):
+    adopted.drop("1.csv", "id,v\n2,b\n")
+    adopted.run()
+    adopted.rows(f"UPDATE {TABLE} SET v = 'theirs' WHERE id = 2")
+    adopted.configure(config_of(UPSERT | {"since": "1970-01-01", "where": "$input.id != 2"}))
+    assert adopted.restate(TABLE, Migrate()).objections[0].endswith("such as: id=2, v=theirs.")
+
+
+def test_blame_reads_every_recorded_row_of_a_key(adopted):
+    rows = 100_010
+    adopted.drop("1.csv", "id,v\n" + "2,b\n" * (rows - 1) + "2,last\n")
+    adopted.run()
+    [found] = inspector(adopted).blame({"id": "2"})
+    assert (found.values[1].line, len(found.entries)) == (rows + 1, rows)

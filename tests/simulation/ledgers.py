@@ -9,8 +9,6 @@ from loader.state.storage.table import TableState
 from tests.simulation.expected import expected_rows
 from tests.simulation.witness import Broken
 
-_DELAYS = ("stall before call", "stall after call", "freeze", "request lands late", "slow job")
-
 
 def check_ledgers(story):
     engine = story.cloud.bigquery.engine
@@ -42,9 +40,6 @@ def check_leftovers(story):
         left -= set(state.workspaces.ledger_tables() if is_upset else ())
     if is_upset:
         left = {it for it in left if it.dataset != config.staging_dataset}
-    if any(cloud.faults.struck[it] for it in _DELAYS):
-        # A stalled process may make a table after its note has been dealt with.
-        left = {it for it in left if it.dataset != config.ledger_dataset}
     if left:
         raise Broken("left behind", f"nothing will remove {sorted(map(str, left))}")
 

@@ -6,6 +6,9 @@ from decimal import Decimal
 
 from loader.model.values import Field, TableRef
 
+CONCEALED = "/*concealed*/"
+"""Follows a constant that BigQuery is to be sent as a query parameter, which it leaves out of its logs."""
+
 _CONTROLS = r"\x00-\x1f\x7f\\"
 _UNSAFE_IN_NAME = re.compile(f"[{_CONTROLS}`]")
 _UNSAFE_IN_STRING = re.compile(f"[{_CONTROLS}']")
@@ -26,6 +29,10 @@ def table_name(ref: TableRef) -> str:
 
 def string_literal(text: str) -> str:
     return f"'{_UNSAFE_IN_STRING.sub(_escape, text)}'"
+
+
+def concealed_string(text: str) -> str:
+    return string_literal(text) + CONCEALED
 
 
 def type_name(field: Field, *, limits: bool = True) -> str:
@@ -51,19 +58,20 @@ def literal(value: object, field: Field) -> str:
     """Writes a scalar from a result row as a constant of the field's type, which can prune partitions."""
     if value is None:
         return cast("NULL", field)
+    mark = CONCEALED if field.access_rules else ""
     if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
+        return ("TRUE" if value else "FALSE") + mark
     if isinstance(value, bytes):
-        return f"FROM_HEX('{value.hex()}')"
+        return f"FROM_HEX('{value.hex()}'{mark})"
     if isinstance(value, int) and field.type == "INT64":
-        return str(value)
+        return str(value) + mark
     if isinstance(value, datetime):
         value = (value.astimezone(UTC) if value.tzinfo else value).isoformat(" ")
     elif isinstance(value, date | time):
         value = value.isoformat()
     elif isinstance(value, Decimal):
         value = format(value, "f")
-    text = string_literal(str(value))
+    text = string_literal(str(value)) + mark
     if field.type in ("DATE", "TIME", "DATETIME", "TIMESTAMP"):
         return f"{field.type} {text}"
     return text if field.type == "STRING" else cast(text, field)

@@ -1,12 +1,13 @@
 """Finds `$input`, `$target` and tables' names in SQL, and swaps them without touching the other text."""
 
 import re
+from ast import literal_eval
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from loader.model.columns import staged
 from loader.model.frozen import frozen
-from loader.model.sql.quoting import identifier, table_name
+from loader.model.sql.quoting import CONCEALED, identifier, table_name
 from loader.model.values import Field, TableRef
 
 BUILT_IN: dict[str, Field] = {
@@ -31,6 +32,9 @@ _PART = re.compile(
 _PATH_TOKEN = re.compile(
     rf"{_NOT_CODE}|(?P<path>(?:{_PART.pattern})(?:\s*\.\s*(?:{_PART.pattern}))*)|\S", re.DOTALL
 )
+_CONSTANT = r"(?:(?P<type>DATE(?:TIME)?|TIME(?:STAMP)?) )?(?P<quoted>'(?:\\.|[^'\\])*')"
+_CONSTANT += r"|(?P<bare>-?\d+|TRUE|FALSE)"
+_CONCEALED_TOKEN = re.compile(rf"(?:{_CONSTANT}){re.escape(CONCEALED)}|{_NOT_CODE}|{_NAME}", re.DOTALL)
 _BEFORE_A_WRITTEN_TABLE = frozenset(("INSERT", "INTO", "UPDATE", "DELETE", "MERGE", "TABLE", "EXISTS"))
 _PLAIN_STRING = re.compile(r"(['\"])[^'\"\\]+\1")
 _BEFORE_ANY_VALUE = (None, "SELECT", "WHEN", "THEN", "ELSE", "LIKE")
@@ -67,6 +71,16 @@ def _tokens(text: str, kinds: re.Pattern[str] = _TOKEN) -> list[re.Match[str]]:
 
 def _unquoted(name: str) -> str:
     return re.sub(r"\\(.)", r"\1", name[1:-1]) if name.startswith("`") else name
+
+
+def concealed_constants(text: str) -> Iterator[tuple[int, int, str, str]]:
+    """Yields the start, end, type and value of each constant that is marked as `CONCEALED`."""
+    for token in _CONCEALED_TOKEN.finditer(text) if CONCEALED in text else ():
+        if quoted := token["quoted"]:
+            # `string_literal` uses only the escapes that Python has too.
+            yield token.start(), token.end(), token["type"] or "STRING", literal_eval(quoted)
+        elif bare := token["bare"]:
+            yield token.start(), token.end(), "BOOL" if bare.isalpha() else "INT64", bare
 
 
 def plain_strings(text: str) -> Iterator[re.Match[str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from loader.model.sql.references import plain_strings, references, trimmed
+from loader.model.sql.references import concealed_constants, plain_strings, references, trimmed
 
 _UNMISTAKABLE = 8
 """A value of this length is taken to be the variable's wherever it stands."""
@@ -34,14 +34,18 @@ def secret_strings(written: Iterable[str], variables: Variables) -> set[str]:
 
 
 def with_parameters(sql: str, secrets: Collection[str]) -> tuple[str, dict[str, str]]:
-    """Puts a query parameter in the place of each secret string, and returns their values by name."""
+    """Replaces each secret string and concealed constant by a query parameter, whose values it returns."""
+    strings = plain_strings(sql) if any(it in sql for it in secrets) else ()
+    hidden = [(*it.span(), "STRING", it[0][1:-1]) for it in strings if it[0][1:-1] in secrets]
     names: dict[str, str] = {}
-    pieces, end = [], 0
-    for string in plain_strings(sql) if any(it in sql for it in secrets) else ():
-        if (value := string[0][1:-1]) in secrets:
-            pieces += [sql[end : string.start()], f" @{names.setdefault(value, f'secret_{len(names)}')} "]
-            end = string.end()
-    return "".join((*pieces, sql[end:])), {name: value for value, name in names.items()}
+    pieces, done = [], 0
+    for start, end, kind, value in sorted((*hidden, *concealed_constants(sql))):
+        parameter = f"@{names.setdefault(value, f'secret_{len(names)}')}"
+        if start >= done:  # A concealed constant may be a secret string too.
+            typed = parameter if kind == "STRING" else f"CAST({parameter} AS {kind})"
+            pieces += [sql[done:start], f" {typed} "]
+            done = end
+    return "".join((*pieces, sql[done:])), {name: value for value, name in names.items()}
 
 
 def _replaced(text: str, variables: Variables, *, whole_words: bool) -> str:

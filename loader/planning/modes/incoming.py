@@ -11,6 +11,7 @@ from itertools import takewhile
 from loader.config.settings.presets import preset_named
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
+from loader.model.columns.traits import protected_like
 from loader.model.sql.comparing import orderable
 from loader.model.sql.statements import (
     INPUT,
@@ -118,7 +119,8 @@ class Incoming:
             sources.append((staged.SEQUENCE, column(INPUT, staged.SEQUENCE.name)))
         parts = []
         for number, (source, sql) in enumerate(sources, 1):
-            part = CarriedColumn(Field(f"_loader_order_{number}", source.type), source, orderable)
+            carried = protected_like(Field(f"_loader_order_{number}", source.type), source)
+            part = CarriedColumn(carried, source, orderable)
             self.extras[part.name] = part.made_from(sql)
             parts.append(part)
         return tuple(parts)

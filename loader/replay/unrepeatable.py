@@ -1,0 +1,55 @@
+"""Finds the columns in which a replay gives other values than the load did, such as a UUID or the time."""
+
+from collections.abc import Iterable, Sequence
+
+from loader.config.settings.tables import TableSettings
+from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
+from loader.model.values import Field
+from loader.planning.ledger.state import Ledger
+from loader.planning.schema.assignments import assignments, depends_on_time, is_volatile
+
+
+@frozen
+class Unrepeatable:
+    """The columns that no comparison with a replay may use, by `match_key`."""
+
+    columns: frozenset[str]
+    lasting: frozenset[str]
+    """Those of `columns` in which a row keeps its present value even if the row changes, such as an id."""
+
+    @classmethod
+    def of(
+        cls, settings: TableSettings, ledger: Ledger | None, fields: Sequence[Field], *, rereads: bool
+    ) -> "Unrepeatable":
+        """`rereads` is true if the replay's rows come from files that were read again."""
+        traits = settings.traits
+        records_defaults = not traits.writes_by_user_sql and (
+            traits.only_adds_rows or not traits.keeps_missing_values
+        )
+        lasting = recorded_otherwise(settings, ledger, fields, rereads=rereads)
+        lasting.add(match_key(settings.history.surrogate_key or ""))
+        for it in fields:
+            if it.is_generated or (it.default and depends_on_time(it.default) and not records_defaults):
+                lasting.add(match_key(it.name))
+        by_mode = assignments(settings.model_copy(update={"columns": ()}), fields)
+        timed = {key for key, texts in by_mode.items() if any(map(depends_on_time, texts))}
+        return cls(frozenset(lasting | timed), frozenset(lasting))
+
+    def with_lasting(self, names: Iterable[str]) -> "Unrepeatable":
+        keys = set(map(match_key, names))
+        return Unrepeatable(self.columns | keys, self.lasting | keys)
+
+    def without(self, keys: set[str]) -> "Unrepeatable":
+        return Unrepeatable(self.columns - keys, self.lasting - keys)
+
+
+def recorded_otherwise(
+    settings: TableSettings, ledger: Ledger | None, fields: Iterable[Field], *, rereads: bool
+) -> set[str]:
+    """Returns the columns whose recorded values differ from the table's, as a file was read twice."""
+    found = set(ledger.unrepeatable if ledger else ())
+    if rereads:
+        found |= {match_key(it.name) for it in settings.columns if is_volatile(it.expr or "")}
+        found |= {match_key(it.name) for it in fields if is_volatile(it.default or "")}
+    return found
