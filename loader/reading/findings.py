@@ -182,5 +182,5 @@ def _remedies_for_strays(path: str, values: list[str], others: str, context: Con
     as_null = Remedy("If that means NULL", nulls, left_out=0, quotes_values=True)
     as_text = declaring("To keep the column as text", path, "STRING")
     if len(values) > MOST_LISTED or any(_says_something(it, others) for it in values):
-        return Remedy("Mend those values"), as_text
+        return as_text, Remedy("Otherwise, mend those values")
     return as_null, as_text

@@ -1,6 +1,6 @@
 """What delimited files and sheets share: unnamed columns and repeated headers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import count
 
@@ -12,8 +12,6 @@ from loader.model.errors import Rejected
 from loader.reading.chunks import Context
 from loader.reading.headers import Header
 from loader.reading.types.values import Values, true_rows
-
-REPEATED_HEADER = "Rows that repeat the header were skipped."
 
 
 def unnamed(index: int) -> str:
@@ -37,17 +35,16 @@ def distinct_names(header: Header, context: Context) -> list[str | None]:
     return names
 
 
-def named(header: Header, column: Callable[[int], Values], context: Context) -> list[tuple[str, Values]]:
+def named(header: Header, columns: Sequence[Values], context: Context) -> list[tuple[str, Values]]:
     """Pairs each column with its name.
 
     A column with no name is called after its position, if it has values or the table has that column.
     """
-    columns = []
-    for index, name in enumerate(distinct_names(header, context)):
-        values = column(index)
-        if name or _has_values(values) or context.count_known([unnamed(index)]):
-            columns.append((name or unnamed(index), values))
-    return columns
+    return [
+        (name or unnamed(index), values)
+        for index, (name, values) in enumerate(zip(distinct_names(header, context), columns, strict=True))
+        if name or _has_values(values) or context.count_known([unnamed(index)])
+    ]
 
 
 def _has_values(values: Values) -> bool:
@@ -55,10 +52,10 @@ def _has_values(values: Values) -> bool:
     return texts.null_count < len(texts) and bool(pc.match_substring_regex(texts, r"\S").true_count)
 
 
-def repeated_headers(
+def without_repeated_headers(
     header: Header, columns: list[pa.Array], lines: pa.Array, context: Context
 ) -> pa.Array | None:
-    """Marks the rows that repeat the header, as they do where files were joined end to end."""
+    """Returns the rows to keep if some repeat the header, as they do where files were joined end to end."""
     places = [(columns[index], name) for index, name in enumerate(header.names) if name]
     if header.row is None or len(places) < 2:
         return None
@@ -69,19 +66,14 @@ def repeated_headers(
     repeats = reduce(pc.and_, map(pc.equal, cells, names)).fill_null(False)
     are_names = reduce(pc.and_, (pc.is_in(column, names) for column in cells))
     for row in true_rows(pc.and_not(are_names, repeats)):
-        check_order(header, [column[row].as_py() for column in cells], lines[row].as_py())
-    if repeats.true_count:
-        context.note(REPEATED_HEADER)
-    return repeats
-
-
-def check_order(header: Header, cells: Sequence[object], line: int) -> None:
-    """Refuses a row that has the header's names in another order."""
-    names = set(filter(None, header.names))
-    if len(names) > 1 and set(filter(None, cells)) == names:
-        raise Rejected(
-            "bad_header",
-            f"line {line} repeats the header in another order, so the rows below it would land in the wrong "
-            "columns",
-            "Send each part as a file of its own",
-        )
+        if {column[row].as_py() for column in cells} == set(names.to_pylist()):
+            raise Rejected(
+                "bad_header",
+                f"line {lines[row].as_py()} repeats the header in another order, so the rows below it would "
+                "land in the wrong columns",
+                "Send each part as a file of its own",
+            )
+    if not repeats.true_count:
+        return None
+    context.note("Rows that repeat the header were skipped.")
+    return pc.indices_nonzero(pc.invert(repeats))

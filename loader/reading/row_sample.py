@@ -21,10 +21,11 @@ from loader.reading.types.values import true_rows
 
 EDGE_ROWS = 30
 NEIGHBOURS = 10
+ROUNDING = 1 / 1000
+"""Figures that were rounded one by one may miss their sum by this share."""
 _MOST_PICKS = 20
 _MOST_ROWS = 2000
 _ZERO, _ONE, _NO_NUMBER = pa.scalar(0.0), pa.scalar(1), pa.scalar(None, pa.float64())
-_CLOSE = pa.scalar(1e-3)
 
 
 @dataclass(eq=False)
@@ -88,7 +89,7 @@ class RowSample:
         if size <= 2 * EDGE_ROWS:
             picked.update(range(size))
         elif len(self.rows) < _MOST_ROWS:
-            equal = (_equal_rows(numbers[at], above[at]) for at in numbers)
+            equal = (equal_rows(numbers[at], above[at])[:3].to_pylist() for at in numbers)
             for index in chain(_after_gaps(chunk.lines, texts), *equal):
                 picked.update(range(max(index - NEIGHBOURS, 0), min(index + 2, size)))
         rows = self._whole_rows(chunk, sorted(picked), texts, numbers, above)
@@ -182,10 +183,9 @@ def numbers_in(text: Scalars, mark: str) -> pa.Array:
     return pc.if_else(text.has_shape(negative), pc.negate(values), values)
 
 
-def _equal_rows(values: pa.Array, sums: pa.Array) -> list[int]:
+def equal_rows(values: pa.Array, sums: pa.Array) -> pa.Array:
     error = pc.abs(pc.subtract(values, sums))
-    rows: list[int] = pc.indices_nonzero(pc.less(error, pc.multiply(pc.abs(values), _CLOSE)))[:3].to_pylist()
-    return rows
+    return pc.indices_nonzero(pc.less(error, pc.multiply(pc.abs(values), pa.scalar(ROUNDING))))
 
 
 def _after_gaps(lines: pa.Array, texts: list[Scalars]) -> list[int]:

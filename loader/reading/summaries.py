@@ -5,11 +5,10 @@ enough, and they need to be less long at an edge of the table, or for a row that
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, islice, takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loader.reading.cells import TOTAL, TYPED
-from loader.reading.row_sample import EDGE_ROWS, RowSample, SampledRow, Unseen
+from loader.reading.row_sample import EDGE_ROWS, NEIGHBOURS, ROUNDING, RowSample, SampledRow, Unseen
 from loader.reading.usual_rows import UsualRows
 
 _ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 20, 200, 10_000
@@ -18,8 +17,6 @@ _RARITY = {"sum": 1, "mean": 2, "least": 4, "greatest": 4, "count": 4}
 _ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW = 300, 10
 _MOST_FIGURES = 5
 """This many rows at the end may each give a figure of the table."""
-_ROUNDING = 1 / 1000
-"""Figures that were rounded one by one may miss their sum by this share."""
 
 Usual = Callable[[list[SampledRow]], UsualRows]
 Column = Sequence[float | None]
@@ -48,28 +45,21 @@ def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[Sampled
     return found
 
 
-def may_have_sum(column: Column) -> bool:
-    """Tests quickly whether the first value is near the sum of those below, or another near that above it."""
-    values = list(filter(None, column))
-    if len(values) < 3:
-        return False
-    total = sum(values)
-    if any(abs(total / own - 2) <= _ROUNDING for own in (values[0], values[-1])):
-        return True
-    # A sum that only grows soon leaves every value behind.
-    limit = 3 * max(values) if min(values) > 0 else math.inf
-    sums = takewhile(limit.__ge__, accumulate(values))
-    # The second value may well be near the first, but a sum has at least two parts.
-    pairs = islice(zip(values, sums, strict=False), 2, None)
-    return any(abs(total / own - 2) <= _ROUNDING for own, total in pairs if abs(own) > 9)
-
-
-def may_have_figure(columns: Sequence[Column]) -> bool:
+def may_have_figure(columns: Iterable[Column]) -> bool:
     """Tests quickly whether a row at an edge has a figure of the other rows in each of these columns."""
-    return bool(columns) and any(
-        all((own := it[edge.start]) is None or _figures(own, it[body], Unseen()) for it in columns)
-        for edge, body in _edges(len(columns[0]))
-    )
+    edges: list[tuple[slice, slice]] | None = None
+    for column in columns:
+        inner = [it for it in column[1:-NEIGHBOURS] if it is not None]
+        unseen = Unseen(sum(inner), len(inner), min(inner), max(inner)) if inner else Unseen()
+        outer = [*column[:1], *column[1:][-NEIGHBOURS:]]
+        edges = [
+            (edge, body)
+            for edge, body in edges or _edges(len(outer))
+            if (own := outer[edge.start]) is None or _figures(own, outer[body], unseen)
+        ]
+        if not edges:
+            break
+    return bool(edges)
 
 
 def _edges(size: int) -> Iterator[tuple[slice, slice]]:
@@ -175,7 +165,7 @@ def _odds_of_sum(row: SampledRow, sums: dict[int, float], others: list[SampledRo
     odds, summed = {}, set()
     for column, own in row.numbers.items():
         # Huge numbers are ids.
-        if (miss := abs(own - sums[column])) >= abs(own) * _ROUNDING or abs(own) > 1e15:
+        if (miss := abs(own - sums[column])) >= abs(own) * ROUNDING or abs(own) > 1e15:
             continue
         parts = [part for it in others if (part := it.numbers.get(column))]
         if len(parts) > 1 and all(abs(own - it) > 10 * miss + 1e-9 for it in parts):

@@ -25,6 +25,7 @@ from loader.reading import findings, limits
 from loader.reading.chunks import Chunk, Context, Reread
 from loader.reading.converter import ChunkConverter, TypedChunk
 from loader.reading.decoding import count_lines
+from loader.reading.even_files import even_files
 from loader.reading.far_dates import is_dated_ahead
 from loader.reading.formats import csv
 from loader.reading.formats.choice import identify
@@ -148,11 +149,11 @@ def _typed(
     own_lines = pc.add(lines, for_each_row(shifts, lines.type, good_starts))
     batch = typed.batch.set_column(typed.fields.index(LINE), LINE.name, own_lines)
     reports = {}
-    for text, (start, end), (first_good, end_good) in zip(
-        texts, pairwise(starts), pairwise(good_starts), strict=True
+    for text, (start, end), (first_good, end_good), is_even in zip(
+        texts, pairwise(starts), pairwise(good_starts), even_files(chunk, starts, shared), strict=True
     ):
         rows = batch[first_good:end_good]
-        reports[text.number] = judge.report(text, start, rows) if len(rows) == end - start else None
+        reports[text.number] = judge.report(text, start, rows, is_even) if len(rows) == end - start else None
     return JoinedRows(typed.fields, batch, good_starts, reports)
 
 
@@ -172,18 +173,16 @@ class _ReportSplitter:
         path_values = {name: it for name, it in request.path_values.items() if name in self._texts}
         self._request = replace(request, columns=columns, path_values=path_values)
 
-    def report(self, text: _Text, start: int, rows: pa.RecordBatch) -> ReadReport | None:
+    def report(self, text: _Text, start: int, rows: pa.RecordBatch, is_even: bool) -> ReadReport | None:
         """Reports on the file whose text starts at this row of the block, and whose typed rows these are."""
         context, lines, count = text.context, rows.column(LINE.name), len(rows)
         try:
-            columns: Members = [
-                (name, ArrowValues(it.slice(start, count), "text")) for name, it in self._columns
-            ]
-            list(
-                refusing_odd_rows(
-                    [Chunk(columns, lines)], text.splitter.header, context, text.splitter.footer_rows
-                )
-            )
+            if not is_even:
+                columns: Members = [
+                    (name, ArrowValues(it.slice(start, count), "text")) for name, it in self._columns
+                ]
+                header, footer = text.splitter.header, text.splitter.footer_rows
+                list(refusing_odd_rows([Chunk(columns, lines)], header, context, footer))
             plans = self._own_plans(context, start, lines) if self._plans else ()
         except DeliveryError:
             return None

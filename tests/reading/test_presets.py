@@ -192,6 +192,12 @@ def test_a_short_dump_is_exact_or_names_a_setting(writer):
             assert any(f"`read.{name}`" in str(error) for name in ("quote", "escape", "delimiter"))
 
 
+def test_a_dump_s_header_gives_its_width_and_its_delimiter():
+    options = {"preset": "postgres", "header": True, "positions": ("v",)}
+    assert read('id,v\n1,"a,b|c"\n2,\n', **options).rows == [(1, "a,b|c"), (2, None)]
+    assert read("v\na,b\n\\N\n", **options).rows == [("a,b",), (None,)]
+
+
 def test_mysql_s_bytes_are_raw():
     options = {"columns": {"v": "BYTES"}, "preset": "mysql", "names": ("id", "v")}
     content = "1\tabcd\n2\t é\\0\n3\t\n4\t\\N\n"

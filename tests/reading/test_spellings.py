@@ -130,7 +130,7 @@ def test_exact_aliases_part_names_that_look_alike(one, other):
     ],
 )
 def test_postgres_arrays(kind, text, value):
-    assert column(kind, text, preset="postgres", header=True).column("v") == [value]
+    assert column(kind, text, preset="postgres", header=True, quote='"').column("v") == [value]
 
 
 @pytest.mark.parametrize("text", ["{5,6", "{5,,6}", "{5,x}", '{"a":1}', "{5,NULL}", '{"5}'])

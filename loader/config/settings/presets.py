@@ -19,8 +19,8 @@ class Dialect:
     zero_byte_is_empty: bool = False
     open_quote_null: bool = False
     """True for Cloud SQL for MySQL, which writes NULL as "N, and escapes with the quote."""
-    keeps_empty_lines: bool = False
-    """True if an empty line is a row, as in a dump of one column."""
+    width: int = 0
+    """How many values a row of a dump has, if that is known. If it has one, an empty line is a row."""
     written: str = ""
     """How a message tells this dialect from its program's others, as in "If it was written as CSV"."""
 

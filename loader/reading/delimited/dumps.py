@@ -28,7 +28,7 @@ class DialectChoice:
 
     def __init__(self, sample: str, context: Context) -> None:
         self._context = context
-        self._possible = _allowed(context.settings.delimiter or _delimiter(sample, context), context)
+        self._possible = _allowed(sample, context.settings.delimiter or _delimiter(sample, context), context)
         # The sample may have a header that was added by hand, so it only says which dialect is tried first.
         self.dialect = self._narrowed(sample, is_plain=False)[0][0]
         self._disagreeing: set[Dialect] = set()
@@ -81,9 +81,11 @@ class DialectChoice:
         return fitting or self._possible, marks
 
 
-def _allowed(delimiter: str, context: Context) -> list[Dialect]:
+def _allowed(sample: str, delimiter: str, context: Context) -> list[Dialect]:
     """Returns the preset's dialects that agree with the user's settings, the most usual first."""
-    settings, width = context.settings, len(context.positions)
+    settings = context.settings
+    # The config need not list all the columns of a file that has a header.
+    width = sample.partition("\n")[0].count(delimiter) + 1 if settings.header else len(context.positions)
     dialects: Sequence[Dialect] = context.preset.dialects
     if settings.quote is not None:
         dialects = [it for it in dialects if bool(it.quote) == bool(settings.quote)] or dialects[:1]
@@ -101,7 +103,7 @@ def _allowed(delimiter: str, context: Context) -> list[Dialect]:
             quote=quote,
             escape="" if escape == quote else escape,
             nulls=(*dialect.nulls, *(settings.nulls or ())),
-            keeps_empty_lines=dialect.from_database and width == 1,
+            width=width if dialect.from_database else 0,
         )
 
     return sorted(map(as_set, dialects), key=lambda it: bool(it.quote) == (delimiter == "\t"))
@@ -109,15 +111,19 @@ def _allowed(delimiter: str, context: Context) -> list[Dialect]:
 
 def _delimiter(sample: str, context: Context) -> str:
     """Returns the mark with which some dialect could have written most of the sample."""
-    usual, width = context.preset.dialects[0], len(context.positions)
+    usual, header = context.preset.dialects[0], context.settings.header
     if not usual.from_database:
         return usual.delimiter
     text = _without_end_marker(sample, context)
-    marks = [it for it in _DELIMITERS if it in text or width == 1] or ["\t"]
+    is_single = len(context.positions) == 1 and not header
+    marks = [
+        it for it in _DELIMITERS if is_single or it in (text.partition("\n")[0] if header else text)
+    ] or ["\t"]
     shares = {
-        mark: max(_share_written(text, it, context) for it in _allowed(mark, context)) for mark in marks
+        mark: max(_share_written(text, it, context) for it in _allowed(sample, mark, context))
+        for mark in marks
     }
-    if width > 1 and len(whole := [mark for mark in marks if shares[mark] == 1]) > 1:
+    if not is_single and len(whole := [mark for mark in marks if shares[mark] == 1]) > 1:
         raise two_delimiters(whole[0], whole[1])
     return max(marks, key=shares.__getitem__)
 
@@ -150,7 +156,7 @@ def _has_cell(text: str, dialect: Dialect, cell: str) -> bool:
 
 def _meaningful_marks(text: str, dialect: Dialect) -> frozenset[str]:
     """Returns the marks in the text that the dialect heeds. Dialects that heed the same agree on values."""
-    cells = text if dialect.keeps_empty_lines else text.strip("\r\n")
+    cells = text if dialect.width == 1 else text.strip("\r\n")
     marks = {it for it in dialect.nulls if text and _has_cell(cells, dialect, it)}
     if dialect.quote and _starts_a_cell(text, dialect, dialect.quote):
         marks.add(dialect.quote)
@@ -163,13 +169,13 @@ def _share_written(text: str, dialect: Dialect, context: Context, is_plain: bool
     """Returns how much of the text's start the dialect's writer could have written. It may be cut off."""
     if dialect.open_quote_null and not is_plain:
         text = _escaped_line_end(dialect).sub(rb"\1", text.encode()).decode()
-    found = _grammar(dialect, len(context.positions), context.preset.quotes_all_text).match(text)
+    found = _grammar(dialect, context.preset.quotes_all_text).match(text)
     return found.end() / len(text) if found and text else 1
 
 
 @lru_cache(maxsize=64)
-def _grammar(dialect: Dialect, width: int, quotes_all_text: bool) -> re.Pattern[str]:
-    """Matches rows of this width, as COPY or INTO OUTFILE spells them. The last may be unfinished."""
+def _grammar(dialect: Dialect, quotes_all_text: bool) -> re.Pattern[str]:
+    """Matches rows of the right width, as COPY or INTO OUTFILE spells them. The last may be unfinished."""
     mark, quote, escape = map(re.escape, (dialect.delimiter, dialect.quote, dialect.escape))
     null = '"N|' if dialect.open_quote_null else f"{escape}N|" if escape else ""
     escaped = rf"|{escape}[{escape}{quote or _DELIMITERS + mark}0bfnrtvZ\r\n]" if escape else ""
@@ -179,7 +185,7 @@ def _grammar(dialect: Dialect, width: int, quotes_all_text: bool) -> re.Pattern[
         escaped = '|"["0]' if dialect.open_quote_null else escaped or f"|{quote}{quote}"
         bare = "NULL|[-+.0-9e]++" if quotes_all_text else f"{plain}*+"
         cell = rf"{quote}(?:[^{quote}{escape}]++{escaped})*+(?:{quote}|\Z)|{bare}"
-    cell, most = f"(?:{null}{cell})", width - 1 if width else ""
+    cell, most = f"(?:{null}{cell})", dialect.width - 1 if dialect.width else ""
     row = rf"(?:{cell}{mark}){{{most or 0},{most}}}{cell}\r?\n"
     return re.compile(rf"(?:{row}|\r?\n)*+(?:(?:{cell}{mark}){{,{most}}}{cell}\Z)?")
 

@@ -71,9 +71,7 @@ def split_rows(text: str, dialect: Dialect) -> Iterator[Row]:
             if dialect.padded:
                 parts = [part.lstrip(" ") for part in parts]
             is_blank = (
-                not (line or dialect.keeps_empty_lines)
-                if dialect.from_database
-                else not "".join(parts).strip()
+                not (line or dialect.width == 1) if dialect.from_database else not "".join(parts).strip()
             )
             row = Row([None if part in nulls else part for part in parts], start, found.end(), is_blank)
         yield row

@@ -247,9 +247,8 @@ class Splitter:
         return self._chunk(columns, pa.array(lines, pa.int64()), broken)
 
     def _chunk(self, columns: list[pa.Array], lines: pa.Array, broken: list[BrokenRow]) -> Chunk:
-        if (repeats := grids.repeated_headers(self.header, columns, lines, self._context)) is not None:
-            kept = pc.invert(repeats)
-            columns, lines = [column.filter(kept) for column in columns], lines.filter(kept)
+        if (kept := grids.without_repeated_headers(self.header, columns, lines, self._context)) is not None:
+            columns, lines = [column.take(kept) for column in columns], lines.take(kept)
         if self.dialect.zero_byte_is_empty:
             columns = [pc.if_else(pc.equal(column, "\0"), "", column) for column in columns]
         if self._context.preset.raw_bytes:
@@ -258,5 +257,5 @@ class Splitter:
         if is_multiline and self._doubts_quotes:
             width = self.header.usual_width
             check_stray_quotes(columns[:width], lines, self.dialect.delimiter, width)
-        named = grids.named(self.header, lambda index: ArrowValues(columns[index], "text"), self._context)
+        named = grids.named(self.header, [ArrowValues(it, "text") for it in columns], self._context)
         return Chunk(named, lines, broken)

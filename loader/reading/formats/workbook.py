@@ -16,7 +16,7 @@ from loader.reading.headers import SAMPLE_ROWS, Header, find_header
 from loader.reading.odd_rows import refusing_odd_rows
 from loader.reading.streams import Content
 from loader.reading.types.json_text import Literal, scalar_text
-from loader.reading.types.values import ObjectValues
+from loader.reading.types.values import ObjectValues, Values
 
 _ADVICE = "Delete stray cells far from the table and sheets that are not needed, or save it as CSV"
 
@@ -106,20 +106,14 @@ def _take(rows: Iterator[Row]) -> list[Row]:
 
 def _chunk(part: list[Row], header: Header, context: Context) -> Chunk:
     width = len(header.names)
-    kept, broken = [], []
-    for line, cells in part:
-        if any(cell is not None and str(cell).strip() for cell in cells[width:]):
-            broken.append(BrokenRow(line, "the row has a value to the right of the last named column"))
-        elif header.row is not None and width > 1 and tuple(cells[:width]) == header.names:
-            context.note(grids.REPEATED_HEADER)
-        else:
-            if header.row is not None and cells[0] in header.names:
-                grids.check_order(header, cells, line)
-            kept.append((line, cells))
-
-    def column(index: int) -> ObjectValues:
-        items = [cells[index] if index < len(cells) else None for _, cells in kept]
-        return ObjectValues(items, context.settings.nulls or (), "text")
-
-    lines = pa.array([line for line, _ in kept], pa.int64())
-    return Chunk(grids.named(header, column, context), lines, broken)
+    is_long = {line: any(it is not None and str(it).strip() for it in cells[width:]) for line, cells in part}
+    problem = "the row has a value to the right of the last named column"
+    broken = [BrokenRow(line, problem) for line in is_long if is_long[line]]
+    rows = [cells + [None] * (width - len(cells)) for line, cells in part if not is_long[line]]
+    nulls = context.settings.nulls or ()
+    columns: list[Values] = [ObjectValues([row[at] for row in rows], nulls, "text") for at in range(width)]
+    lines = pa.array([line for line in is_long if not is_long[line]], pa.int64())
+    kept = grids.without_repeated_headers(header, [it.scalars.array for it in columns], lines, context)
+    if kept is not None:
+        columns, lines = [it.take(kept) for it in columns], lines.take(kept)
+    return Chunk(grids.named(header, columns, context), lines, broken)
