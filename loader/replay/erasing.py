@@ -21,6 +21,7 @@ from loader.model.sql.statements import (
     select,
 )
 from loader.model.values import Field, TableRef, TableSpec
+from loader.planning.ledger import snapshot_rows
 from loader.planning.ledger.erasure import (
     COLUMNS,
     HASH,
@@ -32,7 +33,7 @@ from loader.planning.ledger.erasure import (
     is_erased,
     is_recognised_in,
 )
-from loader.planning.ledger.layout import value_column
+from loader.planning.ledger.layout import PARTIAL, value_column
 from loader.planning.ledger.state import ErasedBy, Erasures
 from loader.planning.modes.footprint import marked_values, row_key, without_marks
 from loader.planning.modes.target import any_partition
@@ -85,6 +86,8 @@ def draft_erasure(
         conditions = [is_going(spec), *any_partition(spec, INPUT)]
         return f"DELETE FROM {table_name(spec.ref)} AS {INPUT} WHERE {all_of(conditions)}"
 
+    # A snapshot's row may take cells from an earlier one, so a plain DELETE would miss some and spoil others.
+    of_snapshots = [snapshot_rows.removing(it, is_going(it)) for it in earlier if _has_snapshots(past, it)]
     of_emptied = _deleting_emptied(past, table, is_going(table), earlier)
 
     def ending(now: datetime) -> Ending:
@@ -92,7 +95,7 @@ def draft_erasure(
         listing = insert_into(erasures.table, (HASH.name, COLUMNS.name), f"SELECT * FROM {nested(new)}")
         return Ending(
             replace(memory, erasures=erasures, mode=without_marks(memory.mode)),
-            after=(listing, *map(deleting, filter(None, others)), *of_emptied),
+            after=(listing, *of_snapshots, *map(deleting, filter(None, others)), *of_emptied),
             side_table=erasures_spec(erasures.table),
         )
 
@@ -193,7 +196,10 @@ def _hashes(
     def keys(spec: TableSpec, *where: str) -> str:
         held = [_reader(past, spec)(it.name)[0] for it in key.columns]
         values = {HASH.name: hash_of_values(listed_in, key, held), COLUMNS.name: string_literal(key.label)}
-        return select(values, Rows.of(spec).source, [any_of(f"{it} IS NOT NULL" for it, _ in held), *where])
+        rows = (
+            Rows(snapshot_rows.whole_rows(spec), spec.fields) if _has_snapshots(past, spec) else Rows.of(spec)
+        )
+        return select(values, rows.source, [any_of(f"{it} IS NOT NULL" for it, _ in held), *where])
 
     def matching(spec: TableSpec) -> str:
         return keys(spec, is_erased(asked_by, _reader(past, spec), own.ref))
@@ -204,6 +210,10 @@ def _hashes(
             # A key that the table has with other values belongs to somebody else.
             queries.append(nested(f"{matching(spec)}\nEXCEPT DISTINCT {keys(table)}"))
     return past.scratch.keep_current("hashes", Rows(distinct("\nUNION ALL ".join(queries)), (HASH, COLUMNS)))
+
+
+def _has_snapshots(past: Past, spec: TableSpec) -> bool:
+    return spec == past.marks and PARTIAL in spec.fields
 
 
 def _reader(past: Past, spec: TableSpec) -> ColumnReader:

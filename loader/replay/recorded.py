@@ -33,11 +33,11 @@ from loader.planning.ledger.layout import (
     STAGED_KEPT,
     STAGED_PASSES,
     STAGED_REMOVES,
-    UNTIL,
     UPLOAD,
     plain,
     value_column,
 )
+from loader.planning.ledger.snapshot_rows import UNTIL, whole_rows
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import Position
 from loader.planning.modes.keys import Key
@@ -81,8 +81,11 @@ class LedgerReader:
         """Returns the ledger's column for a recorded value, or None if it has none."""
         return find_field(self.spec.fields, value_column(Field(name, "STRING")).name)
 
-    def entries(self, fields: Iterable[Field], where: Iterable[str] = ()) -> Rows:
-        """Returns the ledger's rows with these values, and with its own columns under prefixed names."""
+    def entries(self, fields: Iterable[Field], where: Iterable[str] = (), series: Sequence[int] = ()) -> Rows:
+        """Returns the ledger's rows with these values, and with its own columns under prefixed names.
+
+        The rows of snapshots are only whole, and only have `UNTIL`, if their `series` are given.
+        """
         fields = tuple(map(plain, fields))
         values = {
             it.name: convert(column(_ENTRY, held.name), held, it)
@@ -90,11 +93,15 @@ class LedgerReader:
             else cast("NULL", it)
             for it in fields
         }
-        own = (*layout.OF_EVERY_MARK, *layout.OF_RECORDING)
-        values |= {_OWN + it.name: column(_ENTRY, it.name) for it in own}
+        own: tuple[Field, ...] = (*layout.OF_EVERY_MARK, *layout.OF_RECORDING)
+        values |= {_OWN + it.name: layout.own_value(self.spec, _ENTRY, it) for it in own}
+        source = table_name(self.spec.ref)
+        if series:
+            own, source = (*own, UNTIL), nested(whole_rows(self.spec, series))
+            values[_OWN + UNTIL.name] = column(_ENTRY, UNTIL.name)
         # A batch that is still open may have added rows with higher numbers.
         committed = f"{column(_ENTRY, NUMBER.name)} < {self.ledger.count}"
-        query = select(values, f"{table_name(self.spec.ref)} AS {_ENTRY}", [committed, *where])
+        query = select(values, f"{source} AS {_ENTRY}", [committed, *where])
         return Rows(query, (*fields, *(replace(it, name=_OWN + it.name) for it in own)))
 
     def listing(self, selection: Selection | None = None, uploads: Iterable[int] | None = None) -> str:
@@ -186,10 +193,9 @@ class Translation:
         """Returns the rows of deliveries of one era, each under its number in the replay."""
         first = next(iter(numbered.values()))
         recorded = self._recorded_fields(first.source)
-        rows, is_header = (
-            first.source.entries(recorded),
-            f"{own(UPLOAD)} IS NOT NULL AND {own(SERIES)} IS NOT NULL",
-        )
+        series = sorted({it.series for it in numbered.values() if it.series})
+        rows = first.source.entries(recorded, series=series)
+        is_header = f"{own(UPLOAD)} IS NOT NULL AND {own(SERIES)} IS NOT NULL"
         rows = selection.of(rows, unless=is_header if first.series else "") if selection else rows
         origin = {
             staged.DELIVERY: column(_DELIVERY, staged.DELIVERY.name),

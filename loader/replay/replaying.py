@@ -14,7 +14,7 @@ from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import TARGET, columns, insert_into, select
 from loader.model.values import TableSpec
-from loader.planning.ledger.layout import LAYOUT, UPLOAD, is_recording_column, plain
+from loader.planning.ledger.layout import LAYOUT, UPLOAD, only_marks, plain
 from loader.planning.ledger.recording import record_without_marks, stores_snapshots
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, Computed, Plan, StagedDelivery, is_of
@@ -90,9 +90,9 @@ class Replay:
 
     def start_with_marks(self, source: TableSpec) -> None:
         """Copies the marks that belong to the baseline."""
-        fields = tuple(it for it in source.fields if not is_recording_column(it))
-        self._fit_marks(replace(source, ref=self.ledger.table, fields=fields))
-        values = columns(TARGET, (it.name for it in fields))
+        spec = only_marks(source, self.ledger.table)
+        self._fit_marks(spec)
+        values = columns(TARGET, (it.name for it in spec.fields))
         conditions = [f"{TARGET}.{LAYOUT.name} > 0"]
         conditions += [f"{TARGET}.{UPLOAD.name} IS NULL"] if UPLOAD in source.fields else []
         marks = select(values, f"{table_name(source.ref)} AS {TARGET}", conditions)

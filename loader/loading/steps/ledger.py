@@ -90,6 +90,8 @@ class LedgerKeeper:
         )
         if ledger.records:
             stored = opened.info if ledger.count else None
+            if stored and not ledger.settled_bytes:
+                ledger = replace(ledger, settled_bytes=stored.stored_bytes)
             cutoff = due_cutoff(ledger, stored.stored_bytes, settings, now) if stored else None
             context = replace(
                 context,
@@ -133,9 +135,7 @@ class LedgerKeeper:
         return replace(planned, ledger=ledger)
 
     def _copy_marks(self, head: Head, source: TableSpec, copy: TableRef) -> None:
-        spec = replace(
-            source, ref=copy, fields=tuple(it for it in source.fields if not layout.is_recording_column(it))
-        )
+        spec = layout.only_marks(source, copy)
         values, counts = (
             columns(TARGET, (it.name for it in spec.fields)),
             f"{TARGET}.{layout.LAYOUT.name} > 0",

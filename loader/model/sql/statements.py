@@ -69,6 +69,14 @@ def constant_rows(rows: Sequence[Mapping[str, str]]) -> str:
     return select(columns("_constants", first), f"UNNEST([{', '.join(structs)}]) AS _constants")
 
 
+def union(parts: Sequence[tuple[Mapping[str, str], str]]) -> str:
+    """Selects from each source its values, and NULL for the columns that only the others have."""
+    nulls = {name: "NULL" for values, _ in parts for name in values}
+    return "\nUNION ALL ".join(
+        select({**nulls, **values}, f"{source} AS {INPUT}") for values, source in parts
+    )
+
+
 def with_steps(steps: Steps, query: str) -> str:
     if not steps:
         return query

@@ -9,7 +9,7 @@ from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.sql.statements import INPUT, column, columns, select
 from loader.model.values import SourceFile, TableSpec
 from loader.planning.ledger import layout
-from loader.planning.ledger.layout import LAYOUT, LOADED, NUMBER, SERIES, UNDONE, UNTIL, UPLOAD, upload_number
+from loader.planning.ledger.layout import LAYOUT, LOADED, NUMBER, SERIES, UNDONE, UPLOAD, upload_number
 from loader.planning.ledger.state import Ledger
 
 
@@ -43,7 +43,7 @@ def add_arrival(
     """
     ledger = ledger.in_era(read.eras[-1], set(read.stated))
     values = columns(INPUT, (it.name for it in spec.fields))
-    values |= {it.name: f"{values[it.name]} + {ledger.count}" for it in (NUMBER, UNTIL)}
+    values[NUMBER.name] += f" + {ledger.count}"
     of_delivery = {layout.PLACE: str(place), layout.ERA: str(ledger.era), LOADED: literal(now, LOADED)}
     values |= {
         it.name: f"IF({values[UPLOAD.name]} IS NULL, NULL, {value})" for it, value in of_delivery.items()
@@ -61,8 +61,9 @@ def bring_back(
     """Records an undone delivery once more. A snapshot only needs a new header, as its rows are shared."""
     values = columns(INPUT, (it.name for it in spec.fields))
     is_it = [f"{values[UPLOAD.name]} = {upload}", f"{values[LOADED.name]} = {literal(loaded, LOADED)}"]
+    is_snapshot = f"{layout.own_value(spec, INPUT, SERIES)} > 0"
     values |= {
-        NUMBER.name: f"IF({values[SERIES.name]} > 0, {values[NUMBER.name]}, {ledger.count})",
+        NUMBER.name: f"IF({is_snapshot}, {values[NUMBER.name]}, {ledger.count})",
         LAYOUT.name: f"-{values[LAYOUT.name]}",
         LOADED.name: literal(now, LOADED),
         UNDONE.name: literal(None, UNDONE),

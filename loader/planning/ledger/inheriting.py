@@ -33,6 +33,7 @@ from loader.planning.ledger.layout import (
     PART,
     REMOVES,
     leaves_out,
+    own_value,
     value_column,
 )
 from loader.planning.modes.contract import BatchEnds, MustReplay, StagedDelivery
@@ -127,7 +128,8 @@ def check_late_snapshots(incoming: Incoming, marks: Marks, late: Sequence[Staged
 
 def _left_out(incoming: Incoming, name: str) -> str:
     """Returns the condition that a recorded row leaves out the column, or predates it."""
-    ledger, conditions = incoming.context.recording, [leaves_out(column(MARK, KEPT.name), name)]
+    ledger = incoming.context.recording
+    conditions = [leaves_out(own_value(incoming.context.existing_marks, MARK, KEPT), name)]
     if ledger and incoming.settings.missing_columns == "keep":
         conditions.append(
             f"IFNULL({column(MARK, ERA.name)} < {ledger.stated.get(match_key(name), ledger.era)}, FALSE)"
@@ -141,7 +143,7 @@ def _recorded_rows(incoming: Incoming, marks: Marks, flags: dict[str, str]) -> s
     assert ledger is not None
     more = {name: column(MARK, value_column(it.field).name) for name, it in incoming.values.items()}
     more |= {flag: _left_out(incoming, name) for name, flag in flags.items()}
-    deletes = columns(MARK, (REMOVES.name, next(iter(FEED)).name)).values()
+    deletes = (own_value(incoming.context.existing_marks, MARK, it) for it in (REMOVES, next(iter(FEED))))
     more[DELETED] = f"IFNULL({any_of(deletes)}, FALSE)"
     # These rows were loaded before the batch's, which therefore win a tie.
     more[DELIVERY] = f"{column(MARK, NUMBER.name)} - {ledger.count}"

@@ -2,11 +2,10 @@
 
 A ledger row is one row of one delivery. It has the columns of a mark, which `modes/marks.py` defines, the
 columns below, and one column for each recorded value. Snapshots are stored differently, as most of their rows
-repeat: a snapshot is one header row, and each distinct row is stored once with the range of snapshots that
-have it.
+repeat: a snapshot is one header row, and `snapshot_rows.py` stores how its rows differ from the last one's.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -14,11 +13,12 @@ from loader.config.column_roles import expressions, own_columns
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.columns.fields import by_key, nullable
-from loader.model.columns.names import match_key
+from loader.model.columns.names import find_field, match_key
 from loader.model.columns.traits import protected_like
 from loader.model.ids import digest
-from loader.model.sql.quoting import string_literal
+from loader.model.sql.quoting import cast, string_literal
 from loader.model.sql.references import input_columns, names
+from loader.model.sql.statements import column
 from loader.model.values import Field, Partitioning, TableRef, TableSpec
 
 MARK = "_mark"
@@ -37,10 +37,12 @@ ERA = Field("era", "INT64")
 LOADED, UNDONE = Field("loaded", "TIMESTAMP"), Field("undone", "TIMESTAMP")
 SERIES = Field("series", "INT64")
 """Identifies one scope's snapshots, in their headers and rows. A header of another mode has 0."""
-UNTIL = Field("until", "INT64")
-"""The number of the first snapshot that no longer has the row."""
-DIGEST, COPY = Field("digest", "BYTES"), Field("copy", "INT64")
-"""Together they tell a snapshot's row from all others of that snapshot."""
+DIGEST = Field("digest", "BYTES")
+"""A digest of the key of a snapshot's row or, if there is no key, of all its values."""
+COPY = Field("copy", "INT64")
+"""Counts the rows of a snapshot that share a digest, from the last one back. It is NULL instead of 1."""
+PARTIAL, ABSENT = Field("partial", "BOOL"), Field("absent", "BOOL")
+"""Each is TRUE or NULL. They mark a snapshot's row that has only its changed cells, and one that has gone."""
 FILE = Field("file", "STRING")
 """The file that the row came from, or NULL if that equals `name`."""
 PART, LINE = Field("part", "INT64"), Field("line", "INT64")
@@ -55,18 +57,10 @@ FEED = {
 }
 OF_EVERY_MARK = (LAYOUT, AS_OF, CREATED, NAME)
 OF_DELIVERY = (*OF_EVERY_MARK, UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, SERIES)
-OF_RECORDING = (
-    *OF_DELIVERY[len(OF_EVERY_MARK) :],
-    UNTIL,
-    DIGEST,
-    COPY,
-    FILE,
-    PART,
-    LINE,
-    REMOVES,
-    KEPT,
-    *FEED,
-)
+OF_EVERY_ROW = (UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, FILE, PART, LINE)
+OF_SNAPSHOTS = (DIGEST, COPY, PARTIAL, ABSENT)
+OF_RECORDING = (*OF_EVERY_ROW, SERIES, *OF_SNAPSHOTS, REMOVES, KEPT, *FEED)
+"""A ledger gains those past `OF_EVERY_ROW` only once it needs them, as even a NULL takes time to write."""
 
 STAGED_PASSES, STAGED_REMOVES = Field("_loader_passes", "BOOL"), Field("_loader_removes", "BOOL")
 STAGED_KEPT = Field("_loader_kept", "STRING")
@@ -122,13 +116,28 @@ def value_column(field: Field) -> Field:
 
 def with_table_names(spec: TableSpec) -> TableSpec:
     """Names a ledger's values as its table does, for a message. Any other table is returned as it is."""
-    if not {it.name for it in spec.fields}.issuperset(it.name for it in OF_RECORDING):
+    if not set(spec.fields).issuperset(OF_EVERY_ROW):
         return spec
     return replace(spec, fields=tuple(replace(it, name=it.name.removeprefix(_VALUE)) for it in spec.fields))
 
 
-def is_recording_column(field: Field) -> bool:
-    return field.name.startswith(_VALUE) or field.name in {it.name for it in OF_RECORDING}
+def cells_of(ledger: TableSpec) -> list[Field]:
+    """Returns the ledger's columns that hold what a row says, as opposed to where it came from."""
+    return [it for it in ledger.fields if it.name.startswith(_VALUE) or it in (REMOVES, KEPT)]
+
+
+def own_value(ledger: TableSpec | None, alias: str, field: Field) -> str:
+    """Returns the SQL for one of the ledger's own columns, which is NULL if no batch has needed it."""
+    is_there = ledger and find_field(ledger.fields, field.name)
+    return column(alias, field.name) if is_there else cast("NULL", field)
+
+
+def only_marks(ledger: TableSpec, ref: TableRef) -> TableSpec:
+    """Returns a table for a copy of the ledger's marks."""
+    recording = {it.name for it in (*OF_RECORDING, *cells_of(ledger))}
+    fields = tuple(it for it in ledger.fields if it.name not in recording)
+    clustering = tuple(it for it in ledger.clustering if it not in recording)
+    return replace(ledger, ref=ref, fields=fields, clustering=clustering)
 
 
 def plain(field: Field) -> Field:
@@ -176,10 +185,13 @@ def recorded_fields(settings: TableSettings, target: TableSpec, inputs: Iterable
     return list(fields.values())
 
 
-def ledger_spec(ref: TableRef, marks: TableSpec | None, recorded: Iterable[Field]) -> TableSpec:
+def ledger_spec(
+    ref: TableRef, marks: TableSpec | None, recorded: Iterable[Field], optional: Sequence[Field]
+) -> TableSpec:
     """Widens the marks' table, if the mode has one, by all that recording needs."""
     marks = marks or TableSpec(ref, OF_EVERY_MARK, Partitioning(AS_OF.name, "MONTH"))
     values = list(map(value_column, recorded))
     # A digest of a short value can be guessed, so it is as protected as the values are.
-    own = (reduce(protected_like, values, it) if it == DIGEST else it for it in OF_RECORDING)
-    return replace(marks, fields=(*marks.fields, *own, *values))
+    own = (reduce(protected_like, values, it) if it == DIGEST else it for it in optional)
+    clustering = (SERIES.name, *marks.clustering) if DIGEST in optional else marks.clustering
+    return replace(marks, fields=(*marks.fields, *OF_EVERY_ROW, *own, *values), clustering=clustering)

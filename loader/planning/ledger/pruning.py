@@ -5,8 +5,9 @@ from datetime import datetime
 from loader.config.settings.tables import TableSettings
 from loader.model.sql import statements as sql
 from loader.model.sql.quoting import literal, table_name
-from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select
-from loader.model.values import TableRef
+from loader.model.sql.statements import INPUT, TARGET, column, nested, select
+from loader.model.values import TableSpec
+from loader.planning.ledger import snapshot_rows
 from loader.planning.ledger.layout import (
     ERA,
     KEPT,
@@ -16,10 +17,10 @@ from loader.planning.ledger.layout import (
     REMOVES,
     SERIES,
     UNDONE,
-    UNTIL,
     UPLOAD,
+    own_value,
 )
-from loader.planning.ledger.recording import stores_snapshots
+from loader.planning.ledger.recording import fitted_spec, stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.contract import BatchContext, Statement
 from loader.planning.modes.survey import Asking
@@ -28,9 +29,14 @@ _DEAR_TO_SCAN = 10 * 1024**3
 
 
 def due_cutoff(ledger: Ledger, stored_bytes: int, settings: TableSettings, now: datetime) -> datetime | None:
-    """Returns the time before which rows may go, or None if too little has expired to pay for a scan."""
-    periods = 2 if stored_bytes > _DEAR_TO_SCAN else 1.25
-    if ledger.tidied is None or (now - ledger.tidied) / periods <= settings.keep_for:
+    """Returns the time before which rows may go, or None if too little has expired to pay for a scan.
+
+    Pruning reads every key, so a large ledger also waits until it has doubled. Each recorded row then bears
+    a fixed share of the cost, however old the table is.
+    """
+    if ledger.tidied is None or (now - ledger.tidied) / 1.25 <= settings.keep_for:
+        return None
+    if _DEAR_TO_SCAN < stored_bytes < 2 * ledger.settled_bytes:
         return None
     return now - settings.keep_for
 
@@ -50,44 +56,41 @@ def prune_undone(context: BatchContext) -> Asking[list[Statement]]:
     return [Statement(f"DELETE {expired}")] if (yield f"SELECT 1 AS found {expired} LIMIT 1") else []
 
 
-def expired_marks(cutoff: datetime) -> tuple[list[str], dict[str, str]]:
+def expired_marks(context: BatchContext) -> tuple[list[str], dict[str, str]]:
     """Returns the condition on the marks that may replace others, and the columns that are needed of them.
 
     A newer row that has not expired replaces none, as it may still be undone.
     """
-    more = columns(MARK, (LOADED.name, ERA.name, KEPT.name))
-    return [f"{more[LOADED.name]} < {literal(cutoff, LOADED)}"], more
+    more = {it.name: own_value(context.existing_marks, MARK, it) for it in (LOADED, ERA, KEPT)}
+    return [f"{column(MARK, LOADED.name)} < {literal(context.prune_before, LOADED)}"], more
 
 
 def prune_replaced(context: BatchContext, expired: str, on: list[str], outranks: str) -> list[Statement]:
     """Deletes each expired row that a newer expired mark of the same key has entirely replaced."""
-    kept, own_kept = column(INPUT, KEPT.name), column(TARGET, KEPT.name)
+    kept = column(INPUT, KEPT.name)
+    own_kept, removes = (own_value(context.existing_marks, TARGET, it) for it in (KEPT, REMOVES))
     is_replaced = [
         outranks,
         f"{column(TARGET, LOADED.name)} < {literal(context.prune_before, LOADED)}",
         f"{column(TARGET, ERA.name)} <= {column(INPUT, ERA.name)}",
-        f"({kept} IS NULL OR ({kept} = {own_kept} AND {column(TARGET, REMOVES.name)} IS NOT TRUE))",
+        f"({kept} IS NULL OR ({kept} = {own_kept} AND {removes} IS NOT TRUE))",
     ]
     statements = [sql.merge(context.marks, expired, on, [sql.when("MATCHED", is_replaced, "DELETE")])]
-    statements += [_prune_snapshot_rows(context.marks)] if stores_snapshots(context.settings) else []
+    statements += [_prune_snapshot_rows(fitted_spec(context))] if stores_snapshots(context.settings) else []
     return list(map(Statement, statements))
 
 
-def _prune_snapshot_rows(ledger: TableRef) -> str:
-    """Deletes the rows that only pruned snapshots had."""
-    oldest = select(
+def _prune_snapshot_rows(ledger: TableSpec) -> str:
+    """Removes the rows that only pruned snapshots had."""
+    headers = select(
         {SERIES.name: SERIES.name, NUMBER.name: f"MIN({NUMBER.name})"},
-        table_name(ledger),
-        [f"{UPLOAD.name} IS NOT NULL", f"{SERIES.name} IS NOT NULL"],
+        table_name(ledger.ref),
+        [f"{UPLOAD.name} IS NOT NULL"],
     )
-    is_row = [f"{column(TARGET, UPLOAD.name)} IS NULL", f"{column(TARGET, SERIES.name)} IS NOT NULL"]
-    has_ended = f"{column(TARGET, UNTIL.name)} <= {column(INPUT, NUMBER.name)}"
-    return sql.merge(
+    series, number = column("_oldest", SERIES.name), column("_oldest", NUMBER.name)
+    oldest = nested(f"{headers} GROUP BY {SERIES.name}")
+    return snapshot_rows.removing(
         ledger,
-        f"SELECT * FROM {nested(f'{oldest} GROUP BY {SERIES.name}')}",
-        [f"{column(TARGET, SERIES.name)} = {column(INPUT, SERIES.name)}"],
-        [
-            sql.when("MATCHED", [*is_row, has_ended], "DELETE"),
-            sql.when("NOT MATCHED BY SOURCE", is_row, "DELETE"),
-        ],
+        f"({number} IS NULL OR {column(INPUT, snapshot_rows.UNTIL.name)} <= {number})",
+        f"\nLEFT JOIN {oldest} AS _oldest ON {series} = {column(INPUT, SERIES.name)}",
     )

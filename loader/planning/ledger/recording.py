@@ -1,6 +1,6 @@
 """The statement that adds a batch to the ledger. Where the mode has marks, it is their statement too."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -13,24 +13,24 @@ from loader.model.columns.names import match_key
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import fingerprint
-from loader.model.sql.quoting import literal, string_literal, table_name
-from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, window
-from loader.model.values import Field
-from loader.planning.ledger import layout
-from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, UNTIL, value_column
+from loader.model.sql.quoting import literal, string_literal
+from loader.model.sql.statements import INPUT, column, columns, nested, select, window
+from loader.model.values import Field, TableSpec
+from loader.planning.ledger import layout, snapshot_rows
+from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, StagedDelivery, Statement
 from loader.planning.modes.incoming import DELIVERY, INCOMING, ROW_ORDER, Incoming
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.survey import Asking
+from loader.planning.schema.changes import patched_fields
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, definition_of
 
 MarkOf = Callable[[StagedDelivery], Mapping[str, str]]
 """Gives the stored columns of a delivery's mark, as constants."""
 
 _OF_VALUES = (COMPUTED, EXCLUDED, "where", "delete_when", "as_of", "path_columns", "missing_columns")
-_NEXT, _IS_STORED = "_loader_next", "_loader_is_stored"
 
 
 def stores_snapshots(settings: TableSettings) -> bool:
@@ -65,6 +65,29 @@ def after_batch(context: BatchContext) -> Ledger:
     return replace(ledger, count=count, kept=tuple(sorted(kept)))
 
 
+def wanted_spec(context: BatchContext, marks: TableSpec | None) -> TableSpec:
+    """Returns the ledger's table with the columns that this batch writes."""
+    settings, inputs = context.settings, Inputs(context)
+    has_headers = stores_headers(settings)
+    is_needed = {
+        (SERIES,): has_headers,
+        layout.OF_SNAPSHOTS: stores_snapshots(settings),
+        (layout.REMOVES,): has_headers or inputs.removes,
+        (layout.KEPT,): has_headers or settings.is_change_feed or inputs.kept_conditions(),
+        tuple(layout.FEED): settings.is_change_feed,
+    }
+    optional = [it for fields, needed in is_needed.items() if needed for it in fields]
+    return layout.ledger_spec(context.marks, marks, inputs.recorded_fields, optional)
+
+
+def fitted_spec(context: BatchContext) -> TableSpec:
+    """Returns the columns that the ledger has by the time that the batch's statements run."""
+    wanted, existing = wanted_spec(context, None), context.existing_marks
+    if existing is None:
+        return wanted
+    return replace(wanted, fields=patched_fields(existing, wanted) or existing.fields)
+
+
 def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]:
     """Records the batch of a mode that has no marks."""
     settings = context.settings
@@ -78,7 +101,7 @@ def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]
     steps, values = _entries(incoming)
     values |= _of_deliveries(context)
     headers = [_header(incoming, scopes, it) | {SERIES.name: "0"} for it in context.deliveries]
-    query = _union([values, columns(INPUT, headers[0])], [INCOMING, nested(sql.constant_rows(headers))])
+    query = sql.union([(values, INCOMING), (columns(INPUT, headers[0]), nested(sql.constant_rows(headers)))])
     return (Statement(sql.insert_into(context.marks, values | headers[0], sql.with_steps(steps, query))),)
 
 
@@ -91,33 +114,24 @@ def record_rows(incoming: Incoming, mark: Mapping[str, str]) -> Statement:
 
 
 def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, repeats: bool) -> Statement:
-    """Adds a header for each snapshot and the rows that the one before it lacks, and ends the rows that go.
-
-    "Before" is in the order of loading, within one scope. A row that the snapshots 4, 5 and 7 have is stored
-    twice: with `number` 4 and `until` 6, and with `number` 7 and no `until`.
-    """
+    """Adds a header for each snapshot, and how its rows differ from those of the one loaded before it."""
     context = incoming.context
     steps, values = _entries(incoming)
-    headers = [{**_header(incoming, scopes, it), **mark_of(it)} for it in scopes.deliveries]
     steps["_sighted"] = _sighted(incoming, scopes, values, repeats=repeats)
-    identity = columns(INPUT, (SERIES.name, DIGEST.name, COPY.name))
-    row = columns(INPUT, (*values, *identity, NUMBER.name))
-    has_earlier = context.existing_marks is not None
-    changes = row | {UNTIL.name: "CAST(NULL AS INT64)", _IS_STORED: "FALSE"}
-    if has_earlier or scopes.has_several:
-        steps["_changed"] = _changed(context, scopes, row, identity)
-        changes = columns(INPUT, changes)
-    header = columns(INPUT, headers[0]) | {_IS_STORED: "FALSE"}
-    source = _union([changes, header], [[*steps][-1], nested(sql.constant_rows(headers))])
-    inserted = columns(INPUT, (it for it in changes | header if it != _IS_STORED))
-    is_stored = column(INPUT, _IS_STORED)
-    same = [f"{column(TARGET, name)} = {value}" for name, value in identity.items()]
-    clauses = [
-        sql.when("MATCHED", [], sql.update(columns(INPUT, [UNTIL.name]))),
-        sql.when("NOT MATCHED", [f"NOT {is_stored}"], sql.insert(inserted)),
-    ]
-    on = [*same, f"{column(TARGET, UNTIL.name)} IS NULL", is_stored]
-    return Statement(sql.merge(context.marks, sql.with_steps(steps, source), on, clauses))
+    source, names = "_sighted", [*values, SERIES.name, DIGEST.name, COPY.name, NUMBER.name]
+    if context.existing_marks or scopes.has_several:
+        ledger, stored = fitted_spec(context), None
+        # A column that is no longer recorded is compared too, or a changed row would inherit its old value.
+        cells = [it for it in layout.cells_of(ledger) if it.name in values or context.existing_marks]
+        if context.existing_marks:
+            firsts = {_series(scopes, it): _number(context, it) for it in scopes.firsts}
+            stored = snapshot_rows.stored_entries(ledger, firsts)
+        changes, names = snapshot_rows.changes(cells, source, names, stored)
+        steps, source = steps | changes, [*changes][-1]
+    headers = [{**_header(incoming, scopes, it), **mark_of(it)} for it in scopes.deliveries]
+    row, header = columns(INPUT, names), columns(INPUT, headers[0])
+    query = sql.union([(row, source), (header, nested(sql.constant_rows(headers)))])
+    return Statement(sql.insert_into(context.marks, row | header, sql.with_steps(steps, query)))
 
 
 def _entries(incoming: Incoming) -> tuple[dict[str, str], dict[str, str]]:
@@ -159,12 +173,17 @@ def _entries(incoming: Incoming) -> tuple[dict[str, str], dict[str, str]]:
     return incoming.steps, values
 
 
+def _number(context: BatchContext, delivery: StagedDelivery) -> int:
+    assert context.recording is not None
+    return context.recording.count + delivery.number - context.deliveries[0].number
+
+
 def _constants(context: BatchContext, delivery: StagedDelivery) -> dict[Field, int | datetime | None]:
     ledger = context.recording
     assert ledger is not None
     return {
         layout.UPLOAD: delivery.upload,
-        NUMBER: ledger.count + delivery.number - context.deliveries[0].number,
+        NUMBER: _number(context, delivery),
         layout.PLACE: ledger.count if delivery.place is None else delivery.place,
         layout.ERA: ledger.era,
         layout.LOADED: delivery.loaded,
@@ -196,9 +215,9 @@ def _of_deliveries(context: BatchContext) -> dict[str, str]:
     return values
 
 
-def _series(scopes: Scopes, delivery: StagedDelivery) -> str:
+def _series(scopes: Scopes, delivery: StagedDelivery) -> int:
     """Returns the series' number. It depends on the ledger's name, so copied snapshots stay apart."""
-    return str(layout.series_number(str(scopes.context.marks), *scopes.by_delivery[delivery.number]))
+    return layout.series_number(str(scopes.context.marks), *scopes.by_delivery[delivery.number])
 
 
 def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dict[str, str]:
@@ -210,7 +229,7 @@ def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dic
         layout.AS_OF.name: literal(delivery.as_of, layout.AS_OF),
         layout.CREATED.name: literal(delivery.created, layout.CREATED),
         layout.NAME.name: string_literal(delivery.name),
-        SERIES.name: _series(scopes, delivery),
+        SERIES.name: str(_series(scopes, delivery)),
         layout.KEPT.name: layout.kept_text(dict.fromkeys(lacked, ALWAYS)),
         layout.REMOVES.name: "TRUE",
     }
@@ -218,83 +237,30 @@ def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dic
 
 def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, repeats: bool) -> str:
     """Returns a query for each row with its digest, its snapshot's number, and that of the next one."""
-    number_of = {it.number: _constants(incoming.context, it)[NUMBER] for it in scopes.deliveries}
+    context, key = incoming.context, incoming.key
     snapshots = [
         {
             DELIVERY: str(delivery.number),
-            SERIES.name: _series(scopes, delivery),
-            NUMBER.name: str(number_of[delivery.number]),
-            _NEXT: literal(later and number_of[later.number], NUMBER),
+            SERIES.name: str(_series(scopes, delivery)),
+            NUMBER.name: str(_number(context, delivery)),
+            snapshot_rows.NEXT: literal(later and _number(context, later), NUMBER),
         }
         for series in scopes.series.values()
         for delivery, later in pairwise([*series, None])
         if delivery
     ]
     fields = [*map(value_column, incoming.inputs.recorded_fields), layout.KEPT, layout.REMOVES]
-    hashed = f"MD5({fingerprint([(values[it.name], it) for it in fields if it.name in values])})"
-    occurrence = "1"
-    if repeats or not incoming.key.parts:
+    slot = [(column(INPUT, it.name), it.field) for it in key.parts]
+    hashed = f"MD5({fingerprint(slot or [(values[it.name], it) for it in fields if it.name in values])})"
+    occurrence = "CAST(NULL AS INT64)"
+    if repeats or not key.parts:
         # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
-        same = [column(INPUT, DELIVERY), *(incoming.key.carried(INPUT).values() or [hashed])]
+        same = [column(INPUT, DELIVERY), *(key.carried(INPUT).values() or [hashed])]
         backwards = [f"{it} DESC" for it in columns(INPUT, ROW_ORDER[1:]).values()]
-        occurrence = f"ROW_NUMBER() OVER ({window(same, backwards)})"
+        occurrence = f"NULLIF(ROW_NUMBER() OVER ({window(same, backwards)}), 1)"
     joined = f"{INCOMING} AS {INPUT}\nJOIN {nested(sql.constant_rows(snapshots))} AS _snapshots"
     return select(
         {**values, DIGEST.name: hashed, COPY.name: occurrence}
-        | columns("_snapshots", (SERIES.name, NUMBER.name, _NEXT)),
+        | columns("_snapshots", (SERIES.name, NUMBER.name, snapshot_rows.NEXT)),
         f"{joined} ON {column('_snapshots', DELIVERY)} = {column(INPUT, DELIVERY)}",
-    )
-
-
-def _changed(context: BatchContext, scopes: Scopes, row: dict[str, str], identity: dict[str, str]) -> str:
-    """Returns a query for the rows that begin a run of snapshots, and for stored rows whose run ends."""
-    firsts = [
-        {SERIES.name: _series(scopes, it), _NEXT: str(_constants(context, it)[NUMBER])}
-        for it in scopes.firsts
-    ]
-    still_open = select(
-        columns(TARGET, (*identity, NUMBER.name)) | columns("_firsts", [_NEXT]),
-        f"{table_name(context.marks)} AS {TARGET}\nJOIN {nested(sql.constant_rows(firsts))} AS _firsts "
-        f"ON {column('_firsts', SERIES.name)} = {column(TARGET, SERIES.name)}",
-        [f"{column(TARGET, UNTIL.name)} IS NULL", f"{column(TARGET, DIGEST.name)} IS NOT NULL"],
-    )
-    following, number = column(INPUT, _NEXT), column(INPUT, NUMBER.name)
-    if not scopes.has_several:  # One join then finds the changes, with no sorting.
-        same = sql.all_of(f"{value} = {column('_open', name)}" for name, value in identity.items())
-        values = row | {name: f"IFNULL({value}, {column('_open', name)})" for name, value in identity.items()}
-        return select(
-            values | {UNTIL.name: column("_open", _NEXT), _IS_STORED: f"({number} IS NULL)"},
-            f"_sighted AS {INPUT}\nFULL JOIN {nested(still_open)} AS _open ON {same}",
-            [f"({number} IS NULL OR {column('_open', _NEXT)} IS NULL)"],
-        )
-    seen = _union(
-        [
-            row | {_NEXT: following, _IS_STORED: "FALSE"},
-            columns(INPUT, (*identity, NUMBER.name, _NEXT)) | {_IS_STORED: "TRUE"},
-        ],
-        ["_sighted", nested(still_open)],
-    )
-    in_order = f"OVER ({window(identity.values(), [number])})"
-    links = {
-        "_loader_begins": f"(LAG({following}) {in_order} IS DISTINCT FROM {number})",
-        "_loader_ends": f"IF(LEAD({number}) {in_order} = {following}, NULL, {following})",
-    }
-    linked = select(links, f"{nested(seen)} AS {INPUT}", star=f"{INPUT}.*")
-    from_the_last = window(identity.values(), [f"{number} DESC"])
-    # The rows in the middle of a run say nothing about its ends, so only the others are sorted again.
-    runs = select(
-        {UNTIL.name: f"MIN({INPUT}._loader_ends) OVER ({from_the_last} ROWS UNBOUNDED PRECEDING)"},
-        f"{nested(linked)} AS {INPUT}",
-        [f"({INPUT}._loader_begins OR {INPUT}._loader_ends IS NOT NULL)"],
-        star=f"{INPUT}.*",
-    )
-    is_news = f"(NOT {column(INPUT, _IS_STORED)} OR {column(INPUT, UNTIL.name)} IS NOT NULL)"
-    return select({}, f"{nested(runs)} AS {INPUT}", [f"{INPUT}._loader_begins", is_news], star=f"{INPUT}.*")
-
-
-def _union(values: Sequence[Mapping[str, str]], sources: Sequence[str]) -> str:
-    """Selects from each source its values, and NULL for the columns that only the others have."""
-    nulls = {name: "NULL" for own in values for name in own}
-    return "\nUNION ALL ".join(
-        select({**nulls, **own}, f"{source} AS {INPUT}") for own, source in zip(values, sources, strict=True)
     )

@@ -74,6 +74,8 @@ class Ledger:
     """The ledger cannot tell what the table held before this time."""
     tidied: datetime | None = None
     """Rows that were loaded before this time have been considered for pruning."""
+    settled_bytes: int = 0
+    """The table's size at the first batch after it was begun or last pruned, and 0 until that batch."""
     pruned: datetime | None = None
     """Deliveries that were loaded before this time may have lost the rows that newer ones replaced."""
     rematched: datetime | None = None

@@ -214,7 +214,7 @@ class Marks:
         context = self._context
         if not (context.prune_before and pruning.loses_replaced_rows(context.settings)):
             return
-        conditions, more = pruning.expired_marks(context.prune_before)
+        conditions, more = pruning.expired_marks(context)
         as_of = column(MARK, staged.AS_OF.name)
         expired = select(
             {"as_of": as_of}, f"{nested(self.rows(fitted=False, more=more))} AS {MARK}", conditions
@@ -229,7 +229,7 @@ class Marks:
         context = self._context
         if not (context.prune_before and self._prunable):
             return (statement,)
-        conditions, more = pruning.expired_marks(context.prune_before)
+        conditions, more = pruning.expired_marks(context)
         expired = self._newest([*conditions, f"{column(MARK, staged.AS_OF.name)} {self._prunable}"], more)
         held = {part.name: self._read(TARGET, part, fitted=True) for part in self._parts}
         newest = columns(INPUT, self._names)

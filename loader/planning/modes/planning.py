@@ -8,13 +8,11 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.sql.references import input_columns
 from loader.model.values import Row, TableSpec
-from loader.planning.ledger.layout import ledger_spec
 from loader.planning.ledger.pruning import loses_replaced_rows, prune_undone
-from loader.planning.ledger.recording import after_batch, record_without_marks
+from loader.planning.ledger.recording import after_batch, record_without_marks, wanted_spec
 from loader.planning.modes.contract import BatchContext, BatchEnds, Plan, Planning, Refusal, Remark
 from loader.planning.modes.expiry import check_expiry
 from loader.planning.modes.far_ahead import check_delivery_dates
-from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.key_change import KEY_MEMORY, key_text
 from loader.planning.modes.marks import layout_in
 from loader.planning.modes.succession import remembered
@@ -55,10 +53,9 @@ def with_recording(planned: Plan, context: BatchContext) -> Plan:
     ledger = after_batch(context)
     if cutoff := context.prune_before:
         pruned = cutoff if loses_replaced_rows(context.settings) else ledger.pruned
-        ledger = replace(
-            ledger, tidied=cutoff, exact_from=max(cutoff, ledger.exact_from or cutoff), pruned=pruned
-        )
-    spec = ledger_spec(context.marks, planned.marks, Inputs(context).recorded_fields)
+        exact_from = max(cutoff, ledger.exact_from or cutoff)
+        ledger = replace(ledger, tidied=cutoff, exact_from=exact_from, pruned=pruned, settled_bytes=0)
+    spec = wanted_spec(context, planned.marks)
     computing = context.computed.query if context.computed else None
     return replace(planned, marks=spec, ledger=ledger, computing=computing)
 

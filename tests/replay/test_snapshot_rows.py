@@ -1,0 +1,116 @@
+"""A ledger stores only the cells that a snapshot changes, and must give each snapshot back whole."""
+
+import json
+from collections import Counter
+from contextlib import closing
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from loader.planning.ledger.snapshot_rows import whole_rows
+from loader.replay.requests import Erase
+from tests.replay.test_stories import TABLE, analyze_queries, config_of
+from tests.support.clock import FakeClock
+from tests.support.project import Project
+
+CHOICES = {
+    "email": ["a@x", "b@x", "A@x", None],
+    "price": [0.5, 1.5, None],
+    "tags": [[], ["x"], ["x", "y"]],
+    "place": [{"zip": 1}, {"zip": None}, None],
+}
+TYPES = {"id": "INT64", "email": "STRING", "price": "FLOAT64", "tags": "ARRAY<STRING>"}
+SETTINGS = {
+    "files": "{day}.jsonl",
+    "as_of": "{day}",
+    "columns": TYPES | {"place": "STRUCT<zip INT64>"},
+    "max_delete_percent": 100,
+    "keep_for": "10d",
+}
+KEYED = {"mode": "upsert", "key": ["id"], "snapshot": True, "duplicates": "last"}
+
+
+class Snapshots:
+    def __init__(self, project):
+        self.project, self.sent = project, {}
+
+    def load(self, *snapshots):
+        for rows in snapshots:
+            name = f"2024-01-{len(self.sent) + 1:02}.jsonl"
+            self.project.drop(name, "".join(f"{json.dumps(it)}\n" for it in rows))
+            self.sent[name] = rows
+        assert [it.state for it in self.project.run()] == ["loaded"] * len(snapshots)
+
+    @property
+    def ledger(self):
+        return self.project.warehouse.table(self.project.head(TABLE).memory.ledger.table).spec
+
+    def check(self, first=0, without=lambda row: False):
+        """The ledger must have exactly the snapshots from `first` on, and no row that none of them has."""
+        entries = list(self.project.warehouse.query(whole_rows(self.ledger))[1])
+        headers = {it["name"]: it["number"] for it in entries if it["upload"]}
+        assert sorted(headers) == [*self.sent][first:]
+        rows = [it for it in entries if not it["upload"]]
+
+        def is_in(row, number):
+            return row["number"] <= number < (row["until"] or number + 1)
+
+        for name, number in headers.items():
+            found = (
+                {c: it[f"value_{c}"] or None for c in ("id", *CHOICES)} for it in rows if is_in(it, number)
+            )
+            sent = (
+                {c: value or None for c, value in it.items()} for it in self.sent[name] if not without(it)
+            )
+            assert Counter(map(repr, found)) == Counter(map(repr, sent)), name
+        assert all(any(is_in(row, it) for it in headers.values()) for row in rows)
+
+
+@pytest.fixture
+def snapshots(tmp_path, request):
+    with closing(Project(tmp_path, config_of(SETTINGS | request.param), clock=FakeClock())) as project:
+        yield Snapshots(project)
+
+
+def row(id_, email="a@x", price=0.5):
+    return {"id": id_, "email": email, "price": price, "tags": ["x"], "place": {"zip": 1}}
+
+
+def drifting(random):
+    """Yields snapshots in which a few cells change, and rows go, come back and repeat their key."""
+    rows = [row(it % 8 + 1) for it in range(10)]
+    while True:
+        yield [it for it in rows if random.random() < 0.85]
+        rows = [
+            it | {name: random.choice(CHOICES[name])} for it in rows for name in random.sample([*CHOICES], 1)
+        ]
+
+
+@pytest.mark.parametrize("snapshots", [KEYED, {"mode": "replace"}], ids=["by key", "no key"], indirect=True)
+def test_each_snapshot_comes_back_whole_however_it_was_batched_and_pruned(snapshots):
+    days = drifting(Random(1))
+    for size in (4, 1, 3):
+        snapshots.load(*(next(days) for _ in range(size)))
+    snapshots.check()
+    snapshots.project.clock.advance(timedelta(days=20))
+    snapshots.load(next(days), next(days))
+    snapshots.check(first=7)
+
+
+@pytest.mark.parametrize("snapshots", [KEYED], indirect=True)
+def test_erasing_a_value_that_keys_had_for_a_while_spoils_none_of_their_other_rows(snapshots, monkeypatch):
+    analyze_queries(monkeypatch)
+    emails = {1: "gggaa", 2: "aggaa", 3: "aaagg", 4: "aaaaa"}
+    days = [[row(id_, f"{it[day]}@x", day + 0.5) for id_, it in emails.items()] for day in range(5)]
+    snapshots.load(days[0])
+    snapshots.load(*days[1:])
+    stored = f"SELECT COUNT(value_id), COUNTIF(value_email = 'g@x') FROM {snapshots.ledger.ref}"
+    assert snapshots.project.rows(stored) == [(4, 3)]
+
+    assert snapshots.project.restate(TABLE, Erase({"email": "g@x"})).state == "done"
+    assert snapshots.project.rows(stored)[0][1] == 0
+    snapshots.check(without=lambda it: it["email"] == "g@x" or it["id"] == 3)
+    snapshots.project.clock.advance(timedelta(days=20))
+    snapshots.load(days[0])
+    snapshots.check(first=4, without=lambda it: it["email"] == "g@x" or it["id"] == 3)
