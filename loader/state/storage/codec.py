@@ -37,10 +37,13 @@ def load_with_version(
 ) -> tuple[Value | None, str | None]:
     """Returns the object and its version. Damage to one that has an `owner` stops only that table."""
     stored = store.get(key)
-    if stored is None:
-        return None, None
+    return (value_of(store, key, stored.data, kind, owner), stored.version) if stored else (None, None)
+
+
+def value_of(store: Store, key: str, data: bytes, kind: type[Value], owner: TableRef | None) -> Value:
+    """Decodes an object's bytes, and says which object it is if that fails."""
     try:
-        format_, value = decode(kind, stored.data)
+        format_, value = decode(kind, data)
     except (ValueError, KeyError, TypeError) as error:
         cause = f"{store.uri(key)} is damaged, or is not the loader's."
         if owner is None:
@@ -52,7 +55,7 @@ def load_with_version(
             f"{store.uri(key)} has state format {format_}, and this release reads up to {FORMAT}. "
             "Upgrade gcs-bigquery-loader."
         )
-    return value, stored.version
+    return value
 
 
 def decode(kind: type[Value], data: bytes) -> tuple[int, Value | None]:

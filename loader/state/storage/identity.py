@@ -19,15 +19,16 @@ class Identity:
 
 def claim_state(store: Store, project: str | None, now: datetime) -> Identity:
     """Refuses state of a newer format or of another project, before anything is written to it."""
-    while (identity := codec.load(store, _KEY, Identity)) is None:
+    while (stored := store.get(_KEY)) is None:
         codec.create(store, _KEY, Identity(project, now))
+    identity = codec.value_of(store, _KEY, stored.data, Identity, None)
     if project and identity.project and project != identity.project:
         raise ConfigError(
             f"The state in {store.uri(_KEY).removesuffix(_KEY)} was made for project {identity.project}, "
             f"and the config names {project}. Give each project its own --state."
         )
     # Once this object has the newest format, an older release refuses to start on the state.
-    if (stored := store.get(_KEY)) and stored.data != (current := codec.encode(identity)):
+    if stored.data != (current := codec.encode(identity)):
         with suppress(VersionConflict):
             store.put(_KEY, current, replacing=stored.version)
     return identity
