@@ -92,7 +92,7 @@ def steps_for(
         stager=Stager(destination, state, jobs, ports.file_loads, ports.sources, workers),
         checker=checker,
         planner=Planner(destination, state, jobs, reporter, ownership, checker.guard),
-        closer=Closer(destination, state, uploads_for, reporter, cleaner, ownership, workers),
+        closer=Closer(destination, state, uploads_for, reporter, cleaner, ownership, workers, ports.deleters),
         time=time,
         random=invocation.random,
     )

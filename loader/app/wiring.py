@@ -186,9 +186,8 @@ class Installation:
             local_store if claim else None,
             self.options.watched,
         )
-        # On a local disk, threads would only contend for the interpreter.
+        # On a local disk, threads that read or write would only contend for the interpreter.
         downloads = not self.embedded or None in named.values()
-        threads = Threads(24 if downloads else 1), Threads(8 if downloads else 1), Threads(4)
         invocation: Invocation = Invocation(
             config=self.config,
             router=self.router,
@@ -200,9 +199,12 @@ class Installation:
                 wakeups,
                 notifier,
                 self._presence,
-                *threads,
-                file_loads,
-                self._private_store,
+                workers=Threads(24 if downloads else 1),
+                readers=Threads(8 if downloads else 1),
+                drainers=Threads(4),
+                deleters=Threads(24 if downloads else 8),
+                file_loads=file_loads,
+                private_store=self._private_store,
             ),
             buckets=self.options.buckets,
             is_folder=lambda bucket: folder_of(bucket) is not None,

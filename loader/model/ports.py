@@ -247,6 +247,8 @@ class Ports:
     """The threads that read files, which takes far more memory."""
     drainers: Workers
     """The threads that drain whole tables, so that a slow one does not keep the others waiting."""
+    deleters: Workers
+    """The threads that delete many objects. Even a local disk keeps each deletion waiting."""
     file_loads: FileLoads | None = None
     private_store: Store | None = None
     """A local folder for what only this machine can use, if the store is in the cloud."""

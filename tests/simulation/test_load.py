@@ -68,7 +68,8 @@ def test_a_burst_of_10000_files_in_a_minute_takes_11_batches(story_of, target, j
     drop_many(story, files, every=60 / 10_000, contents=files if mode == "append" else 10)
     story.play()
     assert Counter(outcomes(story).values()) == {"loaded": files}
-    assert len(story.cloud.bigquery.jobs) <= jobs_a_batch * (1 + math.ceil(files / 1000))
+    # The batch that makes the table first tries its write on a copy.
+    assert len(story.cloud.bigquery.jobs) <= 1 + jobs_a_batch * (1 + math.ceil(files / 1000))
     assert not story.cloud.bigquery.refusals
     assert not [line for line in story.cloud.log if line.event == "table_waiting"]
 

@@ -43,6 +43,7 @@ class Closer:
     cleaner: Cleaner
     ownership: Ownership
     workers: Workers
+    deleters: Workers
 
     def close(self, head: Head, record: BatchRecord, plan: Plan, now: datetime) -> BatchClosed:
         batch, limits = head.open_batch, self.destination.settings.batch
@@ -175,7 +176,7 @@ class Closer:
         self.uploads_for(head).add(receipts, self.workers)
         self.state.receipts(head.epoch).add_all(receipts, self.workers)
         self.reporter.outcomes(receipts, head.open_batch.written)
-        for_each(self.workers, lambda receipt: self._clear(receipt, head), receipts)
+        for_each(self.deleters, lambda receipt: self._clear(receipt, head), receipts)
         return self._superseded(receipts, head)
 
     def _clear(self, receipt: Receipt, head: Head) -> None:

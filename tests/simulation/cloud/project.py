@@ -167,6 +167,7 @@ class Cloud:
                 ports.Notifier(self, connection),
                 process,
                 *(Threads(self.scheduler, count) for count in self.threads),
+                deleters=Threads(self.scheduler, self.threads[0]),
             ),
             buckets=(BUCKET,),
             is_folder=lambda bucket: False,
