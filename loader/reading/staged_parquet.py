@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loader.model.columns.staged import ORIGIN_FIELDS, STAGED_AS_TEXT
-from loader.model.values import Field, TypeName
+from loader.model.values import Field
 
-_TYPES = {
+SCALAR_TYPES = {
     "STRING": pa.string(),
     "BYTES": pa.binary(),
     "INT64": pa.int64(),
@@ -24,13 +24,9 @@ _TYPES = {
 }
 
 
-def scalar_type(name: TypeName) -> pa.DataType:
-    return _TYPES[name]
-
-
 def arrow_type(field: Field) -> pa.DataType:
     children = [(child.name, arrow_type(child)) for child in field.fields]
-    element = pa.struct(children) if field.type == "STRUCT" else _TYPES[field.type]
+    element = pa.struct(children) if field.type == "STRUCT" else SCALAR_TYPES[field.type]
     return pa.list_(element) if field.mode == "REPEATED" else element
 
 

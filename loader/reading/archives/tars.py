@@ -56,7 +56,7 @@ class TarArchive:
         return members
 
     def _check_end(self) -> None:
-        """tarfile takes a damaged or missing header for the end. Reading on also tests any checksum."""
+        """Checks that the end is real, as tarfile also stops at a damaged header. This tests any checksum."""
         if self._stream.last_read != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive lacks its end")
         while rest := self._stream.read(limits.BLOCK_BYTES):

@@ -36,7 +36,7 @@ def _batches(file: pyarrow.orc.ORCFile, rows: int) -> Iterator[pa.RecordBatch]:
 
 
 def _julian(file: pyarrow.orc.ORCFile) -> JulianDates | None:
-    """Arrow neither heeds nor shows the calendar that the footer names."""
+    """Reads the calendar from the footer, as Arrow neither heeds nor shows it."""
     footer = _fields(file.reader.serialized_file_tail())[_FOOTER]
     if _fields(footer).get(_CALENDAR) != _JULIAN:
         return None

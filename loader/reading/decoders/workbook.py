@@ -79,6 +79,7 @@ class _Book:
         self._cells_opened = 0
 
     def chosen_sheet(self, search: SheetSearch) -> tuple[str, int]:
+        """Returns the name of the sheet to read, and how many sheets were seen to hold rows."""
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
         if search.name is not None:

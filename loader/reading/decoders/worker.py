@@ -44,6 +44,8 @@ def _send(message: object) -> None:
 
 
 class _RemoteFile(io.RawIOBase):
+    """Gives a library the file, by asking the other process for each part that it reads."""
+
     def __init__(self, size: int | None) -> None:
         self._size = size
         self._position = 0

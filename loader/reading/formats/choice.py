@@ -63,6 +63,7 @@ def identify(packed: Content, stack: ExitStack, context: Context) -> tuple[Conte
 
 
 def _format(content: Content, context: Context) -> Format:
+    """Goes by the first bytes of a binary format, then by the settings, and then by how the text starts."""
     settings, head = context.settings, content.head
     wanted = RECORDS if settings.has_layout else FORMATS.get(settings.format or "")
     by_magic = (it for it in FORMATS.values() if it.magic and re.match(it.magic, head))

@@ -21,6 +21,8 @@ from loader.reading.types.values import ArrowValues, Members, ObjectValues, Valu
 
 
 class BlockSplitter:
+    """Splits the blocks of one file, by a schema that it learns from the lines that Python has parsed."""
+
     def __init__(self, nulls: Collection[str]) -> None:
         self._nulls = nulls
         self._schema: pa.Schema | None = None

@@ -81,7 +81,7 @@ def events(pieces: Iterator[bytes], *, is_whole: bool = True) -> Iterator[tuple[
 
 
 def _check_entities(parser: Any) -> None:
-    """Where a DTD might declare it, an unknown entity is only a warning, and its text would be lost."""
+    """Refuses an unknown entity. If a DTD might declare it, libxml2 only warns, and drops its text."""
     for entry in parser.feed_error_log:
         if entry.type_name.endswith("UNDECLARED_ENTITY"):
             raise _entity("it uses an entity other than the five of XML", entry.line)

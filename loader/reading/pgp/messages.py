@@ -63,6 +63,8 @@ def _read_to_end(plain: Content) -> None:
 
 
 class _Message:
+    """A stream of plaintext. A thread feeds the message to the worker, while the caller reads from it."""
+
     def __init__(self, content: Content, settings: PgpSettings) -> None:
         try:
             self._process = subprocess.Popen(
@@ -114,6 +116,7 @@ class _Message:
 
 
 def _failure(status: int, errors: bytes) -> Exception:
+    """Turns the way in which the worker ended into the error that the user is shown."""
     if -status in (signal.SIGABRT, signal.SIGSEGV):
         step, cause = "message", "it made the library crash"
     elif (last := errors.strip().rpartition(b"\n")[2]).startswith(b'["'):

@@ -21,7 +21,7 @@ def _without_armour(head: bytes) -> bytes:
 
 
 def _addressed_key(armoured: str, head: bytes) -> pysequoia.Tsk:
-    """The library tries only a key's first subkey, so it is given the one whose id the message names."""
+    """Returns the key with only the subkey that the message names, as the library tries only the first."""
     keys = pysequoia.Tsk.split_bytes(armoured.encode())
     for key in keys:
         parts: list[list[Packet]] = []

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import re
+from collections import Counter
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -24,11 +25,8 @@ class InvalidJson(ValueError):
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     made = dict(pairs)
     if len(made) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise InvalidJson(f"an object has the key {name[:100]!r} twice")
-            seen.add(name)
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidJson(f"an object has the key {name[:100]!r} twice")
     return made
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loader.model.faults import Remedy
-from loader.reading.staged_parquet import scalar_type
+from loader.reading.staged_parquet import SCALAR_TYPES
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit
 
 SPACES = " \t\u00a0\u202f"
@@ -69,6 +69,7 @@ def digits_held(rule: Rule) -> tuple[int, int]:
 
 
 def parse(text: str, rule: Rule) -> int | float | Decimal:
+    """Converts one number exactly, or raises `Unfit` with the reason why its column cannot hold it."""
     number = split_number(text, rule.decimal, rule.thousands)
     if number is None:
         if rule.type == "FLOAT64" and _NOT_FINITE.fullmatch(text):
@@ -125,6 +126,7 @@ def is_quick(shape: str, rule: Rule) -> bool:
 
 
 def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
+    """Converts a whole column with Arrow. All of its shapes must have passed `is_quick`."""
     numbers = [number for shape in shapes if (number := split_number(shape, rule.decimal, rule.thousands))]
     has_fraction = any(number.fraction for number in numbers)
     if any(shape != shape.strip(SPACES) for shape in shapes):
@@ -138,7 +140,7 @@ def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
     # pandas writes integers with a fraction if there is a NULL among them.
     if has_fraction and rule.type == "INT64":
         array = pc.replace_substring_regex(array, r"\.0+$", "")
-    result = array.cast(scalar_type(rule.type))
+    result = array.cast(SCALAR_TYPES[rule.type])
     if rule.type == "FLOAT64" and any(
         len(n.whole) + len(n.fraction or "") > 15 or len(n.exponent.lstrip("eE+-")) > 2 for n in numbers
     ):

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from loader.model.columns.types import NUMBER_TYPES
 from loader.model.faults import Fault
-from loader.reading.staged_parquet import scalar_type
+from loader.reading.staged_parquet import SCALAR_TYPES
 from loader.reading.types import arrow_types, json_text, numbers, time_casts, times
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit, bad_value
 from loader.reading.types.text import NULL_TEXT, Scalars
@@ -86,7 +86,7 @@ def _one_by_one(array: pa.Array, rule: Rule) -> Converted:
         except Unfit as unfit:
             parsed.append(None)
             reasons[index] = unfit.fault
-    result = pa.array(parsed, scalar_type(rule.type)).take(encoded.indices)
+    result = pa.array(parsed, SCALAR_TYPES[rule.type]).take(encoded.indices)
     if not reasons:
         return Converted(result, {})
     rows = pc.indices_nonzero(pc.is_in(encoded.indices, pa.array(list(reasons), pa.int32())))
@@ -158,14 +158,14 @@ def _cast_directly(array: pa.Array, natural: str, rule: Rule) -> pa.Array | None
     if natural == "DATETIME" and rule.type == "TIMESTAMP":
         return time_casts.in_zone(time_casts.in_range(array), rule.timezone)
     if natural in ("DATE", "TIMESTAMP") and rule.type == natural:
-        return time_casts.in_range(array).view(scalar_type(rule.type))
+        return time_casts.in_range(array).view(SCALAR_TYPES[rule.type])
     if pa.types.is_decimal(array.type) and rule.type in ("NUMERIC", "BIGNUMERIC"):
         before, after = numbers.digits_held(rule)
         if array.type.precision - array.type.scale > before or array.type.scale > after:
             array = array.cast(pa.decimal256(before + after, after))
-        return array.cast(scalar_type(rule.type))
+        return array.cast(SCALAR_TYPES[rule.type])
     if natural in ("INT64", "FLOAT64", "BOOL") and rule.type == natural:
-        return array.cast(scalar_type(rule.type))
+        return array.cast(SCALAR_TYPES[rule.type])
     return None
 
 

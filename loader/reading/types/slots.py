@@ -207,6 +207,7 @@ class Slot:
         return elements
 
     def _observe_members(self, values: Values) -> None:
+        """Shows each field to its own slot. A new object whose keys cannot be field names becomes JSON."""
         try:
             members = by_key(values.members)
             if len(members.keys() | self._members.keys()) > limits.COLUMNS:

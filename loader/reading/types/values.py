@@ -179,6 +179,9 @@ _FORMS: dict[type, Form] = {dict: "struct", list: "list"}
 class ObjectValues(Values):
     """Parsed JSON, or a sheet's cells. `strings` is the origin of its strings."""
 
+    _lone_elements: tuple[type, ...] = (dict,)
+    """The types of value that may stand for a list of one."""
+
     def __init__(self, items: list[Any], nulls: Collection[str] = (), strings: Origin = "string") -> None:
         if nulls:
             items = [None if type(item) is str and item in nulls else item for item in items]
@@ -222,15 +225,15 @@ class ObjectValues(Values):
         return offsets, self._inner([element for item in lists for element in item])
 
     def _inner(self, items: list[Any]) -> "ObjectValues":
-        return ObjectValues(items, self.nulls)
+        return type(self)(items, self.nulls)
 
     def take(self, rows: pa.Array) -> Values:
         return self._inner([None if row is None else self.items[row] for row in rows.to_pylist()])
 
     def as_lists(self) -> Values:
-        if "struct" not in self.forms:
+        if self._types.isdisjoint(self._lone_elements):
             return self
-        return self._inner([[item] if type(item) is dict else item for item in self.items])
+        return self._inner([[it] if type(it) in self._lone_elements else it for it in self.items])
 
     def as_structs(self) -> Values:
         if self.forms <= {"struct"}:
@@ -258,16 +261,10 @@ class ObjectValues(Values):
 class XmlValues(ObjectValues):
     """XML does not say whether an element is a number, an object or one of a list, so its column decides."""
 
+    _lone_elements = (dict, str)
+
     def __init__(self, items: list[Any], nulls: Collection[str] = ()) -> None:
         super().__init__(items, nulls, "text")
-
-    def _inner(self, items: list[Any]) -> "XmlValues":
-        return XmlValues(items, self.nulls)
-
-    def as_lists(self) -> Values:
-        if self.forms <= {"list"}:
-            return self
-        return self._inner([it if it is None or type(it) is list else [it] for it in self.items])
 
     def as_structs(self) -> Values:
         if "scalar" not in self.forms:
@@ -301,7 +298,7 @@ def by_key(members: Members) -> dict[str, tuple[str, Values]]:
 
 
 def merged(first: str, earlier: Values, second: str, later: Values) -> Values:
-    """Joins two spellings of a key. Rows of JSON may use either, if none has both. Two columns may not."""
+    """Joins two spellings of a JSON key, if no row has both. Any other pair with one name is refused."""
     earlier, later = earlier.as_objects(), later.as_objects()
     if isinstance(earlier, ObjectValues) and isinstance(later, ObjectValues) and earlier.strings != "text":
         pairs = list(zip(earlier.items, later.items, strict=True))
