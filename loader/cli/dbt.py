@@ -7,6 +7,7 @@ import yaml
 from loader.cli.common import CommonOptions, update_history
 from loader.cli.terminal import complain, say_json
 from loader.config.options import is_cloud
+from loader.reports.dbt_sources import describe_sources
 
 _TOP = (
     "# Written by `loader dbt-sources`. Run it again after a change to the config or to a table's columns.\n"
@@ -15,8 +16,6 @@ _TOP = (
 
 def dbt_sources(common: CommonOptions) -> None:
     """Print a dbt sources.yml, with columns, and freshness from `expect`."""
-    from loader.reports.dbt_sources import describe_sources
-
     with common.open() as session:
         if any(settings.expect for settings in session.invocation.config.tables.values()):
             update_history(session.loading)  # Freshness reads the history, which may not exist yet.

@@ -10,11 +10,11 @@ full disk is `backendError`, a 429 is `rateLimitExceeded`, and a missing permiss
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import BinaryIO, Protocol, TypeVar
 
 from loader.model.errors import OutOfTime
+from loader.model.frozen import frozen
 from loader.model.values import (
     Field,
     FileLoad,
@@ -40,7 +40,7 @@ class Clock(Protocol):
     def sleep(self, seconds: float) -> None: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Deadline:
     """The moment by which every call of an invocation must have ended."""
 
@@ -58,7 +58,7 @@ class Deadline:
         return min(at_most, remaining)
 
 
-@dataclass(frozen=True)
+@frozen
 class Stored:
     data: bytes
     version: str
@@ -231,7 +231,7 @@ class Workers(Protocol):
         """Yields the results in order, computed a few items ahead. Closing it waits for calls under way."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Ports:
     """One implementation of each port, for one invocation."""
 

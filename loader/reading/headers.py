@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
+from loader.model.frozen import frozen
 from loader.reading import limits
 from loader.reading.advice import to_try
 from loader.reading.cells import Cells, filled_cells, kind_of, typed_cells
@@ -20,7 +21,7 @@ SAMPLE_ROWS = 40
 _YEAR = re.compile(r"(19|20)[0-9][0-9]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     names: tuple[str | None, ...]
     """A column with no name has None here."""

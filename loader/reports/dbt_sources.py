@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from loader.adapters.embedded.translation.quoting import schema_of
 from loader.config.column_roles import declared_fields
 from loader.config.settings.sections import ExpectSettings
 from loader.config.settings.tables import TableSettings
@@ -61,8 +62,6 @@ def describe_sources(inputs: ReportInputs, *, is_embedded: bool) -> DbtSources:
 def _database_and_schema(table: TableRef, config: Config, is_embedded: bool) -> Properties:
     if not is_embedded:
         return {"database": table.project or config.project, "schema": table.dataset}
-    from loader.adapters.embedded.translation.quoting import schema_of
-
     return {"schema": schema_of(table)}
 
 

@@ -53,23 +53,23 @@ def seconds_until(story, event, table):
 
 
 class PlainTarget(Target):
-    """Has no expression that could fail, so a batch needs no job that computes its values first."""
+    """Has no computed column, so a batch needs no job that computes its values first."""
 
     def as_yaml(self):
-        return super().as_yaml().replace("DIV(100, $input.qty)", "$input.qty")
+        return super().as_yaml().replace('share: {type: INT64, expr: "DIV(100, $input.qty)"}', "")
 
 
 @pytest.mark.parametrize(
-    ("target", "jobs_a_batch"), [(Target("append"), 3), (PlainTarget("upsert"), 3), (Target("upsert"), 4)]
+    ("target", "jobs_a_batch", "trials"),
+    [(PlainTarget("append"), 3, 0), (PlainTarget("upsert"), 3, 0), (Target("upsert"), 4, 1)],
 )
-def test_a_burst_of_10000_files_in_a_minute_takes_11_batches(story_of, target, jobs_a_batch):
+def test_a_burst_of_10000_files_in_a_minute_takes_11_batches(story_of, target, jobs_a_batch, trials):
     story, mode = story_of(target), target.mode
     files = round(10_000 * SHARE)
     drop_many(story, files, every=60 / 10_000, contents=files if mode == "append" else 10)
     story.play()
     assert Counter(outcomes(story).values()) == {"loaded": files}
-    # The batch that makes the table first tries its write on a copy.
-    assert len(story.cloud.bigquery.jobs) <= 1 + jobs_a_batch * (1 + math.ceil(files / 1000))
+    assert len(story.cloud.bigquery.jobs) <= trials + jobs_a_batch * (1 + math.ceil(files / 1000))
     assert not story.cloud.bigquery.refusals
     assert not [line for line in story.cloud.log if line.event == "table_waiting"]
 

@@ -9,6 +9,7 @@ import typer
 from loader.app.wiring import plain_sources
 from loader.cli.common import CommonOptions, earlier_sources
 from loader.cli.terminal import say, say_json
+from loader.config.json_schema import json_schema
 from loader.config.options import is_cloud, read_options
 from loader.intake.places import find_place, shown_path
 from loader.model.errors import ConfigError
@@ -79,6 +80,4 @@ def _draft_json(draft: "TableDraft") -> dict[str, object]:
 
 def schema() -> None:
     """Print the config's JSON Schema, for an editor."""
-    from loader.config.json_schema import json_schema
-
     print(json.dumps(json_schema(), indent=2))

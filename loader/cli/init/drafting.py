@@ -22,6 +22,7 @@ from loader.cli.init.samples import Sample, common_settings, disputed_types, key
 from loader.config.between_tables import MOST_IN_GROUP
 from loader.intake.places import Place
 from loader.model.columns.names import match_key
+from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parent_folder, parse_pattern
 from loader.model.ports import Sources
 from loader.model.values import Field
@@ -34,7 +35,7 @@ MARKER = "_SUCCESS"
 _MOST_CHILDREN = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class TableDraft:
     """One table of a new config."""
 

@@ -1,7 +1,6 @@
 """Rehearses `loader run` on all the files of a source, and collects the outcome for `loader plan`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 from loader.app.session import Session
 from loader.cli.plan.rehearsal import Rehearsal
@@ -9,6 +8,7 @@ from loader.config.between_tables import entry_of
 from loader.intake.places import Place, markers_of
 from loader.intake.recorder import Sighting
 from loader.loading.loop import Drains
+from loader.model.frozen import frozen
 from loader.model.values import SourceFile, TableRef
 from loader.planning.schema.changes import describe_changes
 from loader.state.protocol.deliveries import delivery_id
@@ -16,7 +16,7 @@ from loader.state.protocol.deliveries import delivery_id
 _UNDER_WAY = "A batch is under way, so the table may change meanwhile, and its files may count twice here."
 
 
-@dataclass(frozen=True)
+@frozen
 class WaitingFile:
     """A file that would still be waiting when the run ends."""
 
@@ -31,7 +31,7 @@ class WaitingFile:
         return self.code != "no_marker"
 
 
-@dataclass(frozen=True)
+@frozen
 class SourcePreview:
     sightings: list[Sighting]
     drains: Drains

@@ -1,9 +1,11 @@
 """Lists the programs that `read.preset` can name, such as `postgres`, and how each writes its files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from loader.model.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     """The way in which delimited text is spelled."""
 
@@ -25,7 +27,7 @@ class Dialect:
     """How a message tells this dialect from its program's others, as in "If it was written as CSV"."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Preset:
     name: str
     formats: tuple[str, ...] = ("csv",)

@@ -173,6 +173,7 @@ class HistoryWriter:
         return Bookmark(self.tables.spec.ref.dataset, series)
 
     def _append(self, rows: Iterator[Row]) -> None:
+        # A run with nothing new does not wait for pyarrow, which takes a tenth of a second to import.
         from loader.reports.history.parquet import write_rows
 
         store, warehouse = self.state.store, self.tables.warehouse

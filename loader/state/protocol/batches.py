@@ -5,10 +5,11 @@ table's head names. When the batch has been written, its record becomes the memb
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 
 from loader.model.faults import Fault, Note
+from loader.model.frozen import frozen
 from loader.model.values import Counts, Field, FileLoad, SourceFile, TableSpec, TimeSpellings
 from loader.planning.modes.contract import Plan, Statement
 from loader.state.protocol.deliveries import Entry, Receipt, Verdict
@@ -18,7 +19,7 @@ from loader.state.protocol.swaps import Swap
 LOADED = Verdict("loaded")
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     """A file of a delivery that seems to have the content of another, which the table takes or has."""
 
@@ -28,7 +29,7 @@ class Copy:
     """False if the two paths give another `as_of` or path column."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """One delivery in a batch, with what has been found out about it so far."""
 
@@ -64,7 +65,7 @@ class Member:
         return self.rows - self.empty_lists
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """What the deliveries that share a staging table have in common."""
 
@@ -74,7 +75,7 @@ class Shape:
     staged: tuple[Field, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Handover:
     """How a delivery that a load job reads becomes a staging table."""
 
@@ -88,7 +89,7 @@ class Handover:
     remarks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchRecord:
     """All that reading a batch found. It is never changed: a new finding makes a new record."""
 
