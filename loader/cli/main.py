@@ -57,7 +57,7 @@ app.command()(schema)
 def main() -> None:
     # Arrow's allocator would reserve 1 GiB of address space at once, which counts against `ulimit -v`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    # It would also ask for huge pages, which a short run spends longer clearing than it gains by them.
+    # The allocator would also ask for huge pages, and clearing those costs a short run more than they save.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     try:
         app()

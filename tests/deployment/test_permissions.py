@@ -64,12 +64,10 @@ def instances(deployment):
 
 def test_every_client_method_in_the_code_has_its_needs_listed():
     clients = (bigquery.Client, bigquery.QueryJob, storage.Client, storage.Bucket, storage.Blob)
-    called = {
-        getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        for file in (REPOSITORY / "loader/adapters/gcp").glob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.Call)
-    }
+    sources = "".join(it.read_text() for it in (REPOSITORY / "loader/adapters/gcp").glob("*.py"))
+    calls = (node for node in ast.walk(ast.parse(sources)) if isinstance(node, ast.Call))
+    called = {getattr(node.func, "attr", None) or getattr(node.func, "id", "") for node in calls}
+    called |= set(re.findall(r'self\._(?:call|request)[(,]\s*"(\w+)"', sources))  # BigQuery's, by name.
     methods = {name for client in clients for name in dir(client) if not name.startswith("_")}
     to_google = {name for name in called if name in methods or name.startswith("post_to_")}
     assert to_google - SENDS_NOTHING == {name for _, names in CALLS.values() for name in names}

@@ -81,7 +81,7 @@ class Checksums:
                     known.pop(name, None)
         if self._store and self._unstored_cost >= WORTH_STORING:
             self._unstored_cost = 0
-            with suppress(LoaderError):  # They only save time.
+            with suppress(LoaderError):  # Checksums that are not stored are simply computed again.
                 data = json.dumps(dict(self._settled), separators=(",", ":")).encode()
                 self._version = self._store.put(self._key, data, replacing=self._version)
 

@@ -1,4 +1,4 @@
-"""Walks folders, syncs files and reports disk errors for the adapters."""
+"""Holds what the folder adapters share: listing in a bucket's order, syncing, and reporting disk errors."""
 
 import errno
 import os

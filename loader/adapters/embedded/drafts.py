@@ -1,4 +1,4 @@
-"""Writes files under temporary names, so that they can be synced before they become objects."""
+"""Writes each object of `FolderStore` as a "draft" under a temporary name, so none is seen half done."""
 
 import io
 import os
@@ -20,6 +20,8 @@ class Draft(NamedTuple):
 
 
 class Drafts:
+    """The folder of drafts. Each is named after its process, so those of a dead one can be removed."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._presence = ProcessPresence()

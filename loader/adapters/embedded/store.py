@@ -1,4 +1,4 @@
-"""The store port on a folder: one plain file for each object."""
+"""Keeps the state in a local folder, one file for each object, with a bucket's conditional writes."""
 
 import os
 import threading
@@ -45,7 +45,7 @@ class FolderStore:
             raise VersionConflict(f"{key} exists")
         with disk_errors(path), self._drafts.synced([data]) as drafts:
             if replacing is not None or not link(drafts[data].path, path):
-                self._swap(key, drafts[data].path, replacing)
+                self._replace_if_current(key, drafts[data].path, replacing)
         return _version(drafts[data].status, data)
 
     @contextmanager
@@ -112,7 +112,7 @@ class FolderStore:
             raise ServiceError("invalid", f"{key!r} cannot name an object in {self._root}")
         return f"{self._root}{os.sep}{os.sep.join(parts)}"
 
-    def _swap(self, key: str, draft: str, replacing: str | None) -> None:
+    def _replace_if_current(self, key: str, draft: str, replacing: str | None) -> None:
         path = self._path(key)
         with self._locked():
             current = _read(path)

@@ -1,4 +1,4 @@
-"""Sorts the members of a sample archive into tables, and gives each a pattern for `read.members`."""
+"""Sorts the members of a sample archive into tables for `loader init`, each with its `read.members`."""
 
 import re
 from collections.abc import Callable

@@ -8,7 +8,7 @@ import typer
 from loader.cli.common import CommonOptions, require_file
 from loader.cli.outcomes import changes_text
 from loader.cli.plan.source_command import plan_source
-from loader.cli.story import SHOWN_BAD_ROWS, say_bad_rows
+from loader.cli.story import say_bad_rows
 from loader.cli.terminal import iso, moment, say, say_json
 from loader.config.options import absolute, is_cloud
 from loader.intake.places import Place
@@ -18,7 +18,7 @@ from loader.model.values import Field, split_uri
 from loader.model.wording import counted
 
 if TYPE_CHECKING:
-    from loader.cli.plan.preview import Preview
+    from loader.cli.plan.preview_watcher import Preview
 
 
 def plan(
@@ -51,9 +51,8 @@ def _names_folder(text: str) -> bool:
 
 def _plan_file(file: str, force: bool, count: bool, common: CommonOptions) -> int | None:
     """Returns the exit status, or None if `file` turns out to be a prefix in a bucket."""
-    from loader.cli.plan.preview import PreviewOptions, preview
+    from loader.cli.plan.preview import preview
 
-    options = PreviewOptions(force, count, most_bad_rows=SHOWN_BAD_ROWS)
     with common.open_for(file, claim=False) as (session, [subject]):
         invocation, place = session.invocation, require_file(subject)
         invocation.check_config()
@@ -64,7 +63,7 @@ def _plan_file(file: str, force: bool, count: bool, common: CommonOptions) -> in
                 return None
             raise ConfigError(f"There is no file {place}.")
         routes = invocation.router.routes(place.name)
-        previews = [preview(session, place, live, route, options) for route in routes]
+        previews = [preview(session, place, live, route, force=force, counts_rows=count) for route in routes]
         reason = None if previews else session.files.why_unwanted(place)
     if common.as_json:
         say_json({"file": place.uri, "reason": reason, "tables": [_preview_json(it) for it in previews]})

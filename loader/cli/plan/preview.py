@@ -1,75 +1,34 @@
-"""Works out what loading a file now would do."""
+"""Rehearses the load of one file into one table, and returns what `loader plan FILE` shows of it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 
 from loader.app.session import Session
-from loader.cli.plan.preview_watcher import PreviewWatcher, SeenEnough
+from loader.cli.plan.preview_watcher import Preview, PreviewWatcher, SeenEnough
 from loader.cli.plan.rehearsal import Rehearsal
+from loader.cli.story import SHOWN_BAD_ROWS
 from loader.intake.places import Place, markers_of
 from loader.intake.routing import Route
 from loader.loading.loop import Drained
 from loader.model.errors import LoaderError
-from loader.model.faults import BadRow, Fault, Note
-from loader.model.frozen import frozen
 from loader.model.sql.variables import masked
-from loader.model.values import Counts, Field, SourceFile
-from loader.planning.cost import DailyCost
+from loader.model.values import SourceFile
 from loader.reports.status.files import FileStatusReader
 from loader.state.protocol.batches import LOADED
-from loader.state.protocol.deliveries import Entry, Verdict
+from loader.state.protocol.deliveries import Verdict
 from loader.state.protocol.head import Head
 from loader.state.protocol.manifests import MISSING_FILES, missing_files
 from loader.state.storage.receipts import Receipts
 
 
-@frozen
-class PreviewOptions:
-    force: bool
-    count: bool
-    most_bad_rows: int
-
-
-@dataclass
-class Preview:
-    """Describes what would happen to a delivery. Steps that it does not reach leave their fields empty."""
-
-    route: Route
-    entry: Entry
-    verdict: Verdict = LOADED
-    detected: Mapping[str, str] = field(default_factory=dict)
-    columns: tuple[Field, ...] = ()
-    missing: tuple[str, ...] = ()
-    rows: int = 0
-    bad_rows: int = 0
-    first_bad_rows: list[BadRow] = field(default_factory=list)
-    remarks: list[Note] = field(default_factory=list)
-    schema_changes: list[str] = field(default_factory=list)
-    statements: list[str] = field(default_factory=list)
-    notes: dict[str, int] = field(default_factory=dict)
-    counts: Counts | None = None
-    bytes_read: int | None = None
-    cost: DailyCost | None = None
-    checks: dict[str, Fault | None] = field(default_factory=dict)
-    """Maps each check that was run to its fault, or to None if it passed."""
-
-    def note_checks(self, failed: Iterable[Fault], *, of_result: bool) -> None:
-        ran = (it.name for it in self.route.settings.checks if bool(it.result) == of_result)
-        self.checks |= dict.fromkeys(ran) | {it.check or "": it for it in failed}
-
-    @property
-    def state(self) -> str:
-        return "waiting" if self.entry.waits else self.verdict.state
-
-
 def preview(
-    session: Session, place: Place, file: SourceFile, route: Route, options: PreviewOptions
+    session: Session, place: Place, file: SourceFile, route: Route, *, force: bool, counts_rows: bool
 ) -> Preview:
+    """With `counts_rows`, the write really runs, on a clone of the table. Otherwise it is only dry-run."""
     table, real = route.table, session.invocation
     head = real.state.table(table).head()
     receipts = real.state.table(table).receipts(head.epoch)
-    result = _with_delivery(session.files, place, file, route, options.force)
+    result = _preview_of_delivery(session.files, place, file, route, force)
     result.remarks += _reasons_to_wait(result, head, receipts)
     result.remarks += [f"{it}. Run `loader migrate {table}`." for it in session.tables.drift(table)]
     if result.entry.waits:
@@ -77,21 +36,22 @@ def preview(
         return replace(result, verdict=Verdict("held", MISSING_FILES, faults=(missing,)))
     next_round = next(it for it in count() if receipts.get(result.entry.file, it) is None)
     entry = replace(result.entry, round=next_round, epoch=head.epoch)
-    watcher = PreviewWatcher(result, options, real.ports.warehouse.table(table))
+    watcher = PreviewWatcher(result, counts_rows, real.ports.warehouse.table(table))
     with Rehearsal(real, is_alone=True, perform=watcher.perform) as rehearsal:
         for member in real.router.group_of(table):
             rehearsal.take_over(member)
         rehearsal.invocation.state.table(table).inbox.add(entry)
         _note_end(result, rehearsal.loading.drain(table, skips_interval=True))
         files = rehearsal.session.files
-        result.first_bad_rows = files.bad_rows_of(table, watcher.bad_row_keys, options.most_bad_rows)
+        result.first_bad_rows = files.bad_rows_of(table, watcher.bad_row_keys, SHOWN_BAD_ROWS)
     result.remarks = list(dict.fromkeys(result.remarks))
     return result
 
 
-def _with_delivery(
+def _preview_of_delivery(
     files: FileStatusReader, place: Place, file: SourceFile, route: Route, force: bool
 ) -> Preview:
+    """Starts a preview of the delivery that would bring the file: itself, or its folder's marker."""
     landing = files.landing
     if route.role != "member":
         return Preview(route, landing.entry_for(file, route, force=force))
@@ -115,6 +75,7 @@ def _with_delivery(
 
 
 def _reasons_to_wait(result: Preview, head: Head, receipts: Receipts) -> list[str]:
+    """Returns a remark for each reason why a real run would not load the file now."""
     entry, remarks = result.entry, []
     if receipts.get(entry.file, 0):
         remarks.append("This upload has had its turn, so `loader run` would pass over it.")
@@ -128,6 +89,7 @@ def _reasons_to_wait(result: Preview, head: Head, receipts: Receipts) -> list[st
 
 
 def _note_end(result: Preview, drained: Drained) -> None:
+    """Fills in the verdict from how the rehearsal's drain ended."""
     stop = drained.stop
     if receipt := next((it for it in drained.receipts if it.entry.id == result.entry.id), None):
         result.verdict = receipt.verdict

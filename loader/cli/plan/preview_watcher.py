@@ -1,33 +1,68 @@
-"""Fills a file's preview in from the steps that the drain takes in a rehearsal."""
+"""Watches each step of a rehearsal, and notes in a `Preview` what `loader plan FILE` will show.
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+The rows, columns, checks and SQL of a batch are deleted when it closes, so they are taken as they pass.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from loader.config.column_roles import hides_values, sql_texts
+from loader.intake.routing import Route
 from loader.loading.jobs import JobFailed
 from loader.loading.steps.check_verdicts import is_judged
 from loader.loading.steps.perform import Steps
 from loader.model.errors import TableHeld
+from loader.model.faults import BadRow, Fault, Note
 from loader.model.ports import Warehouse
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.variables import masked_statement
-from loader.model.values import TableInfo
+from loader.model.values import Counts, Field, TableInfo
 from loader.planning.checks.results import failed_result
 from loader.planning.cost import DailyCost
 from loader.planning.modes.contract import Plan
 from loader.planning.schema.changes import describe_changes
 from loader.state.protocol.actions import CheckBatch, CloseBatch, LoadStaging, MakePlan, Step
-from loader.state.protocol.batches import BatchRecord, Member, steps_of
+from loader.state.protocol.batches import LOADED, BatchRecord, Member, steps_of
+from loader.state.protocol.deliveries import Entry, Verdict
 from loader.state.protocol.head import Head
 from loader.state.protocol.outcomes import BatchChecked, BatchStopped, Outcome, PlanStored, ResendFound
 from loader.state.protocol.phases import Reading
 
-if TYPE_CHECKING:
-    from loader.cli.plan.preview import Preview, PreviewOptions
+
+@dataclass
+class Preview:
+    """Describes what would happen to a delivery. Steps that it does not reach leave their fields empty."""
+
+    route: Route
+    entry: Entry
+    verdict: Verdict = LOADED
+    detected: Mapping[str, str] = field(default_factory=dict)
+    columns: tuple[Field, ...] = ()
+    missing: tuple[str, ...] = ()
+    rows: int = 0
+    bad_rows: int = 0
+    first_bad_rows: list[BadRow] = field(default_factory=list)
+    remarks: list[Note] = field(default_factory=list)
+    schema_changes: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+    notes: dict[str, int] = field(default_factory=dict)
+    counts: Counts | None = None
+    bytes_read: int | None = None
+    cost: DailyCost | None = None
+    checks: dict[str, Fault | None] = field(default_factory=dict)
+    """Maps each check that was run to its fault, or to None if it passed."""
+
+    def note_checks(self, failed: Iterable[Fault], *, of_result: bool) -> None:
+        ran = (it.name for it in self.route.settings.checks if bool(it.result) == of_result)
+        self.checks |= dict.fromkeys(ran) | {it.check or "": it for it in failed}
+
+    @property
+    def state(self) -> str:
+        return "waiting" if self.entry.waits else self.verdict.state
 
 
 class SeenEnough(TableHeld):
-    """Ends a rehearsal early. The hold is only on the rehearsal's own head."""
+    """Ends a rehearsal before its write, by holding the table. Only the rehearsal's state is held."""
 
     CODE = "seen_enough"
 
@@ -37,33 +72,31 @@ class SeenEnough(TableHeld):
 
 @dataclass
 class PreviewWatcher:
-    result: "Preview"
-    options: "PreviewOptions"
+    result: Preview
+    counts_rows: bool
     target: TableInfo | None
     bad_row_keys: tuple[str, ...] = ()
     is_own_batch: bool = False
-    """False while the batch is for another delivery, which this one sets going or makes a replay load."""
+    """False while the open batch is for other deliveries, such as those that a correction replays."""
 
     def perform(self, steps: Steps, step: Step, head: Head) -> Outcome:
-        if (
-            steps.destination.ref != self.result.route.table
-        ):  # Another table of the group has its own preview.
+        settings = self.result.route.settings
+        # Another table of the group has its own preview.
+        if steps.destination.ref != self.result.route.table:
             return steps.perform(step, head)
         if isinstance(step, LoadStaging | CheckBatch | MakePlan | CloseBatch):
-            self._before(steps, step, head)
+            self._note_record(steps, step, head)
         try:
             outcome = steps.perform(step, head)
         except JobFailed as failed:
             if kind_of(failed.failure) is Kind.CHECK:
-                check = failed_result(failed.failure, self.result.route.settings.variables)
-                is_private = hides_values(
-                    self.result.route.settings, self.target.spec if self.target else None
-                )
+                check = failed_result(failed.failure, settings.variables)
+                is_private = hides_values(settings, self.target.spec if self.target else None)
                 self.result.checks[check.check or ""] = check.without_values() if is_private else check
             raise
         match outcome:
             case ResendFound(entry) if isinstance(head.open_batch.phase, Reading) and (
-                not self.options.count or steps.destination.settings.uses_load_jobs
+                not self.counts_rows or steps.destination.settings.uses_load_jobs
             ):
                 # Taking the earlier upload back would run statements, so only this one is planned.
                 alone = steps.reader.selector_for(head, True).member_for(0, entry)
@@ -78,9 +111,10 @@ class PreviewWatcher:
                 self._note_plan(plan, steps.jobs.warehouse)
         return outcome
 
-    def _before(
+    def _note_record(
         self, steps: Steps, step: LoadStaging | CheckBatch | MakePlan | CloseBatch, head: Head
     ) -> None:
+        """Notes what the batch's record says of the file so far: its rows, its columns and its remarks."""
         result, record = self.result, step.record
         if record.swap and isinstance(step, CloseBatch):
             result.statements, result.counts = self._shown(step.plan), record.swap.rows
@@ -112,7 +146,7 @@ class PreviewWatcher:
         if plan.write and plan.write.mutating and self.target:
             result.cost = DailyCost(result.route.settings, self.target.spec, result.bytes_read)
             result.remarks += filter(None, [result.cost.warning])
-        if plan.write and not self.options.count:
+        if plan.write and not self.counts_rows:
             raise SeenEnough
 
     def _shown(self, plan: Plan) -> list[str]:

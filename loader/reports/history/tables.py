@@ -1,10 +1,10 @@
-"""The one table that holds the history, and the two views that people query.
+"""Defines the warehouse table that holds the load history, and the views `loads` and `bad_rows` on it.
 
 Rows are only added, blanked or expired, so writers need no lock, and a row that is added twice does no harm.
-The views show each outcome once, and leave out what a later round or epoch has replaced.
+The views show each outcome once, and leave out what a later retry or rebuild has replaced.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from loader.config.settings.top import Config
 from loader.loading.destination import HISTORY_TABLE
@@ -28,11 +28,11 @@ _OUTCOME = (
     ),
     Field("schema_changes", "STRING", "REPEATED"),
 )
+# A table that has all of these is the loader's own. One from the last release lacks the rest of `FIELDS`.
 _RELEASED_FIELDS = (
     *_DELIVERY,
     *_OUTCOME,
-    # Only a bad row has these. It shares `reason` and `finished` with an outcome,
-    # and `place` tells it from its neighbours.
+    # Only a bad row has these. `place` is its number among the bad rows of its delivery.
     *(Field(name, "STRING") for name in ("place", "source_file", "column_name", "value")),
     Field("line", "INT64"),
     # A row with no `file` says that its table has reached this series and epoch. If it has a `batch`, it
@@ -45,6 +45,7 @@ FIELDS = (*_RELEASED_FIELDS, Field("failed_checks", "STRING", "REPEATED"))
 LOADS = tuple(field.name for field in (*_DELIVERY, *_OUTCOME))
 BAD_ROWS = ("table_name", "file", "generation", "line", "column_name", "value", "reason", "delivery")
 
+# This defines `latest`: each upload's last outcome, in its table's newest series and epoch.
 LATEST = """WITH epochs AS (
   SELECT DISTINCT table_name, series, epoch FROM {rows}
 ), live AS (
@@ -82,7 +83,7 @@ class HistoryTables:
 
     def exists(self) -> bool:
         """Says whether the table is there with all its columns. `create` adds those that it lacks."""
-        found = self._own(self.spec.ref, tuple(field.name for field in _RELEASED_FIELDS))
+        found = self._find_own(self.spec.ref, tuple(field.name for field in _RELEASED_FIELDS))
         return found is not None and not _lacking(found)
 
     def create(self) -> None:
@@ -92,17 +93,14 @@ class HistoryTables:
             self.retrier.call(lambda: self.warehouse.set_fields(found, (*found.spec.fields, *lacking)))
 
     def create_missing_views(self) -> None:
-        for name in _VIEWS:
-            self._create_if_missing(name)
+        # BigQuery wants a view to name the project of each table that it reads.
+        rows = table_name(TableRef(self.config.state_dataset, HISTORY_TABLE, self.config.project))
+        for name, (columns, sql) in _VIEWS.items():
+            if not self._find_own(ref := self._ref(name), columns):
+                self.retrier.call(partial(self.warehouse.create_view, ref, sql.format(rows=rows)))
 
-    def _create_if_missing(self, name: str) -> None:
-        (columns, sql), ref = _VIEWS[name], self._ref(name)
-        if not self._own(ref, columns):
-            # BigQuery wants a view to name the project of each table that it reads.
-            rows = table_name(TableRef(ref.dataset, self.spec.ref.table, self.config.project))
-            self.retrier.call(lambda: self.warehouse.create_view(ref, sql.format(rows=rows)))
-
-    def _own(self, ref: TableRef, columns: tuple[str, ...]) -> TableInfo | None:
+    def _find_own(self, ref: TableRef, columns: tuple[str, ...]) -> TableInfo | None:
+        """Describes the table or view if it exists. If it lacks these columns, it is someone else's."""
         found = self.retrier.call(lambda: self.warehouse.table(ref))
         if found and not {field.name for field in found.spec.fields}.issuperset(columns):
             raise LoaderError(

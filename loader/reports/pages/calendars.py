@@ -6,8 +6,8 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from loader.model.frozen import frozen
+from loader.model.wording import counted
 from loader.reports.pages.table_history import Tally
-from loader.reports.pages.wording import number_of
 
 WEEKS = 26
 MARKS = {
@@ -78,7 +78,7 @@ class Calendar:
 
     @property
     def summary(self) -> str:
-        parts = [f"{MARKS[mark]}: {number_of(days, 'day')}." for mark, days in self.counts.items()]
+        parts = [f"{MARKS[mark]}: {counted(days, 'day')}." for mark, days in self.counts.items()]
         return " ".join(parts) or "No deliveries."
 
 

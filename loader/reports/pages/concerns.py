@@ -8,7 +8,8 @@ from loader.intake.arrivals.monitor import Arrivals
 from loader.model.faults import describe
 from loader.model.frozen import frozen
 from loader.model.values import TableRef
-from loader.reports.pages.wording import deliveries, minute, number_of
+from loader.model.wording import counted
+from loader.reports.pages.wording import deliveries, minute
 from loader.reports.status.next_steps import (
     Suggest,
     excuse_command,
@@ -90,7 +91,7 @@ def of_files(status: TableStatus, suggest: Suggest, most: int) -> Iterator[Conce
         }
         yield Concern(status.table, state, file.name, reason, commands, code, files=1)
     if rest := problems[most:]:
-        title = f"{number_of(len(rest), 'earlier file')} rejected or held"
+        title = f"{counted(len(rest), 'earlier file')} rejected or held"
         commands = {"List them": suggest("status", str(status.table), "--json")}
         state = "rejected" if any(it.verdict.state == "rejected" for it in rest) else "held"
         yield Concern(status.table, state, title, None, commands, files=len(rest))
@@ -113,7 +114,7 @@ def of_arrivals(
     if missing := [it for it in arrivals.missing if it not in stopped]:
         earlier = ", and earlier ones" if len(missing) > _MOST_MISSING else ""
         detail = f"Nothing is loaded for {', '.join(missing[-_MOST_MISSING:])}{earlier}. Ask the sender."
-        title = f"{number_of(len(missing), 'delivery is', 'deliveries are')} missing"
+        title = f"{counted(len(missing), 'delivery is', 'deliveries are')} missing"
         commands = {
             f"If none will come for {it}": excuse_command(table, it, suggest)
             for it in missing[-_MOST_MISSING:]

@@ -10,8 +10,9 @@ import leather
 from markupsafe import Markup
 
 from loader.model.frozen import frozen
+from loader.model.wording import counted
 from loader.reports.pages.table_history import Tally
-from loader.reports.pages.wording import brief, number_of
+from loader.reports.pages.wording import brief
 
 MOST_COLUMNS = 182
 _FEWEST_COLUMNS = 14
@@ -69,7 +70,7 @@ def plot_of(days: Mapping[date, Tally], end: date, today: date) -> Plot | None:
     last = unit.number_of(end)
     numbers = range(min(unit.number_of(first), last - _FEWEST_COLUMNS + 1), last + 1)
     [(busiest, most)] = sums.most_common(1)
-    summary = f"{number_of(sums.total(), 'row')} in all. The most, {most:,}, in the {unit.name} of "
+    summary = f"{counted(sums.total(), 'row')} in all. The most, {most:,}, in the {unit.name} of "
     return Plot(
         _columns({unit.start_of(it): sums[it] for it in numbers}, unit),
         unit.name,

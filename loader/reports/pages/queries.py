@@ -8,15 +8,7 @@ from loader.model.sql.quoting import string_literal, table_name
 from loader.model.values import Row, TableRef
 from loader.reports.history.tables import LATEST
 from loader.reports.inputs import ReportInputs
-from loader.reports.pages.table_history import (
-    BadRowKind,
-    CheckRecord,
-    Cost,
-    Delivery,
-    SchemaChange,
-    TableHistory,
-    Tally,
-)
+from loader.reports.pages.table_history import Cost, TableHistory, Tally
 
 # This selects the rows of every batch that ever changed a table, even if its deliveries were later undone.
 # A delivery that a migration or a rebuild loaded again is left out, as that command's own row has its cost.
@@ -113,22 +105,11 @@ def read_histories(inputs: ReportInputs, only: TableRef | None, most: int) -> di
 
 
 def _add(history: TableHistory, query: str, row: Row) -> None:
-    _, *values = row.values()
-    match query:
-        case "days":
-            for day, *counts in map(str.split, row["days"].split(",")):
-                history.days[date.fromisoformat(day)] = Tally(*map(int, counts))
-        case "cost":
-            history.cost = Cost(*values)
-        case "latest":
-            history.latest.append(Delivery(row["file"].split("/", 3)[3], *values[1:]))
-        case "checks":
-            history.checks[row["name"]] = CheckRecord(row["failures"], row["latest"])
-        case "schema_changes":
-            command = row["command"] and f"loader {row['command']}"
-            text = ": ".join(filter(None, (command, row["change"])))
-            history.schema_changes.append(SchemaChange(row["made"], text))
-            history.totals[query] = row["total"]
-        case "bad_rows":
-            history.bad_rows.append(BadRowKind(row["column_name"], row["reason"], row["row_count"]))
-            history.totals[query] = row["total"]
+    if query == "days":
+        for day, *counts in map(str.split, row["days"].split(",")):
+            history.days[date.fromisoformat(day)] = Tally(*map(int, counts))
+    elif query == "cost":
+        _, *sums = row.values()
+        history.cost = Cost(*sums)
+    else:
+        getattr(history, query).append(row)

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from loader.intake.arrivals.gaps import MOST_GAPS
+from loader.model.wording import counted
 from loader.reports.pages import calendars, plots, wording
 from loader.reports.pages.overview import MOST_OF_EACH_ALONE, Overview
 from loader.reports.pages.sender import MOST_LINES, Letter
@@ -54,7 +55,7 @@ def _environment() -> Environment:
         shown=wording.shown,
         prose=wording.prose,
         number="{:,}".format,
-        number_of=wording.number_of,
+        counted=counted,
         deliveries=wording.deliveries,
         brief=wording.brief,
         size=wording.size,

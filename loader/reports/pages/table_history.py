@@ -1,10 +1,11 @@
 """Defines the figures that a page shows of one table's past deliveries. `queries.py` fills them in."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
 from typing import NamedTuple
+
+from loader.model.values import Row
 
 
 class Tally(NamedTuple):
@@ -33,44 +34,17 @@ class Cost(NamedTuple):
     deleted: int = 0
 
 
-class Delivery(NamedTuple):
-    file: str
-    state: str
-    code: str | None
-    finished: datetime
-    rows: int
-    bad_rows: int
-
-
-class CheckRecord(NamedTuple):
-    failures: int
-    last: datetime
-
-
-class SchemaChange(NamedTuple):
-    time: datetime
-    text: str
-
-
-class BadRowKind(NamedTuple):
-    column: str | None
-    reason: str
-    rows: int
-
-
 @dataclass
 class TableHistory:
-    """One table's history. Each list starts with the latest, or the most common."""
+    """One table's history. Each list has the rows that the query of its name in `queries.py` gave."""
 
     days: dict[date, Tally] = field(default_factory=dict)
     """The tally of each day of `as_of`, in UTC."""
     cost: Cost = field(default_factory=Cost)
-    latest: list[Delivery] = field(default_factory=list)
-    checks: dict[str, CheckRecord] = field(default_factory=dict)
-    schema_changes: list[SchemaChange] = field(default_factory=list)
-    bad_rows: list[BadRowKind] = field(default_factory=list)
-    totals: Counter[str] = field(default_factory=Counter)
-    """How long `schema_changes` and `bad_rows` would be if they were not cut short, by those names."""
+    latest: list[Row] = field(default_factory=list)
+    checks: list[Row] = field(default_factory=list)
+    schema_changes: list[Row] = field(default_factory=list)
+    bad_rows: list[Row] = field(default_factory=list)
 
     @cached_property
     def tally(self) -> Tally:

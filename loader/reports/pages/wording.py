@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
+from loader.model.wording import counted
+
 LONGEST_TEXT = 2000
 _UNUSUAL = re.compile("[^ -~]")
 _SETTING = re.compile("`[^`<>]+`")
@@ -39,12 +41,8 @@ def _spelled(char: str) -> str | None:
     return None if char.isprintable() or char in _JOINERS else char.encode("unicode_escape").decode()
 
 
-def number_of(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
-
-
 def deliveries(number: int) -> str:
-    return number_of(number, "delivery", "deliveries")
+    return counted(number, "delivery", "deliveries")
 
 
 def brief(number: float) -> str:

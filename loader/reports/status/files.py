@@ -180,7 +180,7 @@ class FileStatusReader:
         place, marker, records = next((it for it in found if it[1] or it[2].entries), found[0])
 
         def brings(entry: Entry) -> bool:
-            if not entry.parts:  # It was stopped before its files were listed, or given up.
+            if not entry.parts:  # The marker was stopped or skipped before its files were listed.
                 return live is not None and entry.verdict is not None and entry.verdict.is_problem
             return any(part == live if live else part.name == member.name for part in entry.parts)
 

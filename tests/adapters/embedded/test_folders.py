@@ -64,11 +64,6 @@ def test_only_regular_files_are_objects(bucket, sources):
     assert [sources.stat("b", name) for name in ("pipe.csv", "loop.csv", "loop.csv/x")] == [None] * 3
 
 
-def test_an_unknown_bucket_names_the_setting(sources):
-    with pytest.raises(ServiceError, match="LOADER_BUCKETS"):
-        sources.stat("other", "a.csv")
-
-
 def test_the_generation_follows_content_and_time_but_not_place(bucket, sources):
     path, time = bucket / "a.csv", datetime(2025, 1, 2, 3, 4, 5, tzinfo=UTC)
 

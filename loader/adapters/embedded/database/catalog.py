@@ -1,4 +1,8 @@
-"""Records which tables exist, each with the definition that BigQuery would report."""
+"""Records each table of the embedded warehouse with its BigQuery definition, which DuckDB cannot hold.
+
+Partitioning, clustering, descriptions and expiry are kept as JSON in a table of the same file, so that they
+change in the same transaction as the table itself.
+"""
 
 import re
 import uuid
@@ -57,7 +61,7 @@ _STORED_TABLE = TypeAdapter(StoredTable)
 
 
 class DatabaseCatalog:
-    """Changes must be made inside a transaction."""
+    """Creates, finds and drops tables. A change must be made inside a transaction."""
 
     def __init__(self, engine: Engine, project: str | None, now: Callable[[], datetime]) -> None:
         self._engine = engine
@@ -66,6 +70,7 @@ class DatabaseCatalog:
         self._loaded: dict[str, StoredTable] | None = None
 
     def forget(self) -> None:
+        """Empties the cache, after a rollback."""
         self._loaded = None
 
     def entries(self) -> dict[str, StoredTable]:

@@ -51,7 +51,7 @@ class Engine:
         self.broken = False
         self.execute(
             "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false;"
-            # These take a third of a large MERGE's time, to make the file a third smaller.
+            # Compressing text takes a third of a large MERGE's time, to make the file a third smaller.
             # DuckDB ignores this setting if it is given to connect().
             "SET disabled_compression_methods = 'fsst,dict_fsst,zstd';"
             "CREATE TEMP SEQUENCE inserted; CREATE TEMP SEQUENCE updated"

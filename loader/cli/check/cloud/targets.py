@@ -41,7 +41,7 @@ def _check_target(scratch: ScratchArea, number: int, ref: TableRef) -> Iterator[
     settings = Loading(scratch.invocation).destination(ref).settings
     try:
         info = scratch.retried(scratch.warehouse.table, ref)
-    except ServiceError as error:  # Its dataset's own findings name the role.
+    except ServiceError as error:  # The findings about the table's dataset name the missing role.
         yield Finding("target", f"write to {ref}", "failed", str(error))
         return
     if lookup_tables(settings):
