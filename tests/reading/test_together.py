@@ -228,3 +228,20 @@ def test_a_batch_keeps_each_file_its_rows_and_verdict(project, monkeypatch):
     assert project.rows("SELECT id, file FROM d.t ORDER BY id") == loaded
     assert sorted(alone) == [f"{number:02}.csv" for number in (0, 3, 5, *range(9, 13))]
     assert len(opened) == 17
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,120\nb,80\nc,50\nd,83.33\n",
+        "a,250\nb,120\nc,80\nd,50\n",
+        "a,120.57\nb,80\nc,50\nd,250.57\ne,7\nf,9\n",
+    ],
+    ids=["mean", "total at the top", "subtotal"],
+)
+def test_a_summary_row_is_found_among_files_that_have_none(rows):
+    columns = (InputColumn(Field("name", "STRING")), InputColumn(Field("n", "NUMERIC")))
+    contents = [f"name,n\n{it}".encode() for it in ("a,17\nb,4\nc,95\n", rows, "a,31\nb,8\nc,2\n")]
+    files = {number: (source_file("a.csv", len(it)), it) for number, it in enumerate(contents)}
+    [joined] = read_together(files, ReadRequest(ReadSettings(), columns))
+    assert [report is None for report in joined.reports.values()] == [False, True, False]

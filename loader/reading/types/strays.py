@@ -89,7 +89,9 @@ class Strays:
             return False
         strays, total = self._counts.total() - self._counts[usual], self._counts.total()
         if len(found[0]) > FEW:
-            return strays <= _LARGEST_SHARE * total
+            # Many values such as "2013 (1888)" show that the sender means the column to be text.
+            words = [it for it in found[0] if not it[0].isdigit()]
+            return strays <= _LARGEST_SHARE * total and 2 * len(words) > len(found[0])
         return 2 * strays < total or len(self._examples[usual]) > len(found[0])
 
     def _usual(self) -> TypeName | None:
