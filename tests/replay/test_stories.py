@@ -7,10 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.replay.requests import Migrate
 from tests.replay.test_any_sequence import TABLE, contents
-from tests.support.analyzer import analyze
+from tests.support.analyzer import analyze_queries
 from tests.support.project import Project
 
 UPSERT, SCD2 = {"mode": "upsert", "key": ["id"]}, {"mode": "scd2", "key": ["id"]}
@@ -214,18 +213,6 @@ ANALYZED = (
     "a table that requires a filter",
     "nested values",
 )
-
-
-def analyze_queries(monkeypatch):
-    """Google's analyzer must pass each statement of the loads and the replays."""
-    start_query = DuckWarehouse.start_query
-
-    def checked(warehouse, job_id, sql, **options):
-        if not (sql.startswith("DROP") or " CLONE " in sql):
-            analyze(sql.partition("\nAS ")[2] if sql.startswith("CREATE") else sql, warehouse.table)
-        start_query(warehouse, job_id, sql, **options)
-
-    monkeypatch.setattr(DuckWarehouse, "start_query", checked)
 
 
 @pytest.mark.parametrize("name", STORIES)

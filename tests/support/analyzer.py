@@ -11,12 +11,14 @@ from unittest import mock
 
 from filelock import FileLock
 
+from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.model.values import TableRef
 
 _TABLE = re.compile(
     r"(?:FROM|JOIN|INTO|MERGE|UPDATE|DELETE|INSERT|USING)\s+((?:`[^`]+`\.){1,2}`[^`]+`)", re.I
 )
 _NOT_IN_BIGQUERY = re.compile(r"ARRAY_EQUALITY|ARRAY_ORDERING|GROUP_BY_ARRAY|JSON_TYPE_COMPARISON")
+_CANNOT_BE_PARSED = re.compile(r"ALTER|BEGIN|COMMIT|CREATE[^(]* (CLONE|COPY) ")
 _CONSTANT_DIGITS = re.compile(r"(?<![\w<`])\d+")
 _CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 _MOST_CATALOGS = 40
@@ -29,7 +31,29 @@ class InvalidSql(AssertionError):
 
 
 def analyze(sql, find_table):
-    """Raises `InvalidSql`. `find_table(ref)` gives the `TableInfo` of each table that the statement names."""
+    """Raises `InvalidSql`, or returns those of the script's statements that the analyzer can parse.
+
+    `find_table(ref)` gives the `TableInfo` of each table that they name.
+    """
+    statements = [it for it in sql.split(";\n") if not _CANNOT_BE_PARSED.match(it)]
+    for statement in statements:
+        _analyze_unless_known(statement, find_table)
+    return statements
+
+
+def analyze_queries(monkeypatch):
+    """Analyzes all that the loader runs on the embedded warehouse. Returns the list of what has passed."""
+    passed, start_query = [], DuckWarehouse.start_query
+
+    def checked(warehouse, job_id, sql, **options):
+        passed.extend(analyze(sql, warehouse.table))
+        start_query(warehouse, job_id, sql, **options)
+
+    monkeypatch.setattr(DuckWarehouse, "start_query", checked)
+    return passed
+
+
+def _analyze_unless_known(sql, find_table):
     names = list(dict.fromkeys(_TABLE.findall(sql)))
     found = [find_table(TableRef.parse(name.replace("`", ""))) for name in names]
     tables = tuple(it and (it.spec.fields, it.spec.partitioning) for it in found)

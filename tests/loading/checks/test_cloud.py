@@ -1,13 +1,10 @@
 """Through Google's clients and its analyzer."""
 
-import re
-
-from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.model.values import Counts, Field, TableRef, TableSpec
 from tests.loading.checks.test_references import owned
 from tests.loading.checks.test_result import NO_DEBT
 from tests.support import fault_proxy as faults
-from tests.support.analyzer import analyze
+from tests.support.analyzer import analyze_queries
 from tests.support.clock import FakeClock
 from tests.support.project import Project
 
@@ -47,19 +44,10 @@ def test_a_transaction_counts_once_whatever_its_job_says(tmp_path, emulators, bi
 
 
 def test_googles_analyzer_accepts_the_statements(shop, monkeypatch):
-    start_query, analyzed = DuckWarehouse.start_query, []
-
-    def analyzing(warehouse, job_id, sql, **options):
-        for statement in sql.split(";\n"):
-            if not re.match("BEGIN|COMMIT|CREATE", statement):
-                analyze(statement, warehouse.table)
-                analyzed.append(statement)
-        start_query(warehouse, job_id, sql, **options)
-
     project = shop(EVERY_KIND | owned())
     project.drop("owners/one.csv", "id\n1\n")
     project.run()
-    monkeypatch.setattr(DuckWarehouse, "start_query", analyzing)
+    analyzed = analyze_queries(monkeypatch)
     found = project.load(a="", b="id,n,owner\n1,5,1\n1,0,1\n")
     project.load(c="")
     assert (found["a"].state, found["b"].state) == ("held", "loaded")

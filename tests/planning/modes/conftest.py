@@ -3,8 +3,7 @@ import textwrap
 
 import pytest
 
-from loader.adapters.embedded.warehouse import DuckWarehouse
-from tests.support.analyzer import analyze
+from tests.support.analyzer import analyze_queries
 from tests.support.project import Project
 
 
@@ -55,16 +54,7 @@ class Table(Project):
 @pytest.fixture
 def statements(monkeypatch):
     """Each statement that the loader runs on the embedded warehouse, once Google's analyzer has passed it."""
-    seen, start_query = [], DuckWarehouse.start_query
-
-    def checked(warehouse, job_id, sql, **options):
-        if not (sql.startswith("ALTER") or " CLONE " in sql):  # The analyzer knows neither.
-            analyze(sql, warehouse.table)
-            seen.append(sql)
-        start_query(warehouse, job_id, sql, **options)
-
-    monkeypatch.setattr(DuckWarehouse, "start_query", checked)
-    return seen
+    return analyze_queries(monkeypatch)
 
 
 @pytest.fixture
