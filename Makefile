@@ -9,12 +9,14 @@ BIN := $(abspath $(VENV))/bin
 UV := $(BIN)/uv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint emulators test-terraform simulate bench screenshot requirements clean
+.PHONY: demo test pytest lint emulators test-terraform simulate bench screenshot requirements clean
 
 demo: $(VENV)/.runtime
 	@$(BIN)/python examples/demo/demo.py
 
-test: lint emulators
+test: lint pytest
+
+pytest: emulators
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev

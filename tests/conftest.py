@@ -33,6 +33,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "real_table_times: tables keep the times at which they were changed")
 
 
+def pytest_collection_modifyitems(items):
+    """An idle worker takes tests from the end of another's queue. So those that share Terraform's plan go
+    first, or both workers might make it, and the quick tests of readers go last, so that both end together.
+    """
+    places = {"deployment": -1, "reading": 1}
+    items.sort(key=lambda item: places.get(item.nodeid.removeprefix("tests/").partition("/")[0], 0))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
     """Keeps what the loader stores for this machine out of the home folder."""

@@ -38,8 +38,9 @@ def python_313():
 
 def install():
     shutil.rmtree(HOME, ignore_errors=True)
+    python = os.environ.get("LOADER_EMULATOR_PYTHON") or python_313()
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--python", python_313(), HOME], check=True)
+    subprocess.run([*uv, "venv", "--python", python, HOME], check=True)
     subprocess.run([*uv, "pip", "install", "--python", PYTHON, "--requirement", REQUIREMENTS], check=True)
     # DuckDB keeps extensions under the home folder.
     subprocess.run([PYTHON, "-c", INSTALL_EXTENSIONS], env=os.environ | {"HOME": str(HOME)}, check=True)
