@@ -54,13 +54,16 @@ def steps_for(
             head.epoch, meaning if settings.may_count_twice else None, is_dated=bool(settings.as_of)
         )
 
+    kept: dict[SourceFile, bytes] = {}
+
     def file_reader_for(head: Head) -> FileReader:
         objects = state.batch(head.open_batch.id)
-        return FileReader(ports.sources, objects, ports.readers, time, settings.is_change_feed)
+        return FileReader(ports.sources, objects, ports.readers, time, settings.is_change_feed, kept)
 
     def selector_for(head: Head, opens_files: bool) -> Selector:
         is_shadow, ledger = destination.stand_in is not None, head.memory.ledger
         may_replay = bool(ledger and ledger.records and settings.may_replay and not is_shadow)
+        kept.clear()
         identified = partial(with_text_id, file_reader_for(head)) if opens_files else lambda file: file
         repeats = Repeats(uploads_for(head), settings, route_of, workers, is_shadow, may_replay, identified)
         return Selector(state, head.epoch, repeats, workers, time)

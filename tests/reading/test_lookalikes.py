@@ -82,7 +82,9 @@ def test_a_single_column_of_names_is_not_a_title_and_a_table():
 
 def test_points_that_may_group_thousands_are_not_taken_for_decimals():
     assert refusal("id\tn\n1\t12\n2\t1.000\n", {"n": "INT64"}).code == "ambiguous_number"
-    assert read("id\tn\n1\t12.000\n2\t1.000\n", {"n": "INT64"}).column("n") == [12, 1]
+    padded = "id\tn\n1\t12.000\n2\t1.000\n"
+    assert refusal(padded, {"n": "INT64"}).code == "ambiguous_number"
+    assert read(padded, {"n": "INT64"}, decimal=".").column("n") == [12, 1]
     assert read("id\tn\n1\t12\n2\t1.234\n").column("n") == [12, Decimal("1.234")]
 
 

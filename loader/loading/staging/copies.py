@@ -99,7 +99,7 @@ def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
 
     It yields nothing for an archive or a binary format, whose start says little about its rows.
     """
-    with open_stored(partial(reader.sources.open, file), file, _UNTYPED) as packed, ExitStack() as stack:
+    with open_stored(partial(reader.open_and_keep, file), file, _UNTYPED) as packed, ExitStack() as stack:
         content = unpack(packed, stack)
         is_wide = content.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         if content.container or (b"\0" in content.head and not is_wide):

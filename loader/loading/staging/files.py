@@ -24,6 +24,7 @@ from loader.state.storage import codec
 from loader.state.storage.batch_objects import BatchObjects
 
 _SMALL_FILE_BYTES = 512 * 1024
+_KEPT_FILE_BYTES, _MOST_KEPT_FILES = 32 * 1024, 1000
 
 
 def is_small(file: SourceFile) -> bool:
@@ -81,6 +82,8 @@ class FileReader:
     readers: Workers
     time: TimeBudget
     is_change_feed: bool
+    kept: dict[SourceFile, bytes]
+    """The bytes that `open_and_keep` has fetched, each until the file is read."""
     progressed: bool = False
     """True if a later invocation would find some of the work done."""
     fetched: Fetched | None = None
@@ -99,13 +102,25 @@ class FileReader:
     def fetch(self, file: SourceFile) -> Fetched:
         try:
             self.time.check()
-            with self.sources.open(file) as stream:
+            with self._open(file) as stream:
                 # Asking for more than there is reaches the end, where a source checks what it has given.
                 return Fetched(file, b"".join(iter(lambda: stream.read(file.size + 1), b"")))
         except Exception as error:
             return Fetched(file, error=error)
 
+    def open_and_keep(self, file: SourceFile) -> BinaryIO:
+        """Opens a file ahead of its reading, and keeps a very small one, so that it is fetched only once."""
+        if file.size > _KEPT_FILE_BYTES or len(self.kept) >= _MOST_KEPT_FILES:
+            return self.sources.open(file)
+        fetched = self.fetch(file)
+        if fetched.error:
+            raise fetched.error
+        self.kept[file] = fetched.data
+        return io.BytesIO(fetched.data)
+
     def _open(self, file: SourceFile) -> BinaryIO:
+        if (data := self.kept.pop(file, None)) is not None:
+            return io.BytesIO(data)
         if self.fetched is None or self.fetched.file != file:
             return self.sources.open(file)
         if self.fetched.error:

@@ -16,6 +16,9 @@ from loader.state.protocol.manifests import REUSED_FILES, held_as_reused, left_o
 from loader.state.protocol.resending import Resend, has_files_of, is_repeat
 from loader.state.storage.uploads import Uploads
 
+_MOST_FILES_OPENED = 100
+"""A folder with more new files goes by their bytes, as each invocation that reads it would open them all."""
+
 
 @frozen
 class Repeats:
@@ -128,7 +131,8 @@ class Repeats:
         return [it for it in loaded if not (adds_gains and has_files_of(entry, it))]
 
     def _with_copies(self, member: Member) -> Member:
-        member = self._with_text_ids(member)
+        if len(member.files) <= _MOST_FILES_OPENED:
+            member = self._with_text_ids(member)
         entry = member.entry
         found = self.workers.map(lambda it: self.uploads.loaded_with_content(it, entry.file), member.files)
         matches = [(file, it.entry) for file, it in zip(member.files, found, strict=True) if it]
