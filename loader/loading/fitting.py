@@ -6,21 +6,39 @@ from dataclasses import replace
 from loader.config.settings.tables import TableSettings
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.loading.reporter import Reporter
-from loader.model.columns.traits import is_protected, unprotected
+from loader.model.columns.names import find_field
+from loader.model.columns.traits import is_protected, unprotected, with_rules_replaced
 from loader.model.errors import ServiceError, TableHeld, VersionConflict
 from loader.model.faults import Remedy
+from loader.model.ports import Warehouse
 from loader.model.service_failures import Kind, kind_of
-from loader.model.values import TableInfo, TableSpec
+from loader.model.values import TableInfo, TableRef, TableSpec
 from loader.planning.ledger.layout import with_table_names
 from loader.planning.schema.changes import cannot_widen, patched_fields, widening_statement
 from loader.state.protocol.phases import Batch
 
+TO_PROTECT = (
+    "Grant `bigquery.dataOwner` on that dataset and, if the table has row policies, "
+    "`bigquery.rowAccessPolicies.getIamPolicy` on the table"
+)
 
-def fit_table(jobs: JobRunner, batch: Batch, wanted: TableSpec, existing: TableInfo | None) -> None:
+
+def fit_table(
+    jobs: JobRunner,
+    batch: Batch,
+    wanted: TableSpec,
+    existing: TableInfo | None,
+    *,
+    replaces_rules: bool = False,
+) -> None:
+    """A column keeps the access rules that it has, unless `replaces_rules` is true."""
     if existing is None:
         jobs.warehouse.create_table(wanted)
         return
-    if fields := patched_fields(existing.spec, wanted):
+    fields = patched_fields(existing.spec, wanted) or existing.spec.fields
+    if replaces_rules and is_protected(*wanted.fields):
+        fields = tuple(with_rules_replaced(it, find_field(wanted.fields, it.name)) for it in fields)
+    if fields != existing.spec.fields:
         try:
             jobs.warehouse.set_fields(existing, fields)
         except VersionConflict as error:
@@ -41,26 +59,33 @@ def fit_side_table(
     batch: Batch,
     wanted: TableSpec,
     existing: TableInfo | None,
+    table: TableRef,
     warn: Callable[[str], None],
 ) -> None:
-    """Fits marks or a shadow. These hold the target's values, so they take its access rules if they can.
+    """Fits a ledger, a shadow or a scratch table. It holds values of `table`, and so takes its access rules.
 
-    If the account may not set those, `warn` is called before the table gains a column without them.
+    If the account may not set those, `warn` is called before any value can be written without them.
     """
     if existing and existing.expires:  # Marks that expired would let an old file win.
         jobs.warehouse.create_table(without_access_rules(existing.spec))
         existing = jobs.warehouse.table(wanted.ref)
-    if is_protected(*wanted.fields):
-        bare = without_access_rules(wanted)
-        if existing is None or patched_fields(existing.spec, wanted):
-            try:
-                return fit_table(jobs, batch, wanted, existing)
-            except ServiceError as error:
-                if error.failure.reason != "accessDenied":
-                    raise
-                warn(f"{wanted.ref} is for values of protected columns, and cannot be protected: {error}")
-        wanted = bare
-    return fit_table(jobs, batch, wanted, existing)
+    try:
+        fit_table(jobs, batch, wanted, existing, replaces_rules=True)
+    except ServiceError as error:
+        if error.failure.reason != "accessDenied" or not is_protected(*wanted.fields):
+            raise
+        warn(f"{wanted.ref} is for values of protected columns, and cannot be protected: {error}")
+        fit_table(jobs, batch, without_access_rules(wanted), existing)
+    restrict_rows(jobs.warehouse, wanted.ref, table, warn)
+
+
+def restrict_rows(warehouse: Warehouse, copy: TableRef, table: TableRef, warn: Callable[[str], None]) -> None:
+    try:
+        warehouse.copy_row_policies(table, copy)
+    except ServiceError as error:
+        if error.failure.reason != "accessDenied":
+            raise
+        warn(f"{copy} is for rows that the policies of {table} hide, and cannot be protected: {error}")
 
 
 def hold_or_warn_unprotected(settings: TableSettings, reporter: Reporter, batch: Batch, problem: str) -> None:
@@ -69,7 +94,7 @@ def hold_or_warn_unprotected(settings: TableSettings, reporter: Reporter, batch:
         raise TableHeld(
             "table_unprotected",
             problem,
-            "Grant `bigquery.tables.setCategory` on that dataset, and retry",
+            f"{TO_PROTECT}, and retry",
             Remedy("If all its readers may see those values", adds={"allow": ["table_unprotected"]}),
         )
     reporter.log("WARNING", "table_unprotected", problem, batch=batch.id)

@@ -42,6 +42,11 @@ def require_unmasked(warehouse: Warehouse, table: TableSpec) -> None:
         raise held_as_hidden(f"The loader must read {table.ref}")
 
 
+def require_all_rows(warehouse: Warehouse, table: TableRef) -> None:
+    if warehouse.hides_data(table, ()):
+        raise held_as_hidden(f"The loader must read {table}")
+
+
 def held_as_hidden(reading: str) -> TableHeld:
     """`reading` starts the message, and says who reads which table."""
     return TableHeld(

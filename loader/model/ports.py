@@ -131,6 +131,12 @@ class Warehouse(Protocol):
     def hides_data(self, ref: TableRef, columns: Collection[str]) -> bool:
         """Says whether this account's queries would miss rows of the table, or get masks in those columns."""
 
+    def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
+        """Lets only those who see all rows of `table` see any row of `copy`, if `table` has row policies.
+
+        Nothing happens if either is missing, or if this account may not list the policies of `table`.
+        """
+
     def create_table(self, spec: TableSpec) -> None:
         """Makes the dataset too, if it is missing. An existing table is left as it is, with one exception.
 
@@ -143,7 +149,7 @@ class Warehouse(Protocol):
     def set_fields(self, table: TableInfo, fields: Sequence[Field]) -> None:
         """Adds and relaxes fields, nested ones too, or raises `VersionConflict` if the etag is old.
 
-        A field may gain access rules or a rounding mode. All that it has is kept.
+        A field may gain access rules or a rounding mode, or get other rules. All else that it has is kept.
         """
 
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:

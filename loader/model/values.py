@@ -180,6 +180,8 @@ class Job:
     bytes_billed: int = 0
     statements: tuple["Job", ...] = ()
     """The outcome of each statement between a transaction's BEGIN and COMMIT, in order."""
+    started: datetime | None = field(default=None, compare=False)
+    """When it began, by the warehouse's clock. Only a warehouse that can read a table's past gives this."""
 
 
 @frozen

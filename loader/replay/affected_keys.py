@@ -10,7 +10,7 @@ from loader.planning.ledger.layout import STAGED_IS_FIRST, STAGED_PASSES
 from loader.planning.ledger.recording import stores_snapshots
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded, Selection
-from loader.replay.rows import Rows
+from loader.replay.rows import RowChange, Rows
 
 
 @frozen
@@ -18,7 +18,7 @@ class Affected:
     selection: Selection | None
     """The keys that can change, or None if no limit is known."""
     deliveries: list[Recorded]
-    """The deliveries that decide those keys. A selection outside snapshots lists undone ones too."""
+    """The deliveries that decide those keys, undone ones included."""
 
     @property
     def counted(self) -> list[Recorded]:
@@ -34,32 +34,42 @@ def affected_by(
     if not changing:
         return Affected(None, [])
     if key is None:
-        return Affected(None, past.counted())
+        return Affected(None, past.recorded())
     if not stores_snapshots(settings):
         selection = past.select(key, past.rows_of(changing, wanted))
         return Affected(selection, past.recorded(selection))
     scopes = None
     if settings.scope:
         scopes = past.select(past.key_of(settings.scope, wanted), past.rows_of(changing, wanted))
-    counted = past.counted(scopes)
-    before = [
-        max(
-            (other for other in counted if other.position < it.position),
-            key=lambda it: it.position,
-            default=None,
-        )
-        for it in changing
-    ]
-    is_one_scope = scopes is None or len({it.name for it in changing}) == 1
-    is_one_scope = is_one_scope and (
-        scopes is None or len({it.series for it in counted if it not in own}) == 1
-    )
-    if not (settings.key and is_one_scope and all(before)) or len(past.deciding(counted)) < 2:
-        return Affected(scopes, counted)
+    return Affected(scopes, past.recorded(scopes))
+
+
+def changed_keys(
+    past: Past,
+    wanted: TableSpec,
+    affected: Affected,
+    own: Sequence[Recorded],
+    arriving: Sequence[Recorded],
+    earlier_rows: Rows | None,
+) -> Selection | None:
+    """Narrows the scopes of snapshots further, to the keys that these change, where a replay is long.
+
+    `earlier_rows` are the table's rows from before them, if those are known. They show the keys in which a
+    snapshot repeated the one before it, and still overwrote what somebody else had written.
+    """
+    settings, scopes, counted = past.settings, affected.selection, affected.counted
+    changing, key = [*own, *arriving], past.independent_key(wanted)
+    if not (changing and key and settings.key and stores_snapshots(settings)):
+        return scopes
+    before = [_snapshot_before(it, counted) for it in changing]
+    series = {it.series for it in counted if it not in own}
+    is_one_scope = scopes is None or len({it.name for it in changing}) == len(series) == 1
+    if not (is_one_scope and all(before)) or len(past.deciding(counted)) < 2:
+        return scopes
     # A snapshot changes nothing for a key whose row is the same as in the snapshot before it.
     compared = list(dict.fromkeys((*changing, *filter(None, before))))
     rows = Rows.union(past.rows_of(compared, wanted)).where(column(INPUT, STAGED_PASSES.name))
-    unlike = (
+    origin = (
         staged.DELIVERY,
         staged.AS_OF,
         staged.CREATED,
@@ -68,7 +78,17 @@ def affected_by(
         staged.LINE,
         STAGED_IS_FIRST,
     )
-    same = rows.text(it.name for it in rows.fields if it not in unlike)
+    same = rows.text(it.name for it in rows.fields if it not in origin)
     differing = select({}, rows.source, ["TRUE"], star="*")
     differing += f"\nQUALIFY COUNT(*) OVER (PARTITION BY {same}) < {len(compared)}"
-    return Affected(past.select(key, [Rows(differing, rows.fields)]), counted)
+    changed = [Rows(differing, rows.fields)]
+    if earlier_rows and past.table:
+        live = Rows.of(past.table, wanted.fields)
+        since = RowChange(earlier_rows, scopes.of(live) if scopes else live)
+        changed += [since.going_from(since.old), since.reversed.going_from(since.new)]
+    return past.select(key, changed)
+
+
+def _snapshot_before(snapshot: Recorded, others: Sequence[Recorded]) -> Recorded | None:
+    earlier = (it for it in others if it.position < snapshot.position)
+    return max(earlier, key=lambda it: it.position, default=None)

@@ -9,6 +9,7 @@ from loader.model.frozen import frozen
 from loader.model.sql.comparing import has_value
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Counts, Field, TableSpec
+from loader.model.wording import listed
 from loader.replay.rows import RowChange, Rows
 from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.head import Memory
@@ -108,9 +109,8 @@ def lost_files(lost: Iterable[Receipt]) -> list[str]:
         if verdict.code not in GONE
     ]
     more = [f"So do {len(failing) - _SHOWN:,} more."] if len(failing) > _SHOWN else []
-    return [*([f"Files that are needed are gone: {listed(gone)}."] if gone else []), *failing[:_SHOWN], *more]
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f", and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more
+    return [
+        *([f"Files that are needed are gone: {listed(gone, _SHOWN)}."] if gone else []),
+        *failing[:_SHOWN],
+        *more,
+    ]

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
+from loader.model.columns.traits import protected_like
 from loader.model.sql.comparing import fingerprint
 from loader.model.sql.quoting import string_literal, table_name
 from loader.model.sql.references import input_columns
@@ -159,7 +161,8 @@ def _deleting_emptied(past: Past, table: TableSpec, is_going: str, earlier: Sequ
         return []
     identity = {_IDENTITY.name: row_key(settings, table.fields)}
     going, staying = (select(identity, live.source, [it]) for it in (is_going, f"({is_going}) IS NOT TRUE"))
-    emptied = past.scratch.keep_current("emptied", Rows(f"{going}\nEXCEPT DISTINCT {staying}", (_IDENTITY,)))
+    protected = reduce(protected_like, table.fields, _IDENTITY)
+    emptied = past.scratch.keep_current("emptied", Rows(f"{going}\nEXCEPT DISTINCT {staying}", (protected,)))
 
     def deleting(spec: TableSpec) -> str:
         if spec == past.marks:

@@ -41,6 +41,7 @@ class KeptCopy:
             options["kms_key_name"] = self.encryption_key
         queries.run(create_as(self.table, options, self.rows.where("FALSE").query, replaces=False))
         queries.fit(self.table)
+        queries.restrict_rows(self.table.ref)
         return Statement(self.rows.in_place_of_all(self.table))
 
 

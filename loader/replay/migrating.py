@@ -13,6 +13,7 @@ from loader.model.columns.names import find_field, match_key
 from loader.model.errors import DeliveryError, ServiceError, TableHeld
 from loader.model.service_failures import Kind, kind_of
 from loader.model.values import TableSpec
+from loader.model.wording import listed
 from loader.planning.ledger.layout import can_record, upload_number
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import Erasures, Ledger
@@ -20,7 +21,7 @@ from loader.planning.schema.adapting import adapted_to_config
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named
 from loader.planning.schema.differences import Difference
 from loader.replay.config_change import ConfigChange
-from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, listed, lost_files
+from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, lost_files
 from loader.replay.erasing import carried_over
 from loader.replay.merging import Sides
 from loader.replay.migration_risks import check_risks, conversion_risks, unfilled_columns, unrecorded_changes

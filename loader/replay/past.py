@@ -9,9 +9,10 @@ from loader.config.column_roles import identifying_columns, own_columns
 from loader.config.settings.tables import TableSettings
 from loader.intake.landing import Landing
 from loader.intake.routing import Route
-from loader.loading.lookup_tables import require_unmasked
+from loader.loading.lookup_tables import require_all_rows, require_unmasked
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import match_key
+from loader.model.columns.traits import protected_like
 from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.ports import Workers
@@ -268,7 +269,8 @@ class Past:
         return self.key_of(names, like) if names else None
 
     def select(self, key: Key, rows: Iterable[Rows]) -> Selection:
-        return Selection(key, self.scratch.keep("keys", Selection.keys_of(key, rows)))
+        fields = tuple(protected_like(it.field, it.source) for it in key.parts)
+        return Selection(key, self.scratch.keep("keys", replace(Selection.keys_of(key, rows), fields=fields)))
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -299,8 +301,11 @@ class Pasts:
         shadows, destination, state = self.shadows, self.shadows.destination, self.shadows.state
         age = (self.landing.time.now() - workspace.started) // _LONGEST_REUSE
         version = digest(version, head.last_commit and head.last_commit.batch, age, length=8)
+        retrier, warehouse = shadows.queries.retrier, shadows.queries.jobs.warehouse
         if table := shadows.queries.spec(destination.ref):
-            shadows.queries.retrier.call(lambda: require_unmasked(shadows.queries.jobs.warehouse, table))
+            retrier.call(lambda: require_unmasked(warehouse, table))
+        if ledger := head.memory.ledger:  # To an account outside its row policy, it would seem empty.
+            retrier.call(lambda: require_all_rows(warehouse, ledger.table))
         return Past(
             destination.ref,
             destination.settings,

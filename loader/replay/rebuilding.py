@@ -14,6 +14,7 @@ from loader.model.columns.names import find_field, match_key
 from loader.model.frozen import frozen
 from loader.model.sql.references import BUILT_IN, references
 from loader.model.values import Field, SourceFile, TableSpec
+from loader.model.wording import listed
 from loader.planning.ledger.layout import can_record
 from loader.planning.ledger.state import Ledger
 from loader.planning.schema.adapting import (
@@ -27,7 +28,7 @@ from loader.planning.schema.assignments import assignments, depends_on_time
 from loader.planning.schema.changes import describe_type
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named, own_columns_of
 from loader.planning.schema.differences import Difference
-from loader.replay.drafts import UNEXPLAINED_ROWS, Draft, Ending, Risk, listed, lost_files
+from loader.replay.drafts import UNEXPLAINED_ROWS, Draft, Ending, Risk, lost_files
 from loader.replay.erasing import carried_over
 from loader.replay.past import Past
 from loader.replay.requests import Rebuild

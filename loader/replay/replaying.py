@@ -88,6 +88,11 @@ class Replay:
         names = [it.name for it in self.table.fields]
         self._scratch.run(insert_into(self.table.ref, names, rows.as_columns(self.table.fields).query))
 
+    def replace_rows(self, rows: Rows) -> None:
+        """Puts these rows in place of the table's, and leaves the marks as they are."""
+        self._create()
+        self._scratch.run(rows.as_columns(self.table.fields).in_place_of_all(self.table))
+
     def start_with_marks(self, source: TableSpec) -> None:
         """Copies the marks that belong to the baseline."""
         spec = only_marks(source, self.ledger.table)
@@ -99,11 +104,17 @@ class Replay:
         self._scratch.run(insert_into(self.ledger.table, values, marks))
 
     def apply(
-        self, runs: Sequence[StagedRun], without: Container[Recorded] = (), era: Era | None = None
+        self,
+        runs: Sequence[StagedRun],
+        without: Container[Recorded] = (),
+        era: Era | None = None,
+        *,
+        goes_on: bool = False,
     ) -> "Replay":
         """Applies the staged deliveries in order, apart from those in `without`.
 
         `era` is given if the rows are translated to today's config. The table's key is then checked too.
+        `goes_on` is true if further deliveries will be applied, which need the marks of these.
         """
         batches = [(run, batch) for run in runs for batch in _batches(run, without)]
         for count, (run, numbers) in enumerate(batches, 1):
@@ -111,7 +122,7 @@ class Replay:
             self.ledger = self.ledger.in_era(era or run.deliveries[numbers[0]].rules, set())
             if era is None:  # The table was unique on its key when these were loaded.
                 self.memory = {**self.memory, KEY_MEMORY: key_text(settings)}
-            self._apply_batch(run, numbers, is_last=count == len(batches))
+            self._apply_batch(run, numbers, is_last=count == len(batches) and not goes_on)
         return self
 
     def only_record(self, runs: Sequence[StagedRun], era: Era) -> None:

@@ -270,9 +270,9 @@ class Restater:
             filled = filled_by_others(head.memory, jobs.warehouse, self._destination.ref)
             memory = replace(memory, filled_by_others=filled)
         if isinstance(self._request, Erase | Migrate):
-            memory = replace(
-                memory, rows_without_receipt=memory.rows_without_receipt + rows.inserted - rows.deleted
-            )
+            unreceipted = memory.rows_without_receipt + rows.inserted - rows.deleted
+            ledger = memory.ledger and replace(memory.ledger, rewritten=time.now())
+            memory = replace(memory, rows_without_receipt=unreceipted, ledger=ledger)
         swap = Swap(replace(workspace, known=()), ending.epoch or head.epoch, memory, rows, ending.receipts)
         swap = replace(swap, schema_changes=proposal.change.schema)
         if kept := proposal.change.kept:  # Nobody is there to be told when a resent file is forced in.

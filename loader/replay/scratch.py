@@ -6,7 +6,7 @@ from itertools import count
 
 from loader.loading.copying import copy_all_rows
 from loader.loading.destination import Destination
-from loader.loading.fitting import fit_side_table, fit_table
+from loader.loading.fitting import TO_PROTECT, fit_side_table, fit_table, restrict_rows
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
@@ -50,17 +50,21 @@ class Queries:
         return self.spec(wanted.ref) or wanted
 
     def fit_side_table(self, wanted: TableSpec) -> None:
-        """Like `fit`. If this account may not set the access rules, only a scratch table goes without."""
-        config, settings = self.destination.config, self.destination.settings
-
-        def refuse_if_lasting(problem: str) -> None:
-            if wanted.ref.dataset == config.ledger_dataset and "table_unprotected" not in settings.allow:
-                raise ServiceError("accessDenied", f"{problem}. Grant `bigquery.tables.setCategory` there")
+        """Like `fit`, for a table that holds values of the real one, and so takes its access rules."""
 
         def fit(batch: Batch) -> None:
-            fit_side_table(self.jobs, batch, wanted, self.jobs.warehouse.table(wanted.ref), refuse_if_lasting)
+            existing = self.jobs.warehouse.table(wanted.ref)
+            fit_side_table(self.jobs, batch, wanted, existing, self.destination.ref, self._refuse_unprotected)
 
         self._retried(fit)
+
+    def restrict_rows(self, copy: TableRef) -> None:
+        table, warehouse = self.destination.ref, self.jobs.warehouse
+        self.retrier.call(lambda: restrict_rows(warehouse, copy, table, self._refuse_unprotected))
+
+    def _refuse_unprotected(self, problem: str) -> None:
+        if "table_unprotected" not in self.destination.settings.allow:
+            raise ServiceError("accessDenied", f"{problem}. {TO_PROTECT}")
 
     def spec(self, ref: TableRef) -> TableSpec | None:
         info = self.retrier.call(lambda: self.jobs.warehouse.table(ref))
@@ -124,6 +128,7 @@ class Scratch:
     def clone(self, label: str, table: TableSpec) -> TableSpec:
         copy, queries = self.new_table(label), self.queries
         queries.retrier.call(lambda: copy_all_rows(queries.jobs.warehouse, table, copy, queries.run))
+        queries.fit_side_table(replace(table, ref=copy))  # A copy that a query made has no access rules yet.
         made, partitioning = queries.spec(copy), table.partitioning
         if partitioning and not (made and made.partitioning):
             partitioning = replace(partitioning, require_filter=False)

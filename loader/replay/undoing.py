@@ -17,9 +17,10 @@ from loader.planning.ledger.recording import era_of, stores_snapshots
 from loader.planning.modes.absent import refuse_removal
 from loader.planning.modes.footprint import marked_keys, row_key, without_marks
 from loader.planning.schema.definition import ACCEPTED, orders_by_as_of
-from loader.replay.affected_keys import affected_by
+from loader.replay.affected_keys import affected_by, changed_keys
 from loader.replay.drafts import Draft, Ending, Refused, Risk, lost_files
 from loader.replay.merging import ByRow, Sides
+from loader.replay.overwritten import rows_before
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded, Selection
 from loader.replay.replaying import Replay
@@ -154,7 +155,7 @@ class _Undoing:
     def _from_ledger(self, own: list[Recorded]) -> Sides:
         past, wanted, settings = self.past, self.wanted, self.past.settings
         affected = affected_by(past, wanted, own, self.arriving)
-        selection, counted = affected.selection, affected.counted
+        counted = affected.counted
         compared = own
         if self.shadow and self.arriving and not self.taken and settings.snapshot:
             # A late snapshot goes before those that it should have preceded.
@@ -167,19 +168,29 @@ class _Undoing:
                 )
         self._apply_brake(compared)
         others = [it for it in counted if it not in own]
-        choices = [
-            past.deciding(it) for it in (counted, [*others, *self.arriving], [*counted, *self.arriving])
-        ]
-        choices = choices if self.request.if_harmless else choices[:2]
-        runs = past.stage(dict.fromkeys(it for choice in choices for it in choice), wanted, selection)
-        every = {it for run in runs for it in run.deliveries.values()}
-        old, new, *added = (
-            past.from_baseline(wanted, selection).apply(runs, every - set(it)) for it in choices
-        )
+        # These are the deliveries of the table as it is, as it is to be, and with the upload only added.
+        choices = [counted, [*others, *self.arriving]]
+        choices += [[*counted, *self.arriving]] if self.request.if_harmless else []
+        choices = [past.deciding(it) for it in choices]
+        every = dict.fromkeys(it for choice in choices for it in choice)
+        deliveries = [*affected.deliveries, *self.arriving]
+        before = rows_before(past, own, self.taken, deliveries, wanted, affected.selection)
+        selection = changed_keys(past, wanted, affected, own, self.arriving, before.rows if before else None)
+        runs = past.stage(every, wanted, selection)
+
+        def replayed(choice: list[Recorded]) -> Replay:
+            replay, left_out = past.from_baseline(wanted, selection), every.keys() - choice
+            if before is None:
+                return replay.apply(runs, left_out)
+            replay.apply(runs, left_out | (every.keys() - before.deliveries), goes_on=True)
+            replay.replace_rows(selection.of(before.rows) if selection else before.rows)
+            return replay.apply(runs, left_out | before.deliveries)
+
+        old, new, *added = map(replayed, choices)
         self._heed(new)
         live = Rows.of(self._table, wanted.fields)
         sides = past.sides(old.rows, new.rows, selection.of(live) if selection else live)
-        if own and selection and not added and settings.key and not stores_snapshots(settings):
+        if own and selection and not (added or before) and settings.key and not stores_snapshots(settings):
             self.risks += self._unseen_changes(own, affected.deliveries, selection, sides)
         if added:
             difference = RowChange(new.rows, added[0].rows, sides.unrepeatable.columns)
@@ -193,7 +204,8 @@ class _Undoing:
     ) -> Iterator[Risk]:
         """Finds the inserts and deletes by others that these uploads wrote over.
 
-        The ledger never saw those. They show in how many rows the uploads' batches inserted.
+        This is for when the table's earlier rows cannot be read. The ledger never saw those changes, but they
+        show in how many rows the uploads' batches inserted.
         """
         past, ledger, key, wanted = self.past, self.past.ledger, selection.key, self.wanted
         assert ledger is not None

@@ -7,7 +7,8 @@ from loader.model.columns.names import find_field
 from loader.model.sql.quoting import string_literal
 from loader.model.sql.statements import INPUT, any_of, column
 from loader.model.values import TableSpec
-from loader.replay.drafts import Refused, Risk, listed
+from loader.model.wording import listed
+from loader.replay.drafts import Refused, Risk
 from loader.replay.merging import Sides
 from loader.replay.past import Past
 from loader.replay.rows import RowChange, Rows

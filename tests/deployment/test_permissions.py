@@ -78,7 +78,8 @@ def test_every_request_of_the_function_is_a_listed_need_on_that_resource(hosted)
     places = instances(hosted.deployment)
     allowed = {(need.call, place) for need in NEEDS if need.granted for place in places[need.resource]}
     made = {call_of(request) for proxy in hosted.proxies.values() for request in proxy.requests}
-    assert made - allowed == set()
+    # A grant on the project covers its datasets.
+    assert {it for it in made - allowed if (it[0], it[1].split("/datasets/")[0]) not in allowed} == set()
 
 
 def test_the_runtime_account_has_what_is_needed_and_nothing_else(deployment):

@@ -16,6 +16,7 @@ import pytest
 from loader.model.values import Counts, TableRef
 from loader.replay.requests import Erase, Migrate
 from tests.replay.model import ADOPTED_SINCE, EMPTY, IN_ORDER_OF_ARRIVAL, MODES, Model
+from tests.replay.time_travel import allow_time_travel
 from tests.support.project import Project
 
 TABLE = TableRef("shop", "t")
@@ -31,6 +32,7 @@ STEPS = [
     "migrate",
     "erase",
     "other",
+    "overwrite",
     "age",
     "restore",
     "blame",
@@ -52,9 +54,9 @@ class Clock:
 class Story:
     """Does each step to a real table and to the model."""
 
-    def __init__(self, root, name, random):
+    def __init__(self, root, name, random, travels):
         self.random, self.clock, self.told = random, Clock(), []
-        self.model, self.tweaks = Model(name), {}
+        self.model, self.tweaks, self.travels = Model(name), {}, travels
         self.days = list(range(1, 12)) if name in IN_ORDER_OF_ARRIVAL else random.sample(range(1, 12), 11)
         self.keeps_files = random.random() < 0.4
         self.undone, self.others, self.noted, self.moments = {}, [], None, []
@@ -184,6 +186,24 @@ class Story:
                 EMPTY | {"id": OTHERS_ID, "n": -5} | ({"gone": None} if "soft" in self.model.mode else {})
             ]
 
+    def overwrite(self):
+        """Another writer changes and deletes rows, a file overwrites those, and its undo gives them back."""
+        is_late = self.days[0] < max(self.model.files, default=0)
+        if not self.travels or is_late or "twice" in self.tweaks:
+            return
+        self.tell("another writer changes the key 1 and deletes the key 2")
+        self.sql("CREATE TABLE shop.saved AS SELECT * FROM shop.t")
+        self.sql("UPDATE shop.t SET code = 'theirs' WHERE id = 1")
+        self.sql("DELETE FROM shop.t WHERE id = 2")
+        before, day = self.rows(), self.days[0]
+        self.load()
+        assert self.project.undo(TABLE, f"2025-01-{day:02}.csv").state == "done", self.told
+        del self.model.files[day]
+        assert self.rows() == before, self.told
+        for change in ("DELETE FROM shop.t WHERE TRUE", "INSERT INTO shop.t SELECT * FROM shop.saved"):
+            self.sql(change)
+        self.sql("DROP TABLE shop.saved")
+
     def age(self):
         """Past `keep_for`, the next batch prunes the ledger, and files are needed again."""
         if self.keeps_files and not self.others:
@@ -237,9 +257,11 @@ class Story:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", MODES)
-def test_the_table_and_its_past_are_those_of_the_model(tmp_path, name, seed):
+def test_the_table_and_its_past_are_those_of_the_model(tmp_path, monkeypatch, name, seed):
     random = Random(f"{name} {seed}")
-    story = Story(tmp_path, name, random)
+    if travels := random.random() < 0.5:
+        allow_time_travel(monkeypatch, TABLE)
+    story = Story(tmp_path, name, random, travels)
     with closing(story.project):
         for step in ["load", "load", *random.sample(STEPS, 7)]:
             getattr(story, step)()

@@ -158,3 +158,10 @@ def test_blame_reads_every_recorded_row_of_a_key(adopted):
     adopted.run()
     [found] = inspector(adopted).blame({"id": "2"})
     assert (found.values[1].line, len(found.entries)) == (rows + 1, rows)
+
+
+def test_a_table_whose_long_names_no_migration_could_spell_is_held_at_its_first_load(tmp_path):
+    names = [f"{'c' * 250}{number}" for number in range(130)]
+    with closing(Project(tmp_path, config_of(UPSERT))) as project:
+        project.drop("1.csv", f"id,{','.join(names)}\n1{',1' * len(names)}\n")
+        assert project.run() == [] and project.stops[TABLE].code == "too_many_columns"

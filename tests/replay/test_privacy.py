@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from loader.adapters.embedded.warehouse import DuckWarehouse
+from loader.app.triggers.sweep import sweep
 from loader.loading.cleanup import Cleaner
 from loader.model.columns.traits import is_protected
 from loader.model.errors import ServiceError
@@ -71,6 +72,22 @@ def test_scratch_tables_have_the_tables_policy_tags(project, monkeypatch):
     assert undo_of(project, "cy.csv").propose().state == "proposed"
     assert project.session().loading.inspector(TABLE).blame({"email": "cy@x"})
     assert "cy.csv" in (values := readable(project)) and "@x" not in values
+
+
+@pytest.mark.parametrize("by", ["a batch", "the daily sweep"])
+def test_a_tag_that_is_added_or_changed_reaches_the_ledger_and_the_baseline(project, by):
+    for number, rules in enumerate((SECRET, (("policyTags", '{"names": ["stricter"]}'),))):
+        tag(project, email=rules, id=SECRET)
+        if by == "a batch":
+            project.drop(f"{number}.csv", f"id,email\n1,{number}@x\n")
+            project.run()
+        else:
+            sweep(project.session().loading, reconcile=True)
+        tables = project.head("shop.t").memory.ledger.tables
+        fields = {
+            it.name: it.access_rules for ref in tables for it in project.warehouse.table(ref).spec.fields
+        }
+        assert [fields[it] for it in ("email", "value_email", "key_1_int64")] == [rules, rules, SECRET]
 
 
 def test_a_migration_that_reads_files_keeps_what_the_config_allows(project, monkeypatch):

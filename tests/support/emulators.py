@@ -67,11 +67,20 @@ class Emulators:
     def patch_table(self, ref, resource):
         requests.patch(self._table_url(ref), json=resource).raise_for_status()
 
-    def add_row_policy(self, ref):
-        """It lets everyone read every row."""
-        policy = {"rowAccessPolicyReference": {"policyId": "all_rows"}, "filterPredicate": "TRUE"}
-        policy["grantees"] = ["allAuthenticatedUsers"]
-        requests.post(f"{self._table_url(ref)}/rowAccessPolicies", json=policy).raise_for_status()
+    def add_row_policy(self, ref, name="all_rows", condition="TRUE", grantees=("allAuthenticatedUsers",)):
+        """Unlike BigQuery, the emulator does not put the grantees in the policy's IAM policy by itself."""
+        url, members = f"{self._table_url(ref)}/rowAccessPolicies", list(grantees)
+        policy = {"rowAccessPolicyReference": {"policyId": name}, "filterPredicate": condition}
+        requests.post(url, json=policy | {"grantees": members}).raise_for_status()
+        bindings = [{"role": "roles/bigquery.filteredDataViewer", "members": members}]
+        requests.post(
+            f"{url}/{name}:setIamPolicy", json={"policy": {"bindings": bindings}}
+        ).raise_for_status()
+
+    def row_policies(self, ref):
+        """Returns the condition and the grantees of each."""
+        found = requests.get(f"{self._table_url(ref)}/rowAccessPolicies").json().get("rowAccessPolicies", ())
+        return [(it["filterPredicate"], it["grantees"]) for it in found]
 
     def add_iam_binding(self, ref):
         binding = {"role": "roles/bigquery.dataViewer", "members": ["group:finance@example.com"]}

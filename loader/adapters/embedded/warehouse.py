@@ -45,6 +45,9 @@ class DuckWarehouse:
         """DuckDB has no access policies."""
         return False
 
+    def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
+        """DuckDB has no access policies."""
+
     def create_table(self, spec: TableSpec) -> None:
         with self._turns.take() as session:
             if session.catalog.find(spec.ref) is None:

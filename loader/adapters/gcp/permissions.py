@@ -34,6 +34,7 @@ class Need:
 JOB_ROLE = "the module's custom role NAME_job_reader"
 _EDITOR = "roles/bigquery.dataEditor"
 _OWNER = "roles/bigquery.dataOwner"
+_POLICIES = "bigquery.rowAccessPolicies"
 _TAG_READER = "roles/datacatalog.categoryFineGrainedReader"
 _JOB_USER = "roles/bigquery.jobUser"
 _OBJECT_USER = "roles/storage.objectUser"
@@ -71,6 +72,16 @@ NEEDS = (
             "bigquery.rowAccessPolicies.create",
             "bigquery.rowAccessPolicies.getIamPolicy",
             "bigquery.rowAccessPolicies.setIamPolicy",
+        )
+    ),
+    # Only a table with row policies needs these, by which its ledger and scratch tables get one too.
+    *(
+        Need(f"{_POLICIES}.{call}", f"{_POLICIES}.{permission}", _OWNER, Resource.DATASETS, granted=False)
+        for call, permission in (
+            ("getIamPolicy", "getIamPolicy"),
+            ("insert", "create"),
+            ("insert", "setIamPolicy"),
+            ("delete", "delete"),
         )
     ),
     # The function does the rest.

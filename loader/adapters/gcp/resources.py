@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from loader.config.settings.formats import FORMATS
-from loader.model.columns.traits import is_set, traits_as_json, traits_from_json
+from loader.model.columns.traits import traits_as_json, traits_from_json
 from loader.model.values import (
     OWNER_LABEL,
     UNIX_EPOCH,
@@ -85,7 +85,7 @@ def patched_fields(existing: Sequence[ApiJson], wanted: Sequence[Field], *, defa
         changes: ApiJson = {}
         if field := remaining.pop(resource["name"].lower(), None):
             traits = traits_as_json(replace(field, collation=None)).items()
-            changes = {key: it for key, it in traits if not is_set(resource.get(key))} | {"mode": field.mode}
+            changes = {key: it for key, it in traits if it != resource.get(key)} | {"mode": field.mode}
             if field.fields:
                 changes["fields"] = patched_fields(
                     resource.get("fields", ()), field.fields, defaults=defaults
@@ -130,7 +130,7 @@ def job_outcome(job: ApiJson) -> Job:
     status = job.get("status", {})
     done = status.get("state") == "DONE"
     query = job.get("statistics", {}).get("query", {})
-    rows = query.get("dmlStats", {})
+    rows, started = query.get("dmlStats", {}), job.get("statistics", {}).get("startTime")
     return Job(
         id=job["jobReference"]["jobId"],
         done=done,
@@ -139,6 +139,7 @@ def job_outcome(job: ApiJson) -> Job:
             *(int(rows.get(f"{kind}RowCount") or 0) for kind in ("inserted", "updated", "deleted"))
         ),
         bytes_billed=int(query.get("totalBytesBilled") or 0),
+        started=UNIX_EPOCH + timedelta(milliseconds=int(started)) if started else None,
     )
 
 

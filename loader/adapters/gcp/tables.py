@@ -14,6 +14,7 @@ from loader.adapters.gcp.replacement import table_options, table_protections, wo
 from loader.adapters.gcp.resources import ApiJson
 from loader.model.errors import ServiceError, VersionConflict
 from loader.model.frozen import frozen
+from loader.model.ids import digest
 from loader.model.ports import Deadline
 from loader.model.sql.references import tables_read
 from loader.model.values import (
@@ -63,7 +64,7 @@ class BigQueryTables:
         yield from (f"materialized view {view}" for view in self._materialized_views_of(ref))
         if self._call("get_iam_policy", self._table(ref)).to_api_repr().get("bindings"):
             yield "IAM bindings of its own"
-        if self._get(f"{self._table(ref).path}/rowAccessPolicies").get("rowAccessPolicies"):
+        if self._row_policies(ref):
             yield ROW_POLICIES
 
     def _materialized_views_of(self, ref: TableRef) -> Iterator[TableRef]:
@@ -103,6 +104,48 @@ class BigQueryTables:
             bases = _in_project(tables_read(view["query"]), ref.project)
             return [found for base in bases if base != ref for found in self._stored_tables_behind(base)]
         return [(ref, table)] if table.get("type") in ("TABLE", "SNAPSHOT") else []
+
+    def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
+        """The copy gets one policy, which is named after its grantees so that a change of them shows."""
+        policies = {}
+        with ignoring("notFound", "accessDenied"):
+            policies = self._row_policies(table)
+        if not policies:
+            return
+        unfiltered = (
+            name for name, condition in policies.items() if condition.strip("() ").upper() == "TRUE"
+        )
+        grantees = sorted({it for name in unfiltered for it in self._grantees(table, name)})
+        if not grantees:
+            raise ServiceError("accessDenied", f"{table} has no row access policy with FILTER USING (TRUE)")
+        own, path = f"loader_{digest(*grantees, length=12)}", self._row_policies_path(copy)
+        with ignoring("notFound"):
+            standing = self._row_policies(copy)
+            if own not in standing:
+                reference = resources.table_reference(copy, self.project) | {"policyId": own}
+                policy = {
+                    "rowAccessPolicyReference": reference,
+                    "filterPredicate": "TRUE",
+                    "grantees": grantees,
+                }
+                with ignoring("duplicate"):
+                    self._call("_call_api", method="POST", path=path, data=policy)
+            # The others go last, as a table with no policy shows all its rows.
+            for name in sorted(standing.keys() - {own}):
+                self._call("_call_api", method="DELETE", path=f"{path}/{name}")
+
+    def _row_policies(self, ref: TableRef) -> dict[str, str]:
+        """Maps the name of each of the table's row access policies to its condition."""
+        policies = self._listing(self._row_policies_path(ref), "rowAccessPolicies", size="pageSize")
+        return {it["rowAccessPolicyReference"]["policyId"]: it["filterPredicate"] for it in policies}
+
+    def _grantees(self, ref: TableRef, policy: str) -> list[str]:
+        path = f"{self._row_policies_path(ref)}/{policy}:getIamPolicy"
+        bindings = self._call("_call_api", method="POST", path=path, data={}).get("bindings", ())
+        return [member for it in bindings for member in it["members"]]
+
+    def _row_policies_path(self, ref: TableRef) -> str:
+        return f"{self._table(ref).path}/rowAccessPolicies"
 
     def create_table(self, spec: TableSpec) -> None:
         resource = resources.layout(spec)
@@ -197,11 +240,12 @@ class BigQueryTables:
         """Makes a call for which the client has no method, or none that takes a single try."""
         return dict(self._call("_call_api", method="GET", path=path, query_params=parameters))
 
-    def _listing(self, path: str, key: str) -> Iterator[ApiJson]:
-        page = self._get(path, maxResults=1000)
+    def _listing(self, path: str, key: str, size: str = "maxResults") -> Iterator[ApiJson]:
+        """`size` is the name that this method of the API has for the length of a page."""
+        page = self._get(path, **{size: 1000})
         yield from page.get(key) or ()
         while token := page.get("nextPageToken"):
-            page = self._get(path, maxResults=1000, pageToken=token)
+            page = self._get(path, pageToken=token, **{size: 1000})
             yield from page.get(key) or ()
 
     def _patch_schema(self, ref: TableRef, fields: list[ApiJson], etag: str) -> str:

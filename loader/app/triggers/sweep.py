@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import field
 from datetime import datetime
+from functools import partial
 
 from loader.app.loading import Loading
 from loader.app.triggers.reconciling import Reconciler
@@ -11,6 +12,8 @@ from loader.model.errors import LoaderError
 from loader.model.frozen import frozen
 from loader.model.ids import digest
 from loader.model.values import TableRef
+from loader.runtime.threads import for_each
+from loader.state.protocol.phases import new_batch
 from loader.state.storage import codec
 from loader.state.storage.inbox import Backlog
 from loader.state.storage.watches import Watches
@@ -47,6 +50,8 @@ def sweep(loading: Loading, *, reconcile: bool = False) -> None:
     if found and not notes.history_goes_first:
         update = loading.history.update()
         is_history_behind = not (update.is_current or update.failure)
+    if reconcile:
+        for_each(invocation.ports.drainers, partial(_protect_ledger, loading), list(found))
     if reconcile and invocation.bad_rows_kept:
         loading.history.expire_bad_rows(invocation.bad_rows_kept)
     idle = {str(table): it for table, it in found.items() if isinstance(it, Idle)}
@@ -91,6 +96,24 @@ def _visit(loading: Loading, table: TableRef, stamp: str) -> Idle | LoaderError 
     except LoaderError as error:
         return error
     return Idle(stamp, next_overdue) if drained.stop.state in ("idle", "paused") else None
+
+
+def _protect_ledger(loading: Loading, table: TableRef) -> None:
+    """Passes new access rules on to the ledger of a table that may not get another batch for long."""
+    from loader.loading.protecting import protect_baseline, protect_ledger
+
+    invocation, destination = loading.invocation, loading.destination(table)
+    warn = partial(loading.reporter(table).log, "WARNING", "table_unprotected")
+    with suppress(LoaderError):  # Tomorrow's sweep tries again.
+        ledger = invocation.state.table(table).head().memory.ledger
+        if ledger and (info := invocation.ports.warehouse.table(table)):
+            jobs, batch = (
+                loading.job_runner(destination),
+                new_batch(invocation.time.now(), invocation.random, ""),
+            )
+            protect_ledger(jobs, batch, ledger.table, info.spec, destination.settings, warn)
+            if ledger.baseline:
+                protect_baseline(jobs, batch, ledger.baseline, info.spec, warn)
 
 
 def _log_backlog(loading: Loading, table: TableRef, backlog: Backlog) -> None:

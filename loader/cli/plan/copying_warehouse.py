@@ -61,6 +61,9 @@ class CopyingWarehouse:
     def hides_data(self, ref: TableRef, columns: Collection[str]) -> bool:
         return self._real.hides_data(self._current(ref), columns)
 
+    def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
+        """A plan sets no access rules, as the person who asks for one need not be allowed to."""
+
     def create_table(self, spec: TableSpec) -> None:
         with self._real_names():
             self._real.create_table(without_access_rules(replace(spec, ref=self.copy_of(spec.ref))))

@@ -1,17 +1,15 @@
 """Gets a table's ledger ready for a batch, and begins a new one where there is none that can go on."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
 from loader.loading.copying import copy_all_rows
 from loader.loading.destination import Destination
-from loader.loading.fitting import fit_side_table, without_access_rules
+from loader.loading.fitting import without_access_rules
 from loader.loading.jobs import JobRunner
 from loader.model.columns.fields import holds_exactly
 from loader.model.columns.names import find_field
-from loader.model.columns.traits import is_protected, protected_like
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
 from loader.model.frozen import frozen
@@ -25,12 +23,13 @@ from loader.planning.ledger.computing import computed, computed_spec, needs_comp
 from loader.planning.ledger.pruning import due_cutoff
 from loader.planning.ledger.recording import entering
 from loader.planning.ledger.state import Ledger
+from loader.planning.ledger.width import columns_that_fit
 from loader.planning.modes.contract import BatchContext, Plan
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.planning import answered
 from loader.planning.modes.survey import read_inputs
 from loader.state.protocol.head import Head
-from loader.state.protocol.phases import COMPUTING_STEP, Batch
+from loader.state.protocol.phases import COMPUTING_STEP
 from loader.state.storage.workspaces import Workspaces
 
 _AS_LONG_AS_STAGED_FILES = timedelta(days=31)
@@ -58,10 +57,10 @@ class LedgerKeeper:
             assert own is not None
             return OpenLedger(own, info, is_new=False)
         records, fields = layout.can_record(destination.settings), Inputs(context).recorded_fields
-        if records and len(fields) > layout.MOST_COLUMNS:
+        if records and len(fields) > (most := min(layout.MOST_COLUMNS, columns_that_fit(fields))):
             raise TableHeld(
                 "too_many_columns",
-                f"The table has {len(fields):,} columns, and a ledger takes {layout.MOST_COLUMNS:,}",
+                f"The table has {len(fields):,} columns, and a ledger takes {most:,} of such names and types",
                 Remedy("To load it with no ledger, and so with no undo", {"keep_for": "0s"}),
             )
         if head.memory.loaded and own and own.records == records and _can_go_on(own, info, list(fields)):
@@ -113,16 +112,6 @@ class LedgerKeeper:
             batch, COMPUTING_STEP, create_as(computed_spec(context), expiry, query, replaces=False)
         )
         return context
-
-    def protect_baseline(
-        self, batch: Batch, ledger: Ledger, target: TableSpec, warn: Callable[[str], None]
-    ) -> None:
-        """Gives the baseline the access rules that the table has gained, or that copying has lost."""
-        if not (ledger.baseline and is_protected(*target.fields)):
-            return
-        if info := self.jobs.warehouse.table(ledger.baseline):
-            fields = tuple(protected_like(it, find_field(target.fields, it.name)) for it in info.spec.fields)
-            fit_side_table(self.jobs, batch, replace(info.spec, fields=fields), info, warn)
 
     def completed(self, head: Head, planned: Plan, opened: OpenLedger, existing: TableSpec | None) -> Plan:
         """Takes the baseline of a new ledger."""

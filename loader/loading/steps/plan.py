@@ -10,6 +10,7 @@ from loader.loading.fitting import fit_side_table, fit_table, hold_or_warn_unpro
 from loader.loading.jobs import JobRunner
 from loader.loading.lookup_tables import require_full_view
 from loader.loading.ownership import Ownership
+from loader.loading.protecting import protect_baseline
 from loader.loading.reporter import Reporter
 from loader.loading.steps.ledger import LedgerKeeper
 from loader.model.columns.staged import has_stand_ins
@@ -93,14 +94,14 @@ class Planner:
             planned = replace(planned, write=NO_WRITE)
         warn = partial(hold_or_warn_unprotected, destination.settings, self.reporter, batch)
         if planned.marks:
-            fit_side_table(self.jobs, batch, planned.marks, opened.info, warn)
+            fit_side_table(self.jobs, batch, planned.marks, opened.info, destination.ref, warn)
         planned = self.guard(batch, planned, context)
         wanted = with_exact_keys(destination.settings, context.target)
         if destination.stand_in is None:
             fit_table(self.jobs, batch, wanted, target)
             self.ownership.claim(target, takes_over=any(it.entry.force for it in record.staged_members))
         else:
-            fit_side_table(self.jobs, batch, wanted, target, warn)
+            fit_side_table(self.jobs, batch, wanted, target, destination.ref, warn)
         if changes := describe_changes(context.existing, context.target):
             message = f"{destination.ref}: {'; '.join(changes)}"
             self.reporter.log("INFO", "schema_changed", message, batch=batch.id)
@@ -108,7 +109,8 @@ class Planner:
         if made and made.partition_expiry:  # It took its dataset's default, which the plan did not know of.
             return self.plan(head, sealed, objects, now, only_first=only_first, joint=joint)
         planned = keeper.completed(head, planned, opened, context.existing)
-        keeper.protect_baseline(batch, opened.ledger, context.target, warn)
+        if baseline := opened.ledger.baseline:
+            protect_baseline(self.jobs, batch, baseline, context.target, warn)
         if head.memory.loaded:
             definition = after_batch(head.memory.definition, destination.settings, context.existing)
         else:

@@ -78,6 +78,17 @@ def protected_like(field: Field, source: Field | None) -> Field:
     return replace(field, access_rules=field.access_rules or inherited)
 
 
+def with_rules_replaced(field: Field, source: Field | None) -> Field:
+    """Gives the field the access rules that `source` has now, in place of its own of the same kind."""
+    if source is None or not is_protected(source):
+        return field
+    members = tuple(with_rules_replaced(it, find_field(source.fields, it.name)) for it in field.fields)
+    rules = dict((*field.access_rules, *source.access_rules))
+    return replace(
+        field, fields=members, access_rules=tuple((it, rules[it]) for it in ACCESS_RULES if it in rules)
+    )
+
+
 def with_traits_of(field: Field, source: Field | None) -> Field:
     """Gives the field those traits of `source` that it lacks, and that suit its type."""
     if source is None:

@@ -80,6 +80,8 @@ class Ledger:
     """Deliveries that were loaded before this time may have lost the rows that newer ones replaced."""
     rematched: datetime | None = None
     """When a migration last changed which rows replace each other. Earlier batches' counts are outdated."""
+    rewritten: datetime | None = None
+    """When an erasure or a migration last changed the table. No undo may use its rows from before that."""
     count: int = 0
     """Every delivery so far has a number below this."""
     eras: tuple[Era, ...] = ()

@@ -9,6 +9,7 @@ from hashlib import sha256
 import pytest
 
 from loader.app.loading import Loading
+from loader.app.triggers.sweep import sweep
 from loader.cli.replay.running import Restatements
 from loader.model.values import Counts, TableRef
 from loader.replay.requests import Migrate
@@ -171,3 +172,33 @@ def test_a_variables_value_is_in_the_text_of_no_job(deploy, bigquery, checks):
     cloud.drop("1.csv", "id,v\n1,a\n")
     assert cloud.rows() == [(1, sha256(b"coarse sea salt:a").hexdigest())]
     assert not [it for it in bigquery.seen(is_job_insert) if "sea salt" in sql_of(it)]
+
+
+def test_an_undo_does_without_a_past_that_it_may_not_read(deploy, bigquery):
+    denied = fail_job("accessDenied", "Time travel is forbidden, as the table has had row access policies")
+    looking_back = bigquery.on(statement("FOR SYSTEM_TIME AS OF"), denied, ALWAYS)
+    cloud = deploy()
+    cloud.drop("1.csv", "id,v\n1,a\n")
+    cloud.project.drop("2.csv", "id,v\n1,wrong\n")
+    cloud.project.run()
+    assert cloud.project.undo(cloud.table, "2.csv").state == "done"
+    assert looking_back.hits and cloud.rows() == [(1, "a")]
+
+
+def test_only_those_who_see_all_rows_of_a_table_see_its_ledger(deploy, emulators, bigquery):
+    cloud = deploy(mode="append")  # The emulator cannot run a MERGE on a table with row policies.
+    project, table, everyone = cloud.project, TableRef.parse(cloud.table), "allAuthenticatedUsers"
+    cloud.drop("1.csv", "id,v\n1,a\n")
+    ledger = project.head(cloud.table).memory.ledger.table
+    emulators.add_row_policy(table)
+    emulators.add_row_policy(table, "some_rows", "id = 1", ["group:sales@example.com"])
+
+    bigquery.on(endpoint("POST", "/rowAccessPolicies$"), refuse(403, "accessDenied", "Denied"))
+    project.drop("2.csv", "id,v\n2,b\n")
+    assert project.run() == [] and project.stops[cloud.table].code == "table_unprotected"
+    assert [it.state for it in project.retry(cloud.table)] == ["loaded"]
+    assert emulators.row_policies(ledger) == [("TRUE", [everyone])]
+
+    emulators.add_row_policy(table, "auditors", "true", ["group:audit@example.com"])
+    sweep(Loading(project.invocation()), reconcile=True)
+    assert emulators.row_policies(ledger) == [("TRUE", [everyone, "group:audit@example.com"])]

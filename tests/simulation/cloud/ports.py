@@ -94,6 +94,9 @@ class Warehouse(_Port):
     def hides_data(self, ref, columns):
         return False
 
+    def copy_row_policies(self, table, copy):
+        pass
+
     def set_clustering(self, ref, columns):
         self._call(self._cloud.bigquery.set_clustering, ref, columns)
 

@@ -98,7 +98,7 @@ def _patched(existing: Sequence[Field], wanted: Sequence[Field], parent: str) ->
         if new.mode != old.mode and (old.mode, new.mode) != ("REQUIRED", "NULLABLE"):
             raise ValueError(f"Field {path} has changed mode from {old.mode} to {new.mode}")
         children = _patched(old.fields, new.fields, f"{path}.")
-        rules, rounding = old.access_rules or new.access_rules, old.rounding_mode or new.rounding_mode
+        rules, rounding = new.access_rules or old.access_rules, old.rounding_mode or new.rounding_mode
         kept.append(replace(old, mode=new.mode, fields=children, access_rules=rules, rounding_mode=rounding))
     for new in remaining.values():
         if new.mode == "REQUIRED":
