@@ -1,4 +1,4 @@
-"""The warehouse port on one DuckDB file."""
+"""Stands in for BigQuery with one DuckDB file. `translation/` rewrites the SQL, and `database/` runs it."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace

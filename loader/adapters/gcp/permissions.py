@@ -48,7 +48,7 @@ NEEDS = (
     Need(
         "bigquery.tabledata.insertAll", "bigquery.tables.updateData", _OWNER, Resource.SCRATCH, granted=False
     ),
-    # It also checks that each bucket notifies the events topic.
+    # `check --cloud` also checks that each bucket notifies the events topic.
     Need("storage.notifications.list", "storage.buckets.get", _BUCKET_READER, Resource.LANDING_BUCKETS),
     # A command does these before it replaces a table, to see what the table would lose.
     Need("bigquery.datasets.get", "bigquery.datasets.get", _EDITOR, Resource.DATASETS),

@@ -1,4 +1,4 @@
-"""A warehouse that reads the real tables, and changes only copies of them."""
+"""The warehouse of a rehearsal. It reads the real tables, and sends every change to a clone instead."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -38,7 +38,7 @@ class CopyingWarehouse:
         self.undropped: set[TableRef] = set()
 
     def copy_of(self, ref: TableRef, *, keeps_rows: bool = True) -> TableRef:
-        """Returns the name of the table's clone, which is made only if the table exists."""
+        """Returns the name of the table's clone, and makes that now if the table exists and `keeps_rows`."""
         with self._lock:
             if (copy := self._copies.get(ref := self._short(ref))) is None:
                 copy = TableRef(self._config.staging_dataset, f"{self._name}_{next(self._numbers)}")
@@ -72,7 +72,7 @@ class CopyingWarehouse:
         self._real.create_view(self.copy_of(ref, keeps_rows=False), self._with_clone_names(sql))
 
     def set_fields(self, table: TableInfo, fields: Sequence[Field]) -> None:
-        # The etag may still be that of the real table.
+        # `table` may have the real table's etag, so the clone is described afresh.
         if (copy := self._real.table(self.copy_of(table.spec.ref))) is None:
             raise ServiceError("notFound", f"Not found: Table {table.spec.ref}")
         with self._real_names():
@@ -137,6 +137,7 @@ class CopyingWarehouse:
         return self._copies.get(self._short(ref), ref)
 
     def _short(self, ref: TableRef) -> TableRef:
+        """Leaves out the loader's own project, so that both spellings of a table get the same clone."""
         return TableRef.parse(without_project(str(ref), self._config.project))
 
     def _own_id(self, job_id: str) -> str:
@@ -145,6 +146,7 @@ class CopyingWarehouse:
 
     @contextmanager
     def _real_names(self) -> Iterator[None]:
+        """Has an error name the real tables, as the names of the clones mean nothing to the user."""
         try:
             yield
         except ServiceError as error:
