@@ -164,11 +164,12 @@ class _Audit:
             if not (self._target.folders and content) and self._is_wanted(file):
                 self._check_delivery(file)
         repeated = [row for row, count in Counter(row[2:] for row in self._rows).items() if count > 1]
-        if repeated and self._target.mode == "append":
+        if repeated and self._witness.mode == "append":
             raise Broken("doubled", f"the same name and bytes were appended twice: {repeated[0]}")
+        adds_up = self._adds_up and self._witness.mode == self._target.mode
         if self._target.resent == "replace":
             self._check_one_upload_a_name()
-        if self._target.resent == "none" and self._adds_up and not self._story.people.has_forced:
+        if self._target.resent == "none" and adds_up and not self._story.people.has_forced:
             self._check_one_upload_a_name()
             if repeated := [row for row, n in Counter(row[3:] for row in self._rows).items() if n > 1]:
                 raise Broken("doubled", f"the same bytes were applied twice: {repeated[0]}")
@@ -195,6 +196,10 @@ class _Audit:
         for name, count in Counter(name for name, _ in self._loaded_contents).items():
             if count > 1:
                 raise Broken("doubled", f"the table holds {count} different uploads of {name}")
+
+    def _has_newer(self, file):
+        position = self._target.position
+        return any(position(*row[:2]) > position(*identity(file)) for row in self._rows)
 
     def _is_wanted(self, file):
         return self._target.folders or file.name.startswith(self._target.files.partition("*")[0])
@@ -244,7 +249,7 @@ class _Audit:
 
     def _check_loaded(self, file, receipt, applied):
         if not applied:
-            if receipt.notes.get("superseded") and any(row.created > file.created for row in self._rows):
+            if receipt.notes.get("superseded") and self._has_newer(file):
                 return
             raise Broken("lost", f"{file.name} has a receipt that says loaded, and was never applied")
         [(job, rows)] = applied
@@ -295,9 +300,7 @@ class _Audit:
             case "overwritten" | "superseded":
                 return not self._is_live(file)
             case "outdated":
-                is_replaced = (
-                    any(row.created > file.created for row in self._rows) or self._witness.ever_taken_back
-                )
+                is_replaced = self._has_newer(file) or self._witness.ever_taken_back
                 return self._target.mode == "replace" and is_replaced and not self._is_live(file)
             case "files_after_marker":
                 return len(self._story.parts_of(file)) < len(
@@ -312,7 +315,8 @@ class _Audit:
                 people = self._story.people
                 return is_resent or people.has_corrected or identity(file) in people.undone
             case "resent" if self._target.resent == "none":
-                is_ambiguous = self._adds_up and self._has_other_upload(file, of_name=True)
+                may_correct = self._adds_up or self._target.dated
+                is_ambiguous = may_correct and self._has_other_upload(file, of_name=True)
                 return is_ambiguous or receipt.entry.is_correction
             case "resent":
                 return self._target.resent == "replace" and (
@@ -346,12 +350,15 @@ class _Audit:
         )
 
     def _could_not_replace(self):
-        """A file that is needed is gone or no longer loads, the config has changed, or a call was refused."""
+        """A file that is needed is gone or no longer loads, the config has changed, a call was refused, or
+        another writer has changed rows.
+        """
         story, faults = self._story, self._cloud.faults.struck
         is_upset = faults["permission denied"] or sum(faults[kind] for kind in _UPSETS) >= 3
         is_impatient = self._target.give_up_after != "24h"
         may_lack_files = story.has_lost_files or not self._cloud.landing.versioning
-        return may_lack_files or story.has_new_config or is_upset or is_impatient
+        may_conflict = self._witness.others.has_written
+        return may_lack_files or story.has_new_config or is_upset or is_impatient or may_conflict
 
     def _could_seem_heavy(self, file):
         """It is too slow, or whoever read it died or stalled again and again for another reason."""
@@ -412,7 +419,7 @@ class _Audit:
                 heard[message["batch"]] = message["added"] - message["removed"]
         swaps = self._witness.swaps
         happened = {it.batch: it.rows_gained for it in swaps if it.is_closed or it.batch in heard}
-        if not self._witness.knew_all_rows:
+        if self._witness.others.has_written or not self._witness.knew_all_rows:
             heard, happened = set(heard), set(happened)
         if heard != happened:
             raise Broken("misreported", f"the topic heard of the swaps {heard}, and there were {happened}")

@@ -31,6 +31,9 @@ def _newest_delivery_of_each(group_of, rows):
 
 def _versions(rows, *, closes_absent=False):
     versions = []
+    if closes_absent:  # A snapshot takes the place of an earlier one of the same time.
+        newest = {row.created: row[:2] for row in rows}
+        rows = [row for row in rows if row[:2] == newest[row.created]]
     for key in {row.id for row in rows}:
         values_at = dict.fromkeys(row.created for row in rows if closes_absent)
         values_at |= {row.created: row[4:] for row in rows if row.id == key}

@@ -22,13 +22,16 @@ def check_ledgers(story):
         if repeated := [row for row, count in Counter(recorded).items() if count > 1]:
             raise Broken("doubled", f"the ledger of {target.ref} has a row twice: {repeated[0]}")
         if story.is_real:
-            _verify(story, target.ref)
+            _verify(story, target.ref, memory.ledger)
         else:
             _check_model(story, target, memory.ledger, set(recorded))
 
 
 def check_leftovers(story):
-    """After a fault, a table may be left to expire with the staging dataset, or to the next batch."""
+    """After a fault, a table may be left to expire with the staging dataset, or to the next batch.
+
+    A `skip` may also give up the batch that was beginning a ledger, which the next batch then drops.
+    """
     cloud, config = story.cloud, story.cloud.revisions[-1][0]
     is_upset = cloud.faults.struck or cloud.deadly
     left = {it for it in cloud.bigquery.engine.tables() if it.dataset != config.state_dataset}
@@ -37,19 +40,22 @@ def check_leftovers(story):
         memory = state.head().memory
         left -= {target.ref, Destination(target.ref, None, config).erasures, *state.workspaces.kept_copies()}
         left -= memory.ledger.tables if memory.ledger else set()
-        left -= set(state.workspaces.ledger_tables() if is_upset else ())
+        left -= set(state.workspaces.ledger_tables() if is_upset or story.people.skipped else ())
     if is_upset:
         left = {it for it in left if it.dataset != config.staging_dataset}
     if left:
         raise Broken("left behind", f"nothing will remove {sorted(map(str, left))}")
 
 
-def _verify(story, ref):
+def _verify(story, ref, ledger):
     found = []
     story.cloud.command(lambda invocation: found.append(Loading(invocation).inspector(ref).verify()))
     story.come_to_rest()
-    if found[0].by_others != Counts():
-        raise Broken("wrong ledger", f"`verify` finds that {ref} differs from its ledger: {found[0]}")
+    others, counts = story.witnesses[ref].others, found[0].by_others
+    if others.contested or (others.has_written and ledger.began):
+        return  # A ledger that began later takes what the table held then as right.
+    if (counts != Counts(), counts.inserted - counts.deleted) != (bool(others.edits), others.rows_gained()):
+        raise Broken("wrong ledger", f"`verify` finds {found[0]} in {ref}, for the edits {others.edits}")
 
 
 def _check_model(story, target, ledger, recorded):

@@ -9,6 +9,7 @@ from tests.simulation.checks import Broken
 from tests.simulation.engines.real import real_engine
 from tests.simulation.engines.shortcuts import model_engine
 from tests.simulation.story import Story
+from tests.simulation.workload import SNAPSHOTS
 
 STORIES = 10**9
 """Seeds that differ by a multiple of this have the same story, and differ in what chance makes of it."""
@@ -61,12 +62,21 @@ def _experience(story):
     seen[f"mode: {story.targets[0].mode}"] = 1
     first, witness = story.targets[0], story.witnesses[story.targets[0].ref]
     traits = {"folders": first.folders, "manifests": first.manifests, "adopted": witness.adopted}
-    seen.update(f"table: {name}" for name, is_true in traits.items() if is_true)
+    traits |= {
+        "dates": first.dated,
+        "snapshots": first.mode == SNAPSHOTS,
+        "others": witness.others.has_written,
+    }
+    traits = [name for name, is_true in traits.items() if is_true]
+    seen.update(f"table: {name}" for name in traits)
     seen.update(f"command: {command} {state}" for command, state in story.people.answers)
     for swap in story.witnesses[story.targets[0].ref].swaps:
         is_resend = any(receipt.verdict.state == "loaded" for receipt in swap.record.receipts)
         kind = "resend" if is_resend else swap.record.workspace.command
         seen[f"swap: {kind if swap.is_closed else 'given up'}"] += 1
+        if swap.is_closed:
+            seen.update(f"swap of a table with: {name}" for name in traits)
+            seen[f"migration: {story.change}"] += kind == "migrate"
     seen.update({f"fault: {kind}": count for kind, count in cloud.faults.struck.items()})
     seen.update({f"limit: {message}": count for message, count in cloud.bigquery.refusals.items()})
     for line in cloud.log:

@@ -15,8 +15,10 @@ from tests.simulation.people import People
 from tests.simulation.witness import Witness, identity
 from tests.simulation.workload import (
     CHANGES,
+    DATED_MODES,
     MARKER,
     MODES,
+    NEW_MODES,
     ORDERED_MODES,
     SNAPSHOTS,
     Content,
@@ -71,7 +73,7 @@ class Story:
         self.targets = targets or self._choose_targets(has_checks(seed))
         self.has_regrouped = False
         self.witnesses.update({target.ref: Witness(self, target) for target in self.targets})
-        self.has_new_config = False
+        self.has_new_config, self.change = False, None
         self.cloud.revisions = [revision(*self.targets)]
         claim_state(self.cloud.state, None, self.cloud.scheduler.now())
 
@@ -113,7 +115,7 @@ class Story:
         cloud.threads = (3, 2, 2) if self._chance(0.2) else (1, 1, 2)
         self._span = random.choice((3, 20, 100, 700))
         self._loses_events = self._chance(0.08)
-        if "scd2" not in self.targets[0].mode and self._chance(0.2):
+        if "scd2" not in self.targets[0].mode and not self.targets[0].dated and self._chance(0.2):
             self.adopt()
         self._choose_faults()
         self._plan_uploads()
@@ -203,6 +205,8 @@ class Story:
             return replace(first, checked=True, owners=str(owners.ref)), owners
         if self.restates and not first.folders and self._chance(0.35):
             first = replace(first, resent="replace")
+        if self.restates and not first.folders and mode in DATED_MODES and self._chance(0.4):
+            return (replace(first, dated=True),)
         second = replace(first, name="copies", mode="append")
         return (first, second) if self._chance(0.05) else (first,)
 
@@ -248,7 +252,8 @@ class Story:
             if self.targets[0].owners and self._chance(0.9):
                 owned = random.choice((1, at, self._some_time()))
                 self.cloud.scheduler.after(owned, self._arrive, f"own/{src}.csv", Content(src))
-            name, content = f"in/{src}.csv", Content(src, "deadly" if self._chance(0.004) else kind)
+            name = self.targets[0].file_name(src)
+            content = Content(src, "deadly" if self._chance(0.004) else kind)
             if folders:
                 name = f"in/{folder_of[src]}/{src}.csv"
                 # The witness does not follow a file from an undone marker to another that has it too.
@@ -299,11 +304,14 @@ class Story:
                 change = "rekeyed"
             elif change == "rekeyed" or len(self.targets) > 1:
                 change = None
+            if self._can_change_mode() and change != "rekeyed" and self._chance(0.5):
+                change = "remoded"
+            self.change = change
             changes = {"max_files": 3, "change": change, "keep_for": self._some_keep_for(0.3)}
             changed = (replace(it, lenient=not it.lenient, **changes) for it in self.targets)
             at, self.has_new_config = self._some_time(), True
             after(at, cloud.deploy, revision(*changed), random.choice((0, 60, 700)))
-            if change == "rekeyed":
+            if change in ("rekeyed", "remoded"):
                 after(at + 900, self._insist_while_held)
             if change:
                 self._order_restating(at + random.choice((1, 60)), "migrate")
@@ -318,8 +326,15 @@ class Story:
         while self._chance(0.15):
             cloud.sweep(self._some_time(), reconcile=self._chance(0.3))
 
+    def _can_change_mode(self):
+        """Nothing says since when an adopted row has held, so it cannot enter a history."""
+        first, *others = self.targets
+        if not self.restates or others or first.mode not in NEW_MODES:
+            return False
+        return not (NEW_MODES[first.mode] == "scd2" and self.witnesses[first.ref].adopted)
+
     def _insist_while_held(self):
-        """The function keeps waking for a table whose key differs from the config's, until it is migrated."""
+        """The function keeps waking for a table with a new key or mode, until it is migrated."""
         if checks.differs_from_config(self, self.targets[0]) and not self.cloud.stopped:
             self._order(0, "insist", self.targets[0].ref)
             self.cloud.scheduler.after(3600, self._insist_while_held)
@@ -340,6 +355,10 @@ class Story:
         if self._chance(0.15):
             self._order(self._some_time(), "cancel", target.ref)
         rivals = [None, self._cancel_now, self._cancel_now, *([] if target.folders else [self._arrive_now])]
+        if self._chance(0.4):
+            rivals.append(self._edit_now)
+            for _ in range(random.randint(1, 3)):
+                cloud.scheduler.after(self._some_time() + random.choice((10, 80)), self._edit_now)
         if rival := random.choice(rivals):
             cloud.cues.append((opens_swap, lambda connection: self._race(rival)))
 
@@ -352,8 +371,12 @@ class Story:
     def _cancel_now(self):
         self.cloud.command(partial(self.people.cancel, ref=self.targets[0].ref), hiccups=0.3)
 
+    def _edit_now(self):
+        witness = self.witnesses[self.targets[0].ref]
+        witness.others.write(self.cloud, self.targets[0].ref, witness)
+
     def _arrive_now(self):
-        name = self._random.choice(("in/late.csv", *(file.name for file in self.uploads)))
+        name = self._random.choice((self.targets[0].file_name(7), *(file.name for file in self.uploads)))
         self.drop(0, name, Content(7))
 
     def _order_restating(self, at, order):

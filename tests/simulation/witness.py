@@ -12,9 +12,10 @@ from loader.state.storage.table import TableState
 from tests.simulation.cloud.bigquery import Write
 from tests.simulation.engines.rows import StagedRow
 from tests.simulation.expected import expected_rows
-from tests.simulation.workload import ERASED, has_debt, revision
+from tests.simulation.others import OtherWriter
+from tests.simulation.workload import ERASED, NEW_MODES, SNAPSHOTS, has_debt, revision
 
-_KEY = RULE + "key"
+_KEY, _MODE = RULE + "key", RULE + "mode"
 
 
 class Broken(AssertionError):
@@ -52,9 +53,10 @@ class Witness:
         self.cut_off_receipts = set()
         """Those of a batch that never closed, as a rebuild took its place."""
         self.broken = None
+        self.others = OtherWriter()
         self.has_erased, self._erased_rows = False, []
         self._definition = None
-        """The table's definition, which says what key is in force."""
+        """The table's definition, which says what key and mode are in force."""
         self.knew_all_rows = self._rows_are_known = True
         self._story, self._target, self._cloud = story, target, story.cloud
         self._state, self._open = TableState(story.cloud.state, target.ref, None), None
@@ -68,25 +70,38 @@ class Witness:
     def has_seen(self, command):
         return any(it.record.workspace.command == command and it.rows_gained is not None for it in self.swaps)
 
+    @property
+    def mode(self):
+        return NEW_MODES[self._target.mode] if self._has_changed(_MODE) else self._target.mode
+
+    def _has_changed(self, rule):
+        if not self._definition:
+            return False
+        first = definition_of(revision(self._target)[1].settings_of(self._target.ref))
+        return self._definition.get(rule) != first.get(rule)
+
     def check_table(self, when=""):
-        mode, found = self._target.mode, self._cloud.bigquery.engine.contents(self._target.ref)
-        expected = self._expected()
-        if mode == "merge":
-            found = [row[:2] for row in found]
+        expected = self.others.applied_to(self.made())
+        found = [row for row in self.found() if row[0] not in self.others.contested]
         if self._rows_are_known and Counter(found) != Counter(expected):
             is_doubled = set(found) == set(expected) and len(found) > len(expected)
             kind = "doubled" if is_doubled else "wrong rows"
             self._note(kind, f"{when}{self._target.ref} holds {found}, not {expected}")
 
-    def _expected(self):
-        mode, ref = self._target.mode, self._target.ref
-        if mode == "upsert" and self._definition:
-            first = revision(self._target)[1].settings_of(ref)
-            mode += "" if self._definition[_KEY] == definition_of(first)[_KEY] else " by id and src"
+    def found(self):
+        rows = self._cloud.bigquery.engine.contents(self._target.ref)
+        return [row[:2] for row in rows] if self.mode == "merge" else rows
+
+    def made(self):
+        """The rows that the table should hold if nobody else had written to it."""
+        mode = self.mode
+        mode += " by id and src" if self._target.mode == mode == "upsert" and self._has_changed(_KEY) else ""
         applied = [*self.adopted, *self.rows]
         if mode == "delete_insert" and self.has_erased:
             # An erased row that arrives later replaces nothing.
             applied = [it for it in applied if it.id != ERASED or it in self._erased_rows]
+        if self._target.dated:
+            applied = [StagedRow(*self._target.position(*it[:2]), *it[2:]) for it in applied]
         rows = expected_rows(mode, applied)
         return [row for row in rows if not (self.has_erased and row[0] == ERASED)]
 
@@ -109,6 +124,8 @@ class Witness:
 
     def _add(self, write):
         self.writes.append(write)
+        identities, writes_all = {row.id // 3 for row in write.rows}, self.mode in ("replace", SNAPSHOTS)
+        self.others.contest(lambda id_: writes_all or id_ // 3 in identities)
         self.ever_loaded.update((row.file, row.src) for row in write.rows)
 
     def _head_written(self, data):
@@ -127,8 +144,8 @@ class Witness:
             self.swaps.append(self._open)
 
     def _take_effect(self, swap, job):
-        record, before = swap.record, len(self._expected())
-        if self.has_erased and self._target.mode == "delete_insert":
+        record, before = swap.record, len(self.made())
+        if self.has_erased and self.mode == "delete_insert":
             # Whether the rows that erased ones had replaced come back depends on which files are read again.
             self.knew_all_rows = self._rows_are_known = False
         elif record.workspace.command == "erase":
@@ -138,7 +155,7 @@ class Witness:
             self._take_over_shadow(record)
         else:
             self._take_back(record, job)
-        swap.rows_gained = len(self._expected()) - before
+        swap.rows_gained = len(self.made()) - before
         self.check_table(f"after its {record.workspace.command}, ")
 
     def _take_over_shadow(self, record):
@@ -146,6 +163,9 @@ class Witness:
         shadow = Destination(self._target.ref, None, config).shadow(record.workspace, "all")
         if self.adopted and self._target.mode != "replace" and not self._story.people.has_forced:
             self._note("lost", "a rebuild that was not forced removed the adopted rows")
+        if self.others.edits and not self._story.people.has_forced:
+            self._note("lost", "a rebuild that was not forced took back another writer's changes")
+        self.others.forget()
         self.writes, self.adopted, self._rows_are_known = [], [], True
         self._erased_rows = []
         for write in self._cloud.bigquery.writes[shadow]:

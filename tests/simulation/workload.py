@@ -1,6 +1,7 @@
 """The tables and files that the simulation loads."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 
 from loader.config.loading import load_config
@@ -32,6 +33,9 @@ SNAPSHOTS = "scd2 of snapshots"
 """Counts as one more mode, which only the real engine has."""
 CHANGES = ("computed", "clustered", "partitioned", "widened", "retyped", "rekeyed")
 """What a migration may be for. Only `retyped` needs the files, and only `upsert` can be `rekeyed`."""
+NEW_MODES = {"append": "upsert", "upsert": "delete_insert", "delete_insert": "scd2", "scd2": "upsert"}
+"""The mode that a table has after one more change, which is called `remoded`."""
+DATED_MODES = ("upsert", "replace", "delete_insert", "scd2", SNAPSHOTS)
 _COLUMNS = {
     "computed": 'src: INT64, twice: {type: INT64, expr: "2 * $input.qty"}',
     "widened": "src: NUMERIC",
@@ -68,6 +72,17 @@ class Target:
     """The table that must have each row's `src`, if it is `checked`."""
     group: str = "none"
     keep_for: str = "90d"
+    dated: bool = False
+    """Its files' names give their `as_of`, in another order than that of their uploads."""
+
+    def file_name(self, src):
+        return f"in/2025-03-{10 + src * 3 % 8}.csv" if self.dated else f"in/{src}.csv"
+
+    def position(self, created, name):
+        """Sorts deliveries from old to new. Adopted rows have no name."""
+        is_dated = self.dated and name
+        as_of = datetime.fromisoformat(name[3:-4]).replace(tzinfo=UTC) if is_dated else created
+        return as_of, (created, name)
 
     @property
     def ref(self):
@@ -80,7 +95,9 @@ class Target:
     def as_yaml(self):
         files = f'"in/*/*.csv", wait_for: {MARKER}' if self.folders else f'"{self.files}"'
         files += ", manifest: {file: file}" if self.manifests else ""
-        mode = f"{self.mode}, {_MODES.get(self.mode)}"
+        files = '"in/{day}.csv", as_of: "{day}"' if self.dated else files
+        name = NEW_MODES[self.mode] if self.change == "remoded" else self.mode
+        mode = f"{name}, {_MODES.get(name)}"
         if self.mode == SNAPSHOTS:
             mode = "scd2, key: [id], snapshot: true, duplicates: last, max_delete_percent: 100,"
         elif self.change == "rekeyed":
