@@ -33,9 +33,19 @@ def a_swap_opens_while_its_workspace_is_removed(story):
 
 
 def a_swap_opens_just_before_its_workspace_is_discarded(story):
+    def wait_for_the_announcement(connection):
+        story.cloud.scheduler.wait_for(waiting.append)
+
+    def wake_the_cancel(connection):
+        waiting.pop()()
+        story.cloud.scheduler.sleep(1000)
+
+    waiting = []
     _cancel_at(story, opens_swap, 30)
-    _stall_at(story, lambda call, text: call == "delete" and "/open/" in text, 200)
-    _stall_at(story, lambda call, text: call == "publish" and "table_restated" in text, 400)
+    story.cloud.cues += [
+        (lambda call, text: call == "delete" and "/open/" in text, wait_for_the_announcement),
+        (lambda call, text: call == "publish" and "table_restated" in text, wake_the_cancel),
+    ]
     _order(story, "rebuild")
 
 
