@@ -43,7 +43,7 @@ class Config(Settings):
     location: v.Off[_Location] = setting(None, "Where the datasets are.")
     staging_dataset: _Dataset = setting("loader_staging", "The dataset of staging tables, which expire.")
     state_dataset: _Dataset = setting("loader_state", "The dataset of the loader's lasting tables.")
-    given_ledger_dataset: v.Off[_Dataset] = setting(
+    given_ledger_dataset: _Dataset | None = setting(
         None,
         "The dataset of the ledgers. Without it: state_dataset, followed by _ledger.",
         name="ledger_dataset",
