@@ -60,11 +60,12 @@ class Run(NamedTuple):
     result: object
 
 
-def measured(project, action):
-    def counting(name):
-        return patch.object(DuckWarehouse, name, autospec=True, side_effect=getattr(DuckWarehouse, name))
+def counting(owner, name):
+    return patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
-    with counting("start_load") as loads, counting("start_query") as queries:
+
+def measured(project, action):
+    with counting(DuckWarehouse, "start_load") as loads, counting(DuckWarehouse, "start_query") as queries:
         started = time.process_time()
         outcome = action()
         seconds = time.process_time() - started

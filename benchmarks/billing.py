@@ -5,15 +5,15 @@ on-demand rule: the columns read, in the blocks that constant filters leave; for
 columns of those blocks as well; and at least 10 MiB a table. Staging is priced as read whole.
 
 Ids rise with time, and the table is clustered by them. So a row of the miniature stands for one day's block.
-The ledger has a block for each day's file. It is pruned now and then, and each day bears a share of that.
+The ledger has a block for each day's file. The loader decides when to prune it, and the cost of that is
+shared among the days that it has pruned. A day's snapshot of such a table is priced by the same rule.
 """
 
 import re
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
-from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -27,14 +27,21 @@ from tests.support.project import Project
 DAYS, ROWS_A_DAY = 1000, 1_000_000
 RECENT_DAYS = 7
 """The batch has new ids, and ids from each of this many days before it."""
-DAYS_BETWEEN_PRUNINGS = 90
-"""The default `keep_for`, which is the interval for a ledger of this size."""
+DAYS_A_RUN = 50
+"""Earlier days are loaded this many at a time."""
+SNAPSHOT_DAYS, SNAPSHOT_ROWS = 100, 100
+"""By default a ledger has between 90 and 113 days of snapshots."""
 LAYOUTS = {
     "Daily partitions, `keys_stay_in_partition: true`": "partition_by: day\n    keys_stay_in_partition: true",
     "Daily partitions, and keys may move": "partition_by: day",
     "The same with `keep_for: 0s`": "partition_by: day\n    keep_for: 0s",
     "No partitions": "",
 }
+SNAPSHOT_MODES = (
+    "upsert\n    key: [id]\n    snapshot: true",
+    "scd2\n    key: [id]\n    snapshot: true",
+    "replace",
+)
 LEAST = 10 * 1024**2
 TARGET = TableRef("shop", "orders")
 FIRST_DAY = date(2022, 1, 1)
@@ -43,42 +50,62 @@ tables:
   shop.orders:
     files: "{{day}}.csv"
     as_of: "{{day}}"
-    mode: upsert
-    key: [id]
-    {layout}
+    mode: {settings}
     columns: {{id: INT64, customer: INT64, name: STRING, email: STRING, country: STRING, quantity: INT64,
               amount: NUMERIC, active: BOOL, day: DATE, updated_at: TIMESTAMP}}
 """
-_TYPE_BYTES = {"BOOL": 1, "NUMERIC": 16, "STRING": 2 + 20}
+HEADER = "id,customer,name,email,country,quantity,amount,active,day,updated_at\n"
+
+
+def value_bytes(field):
+    """Returns BigQuery's logical size of a value. Text is taken to have 20 bytes, and a digest has 16."""
+    return {"BOOL": 1, "NUMERIC": 16, "STRING": 2 + 20, "BYTES": 2 + 16}.get(field.type, 8)
 
 
 def _row_bytes(fields, only=None):
-    return sum(_TYPE_BYTES.get(field.type, 8) for field in fields if only is None or field.name in only)
+    return sum(value_bytes(field) for field in fields if only is None or field.name in only)
 
 
-def _table_bytes(spec):
-    return DAYS * ROWS_A_DAY * _row_bytes(spec.fields)
+def _drop(shop, day, amounts):
+    rest = "true,{},2025-01-01 00:00:00Z\n"
+    rows = (f"{id_},1,n,e,DE,1,{amount},{rest.format(FIRST_DAY + timedelta(id_))}" for id_, amount in amounts)
+    shop.drop(f"{FIRST_DAY + timedelta(day)}.csv", HEADER + "".join(rows))
 
 
-def _file(days):
-    rows = (f"{day},1,n,e,DE,1,1.5,true,{FIRST_DAY + timedelta(day)},2025-01-01 00:00:00Z\n" for day in days)
-    return "id,customer,name,email,country,quantity,amount,active,day,updated_at\n" + "".join(rows)
+@contextmanager
+def _table(settings):
+    config = CONFIG.format(settings=settings)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Project(Path(folder), config, clock=FakeClock())) as it,
+    ):
+        yield it
 
 
-def _load_days(shop, first, end):
-    """Loads each day's new and recent ids. Returns the batch's SQL and its staged columns."""
-    for day in range(first, end):
-        shop.drop(f"{FIRST_DAY + timedelta(day)}.csv", _file(range(max(0, day - RECENT_DAYS), day + 1)))
+def _run(shop, days):
+    """Loads what has been dropped into tables of this many days. Returns the SQL and the staged columns."""
     warehouse, statements, staged = shop.warehouse, [], []
     query, load, describe = warehouse.start_query, warehouse.start_load, warehouse.table
+
+    def at_full_size(ref):
+        info = describe(ref)
+        return info and replace(info, stored_bytes=days * ROWS_A_DAY * _row_bytes(info.spec.fields))
+
     with patch.multiple(
         warehouse,
-        table=lambda ref: (it := describe(ref)) and replace(it, stored_bytes=_table_bytes(it.spec)),
+        table=at_full_size,
         start_query=lambda job, sql, **more: (statements.append(sql), query(job, sql, **more)),
         start_load=lambda job, uris, spec: (staged.extend(spec.fields), load(job, uris, spec)),
     ):
         assert {it.state for it in shop.run()} == {"loaded"}
     return statements, staged
+
+
+def _load_days(shop, first, end):
+    """Loads each day's new and recent ids."""
+    for day in range(first, end):
+        _drop(shop, day, ((id_, 1.5) for id_ in range(max(0, day - RECENT_DAYS), day + 1)))
+    return _run(shop, end)
 
 
 def _blocks_left(shop, table):
@@ -91,22 +118,31 @@ def _blocks_left(shop, table):
     return shop.rows(f"SELECT COUNT(*) FROM {TARGET} AS {table.alias} WHERE {where}")[0][0]
 
 
-def _bill(shop, sql, staged):
-    statement, total = sqlglot.parse_one(sql, "bigquery"), 0
-    for table in (it for it in statement.find_all(exp.Table) if it.db):
-        if isinstance(statement, exp.Insert) and table is statement.this.find(exp.Table):
-            size = 0
-        elif table.db == "loader_staging":
-            size = ROWS_A_DAY * _row_bytes(staged)
-        else:
-            ref = TableRef(table.db, table.name)
-            fields = _filled_fields(shop, ref)
-            read = _columns_read(statement, table)
-            rewritten = _row_bytes(fields) if isinstance(table.parent, exp.Merge) else 0
-            blocks = _blocks_left(shop, table) if ref == TARGET else _days_left(statement)
-            size = blocks * ROWS_A_DAY * (_row_bytes(fields, read) + rewritten)
-        total += max(size, LEAST)
+def _bill(statements, staged_bytes, size_of):
+    """`size_of` is given a table in a statement, and the names of some of its columns or None for all."""
+    total = 0
+    for statement in (sqlglot.parse_one(it, "bigquery") for it in statements):
+        for table in (it for it in statement.find_all(exp.Table) if it.db):
+            if isinstance(statement, exp.Insert) and table is statement.this.find(exp.Table):
+                size = 0
+            elif table.db == "loader_staging":
+                size = staged_bytes
+            else:
+                rewritten = size_of(table, None) if isinstance(table.parent, exp.Merge) else 0
+                size = size_of(table, _columns_read(statement, table)) + rewritten
+            total += max(size, LEAST)
     return total
+
+
+def _bill_of_days(shop, statements, staged, days):
+    def size_of(table, names):
+        ref = TableRef(table.db, table.name)
+        blocks = _blocks_left(shop, table) if ref == TARGET else _days_left(table.root(), days)
+        # A NULL takes no bytes, and most rows of the ledger have one in several columns.
+        filled = (field for field, share in _filled_shares(shop, ref).items() if share > 0.5)
+        return blocks * ROWS_A_DAY * _row_bytes(filled, names)
+
+    return _bill(statements, ROWS_A_DAY * _row_bytes(staged), size_of)
 
 
 def _columns_read(statement, table):
@@ -120,42 +156,55 @@ def _columns_read(statement, table):
     return {it.name for it in columns if it.table == table.alias and is_used(it)}
 
 
-def _days_left(statement):
+def _days_left(statement, days):
     """How many days of the ledger are in the statement's range of dates."""
     if not (dates := statement.find(exp.Between)):
-        return DAYS
+        return days
     low, high = (date.fromisoformat(dates.args[it].find(exp.Literal).name[:10]) for it in ("low", "high"))
     return (high - low).days + 1
 
 
-def _filled_fields(shop, ref):
-    """A NULL takes no bytes, and most rows of the ledger have one in several columns."""
+def _filled_shares(shop, ref, out_of="COUNT(*)", where="TRUE"):
     fields = shop.warehouse.table(ref).spec.fields
-    [shares] = shop.rows(f"SELECT {', '.join(f'COUNT(`{it.name}`) / COUNT(*)' for it in fields)} FROM {ref}")
-    return [field for field, share in zip(fields, shares, strict=True) if share > 0.5]
+    shares = ", ".join(f"COUNT(`{it.name}`) / {out_of}" for it in fields)
+    return dict(zip(fields, shop.rows(f"SELECT {shares} FROM {ref} WHERE {where}")[0], strict=True))
 
 
-def _daily_bills(settings):
+def _daily_bills(layout):
     """Returns a day's statements, their bill, that bill with a share of pruning, and an unpruned MERGE's."""
-    clock, period = FakeClock(), DAYS_BETWEEN_PRUNINGS
-    config = CONFIG.format(layout=settings)
-    with tempfile.TemporaryDirectory() as folder, closing(Project(Path(folder), config, clock=clock)) as shop:
-        # Each load after a pause prunes what the one before it loaded, as a table in a steady state does.
-        for first, end in pairwise((0, DAYS - 2 * period, DAYS - period)):
-            _load_days(shop, first, end)
-            clock.sleep(timedelta(days=2 * period + 1).total_seconds())
-        pruning, staged = _load_days(shop, DAYS - period, DAYS)
-        of_pruning = sum(_bill(shop, it, staged) for it in pruning if re.search(r"(loaded|undone)`? <", it))
+    with _table(f"upsert\n    key: [id]\n    {layout}") as shop:
+        loaded, of_pruning = {}, 0
+        for end in range(DAYS_A_RUN, DAYS + 1, DAYS_A_RUN):
+            shop.clock.advance(timedelta(days=DAYS_A_RUN))
+            statements, staged = _load_days(shop, end - DAYS_A_RUN, end)
+            pruning = [it for it in statements if re.search(r"(loaded|undone)`? <", it)]
+            of_pruning += _bill_of_days(shop, pruning, staged, end)
+            loaded[end] = shop.clock.now()
+        cutoff = shop.head(TARGET).memory.ledger.pruned
+        share = of_pruning / max(end for end, time in loaded.items() if time < cutoff) if cutoff else 0
         statements, staged = _load_days(shop, DAYS, DAYS + 1)
-        billed = sum(_bill(shop, it, staged) for it in statements)
+        billed = _bill_of_days(shop, statements, staged, DAYS)
         fields = shop.warehouse.table(TARGET).spec.fields
     row = _row_bytes(fields, {"id"}) + _row_bytes(fields)
-    return (
-        len(statements),
-        billed,
-        billed + of_pruning / period,
-        ROWS_A_DAY * (DAYS * row + _row_bytes(staged)),
-    )
+    return len(statements), billed, billed + share, ROWS_A_DAY * (DAYS * row + _row_bytes(staged))
+
+
+def _snapshot_bill(settings):
+    """Prices the last of some daily snapshots, in each of which another row in a hundred changes."""
+    rows = DAYS * ROWS_A_DAY
+    with _table(settings) as shop:
+        for day in range(SNAPSHOT_DAYS + 1):
+            _drop(shop, day, ((id_, f"{(id_ + day) // 100}.5") for id_ in range(SNAPSHOT_ROWS)))
+            if day >= SNAPSHOT_DAYS - 1:
+                statements, staged = _run(shop, DAYS)
+
+        def size_of(table, names):
+            ref = TableRef(table.db, table.name)
+            # The one header of each snapshot does not grow with the table.
+            shares = _filled_shares(shop, ref, SNAPSHOT_ROWS, "TRUE" if ref == TARGET else "as_of IS NULL")
+            return rows * sum(share * _row_bytes([field], names) for field, share in shares.items())
+
+        return _bill(statements, rows * _row_bytes(staged), size_of)
 
 
 def report():
@@ -165,3 +214,7 @@ def report():
         statements, billed, daily, unpruned = _daily_bills(settings)
         shares = f"{billed / unpruned:.2%} of {unpruned / 1e9:.0f} GB | {daily / unpruned:.2%}"
         print(f"| {label} | {statements} | {billed / 1e9:.2f} GB | {shares} |", flush=True)
+    print("\n| A day's snapshot | Billed | With `keep_for: 0s` |\n|---|---|---|")
+    for mode in SNAPSHOT_MODES:
+        bills = (_snapshot_bill(it) / 1e9 for it in (mode, f"{mode}\n    keep_for: 0s"))
+        print("| `{}` | {:.0f} GB | {:.0f} GB |".format(mode.split()[0], *bills), flush=True)

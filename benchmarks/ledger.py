@@ -6,8 +6,9 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, timedelta
 from pathlib import Path
-from unittest.mock import patch
 
+from benchmarks.backfills import counting
+from benchmarks.billing import value_bytes
 from loader.adapters.embedded.sources import FolderSources
 from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.model.values import TableRef
@@ -26,7 +27,6 @@ MODES = (
 )
 SNAPSHOT_ROWS = 2000
 HEADER = "id,price,customer,name,email,country,quantity,active,day,updated_at\n"
-_TYPE_BYTES = {"BOOL": 1, "NUMERIC": 16}
 
 
 @contextmanager
@@ -43,15 +43,11 @@ def _drop(shop, day, prices):
     return name
 
 
-def _counting(owner, name):
-    return patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
-
-
 def _statements_of_a_batch(settings):
     with _table(settings) as shop:
         for day in range(3):
             _drop(shop, day, [(1, day), (2, 0)])
-            with _counting(DuckWarehouse, "start_query") as queries:
+            with counting(DuckWarehouse, "start_query") as queries:
                 assert [it.state for it in shop.run()] == ["loaded"]
     return queries.call_count
 
@@ -62,7 +58,7 @@ def _logical_bytes(shop, ref):
     def size(field):
         if field.type in ("STRING", "BYTES"):
             return f"IFNULL(SUM(2 + BYTE_LENGTH(`{field.name}`)), 0)"
-        return f"COUNT(`{field.name}`) * {_TYPE_BYTES.get(field.type, 8)}"
+        return f"COUNT(`{field.name}`) * {value_bytes(field)}"
 
     return sum(
         shop.rows(f"SELECT {', '.join(map(size, shop.warehouse.table(ref).spec.fields))} FROM {ref}")[0]
@@ -92,7 +88,7 @@ def _undo_among(files, repeats):
         for name in names[files // 2 :: 3][:repeats]:
             with ExitStack() as stack:
                 counted = ((DuckWarehouse, "start_query"), (Receipts, "at"), (FolderSources, "open"))
-                calls = [stack.enter_context(_counting(*it)) for it in counted]
+                calls = [stack.enter_context(counting(*it)) for it in counted]
                 started = time.process_time()
                 assert shop.undo("shop.t", name).state == "done"
                 seconds.append(time.process_time() - started)

@@ -32,11 +32,13 @@ def due_cutoff(ledger: Ledger, stored_bytes: int, settings: TableSettings, now: 
     """Returns the time before which rows may go, or None if too little has expired to pay for a scan.
 
     Pruning reads every key, so a large ledger also waits until it has doubled. Each recorded row then bears
-    a fixed share of the cost, however old the table is.
+    a fixed share of the cost, however old the table is. Snapshots of a whole table do not wait, as each of
+    them reads all that pruning would have removed.
     """
     if ledger.tidied is None or (now - ledger.tidied) / 1.25 <= settings.keep_for:
         return None
-    if _DEAR_TO_SCAN < stored_bytes < 2 * ledger.settled_bytes:
+    is_read_by_each_batch = stores_snapshots(settings) and not settings.scope
+    if _DEAR_TO_SCAN < stored_bytes < 2 * ledger.settled_bytes and not is_read_by_each_batch:
         return None
     return now - settings.keep_for
 

@@ -20,7 +20,7 @@ from loader.planning.ledger import layout, snapshot_rows
 from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, StagedDelivery, Statement
-from loader.planning.modes.incoming import DELIVERY, INCOMING, ROW_ORDER, Incoming
+from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.survey import Asking
@@ -252,15 +252,15 @@ def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, r
     fields = [*map(value_column, incoming.inputs.recorded_fields), layout.KEPT, layout.REMOVES]
     slot = [(column(INPUT, it.name), it.field) for it in key.parts]
     hashed = f"MD5({fingerprint(slot or [(values[it.name], it) for it in fields if it.name in values])})"
-    occurrence = "CAST(NULL AS INT64)"
-    if repeats or not key.parts:
-        # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
-        same = [column(INPUT, DELIVERY), *(key.carried(INPUT).values() or [hashed])]
-        backwards = [f"{it} DESC" for it in columns(INPUT, ROW_ORDER[1:]).values()]
-        occurrence = f"NULLIF(ROW_NUMBER() OVER ({window(same, backwards)}), 1)"
     joined = f"{INCOMING} AS {INPUT}\nJOIN {nested(sql.constant_rows(snapshots))} AS _snapshots"
-    return select(
-        {**values, DIGEST.name: hashed, COPY.name: occurrence}
-        | columns("_snapshots", (SERIES.name, NUMBER.name, snapshot_rows.NEXT)),
-        f"{joined} ON {column('_snapshots', DELIVERY)} = {column(INPUT, DELIVERY)}",
+    joined += f" ON {column('_snapshots', DELIVERY)} = {column(INPUT, DELIVERY)}"
+    row = {**values, DIGEST.name: hashed} | columns(
+        "_snapshots", (SERIES.name, NUMBER.name, snapshot_rows.NEXT)
     )
+    if key.parts and not repeats:
+        return select(row | {COPY.name: "CAST(NULL AS INT64)"}, joined)
+    # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
+    backwards = (f"{it} DESC" for it in columns(INPUT, (layout.PART.name, layout.LINE.name)).values())
+    among_equals = window(columns(INPUT, (NUMBER.name, DIGEST.name)).values(), backwards)
+    occurrence = {COPY.name: f"NULLIF(ROW_NUMBER() OVER ({among_equals}), 1)"}
+    return select(occurrence, f"{nested(select(row, joined))} AS {INPUT}", star="*")

@@ -45,6 +45,10 @@ def _merge(
     totals = ", ".join(["count(*)", *(_COUNTERS.values() if deletes else ())])
     [before] = engine.execute(f"SELECT {totals} FROM {table_name(target.ref)}")
     matched = [clause for clause in clauses if clause.args["matched"]]
+    if merge.args["on"] == exp.false() and (source_name := merge.args["using"].alias_or_name):
+        # DuckDB would try FALSE on every pair of rows. This is as false, and gets a hash join.
+        never = f"hash({name(merge.this.alias_or_name)}) // 2 * 2 = (hash({name(source_name)}) | 1)"
+        merge.set("on", verbatim(never))
     source = duck_sql(merge.args["using"], last_use=True)
     merge.set("using", verbatim(source))
     is_trusted = before[0] == 0 or (promises_one_match and before[0] >= LARGE_ROWS)
