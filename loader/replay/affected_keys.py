@@ -15,6 +15,8 @@ from loader.replay.rows import RowChange, Rows
 
 @frozen
 class Affected:
+    """The part of the table that an undo must replay."""
+
     selection: Selection | None
     """The keys that can change, or None if no limit is known."""
     deliveries: list[Recorded]
@@ -64,7 +66,7 @@ def changed_keys(
     before = [_snapshot_before(it, counted) for it in changing]
     series = {it.series for it in counted if it not in own}
     is_one_scope = scopes is None or len({it.name for it in changing}) == len(series) == 1
-    if not (is_one_scope and all(before)) or len(past.deciding(counted)) < 2:
+    if not (is_one_scope and all(before)) or len(past.without_replaced_snapshots(counted)) < 2:
         return scopes
     # A snapshot changes nothing for a key whose row is the same as in the snapshot before it.
     compared = list(dict.fromkeys((*changing, *filter(None, before))))

@@ -77,7 +77,7 @@ def pick(past: Past, table: TableSpec, values: Mapping[str, str]) -> TableSpec:
 def blame(past: Past, table: TableSpec, picked: TableSpec, names: Sequence[str]) -> list[Blamed]:
     """Explains each of the `picked` rows. `names` are the columns by which they were picked."""
     settings, live = past.settings, Rows.of(picked)
-    only_adds = settings.traits.only_adds_rows and past.has_one_rule
+    only_adds = settings.traits.only_adds_rows and past.has_one_matching_rule
     independent = past.key_of(names, table) if only_adds else past.independent_key(table)
     # Without a key of the mode's, the rows that are shown are those with the same values in these columns.
     key = independent if independent and not (stores_snapshots(settings) and not settings.key) else None

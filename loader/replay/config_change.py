@@ -105,7 +105,7 @@ class ConfigChange:
             key: by_key(self.table.fields).get(key, it) for key, it in inputs.items() if key in known.computed
         }
         inputs |= {key: it.field for key, it in known.inputs.items() if key not in inputs}
-        if source := self.past.source:
+        if source := self.past.reader:
             inputs |= {
                 it.name: it
                 for it in replayed_fields(settings, TableSpec(start.ref, ()), source)

@@ -21,6 +21,8 @@ _TRIES, _PAUSE_SECONDS = 20, 3
 
 @frozen
 class Inspector:
+    """Runs `verify`, `blame` and `restore` on one table."""
+
     bench: Workbench
     pasts: Pasts
 

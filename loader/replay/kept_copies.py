@@ -26,6 +26,8 @@ NO_COPY = (
 
 @frozen
 class KeptCopy:
+    """A table that is to keep the `rows` which a swap destroys."""
+
     table: TableSpec
     rows: Rows
     encryption_key: str | None

@@ -25,7 +25,7 @@ from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, lost_files
 from loader.replay.erasing import carried_over
 from loader.replay.merging import Sides
 from loader.replay.migration_risks import check_risks, conversion_risks, unfilled_columns, unrecorded_changes
-from loader.replay.past import Past, placed
+from loader.replay.past import Past, in_order_of_receipts
 from loader.replay.recorded import Recorded, Translation, replayed_fields
 from loader.replay.replaying import Replay, stage
 from loader.replay.rereading import deciding_receipts
@@ -188,14 +188,16 @@ class _Migration:
         past = self.past
         recorded = {it.upload: it for it in past.counted()}
         eras = {it.era: it for it in recorded.values()}
-        lacking = {era: self.change.translator.lacks(it, wanted) for era, it in eras.items()}
+        lacking = {era: self.change.translator.why_file_is_needed(it, wanted) for era, it in eras.items()}
         needed, preferred = [], []
         for receipt in self._loaded:
             own = recorded.get(upload_number(receipt.entry.id))
-            is_in_baseline = own is None and past.has_unrecorded_files and past.lacks(receipt, None)
+            is_in_baseline = own is None and past.has_unrecorded_files and past.may_lack_rows(receipt, None)
             if is_in_baseline and self._keeps_baseline:
                 continue
-            is_thinned = past.lacks(receipt, own) and (self.change.changes_matching or any(lacking.values()))
+            is_thinned = past.may_lack_rows(receipt, own) and (
+                self.change.changes_matching or any(lacking.values())
+            )
             was_filtered = own is None and receipt.staged_rows and "where" in self.change.changed_settings
             if is_in_baseline or is_thinned or was_filtered or (own and lacking[own.era]):
                 needed.append(receipt)
@@ -209,7 +211,7 @@ class _Migration:
         if reread := [*needed, *(it for it in preferred if self.readable[it.entry.id])]:
             reasons = [reason for it in lacking.values() for reason in it]
             wanted = self._read(reread, recorded, wanted, reasons)
-        deliveries = placed(recorded.values(), self._loaded)
+        deliveries = in_order_of_receipts(recorded.values(), self._loaded)
         if "as_of" in self.change.changed_settings or ACCEPTED in past.head.memory.definition:
             deliveries = [replace(it, as_of=self._as_of(it.name, it.created)) for it in deliveries]
         forced = {upload_number(it.entry.id) for it in self._loaded if it.entry.force}
@@ -296,7 +298,7 @@ class _Migration:
             new.start_with_marks(past.marks)
 
         def translate(delivery: Recorded) -> Translation:
-            is_todays = self.shadow is not None and delivery.source is not past.source
+            is_todays = self.shadow is not None and delivery.source is not past.reader
             if is_todays:
                 return Translation(settings, replayed_fields(settings, wanted, delivery.source))
             return self.change.translator.of(delivery, wanted)
@@ -318,7 +320,7 @@ class _Migration:
         if not undone:
             return
         try:
-            if not any(self.change.translator.lacks(it, wanted) for it in undone):
+            if not any(self.change.translator.why_file_is_needed(it, wanted) for it in undone):
                 new.only_record(stage(self.past.scratch, undone, translate), era_of(self.past.settings))
                 return
         except (DeliveryError, ServiceError) as error:
@@ -336,7 +338,7 @@ class _Migration:
         stated |= set(named(self.change.translator.definition, COMPUTED))
         last = past.head.last_commit
         began = own.began if own else last.at + timedelta.resolution if last else None
-        rereads_all = all(it.source is not past.source for it in deliveries)
+        rereads_all = all(it.source is not past.reader for it in deliveries)
         return replace(
             ledger,
             baseline=past.scratch.new_table("baseline", is_lasting=True) if self._has_baseline else None,

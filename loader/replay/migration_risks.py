@@ -67,7 +67,7 @@ def conversion_risks(
     reread = [
         it
         for it in past.counted()
-        if not any(own.upload == it.upload and own.source is past.source for own in deliveries)
+        if not any(own.upload == it.upload and own.source is past.reader for own in deliveries)
     ]
     explained = (
         past.replay(change.table).apply(past.stage(reread, change.table)).rows

@@ -71,7 +71,7 @@ class Past:
         return bool(self.ledger.began) if self.ledger else self.head.memory.loaded
 
     @cached_property
-    def source(self) -> LedgerReader | None:
+    def reader(self) -> LedgerReader | None:
         ledger = self.ledger
         return (
             LedgerReader(self.marks, ledger)
@@ -100,6 +100,7 @@ class Past:
 
     @cached_property
     def marks(self) -> TableSpec | None:
+        """The ledger's table, which has at least the marks even if it records no rows."""
         ledger = self.head.memory.ledger
         return self.scratch.queries.spec(ledger.table if ledger else self.legacy_marks)
 
@@ -108,16 +109,17 @@ class Past:
     ) -> list[Recorded]:
         """Lists the ledger's deliveries in the order of applying, undone ones included."""
         uploads = None if of is None else [upload_number(it.id) for it in of]
-        if self.source is None or uploads == []:
+        if self.reader is None or uploads == []:
             return []
-        return self.source.deliveries(self.scratch.look_up(self.source.listing(selection, uploads)))
+        return self.reader.deliveries(self.scratch.look_up(self.reader.listing(selection, uploads)))
 
     def counted(
         self, selection: Selection | None = None, of: Iterable[Entry] | None = None
     ) -> list[Recorded]:
+        """Lists the ledger's deliveries that have not been undone."""
         return [it for it in self.recorded(selection, of) if not it.undone]
 
-    def lacks(self, receipt: Receipt, recorded: Recorded | None) -> bool:
+    def may_lack_rows(self, receipt: Receipt, recorded: Recorded | None) -> bool:
         """True if the ledger may lack some of a loaded delivery's rows."""
         ledger = self.ledger
         if ledger is None:
@@ -160,10 +162,9 @@ class Past:
         )
         return Replay(self.scratch, like, path_values, ledger, is_kept=kept_as is not None)
 
-    def from_baseline(
-        self, like: TableSpec, selection: Selection | None = None, kept_as: Ledger | None = None
-    ) -> Replay:
-        replay = self.replay(like, kept_as)
+    def from_baseline(self, like: TableSpec, selection: Selection | None = None) -> Replay:
+        """Returns a replay that has the baseline's rows and marks, and no delivery yet."""
+        replay = self.replay(like)
         if self.baseline:
             rows = Rows.of(self.baseline, like.fields)
             replay.start_with(selection.of(rows) if selection else rows)
@@ -185,7 +186,7 @@ class Past:
         """Returns the rows that result from applying these deliveries to the baseline."""
         if self.ledger is None and self.baseline:
             return Rows.of(self.baseline, like.fields)
-        runs = self.stage(self.deciding(deliveries), like, selection)
+        runs = self.stage(self.without_replaced_snapshots(deliveries), like, selection)
         return self.from_baseline(like, selection).apply(runs).rows
 
     def rows_of(
@@ -226,15 +227,15 @@ class Past:
         keeps_values = leaves_out and settings.traits.keeps_missing_values
         return stores_snapshots(settings) and not (remembers or keeps_values)
 
-    def deciding(self, deliveries: Sequence[Recorded]) -> list[Recorded]:
+    def without_replaced_snapshots(self, deliveries: Sequence[Recorded]) -> list[Recorded]:
         """Returns the deliveries without the snapshots that a newer one has replaced entirely."""
         leaves_out = any(it.kept for it in deliveries) or bool(self.ledger and self.ledger.partly_stated)
-        if not (self.has_one_rule and self.newest_decides(leaves_out)):
+        if not (self.has_one_matching_rule and self.newest_decides(leaves_out)):
             return list(deliveries)
         return list({it.series: it for it in sorted(deliveries, key=lambda it: it.position)}.values())
 
     @cached_property
-    def has_one_rule(self) -> bool:
+    def has_one_matching_rule(self) -> bool:
         """True if all recorded deliveries were matched with the table's rows as today's are."""
 
         def matching(it: TableSettings) -> object:
@@ -261,7 +262,7 @@ class Past:
         sees_other_rows = (
             settings.sql or settings.watermark or (settings.clauses and settings.deletes_absent_rows)
         )
-        if sees_other_rows or not self.has_one_rule:
+        if sees_other_rows or not self.has_one_matching_rule:
             return None
         if isinstance(settings.identity, str):
             return expression_key(settings.identity, lambda name: plain(fields[match_key(name)]))
@@ -269,6 +270,7 @@ class Past:
         return self.key_of(names, like) if names else None
 
     def select(self, key: Key, rows: Iterable[Rows]) -> Selection:
+        """Stores the keys of these rows, to limit replays to them."""
         fields = tuple(protected_like(it.field, it.source) for it in key.parts)
         return Selection(key, self.scratch.keep("keys", replace(Selection.keys_of(key, rows), fields=fields)))
 
@@ -320,7 +322,7 @@ class Pasts:
         )
 
 
-def placed(deliveries: Iterable[Recorded], receipts: Sequence[Receipt]) -> list[Recorded]:
+def in_order_of_receipts(deliveries: Iterable[Recorded], receipts: Sequence[Receipt]) -> list[Recorded]:
     """Gives deliveries from several ledgers one order and their true times, which the receipts know."""
     places = {upload_number(it.entry.id): (place, it.finished) for place, it in enumerate(receipts)}
     return [

@@ -13,6 +13,8 @@ from loader.state.protocol.deliveries import Entry, Receipt
 
 @frozen
 class Undo:
+    """Takes these uploads back. A correction and a retry are undos with an `arriving` upload."""
+
     uploads: tuple[SourceFile, ...]
     arriving: Entry | None = None
     """An upload that is loaded in their place, in the same step."""
@@ -24,6 +26,8 @@ class Undo:
 
 @frozen
 class Erase:
+    """Removes some rows from the table and its past, and keeps them out of later loads."""
+
     values: Mapping[str, str] = field(repr=False)
     """Maps each column to the value that the rows to erase have in it."""
     force = False
@@ -33,6 +37,8 @@ class Erase:
 
 @frozen
 class Migrate:
+    """Applies today's config to the rows that are loaded."""
+
     force: bool = False
     from_now: bool = False
     """If true, today's config is accepted for later files, and no row is changed."""
@@ -42,6 +48,8 @@ class Migrate:
 
 @frozen
 class Rebuild:
+    """Makes the table what these files give."""
+
     files: tuple[SourceFile, ...]
     known: tuple[str, ...]
     """The keys of the table's receipts from just before `files` were listed."""

@@ -10,7 +10,7 @@ from loader.model.columns.names import match_key
 from loader.model.values import UNIX_EPOCH, TableSpec
 from loader.planning.ledger.layout import can_record, upload_number
 from loader.planning.ledger.state import Ledger
-from loader.replay.past import Past, placed
+from loader.replay.past import Past, in_order_of_receipts
 from loader.replay.recorded import Recorded
 from loader.replay.replaying import Replay
 from loader.replay.rows import Rows
@@ -20,6 +20,8 @@ from loader.state.protocol.deliveries import Receipt
 
 
 class FileReplays:
+    """Replays one or more sets of deliveries, and reads each file that they need only once."""
+
     def __init__(
         self,
         past: Past,
@@ -39,7 +41,8 @@ class FileReplays:
         lacking = [
             it.entry
             for it in needed.values()
-            if (upload := upload_number(it.entry.id)) not in are_read and past.lacks(it, recorded.get(upload))
+            if (upload := upload_number(it.entry.id)) not in are_read
+            and past.may_lack_rows(it, recorded.get(upload))
         ]
         read: list[Recorded] = []
         self.lost: list[Receipt] = []
@@ -61,7 +64,7 @@ class FileReplays:
         return replay.apply(past.stage(self.deliveries(choice), like))
 
     def deliveries(self, choice: int) -> list[Recorded]:
-        return placed(self._deliveries, self._choices[choice])
+        return in_order_of_receipts(self._deliveries, self._choices[choice])
 
     @property
     def unfilled_columns(self) -> list[str]:
@@ -81,7 +84,7 @@ class FileReplays:
         return replace(
             ledger,
             baseline=past.ledger.baseline if past.ledger and not past.has_unrecorded_files else None,
-            # Any time makes `Past.lacks` look for the files of the deliveries that were left out.
+            # Any time makes `Past.may_lack_rows` look for the files of the deliveries that were left out.
             pruned=None if self._is_whole else UNIX_EPOCH,
             count=len(receipts),
             stated=dict.fromkeys(sorted(self._stated()), 0),

@@ -15,6 +15,8 @@ from loader.state.storage.head_writer import HeadWriter
 
 
 class Resender:
+    """Carries out the undo by which a resent upload replaces the earlier one."""
+
     def __init__(
         self, resend: ResendFound, restater_for: Callable[[Request], Restater], writer: HeadWriter
     ) -> None:

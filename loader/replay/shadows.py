@@ -88,6 +88,8 @@ class Shadow:
 
 @frozen
 class ShadowLoader:
+    """Loads the shadows of one table."""
+
     destination: Destination
     state: TableState
     workers: Workers

@@ -28,6 +28,8 @@ _ONLY_IN_FILES = ("path_columns", "missing_columns")
 
 @frozen
 class Translator:
+    """Turns rows that an earlier config made into the rows of today's `settings`."""
+
     settings: TableSettings
     table: TableSpec
     """The table before the migration."""
@@ -40,7 +42,7 @@ class Translator:
     def definition(self) -> Mapping[str, str]:
         return definition_of(self.settings)
 
-    def lacks(self, delivery: Recorded, wanted: TableSpec) -> list[str]:
+    def why_file_is_needed(self, delivery: Recorded, wanted: TableSpec) -> list[str]:
         """Returns the reasons why today's config needs the delivery's file, if it does."""
         then, today, source = delivery.rules.definition, self.definition, delivery.source
         reasons = [f"`{it}` has changed" for it in _ONLY_IN_FILES if then.get(it) != today.get(it)]

@@ -15,20 +15,19 @@ from loader.planning.ledger import amending
 from loader.planning.ledger.layout import STAGED_PASSES, upload_number
 from loader.planning.ledger.recording import era_of, stores_snapshots
 from loader.planning.modes.absent import refuse_removal
-from loader.planning.modes.footprint import marked_keys, row_key, without_marks
-from loader.planning.schema.definition import ACCEPTED, orders_by_as_of
+from loader.planning.modes.footprint import without_marks
+from loader.planning.schema.definition import orders_by_as_of
 from loader.replay.affected_keys import affected_by, changed_keys
-from loader.replay.drafts import Draft, Ending, Refused, Risk, lost_files
+from loader.replay.drafts import Draft, Ending, Refused, Risk
 from loader.replay.merging import ByRow, Sides
 from loader.replay.overwritten import rows_before
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded, Selection
 from loader.replay.replaying import Replay
 from loader.replay.requests import Undo
-from loader.replay.rereading import FileReplays
 from loader.replay.rows import RowChange, Rows
 from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
-from loader.replay.unrecorded_rows import adopted_versions, is_from, unrecorded_rows
+from loader.replay.undoing_from_files import is_from, replayed_from_files, unrecorded_rows
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import UNDONE, Entry, Receipt, Verdict, replaced_verdict, verdict_for
 from loader.state.protocol.head import Memory
@@ -41,10 +40,6 @@ _TAKEN_OVER = (
 _REINSERTED = (
     "This upload brought back {count} rows that somebody had deleted, which would stay with older values. "
     "They are among the rows such as:"
-)
-_OVERWRITTEN = (
-    "The table had rows that no file explains, and this upload may have overwritten or deleted some. "
-    "It was loaded with no ledger, so those values would not come back."
 )
 
 
@@ -88,24 +83,26 @@ class _Undoing:
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
-    successor: Replay | None = None
+    kept_replay: Replay | None = None
     """The replay whose ledger becomes the table's. It is set only if files had to be read again."""
 
     def draft(self) -> Draft:
         past, settings = self.past, self.past.settings
         own = past.counted(of=[it.entry for it in self.taken])
         by_upload = {it.upload: it for it in own}
-        unrecorded = [it for it in self.taken if past.lacks(it, by_upload.get(upload_number(it.entry.id)))]
+        unrecorded = [
+            it for it in self.taken if past.may_lack_rows(it, by_upload.get(upload_number(it.entry.id)))
+        ]
         if self.request.if_harmless and (unrecorded or past.ledger is None):
             raise self._held_as_resent()
         if self.request.arriving:
             self._read_arrival(self.request.arriving, own)
-        if settings.traits.only_adds_rows and past.has_one_rule:
-            sides = self._of_added_rows(own, unrecorded)
+        if settings.traits.only_adds_rows and past.has_one_matching_rule:
+            sides = self._sides_of_added_rows(own, unrecorded)
         elif unrecorded or past.ledger is None:
-            sides = self._from_files()
+            sides = self._sides_from_files()
         else:
-            sides = self._from_ledger(own)
+            sides = self._sides_from_ledger(own)
         merge = sides.merged(past.scratch, force=self.request.force)
         if not (isinstance(merge, ByRow) and self._others_only_deleted(merge)):
             self.risks.append(Risk.of_conflicts(merge.conflicts))
@@ -119,6 +116,7 @@ class _Undoing:
         )
 
     def _read_arrival(self, entry: Entry, own: Sequence[Recorded]) -> None:
+        """Gets the rows of the upload to load: from the ledger if it was undone, and else from its file."""
         past = self.past
         undone = [it for it in past.recorded(of=[entry]) if it.undone] if entry.was_undone else []
         if undone and not self.taken and self._can_come_back(undone[-1], entry):
@@ -152,7 +150,8 @@ class _Undoing:
             return False
         return recorded.rules == era_of(past.settings) or not past.can_be_read(entry)
 
-    def _from_ledger(self, own: list[Recorded]) -> Sides:
+    def _sides_from_ledger(self, own: list[Recorded]) -> Sides:
+        """Replays the keys that the recorded deliveries `own` touched, with them and without them."""
         past, wanted, settings = self.past, self.wanted, self.past.settings
         affected = affected_by(past, wanted, own, self.arriving)
         counted = affected.counted
@@ -171,7 +170,7 @@ class _Undoing:
         # These are the deliveries of the table as it is, as it is to be, and with the upload only added.
         choices = [counted, [*others, *self.arriving]]
         choices += [[*counted, *self.arriving]] if self.request.if_harmless else []
-        choices = [past.deciding(it) for it in choices]
+        choices = [past.without_replaced_snapshots(it) for it in choices]
         every = dict.fromkeys(it for choice in choices for it in choice)
         deliveries = [*affected.deliveries, *self.arriving]
         before = rows_before(past, own, self.taken, deliveries, wanted, affected.selection)
@@ -187,7 +186,7 @@ class _Undoing:
             return replay.apply(runs, left_out | before.deliveries)
 
         old, new, *added = map(replayed, choices)
-        self._heed(new)
+        self._refuse_if_stopped(new)
         live = Rows.of(self._table, wanted.fields)
         sides = past.sides(old.rows, new.rows, selection.of(live) if selection else live)
         if own and selection and not (added or before) and settings.key and not stores_snapshots(settings):
@@ -250,7 +249,7 @@ class _Undoing:
         except DeliveryError as error:
             raise self._stopped(error) from None
 
-    def _of_added_rows(self, own: list[Recorded], unrecorded: list[Receipt]) -> Sides:
+    def _sides_of_added_rows(self, own: list[Recorded], unrecorded: list[Receipt]) -> Sides:
         """Finds the rows to remove and add in a mode that only adds, where no other delivery matters."""
         past, wanted = self.past, self.wanted
         live, holders = Rows.of(self._table, wanted.fields), {}
@@ -269,7 +268,7 @@ class _Undoing:
         ]
         old = Rows.union([it.as_columns(wanted.fields) for it in going] or [Rows.none(wanted.fields)])
         new = past.replay(wanted).apply(past.stage(self.arriving, wanted))
-        self._heed(new)
+        self._refuse_if_stopped(new)
         if not unrecorded:
             return past.sides(old, new.rows, live)
         entries = [self._without_shared_files(it.entry) for it in unrecorded]
@@ -288,56 +287,16 @@ class _Undoing:
             sides, filled_by_others=(*sides.filled_by_others, *sorted(lacked - set(sides.filled_by_others)))
         )
 
-    def _from_files(self) -> Sides:
+    def _sides_from_files(self) -> Sides:
         """Reads the files that the ledger lacks, and replays the whole table into a new ledger."""
         past, wanted = self.past, self.wanted
-        if (accepted := past.head.memory.definition.get(ACCEPTED)) and any(
-            it.finished < datetime.fromisoformat(accepted) for it in self.taken
-        ):
-            self.overridable.append(
-                "The upload was loaded by the config from before `migrate --from-now`, so its rows may not "
-                f"be found. Run `loader migrate {past.ref}` first."
-            )
         self._apply_brake([])
-        taken = {it.entry.id for it in self.taken}
-        rest = [it for it in past.receipts.loaded if it.entry.id not in taken]
-        after = sorted(
-            [*rest, *filter(None, [self.arrival])],
-            key=lambda it: (it.applied or it.finished, it.entry.position),
-        )
-        can_replay_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in self.taken)
-        reread = FileReplays(
-            past, wanted, [after, past.receipts.loaded] if can_replay_both else [after], self.arriving
-        )
-        self.overridable += lost_files(reread.lost)
-        self.successor = new = reread.replay(0, is_kept=True)
-        self._heed(new)
-        old = reread.replay(1).rows if can_replay_both else past.replayed(past.counted(), wanted)
-        live = Rows.of(self._table, wanted.fields)
-        if not past.has_unrecorded_files:
-            return past.sides(old, new.rows, live, rereads=True)
-        if not can_replay_both and (touched := self._marked(new)):
-            sides = past.sides(old.where(touched), new.rows.where(touched), live, rereads=True)
-        else:
-            sides = past.sides(old, new.rows, live, rereads=True)
-        only_inserted = (
-            all(map(past.receipts.only_inserted, self.taken)) and not past.settings.traits.keeps_history
-        )
-        if not (only_inserted and can_replay_both):
-            self.risks.append(Risk(f"{old.count()} - {past.rows_written}", _OVERWRITTEN, "rows go or change"))
-        if past.settings.traits.keeps_history:
-            self.risks.append(Risk(adopted_versions(past, sides), _OVERWRITTEN))
-        return sides if can_replay_both else sides.keeping(reread.unfilled_columns)
-
-    def _marked(self, new: Replay) -> str | None:
-        """Returns the condition that the marks name one of the request's uploads for a row's key."""
-        settings, marks = self.past.settings, self.past.marks
-        if marks is None or settings.traits.order_matters(settings):
-            return None
-        keys = [marked_keys(settings, marks, [it.entry.file for it in self.taken])]
-        if self.request.arriving and new.marks:
-            keys.append(marked_keys(settings, new.marks, [self.request.arriving.file]))
-        return f"{row_key(settings, self.wanted.fields)} IN {nested(' UNION ALL '.join(keys))}"
+        found = replayed_from_files(past, wanted, self.taken, self.arrival, self.arriving)
+        self.overridable += found.overridable
+        self.risks += found.risks
+        self.kept_replay = found.new
+        self._refuse_if_stopped(found.new)
+        return found.sides
 
     def _others_only_deleted(self, merge: ByRow) -> bool:
         """True if the rows that are missing were deleted by others, and not changed. That is no conflict."""
@@ -356,7 +315,7 @@ class _Undoing:
             return entry
         return replace(entry, parts=tuple(it for it in entry.parts if not self.other_holder(it)))
 
-    def _heed(self, replay: Replay) -> None:
+    def _refuse_if_stopped(self, replay: Replay) -> None:
         """Refuses an arriving upload that the replay has stopped, and objects to the loss of any other."""
         for upload, error in replay.stopped.items():
             if any(it.upload == upload for it in self.arriving):
@@ -378,6 +337,7 @@ class _Undoing:
         return self.past.table
 
     def _ending(self, now: datetime) -> Ending:
+        """Returns the receipts, and the statements that make the ledger agree with the table afterwards."""
         past = self.past
 
         def verdict(file: SourceFile) -> Verdict:
@@ -391,15 +351,15 @@ class _Undoing:
         ending = Ending(
             self._memory(), (*receipts, *filter(None, [self.arrival])), after=tuple(self.statements)
         )
-        if self.successor:
-            successor = replace(self.successor.ledger, exact_from=now, tidied=now)
+        if self.kept_replay:
+            new_ledger = replace(self.kept_replay.ledger, exact_from=now, tidied=now)
             return replace(
-                ending, memory=replace(ending.memory, ledger=successor, mode=self.successor.memory)
+                ending, memory=replace(ending.memory, ledger=new_ledger, mode=self.kept_replay.memory)
             )
         if not (ledger := past.ledger):
             return ending
         statements, side_table = list(self.statements), None
-        if self.taken and past.source:
+        if self.taken and past.reader:
             statements.append(amending.mark_undone(ledger, [it.entry.id for it in self.taken], now))
         for it in self.arriving:
             if self.shadow:

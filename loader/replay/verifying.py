@@ -27,6 +27,8 @@ from loader.state.protocol.deliveries import Receipt, last_rounds
 
 @frozen
 class Verified:
+    """How the table differs from what was delivered."""
+
     by_others: Counts
     """The rows that others have added, changed and removed."""
     examples: Examples

@@ -16,6 +16,8 @@ from loader.planning.schema.known import KnownColumns
 
 @frozen
 class Withheld:
+    """Says which columns and rows may not be shown or kept under today's `settings`."""
+
     settings: TableSettings
     definition: Mapping[str, str]
     """The settings by which the table's rows were made. It is empty if they are not known."""

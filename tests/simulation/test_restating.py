@@ -9,6 +9,7 @@ from loader.app.loading import Loading
 from loader.cli.replay.running import Restatements, rebuild_from
 from loader.model.values import Counts
 from loader.replay.requests import Migrate
+from loader.replay.restater import Restater
 from loader.replay.shadows import Interrupted
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.deliveries import Verdict
@@ -193,7 +194,9 @@ def test_a_file_that_meets_only_instances_from_before_a_migration_is_left_to_a_n
     assert 1 in sources(story)
 
 
-def test_a_rebuild_that_an_erasure_overtakes_does_not_bring_the_rows_back(story_of):
+def test_a_rebuild_that_an_erasure_overtakes_does_not_bring_the_rows_back(story_of, monkeypatch):
+    """An erasure cancels the other commands that it finds. This one begins too late to be found."""
+    monkeypatch.setattr(Restater, "_discard_others_with_withheld_values", lambda *given: None)
     story = story_of(Target("append"), ("in/0.csv", Content(0)))
     cloud, ref = story.cloud, story.targets[0].ref
 

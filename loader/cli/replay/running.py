@@ -34,6 +34,8 @@ _TRIES_TOGETHER = 5
 
 @frozen
 class Restatements:
+    """Carries out the requests of one command, which may change several tables."""
+
     restater_for: Callable[[TableRef, Request], "Restater"]
     time: TimeBudget
 
