@@ -121,7 +121,7 @@ def test_json_needs_each_key_column_once(project):
 
 def test_in_json_an_absent_field_is_null(project):
     t = project(*UPSERT, "missing_columns: reject")
-    t.load('{"id":1,"v":"a"}', '{"id":1,"w":"b"}', ending="json")
+    t.load('{"id":1,"v":"a"}', '{"id":1}', '{"id":1,"w":"b"}', ending="json")
     assert t.all == [(1, None, "b")]
 
 
