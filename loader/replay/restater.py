@@ -265,11 +265,10 @@ class Restater:
         plan = replace(plan, after=(*plan.after, *map(Statement, ending.after)))
         self._purge_kept_copies(proposal, head)
         memory = ending.memory
-        if isinstance(self._request, Migrate):
+        if isinstance(self._request, Erase | Migrate):
             # The swap changes the table, which must not make waiting files seem older than its rows.
             filled = filled_by_others(head.memory, jobs.warehouse, self._destination.ref)
             memory = replace(memory, filled_by_others=filled)
-        if isinstance(self._request, Erase | Migrate):
             unreceipted = memory.rows_without_receipt + rows.inserted - rows.deleted
             ledger = memory.ledger and replace(memory.ledger, rewritten=time.now())
             memory = replace(memory, rows_without_receipt=unreceipted, ledger=ledger)

@@ -57,13 +57,16 @@ def test_an_old_file_is_held_in_other_modes_until_the_table_is_emptied(shell, mo
     assert ids(shell) == [2]
 
 
-def test_a_migration_does_not_make_a_waiting_file_seem_old(shell):
+@pytest.mark.parametrize(
+    ("command", "wanted"), [(["migrate", "shop.t"], [1, 2, 3]), (["erase", "shop.t", "id=3"], [1, 2])]
+)
+def test_the_loaders_own_change_does_not_make_a_waiting_file_seem_old(shell, command, wanted):
     configure(shell, "mode: append, columns: {twice: {expr: $input.id * 2, type: INT64}}")
-    shell("query", "CREATE TABLE shop.t AS SELECT 1 AS id")
+    shell("query", "CREATE TABLE shop.t AS SELECT 1 AS id UNION ALL SELECT 3")
     drop_now(shell, "new.csv", "id\n2\n")
-    shell("migrate", "shop.t", "--yes")
+    shell(*command, "--yes")
     shell.run()
-    assert ids(shell) == [1, 2]
+    assert ids(shell) == wanted
 
 
 def test_no_command_takes_a_file_from_before_since(shell):
