@@ -130,7 +130,7 @@ def _is_last_times(story: Story, started: datetime) -> bool:
     if story.receipt is None or story.receipt.finished >= started - timedelta(hours=_RECENT_HOURS):
         return False
     name, uploads = story.delivery.name, {it.id for it in story.records.entries}
-    return not any(map(str.isdigit, name)) or (len(uploads) > 1 and date_in(name) is None)
+    return len(uploads) > 1 and date_in(name) is None
 
 
 def _progress(session: Session, story: Story) -> _Progress:

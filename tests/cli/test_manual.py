@@ -7,6 +7,7 @@ import typer
 
 from loader.cli.main import app
 from loader.model.service_failures import Kind
+from loader.state.protocol import deliveries, manifests, next_action
 from tests.cli.manual import ROOT, page
 
 # Which argument of each call is a code.
@@ -17,20 +18,19 @@ CODE_ARGUMENT = {
     **dict.fromkeys(("Verdict", "Standing", "Stop", "stopped"), 1),
     "Story": 4,
 }
+NAMED_CODES = {
+    name: value
+    for module in (deliveries, manifests, next_action)
+    for name, value in vars(module).items()
+    if name.isupper() and isinstance(value, str)
+}
 WAITS = {Kind.RETRY, Kind.QUOTA, Kind.BUFFER}
 
 
 def texts(node):
-    named = {getattr(it, "id", None) for it in ast.walk(node)} & {
-        "UNDONE",
-        "BEFORE_SINCE",
-        "REFERENCES",
-        "MISSING_FILES",
-        "GROUP",
-        "REUSED_FILES",
-    }
+    named = (NAMED_CODES.get(getattr(it, "id", None)) for it in ast.walk(node))
     found = {it.value for it in ast.walk(node) if isinstance(it, ast.Constant) and isinstance(it.value, str)}
-    return found | {name.lower() for name in named}
+    return found.union(filter(None, named))
 
 
 def codes_in(tree):

@@ -79,18 +79,18 @@ def test_wait_since_passes_over_the_earlier_upload_of_a_name_that_is_used_again(
 def test_wait_does_not_take_yesterdays_upload_of_a_reused_name_for_todays(shell, monkeypatch):
     shell.configure({"t": "files: '*.csv', mode: upsert, key: [id]"})
     for text in ("id\n1\n", "id\n2\n"):
-        twice, dated = (shell.drop(name, text) for name in ("v2.csv", "2025-01-01.csv"))
+        latest, dated = (shell.drop(name, text) for name in ("latest.csv", "2025-01-01.csv"))
         shell.run()
-    latest, numbered = (shell.drop(name, "id\n3\n") for name in ("latest.csv", "export_7.csv"))
+    once = shell.drop("orders.csv", "id\n3\n")
     shell.run()
-    assert wait(shell, latest, twice, status=0) == (False, ["loaded"] * 2)
+    assert wait(shell, latest, once, status=0) == (False, ["loaded"] * 2)
 
     now = SystemClock.now
     monkeypatch.setattr(SystemClock, "now", lambda clock: now(clock) + timedelta(hours=23))
-    assert wait(shell, latest, twice, status=1) == (True, ["not_recorded"] * 2)
-    assert wait(shell, dated, numbered, status=0) == (False, ["loaded"] * 2)
+    assert wait(shell, latest, status=1) == (True, ["not_recorded"])
+    assert wait(shell, dated, once, status=0) == (False, ["loaded"] * 2)
     assert wait(shell, latest, "--since=2025-01-01", status=0) == (False, ["loaded"])
-    shell.drop("latest.csv", "id\n3\n")
+    shell.drop("latest.csv", "id\n2\n")
     shell.run()
     assert wait(shell, latest, status=0) == (False, ["duplicate"])
 
