@@ -29,6 +29,7 @@ from loader.model.sql.statements import (
     select,
 )
 from loader.model.values import Field
+from loader.planning.ledger.width import characters_for
 from loader.planning.modes.contract import BatchContext, StagedDelivery
 from loader.planning.modes.incoming import DELIVERY
 from loader.planning.modes.inputs import Inputs
@@ -205,7 +206,9 @@ def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     sizes = list(
         accumulate(len(scopes.only([it]).marks().encode()) + _HEADER_BYTES for it in context.deliveries)
     )
-    return scopes.only(context.deliveries[: bisect(sizes, _MOST_MARK_BYTES)])
+    # The ledger's statement also names every column, so a wide table leaves less room.
+    for_columns = sum(map(characters_for, inputs.recorded_fields)) // 2 if context.recording else 0
+    return scopes.only(context.deliveries[: max(1, bisect(sizes, _MOST_MARK_BYTES - for_columns))])
 
 
 def _text(delivery: StagedDelivery, field: Field) -> str | None:

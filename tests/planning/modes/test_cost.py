@@ -2,14 +2,17 @@
 
 import re
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.model.values import Field, Partitioning
 from loader.planning.modes import key_ranges, marks
 from loader.planning.modes.partitions import MAX_RANGES, partition_filter
 from loader.replay.requests import Migrate
+from tests.support.clock import FakeClock
 from tests.support.project import Project
 
 UPSERT = "mode: upsert\nkey: [id]\n"
@@ -185,3 +188,32 @@ def test_scattered_partitions_give_a_short_filter_that_covers_them_all():
     ranges = re.findall(r">= DATE '(.*?)' AND .*?< DATE '(.*?)'", text)
     assert len(ranges) == MAX_RANGES
     assert all(any(low <= day < high for low, high in ranges) for day in days)
+
+
+@pytest.mark.parametrize(
+    ("settings", "gib", "files_kept"),
+    [
+        ("", (1, 1, 1), (2, 2, 2)),
+        ("", (20, 39, 40), (2, 3, 2)),
+        (", snapshot: true", (20, 21, 22), (2, 2, 2)),
+    ],
+    ids=["small", "large", "large, but read by each snapshot"],
+)
+def test_a_large_ledger_is_pruned_only_once_it_has_doubled(tmp_path, monkeypatch, settings, gib, files_kept):
+    config = f"tables: {{d.t: {{files: '*.csv', mode: upsert, key: [id], keep_for: 1d{settings}}}}}"
+    describe, kept = DuckWarehouse.table, []
+
+    def of_size(warehouse, ref):
+        info = describe(warehouse, ref)
+        return replace(info, stored_bytes=size * 2**30) if info and "ledger" in ref.dataset else info
+
+    monkeypatch.setattr(DuckWarehouse, "table", of_size)
+    with closing(Project(tmp_path, config, clock=FakeClock())) as project:
+        for day, size in enumerate((0, *gib)):  # noqa: B007
+            project.drop(f"{day}.csv", f"id,v\n1,{day}\n")
+            project.run()
+            kept += project.rows(
+                f"SELECT COUNT(DISTINCT name) FROM {project.head('d.t').memory.ledger.table}"
+            )[0]
+            project.clock.advance(timedelta(days=2))
+    assert tuple(kept[1:]) == files_kept
