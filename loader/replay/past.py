@@ -126,9 +126,15 @@ class Past:
             return True
         if recorded:
             return bool(ledger.pruned and recorded.loaded < ledger.pruned)
-        return bool(
-            (ledger.began and receipt.finished < ledger.began) or (ledger.pruned and receipt.staged_rows)
+        if ledger.began and receipt.finished < ledger.began:
+            return True
+        # A delivery may have left no row, if `where` filtered all. But a ledger that was made anew from files
+        # also omits those that had been undone.
+        is_early = ledger.exact_from and receipt.finished < ledger.exact_from
+        is_omitted = ledger.pruned or (
+            is_early and receipt not in self.receipts.named_like(receipt.entry.file)
         )
+        return bool(is_omitted and receipt.staged_rows)
 
     def read(self, load: ShadowLoad) -> tuple[Shadow, list[Recorded]]:
         """Reads files into a ledger of their own, from which they can be replayed like any other."""

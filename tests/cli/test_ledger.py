@@ -135,6 +135,18 @@ def test_blame_names_the_line_that_set_a_value_in_other_modes(shell, mode, expec
     assert sorted((value, file[8:10], line) for value, _, file, line in found) == expected
 
 
+def test_restore_shows_a_mistake_that_was_undone_from_its_file(shell):
+    shell.configure({"t": f"{UPSERT}, keep_for: 0s"})
+    shell.drop("2025-01-01.csv", "id,v\n1,10\n")
+    wrong = shell.drop("2025-01-02.csv", "id,v\n1,1000\n")
+    shell.run()
+    then = datetime.now(UTC).isoformat()
+    shell.configure({"t": UPSERT})
+    do(shell, "undo", wrong)
+    shell("restore", "shop.t", "--at", then, "--into", "shop.was")
+    assert rows(shell, "id, v", "was") == [(1, 1000)]
+
+
 def test_restore_shows_a_mistake_that_has_since_been_undone_and_migrated_over(shell):
     shell.configure({"t": UPSERT})
     send(shell, 1, "id,v / 1,10")
