@@ -270,3 +270,17 @@ def test_the_table_and_its_past_are_those_of_the_model(tmp_path, monkeypatch, na
         assert verified.by_others == Counts(inserted=len(story.others)), (verified, story.told)
         left = story.project.invocation().state.store.keys("restating/shop.t/")
         assert [it for it in left if it.split("/")[2] not in ("kept", "ledgers", "restored")] == []
+
+
+def test_restore_reads_the_file_of_an_undone_delivery_that_the_ledger_has_dropped(tmp_path):
+    story = Story(tmp_path, "append", Random(0), travels=False)
+    story.keeps_files, story.days = True, [1, 2, 3, 4]
+    with closing(story.project):
+        story.load()
+        story.load()
+        story.check()
+        moment = story.moments[-1]
+        story.undo()
+        story.age()
+        story.moments = [moment]
+        story.restore()
