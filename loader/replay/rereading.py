@@ -81,6 +81,7 @@ class FileReplays:
         if not ledger.records:
             return ledger
         unrepeatable = recorded_otherwise(past.settings, past.ledger, self._like.fields, rereads=True)
+        loaded = {it.entry.id for it in receipts}
         return replace(
             ledger,
             baseline=past.ledger.baseline if past.ledger and not past.has_unrecorded_files else None,
@@ -89,6 +90,7 @@ class FileReplays:
             count=len(receipts),
             stated=dict.fromkeys(sorted(self._stated()), 0),
             unrepeatable=tuple(sorted(unrepeatable)),
+            unread=tuple(it.entry.file.uri for it in self.lost if it.entry.id in loaded),
         )
 
 

@@ -80,6 +80,19 @@ def test_verify_shows_what_others_have_done_to_an_adopted_table(shell):
     assert "id=8, v=0 -> 1" in shell("verify", "shop.t", status=1).out
 
 
+def test_verify_names_the_file_that_a_forced_undo_could_not_read(shell):
+    shell.configure({"t": f"{UPSERT}, keep_for: 0s"})
+    send(shell, 1, "id,v / 1,10")
+    wrong = shell.drop("2025-01-02.csv", "id,v\n2,20\n")
+    shell.drop("2025-01-03.csv", "id,v\n3,30\n")
+    shell.run()
+    shell.configure({"t": UPSERT})
+    do(shell, "undo", wrong, "--force")
+    assert rows(shell) == [(1, 10), (3, 30)]
+    [table] = shell("verify", "--json", status=1).json["tables"]
+    assert table["added"] == 1 and "2025-01-01.csv" in str(table["remarks"])
+
+
 def test_with_no_ledger_the_files_explain_the_table(shell):
     shell.configure({"t": f"{UPSERT}, keep_for: 0s"})
     file = shell.drop("2025-01-01.csv", "id,v\n1,10\n")

@@ -347,6 +347,7 @@ class Story:
             cloud.scheduler.after(self._some_time(), self._expire_loaded_files)
         if self.has_group:  # Of these orders, only an undo changes all of the tables together.
             orders = ("undo",)
+            self._patience *= 3  # Commands oversleep for minutes, and two may cancel each other's swaps.
         if target.resent == "none" and not (target.folders or target.checked) and self._chance(0.5):
             self._order(self._span + self._some_time(), "retry_as_correction", target.ref)
         for _ in range(random.choice((0, 0, 1) if target.resent == "replace" else (1, 2, 3))):

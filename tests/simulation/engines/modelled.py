@@ -18,6 +18,7 @@ from loader.model.values import Counts, Field, Job, TableExtras, TableInfo, Tabl
 from loader.planning.ledger.recording import after_batch
 from loader.planning.modes.contract import Plan, Refusal, Statement, is_of
 from loader.reports.history.tables import BAD_ROWS, LOADS
+from loader.state.protocol.groups import NO_WRITE
 from tests.simulation.engines.rows import COMPUTED, named_rows
 from tests.simulation.workload import ORDERED_MODES, has_debt
 
@@ -144,6 +145,8 @@ class ModelEngine:
     def run(self, job_id, sql, max_bytes_billed):
         if sql.startswith("SELECT ERROR"):
             raise ServiceError("invalidQuery", sql.split("'")[1])
+        if sql == NO_WRITE.sql:
+            return Job(job_id, True)
         if sql.startswith(BEGIN):
             return self._transaction(job_id, sql.split(";\n")[1:-1])
         effect, _, details = sql.partition(" -- ")[2].partition(" ")
