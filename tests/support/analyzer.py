@@ -19,6 +19,8 @@ _TABLE = re.compile(
 )
 _NOT_IN_BIGQUERY = re.compile(r"ARRAY_EQUALITY|ARRAY_ORDERING|GROUP_BY_ARRAY|JSON_TYPE_COMPARISON")
 _CANNOT_BE_PARSED = re.compile(r"ALTER|BEGIN|COMMIT|CREATE[^(]* (CLONE|COPY) ")
+_COLUMN_COLLATION = re.compile(r"(?<=STRING) COLLATE '[^']*'")
+"""The analyzer is built without support for these, so it is shown the columns without them."""
 _CONSTANT_DIGITS = re.compile(r"(?<![\w<`])\d+")
 _CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 _MOST_CATALOGS = 40
@@ -37,7 +39,7 @@ def analyze(sql, find_table):
     """
     statements = [it for it in sql.split(";\n") if not _CANNOT_BE_PARSED.match(it)]
     for statement in statements:
-        _analyze_unless_known(statement, find_table)
+        _analyze_unless_known(_COLUMN_COLLATION.sub("", statement), find_table)
     return statements
 
 
