@@ -204,7 +204,7 @@ def test_a_document_keeps_its_other_keys(shell):
 
 
 def test_samples_with_different_roots_get_none(shell):
-    documents = ['{"id": 1, "a": [{"n": 1}]}', '{"id": 2, "b": [{"n": 2}]}']
+    documents = ['{"id": 1, "a": [{"n": 1}]}', '{"id": 2, "paid": true, "b": [{"n": 2}]}']
     [table] = init(shell, *(shell.drop(f"events/{n}.json", text) for n, text in enumerate(documents)))
     assert shell.rows(f"SELECT id FROM {table} ORDER BY id") == [(1,), (2,)]
 
