@@ -34,6 +34,8 @@ def query(
     ] = OutputFormat.TABLE,
 ) -> None:
     """Run GoogleSQL on the tables."""
+    if common.as_json and form is OutputFormat.CSV:
+        raise ConfigError("--json and --format csv ask for different output. Give only one of them.")
     with common.open() as session:
         if session.invocation.config.state_dataset in sql:
             update_history(session.loading)

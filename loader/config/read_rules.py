@@ -3,7 +3,7 @@
 import codecs
 
 from loader.config.draft import DraftSettings
-from loader.config.settings.formats import CSV, FORMATS, LOAD_JOB_ENCODINGS, RECORDS
+from loader.config.settings.formats import CSV, FORMATS, FORMATS_OF_SETTING, LOAD_JOB_ENCODINGS, RECORDS
 from loader.config.settings.presets import preset_named
 from loader.config.settings.read import LOADER_ONLY, ReadSettings
 from loader.model.columns.names import match_key
@@ -80,9 +80,8 @@ def _check_format(read: DraftSettings[ReadSettings]) -> None:
         read.fault("preset", message)
     if file_format:
         formats = (file_format,)
-    for name in ReadSettings.model_fields if formats else ():
-        suited = [it.name for it in FORMATS.values() if name in it.settings]
-        if suited and not set(formats) & set(suited):
+    for name, suited in FORMATS_OF_SETTING.items():
+        if formats and set(formats).isdisjoint(suited):
             read.refuse(name, f"is for {' or '.join(suited)}, and these files are {' or '.join(formats)}")
 
 

@@ -27,7 +27,7 @@ from loader.model.patterns.templates import parse_template
 MAX_PARTITIONS = 10_000
 _NOT_FOR_MANIFESTS = (
     "engine", "preset", "members", "infer", "decimal", "thousands", "date_format", "timestamp_format",
-    "timezone", "unnest",
+    "timezone", "unnest", "varies",
 )  # fmt: skip
 
 

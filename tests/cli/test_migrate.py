@@ -177,6 +177,7 @@ def test_one_that_was_killed_goes_on_or_is_cancelled(loaded, monkeypatch, is_the
     killed_at(loaded, monkeypatch, is_the_moment)
     assert (rows(loaded), loaded.table("t")["unfinished"][0]["command"]) == (before, "migrate")
     if then == "cancel":
+        assert "dry run" in loaded("migrate", "shop.t", "--cancel", "--dry-run", status=2).err
         assert "cancelled: migrate" in loaded("migrate", "shop.t", "--cancel").out
         loaded.run()
     else:

@@ -28,6 +28,7 @@ def test_json_keeps_every_value_exact(shell):
     selected = ", ".join(f"{sql} AS c{number}" for number, sql in enumerate(values))
     assert shell.rows(f"SELECT {selected}") == [tuple(values.values())]
     assert shell("query", "SELECT 1 AS a LIMIT 0", "--format", "json").json == []
+    assert "only one" in shell("query", "SELECT 1", "--json", "--format", "csv", status=2).err
 
 
 def test_csv_tells_null_from_empty_and_runs_no_formula(shell):

@@ -148,7 +148,7 @@ def test_embedded_the_loader_reads_a_file_of_any_size(project, monkeypatch):
 
 
 def test_what_only_the_loader_reads_rightly_is_refused(make):
-    shop = make()
+    shop = make(read="nulls: [NA]")
     julian = io.BytesIO()
     dates = pa.table(
         {"day": pa.array([-354280], pa.date32())}, metadata={"org.apache.spark.legacyDateTime": ""}
@@ -157,6 +157,8 @@ def test_what_only_the_loader_reads_rightly_is_refused(make):
     shop.drop("in/a.parquet", julian.getvalue())
     shop.drop("in/b.tgz", tarred(("a.csv", "id\n1\n"), compression="gz"))
     shop.drop("in/c.zip", zipped(("a.csv", "id\n1\n"), ("b.csv", "id\n2\n")))
+    shop.drop("in/d.json", '{"v": "NA"}\n')
     outcomes = shop.run()
-    assert [it.code for it in outcomes] == ["load_job"] * 3
+    assert [it.code for it in outcomes] == ["load_job"] * 4
+    assert "read.nulls" in outcomes[3].reason
     assert "Julian" in outcomes[0].reason and "archive" in outcomes[1].reason

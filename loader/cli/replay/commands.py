@@ -90,6 +90,9 @@ class Dialogue:
         return int(is_unmet) or exit_status(news)
 
     def cancel(self, session: Session, tables: list[TableRef]) -> int:
+        if self.dry_run:
+            status = self.common.suggest("status")
+            raise ConfigError(f"--cancel cannot be a dry run. `{status}` shows what is unfinished.")
         cancelled = {str(table): session.cancel(table) for table in tables}
         if self.common.as_json:
             say_json(

@@ -70,3 +70,7 @@ _ALL = (
     *(Format(name, "workbook", rb"PK\x03\x04", _SHEET_SETTINGS) for name in ("xlsx", "xlsb", "ods")),
 )
 FORMATS = {it.name: it for it in _ALL}
+FORMATS_OF_SETTING = {
+    name: tuple(it.name for it in _ALL if name in it.settings) for one in _ALL for name in one.settings
+}
+"""Maps each `read` setting that only some formats take to the names of those formats."""

@@ -59,6 +59,8 @@ def hand_over(
         splits = any(file.size > MAX_UNSPLIT_BYTES for file in files)
         load = replace(_csv(load, report), nulls=routes[0].read.nulls or (), quoted_newlines=not splits)
     elif FORMATS[load.format].is_text:
+        if routes[0].read.nulls:
+            raise refusal("a load job applies `read.nulls` only to CSV, and this is JSON")
         # A field that the first rows lack may still come later.
         from_path = {match_key(name) for name in routes[0].path_values}
         wanted = [

@@ -138,10 +138,12 @@ def _check_other_history(known: KnownColumns, missing: dict[str, str]) -> None:
 
 def _check_required(known: KnownColumns, missing: dict[str, str], present: str) -> None:
     settings = known.settings
-    # In these cases the file's rows may never be inserted, so they need no value for the column.
-    keeps = settings.traits.keeps_missing_values and settings.missing_columns == "keep"
-    if settings.relax_required or keeps or settings.traits.writes_by_user_sql:
+    if settings.relax_required:
         return
+    keeps = settings.traits.keeps_missing_values and settings.missing_columns == "keep"
+    if keeps or settings.traits.writes_by_user_sql:
+        # A row that is not inserted needs no value, and a REQUIRED column of the table refuses the others.
+        missing = {key: name for key, name in missing.items() if known.is_required_by_config_alone(key)}
     required = [
         name
         for key, name in missing.items()

@@ -213,14 +213,18 @@ class KnownColumns:
         declared, column = self.declared.get(key), self.columns.get(key)
         return bool((declared and declared.mode == "REQUIRED") or (column and column.required))
 
+    def is_required_by_config_alone(self, key: str) -> bool:
+        """True if the column is `required` but the table would take a NULL, which the loader must refuse."""
+        column, field = self.columns.get(key), self.table.get(key)
+        return bool(column and column.required and self.existing and not (field and field.mode == "REQUIRED"))
+
     def _nulls_may_pass(self, key: str) -> bool:
         """True if the reader must let a NULL through, as its row may be dropped or relax the column."""
         settings = self.settings
         if settings.relax_required or key in self.own:
             return True
-        column, field = self.columns.get(key), self.table.get(key)
-        if column and column.required and self.existing and not (field and field.mode == "REQUIRED"):
-            return False  # The table would take it, so only the reader can refuse it.
+        if self.is_required_by_config_alone(key):
+            return False
         if settings.where or settings.sql is not None:
             return True
         deletes = settings.rows_may_delete or settings.traits.writes_by_user_sql

@@ -5,7 +5,8 @@ from collections.abc import Generator
 from contextlib import ExitStack
 from importlib import import_module
 
-from loader.config.settings.formats import CSV, FORMATS, JSON, RECORDS, XML, Format
+from loader.config.settings.formats import CSV, FORMATS, FORMATS_OF_SETTING, JSON, RECORDS, XML, Format
+from loader.config.settings.read import ReadSettings
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading.chunks import Chunk, Context
@@ -59,7 +60,20 @@ def identify(packed: Content, stack: ExitStack, context: Context) -> tuple[Conte
         context.detected["compression"] = ", ".join(content.layers)
     found = _format(content, context)
     context.detected["format"] = found.name
+    # One pattern may take files of several formats, so such a setting is no reason to reject the file.
+    for name in _unused_settings(context.settings, found):
+        context.note(f"`read.{name}` was not applied, as the file's format is {found.name}.")
     return content, found
+
+
+def _unused_settings(settings: ReadSettings, found: Format) -> list[str]:
+    """Lists the `read` settings that the config gives, but that only other formats take."""
+    given = settings.model_fields_set - ({"header"} if settings.names else set())  # `names` sets `header`.
+    return [
+        name
+        for name in sorted(given.intersection(FORMATS_OF_SETTING).difference(found.settings))
+        if getattr(settings, name) != ReadSettings.model_fields[name].default
+    ]
 
 
 def _format(content: Content, context: Context) -> Format:

@@ -146,6 +146,13 @@ def test_long_pauses_are_wakeups_with_jitter_up_to_max_delay(deploy, bigquery, c
     assert max(clock.sleeps) <= 20
 
 
+def test_the_config_sets_the_first_and_the_longest_pause(deploy, bigquery, clock):
+    cloud = deploy(retry={"initial": "5s", "max_delay": "6s"})
+    bigquery.on(cloud.is_write, fail_job(*DML_QUEUE_FULL), times=3)
+    cloud.drop("1.csv", FILE)
+    assert_backs_off(clock.sleeps, [5, 6, 6])
+
+
 def test_retries_end_in_a_hold_that_loses_nothing(deploy, bigquery):
     cloud = deploy(retry={"give_up_after": "2m"})
     bigquery.on(cloud.is_write, fail_job(*DML_QUEUE_FULL), ALWAYS)

@@ -68,6 +68,13 @@ def test_a_table_is_held_while_a_policy_hides_rows_that_its_config_reads(deploy,
     assert cloud.rows() == [(1, "a")]
 
 
+def test_rows_past_the_partition_expiry_load_if_that_is_allowed(deploy, bigquery, clock):
+    default_expiry(bigquery, days=30)
+    project = deploy(partition_by="v", allow="past_expiry").project
+    project.drop("1.csv", f"id,v\n1,{clock.now().date() - timedelta(days=31)}\n")
+    assert [it.state for it in project.run()] == ["loaded"]
+
+
 def test_rows_past_an_inherited_partition_expiry_are_held_and_the_marks_never_expire(deploy, bigquery, clock):
     default_expiry(bigquery, days=30)
     cloud = deploy(partition_by="v", delete_when="$input.id < 0")

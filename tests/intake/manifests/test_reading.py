@@ -172,6 +172,7 @@ def test_a_path_that_is_refused(paths, cause):
             "rows cannot be honoured",
         ),
         (["wait_for: m", "manifest: {file: f, read: {preset: dms}}"], "preset has no effect on a manifest"),
+        (["wait_for: m", "manifest: {file: f, read: {varies: root}}"], "varies has no effect on a manifest"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(lines, fault):

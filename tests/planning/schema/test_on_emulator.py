@@ -20,7 +20,7 @@ def test_a_table_is_created_extended_relaxed_and_widened(tmp_path, emulators):
     """
     files = [
         '{"id":1,"day":"2025-01-01","v":"a","amt":3}',
-        '{"id":2,"day":"2025-02-01","amt":4,"note":"new"}',
+        '{"id":2,"day":"2025-02-01","v":null,"amt":4,"note":"new"}',
         '{"id":3,"day":"2025-02-01","amt":1.5}',
     ]
     with closing(Project(tmp_path, config, emulators)) as project:
