@@ -1,4 +1,8 @@
-"""The root for recording: what one event or command is given, and the light parts that record its files."""
+"""Holds what one event or command works with: the config, the adapters, and the time that it has.
+
+It also builds the parts that record an upload. Those import nothing heavy, so that a new instance can record
+its first file quickly. `loading.py` builds the rest.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

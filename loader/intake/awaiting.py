@@ -1,7 +1,7 @@
 """Sets a manifest's delivery going once its missing or corrected files have come.
 
-A watch is always stored before the last look at the bucket. So an upload is either seen by that look, or
-its event finds the watch.
+A manifest that must wait leaves a watch, which is a note of a name that it needs. The watch is always stored
+before the last look at the bucket, so an upload is either seen by that look, or its event finds the watch.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""The landing buckets, seen through the config: which files there are, and which deliveries they make."""
+"""Looks at the buckets in which files land, and makes the inbox entry for each delivery.
+
+A delivery is one file, or the files that a marker such as _SUCCESS stands for: those in its folder, or those
+that it lists if it is a manifest. Which files those are is fixed here, when the marker is recorded.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

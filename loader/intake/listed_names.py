@@ -1,4 +1,8 @@
-"""Turns the paths that a manifest lists into names of objects in the manifest's own bucket."""
+"""Turns the paths that a manifest lists into names of objects in the manifest's own bucket.
+
+Senders write them as URLs of their own storage, from the top of the bucket, or relative to the manifest, and
+with either kind of slash. A path that leads out of the bucket is refused.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,8 @@
-"""Records files in the inboxes of the tables that want them."""
+"""Records files in the inboxes of the tables that want them.
+
+An event records its one file without looking at the receipts, which the drain does later. A command or a
+sweep may list thousands of files that are long finished, so it compares them with the receipts first.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence

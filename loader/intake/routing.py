@@ -1,4 +1,8 @@
-"""Which tables want an object, and what its name says about it."""
+"""Finds the tables whose `files` patterns match an object's name, and what the name says about its rows.
+
+With the pattern "{region}/{day}.csv", a name can give the delivery's date, the value of a column, and even a
+part of the table's own name. Each match is a `Route`.
+"""
 
 import re
 from collections.abc import Mapping

@@ -21,8 +21,8 @@ def play(hosted):
     hosted.upload("visits/first.csv", "page\nhome\n")
 
     # The brake reads a job's result.
-    hosted.upload("prices/first.csv", "price\n1\n")
-    hosted.upload("prices/second.csv", "price\n2\n")
+    hosted.upload("prices/1.csv", "price\n1\n")
+    hosted.upload("prices/2.csv", "price\n2\n")
 
     # The table's batch.interval makes the second file wait, and only a task comes back for it.
     hosted.upload("paced/first.csv", "page\nhome\n")

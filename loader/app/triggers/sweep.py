@@ -1,4 +1,8 @@
-"""The scheduled look at every table that is not idle."""
+"""Handles the scheduled sweep, which is the safety net for lost events and wake-ups.
+
+It drains each table that may have work, reports overdue deliveries, and brings the history up to date. Once a
+day it also compares the buckets with the receipts. An idle table costs no call of its own.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""The dates or times between a table's first and newest delivery that have none."""
+"""Lists the dates or times between a table's first and newest delivery for which none has come.
+
+The table's `expect` says when deliveries are due, by an interval or a cron schedule. `status` shows the
+result.
+"""
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator

@@ -1,4 +1,8 @@
-"""The objects of one open batch. Each has a key of its own, so no loader overwrites another's."""
+"""Stores the objects of one open batch: its record, its plan, its Parquet files and its bad rows.
+
+Two loaders may work on the same batch after a crash. So each object gets a random key, which nobody
+overwrites, and the table's head says which of them count.
+"""
 
 from random import Random
 from typing import Any

@@ -1,4 +1,8 @@
-"""State objects as JSON, each with its format version."""
+"""Turns the state's data classes into JSON and back, and stamps each object with its format's number.
+
+An object of an older format is upgraded as it is read. One of a newer format is refused, so that an old
+instance cannot misread it.
+"""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""An index of the dates that a table's deliveries are for, so that finding its gaps reads no receipt."""
+"""Indexes the dates that a table's deliveries are for, so that `expect` finds missing days cheaply.
+
+Each finished delivery adds one object whose key has its date and how it ended. One listing then gives all the
+dates, and no receipt is read.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta

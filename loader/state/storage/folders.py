@@ -1,4 +1,8 @@
-"""The local folders that commands have used as buckets, so that a later command finds their files."""
+"""Remembers the local folders that commands have used as buckets.
+
+A receipt names a file as gs://FOLDER/name, with only the folder's own name. A later command, such as `retry`,
+looks here for the folder's whole path.
+"""
 
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,8 @@
-"""Removes files' values from a table's stored receipts, journal entries and bad rows.
+"""Removes the values that a table's receipts and bad rows quote from its files.
 
-Both functions can be repeated, and can run beside a loader. They leave word in the journal, so that the next
-update of the history blanks its own copies and takes the receipts anew.
+`erase` removes those of some rows, and a migration that makes a column private removes all. Both can be
+repeated, and can run beside a loader. They leave word in the journal, so that the next update of the history
+blanks its own copies.
 """
 
 import re

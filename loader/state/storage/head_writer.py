@@ -1,4 +1,9 @@
-"""The one object that writes a table's head."""
+"""Writes a table's head, which is the one state object that says how far the table's work has got.
+
+Every write names the version that it replaces. If another loader has written since, it fails with
+`HeadMoved`, and the caller must read the head and decide again. That alone keeps two loaders from applying
+one file twice.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress

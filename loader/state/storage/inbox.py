@@ -1,4 +1,8 @@
-"""A table's unfinished deliveries."""
+"""Stores a table's unfinished deliveries, as one small object each.
+
+An event adds an entry, and the batch that finishes the delivery removes it. Adding the same entry again
+changes nothing, so a repeated event is harmless.
+"""
 
 import heapq
 from collections.abc import Iterator, Sequence

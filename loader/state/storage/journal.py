@@ -1,4 +1,8 @@
-"""Copies of the receipts that the history has yet to take, as their own keys do not tell which are new."""
+"""Queues the receipts that have yet to be copied into the history, which users query as `loads`.
+
+Receipts are stored by a hash of their file's name, so nothing shows which are new. Each batch therefore also
+adds its receipts here, and the next update of the history takes them and deletes the entry.
+"""
 
 from datetime import datetime
 

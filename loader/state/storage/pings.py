@@ -1,4 +1,8 @@
-"""The function's answer to a ping, which `check --cloud` waits for in the state."""
+"""Stores the function's answer to a ping from `check --cloud`.
+
+The check publishes a ping, and waits for the answer to appear in the state. That proves that events reach the
+function, and shows whether it runs the same config as the person who asks.
+"""
 
 from collections.abc import Collection
 

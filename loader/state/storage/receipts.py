@@ -1,4 +1,9 @@
-"""A table's finished deliveries since its last rebuild, and the indexes that spare a scan of them."""
+"""Stores the receipts of a table: how each try at each delivery ended.
+
+A try is a round, and `retry` or `skip` starts the next. A receipt is written only if its round has none, and
+it is what keeps a file from loading twice. A second list names the deliveries that are rejected or held, so
+that finding those needs no scan. A rebuild starts a new, empty set, under the next epoch number.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence

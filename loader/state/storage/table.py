@@ -1,4 +1,8 @@
-"""All that is stored about one table."""
+"""Gives access to all that is stored about one table: its head, inbox, receipts and open batch.
+
+A command that reads files again loads them into a temporary table, called a shadow. That has a state of the
+same shape under keys of its own, so the same code can load it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""Tells which tables an upload may set going, although their manifests were recorded before it came."""
+"""Notes which file names a waiting manifest needs, so that their upload can wake its table.
+
+A manifest may come before the files that it lists. The event of such a file belongs to no delivery of its
+own, so it looks here for the tables that are waiting for it.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""The undos, migrations and rebuilds of a table that have been started and not finished."""
+"""Keeps track of a table's unfinished commands, and of the helper tables that commands have made.
+
+Each run of an undo, an erasure, a migration or a rebuild has a workspace. A helper table is noted before it
+is made, so that it can be found and dropped even if the command is killed.
+"""
 
 from loader.model.patterns.table_names import decoded_name, encoded_name
 from loader.model.ports import Store

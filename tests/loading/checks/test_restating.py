@@ -50,7 +50,7 @@ def test_an_upload_that_replaces_another_is_checked_against_the_real_table(shop)
     short = project.load(c=rows(1))["c"]
     assert (short.state, short.code, len(project.items())) == ("held", "check_failed", 12)
     orphans = project.load(b="id,n,owner\n7,1,1\n8,1,1\n9,1,1\n")["b"]
-    assert (orphans.state, "whenever shop.owners" in orphans.reason) == ("held", True)
+    assert (orphans.state, "loaded into shop.owners" in orphans.reason) == ("held", True)
     project.drop("owners/one.csv", "id\n1\n")
     assert states(by_name(project.run()))["b"] == "loaded"
     assert len(project.items()) == 11
