@@ -87,10 +87,12 @@ def test_a_corrected_snapshot_loads_and_the_brake_compares_it_with_the_earlier_u
     assert load.rows() == [(1, 1), (2, 1), (3, 1)]
 
 
-@pytest.mark.parametrize("mode", ["upsert, key: [id]", "scd2, key: [id]", "delete_insert, identity: [id]"])
-def test_a_dated_correction_that_drops_a_key_is_held_until_it_replaces(load, mode):
-    load.table(f"{DATED}, mode: {mode}")
-    load("2025-03-01.csv", (1, 1), (99, 1))
+@pytest.mark.parametrize("mode", [*OVERWRITING[:2], OVERWRITES, "mode: scd2, key: [id]"])
+@pytest.mark.parametrize("values", [[1], [5, 1]])
+def test_a_dated_correction_that_drops_a_key_is_held_until_it_replaces(load, mode, values):
+    load.table(f"{DATED}, {mode}")
+    for v in values:  # The key must go from each upload that loaded unasked, and not only from the last.
+        assert load("2025-03-01.csv", (1, v), (99, 1)) == ["loaded"]
     assert load("2025-03-01.csv", (1, 1), (2, 1), status=1) == ["resent"]
     load.shell.paste(load.advice("2025-03-01.csv")[0])
     assert load.rows() == [(1, 1), (2, 1)]

@@ -78,7 +78,7 @@ class Repeats:
             and self.may_replay
             and previous.entry.file.created < entry.file.created
         ):
-            return replace(member, replaces=(previous.entry.file,), if_harmless=True)
+            return replace(_as_correction(member, self._corrected(entry, previous)), if_harmless=True)
         if resend in (Resend.HOLD, Resend.COMPARE):
             return replace(
                 member, verdict=verdict_for(resending.held_as_resent(entry.file, settings), entry.file)
@@ -121,7 +121,7 @@ class Repeats:
     def _corrected(self, entry: Entry, previous: Receipt) -> list[Entry]:
         """Returns the uploads to replace: the last with all that it grew from, or all under the setting."""
         loaded: Iterator[Entry] = (it.entry for it in self.uploads.loaded_under_name(entry.file))
-        if self.settings.resent is None and self._is_dated(entry) and not self.settings.may_count_twice:
+        if self.settings.resent is None and self._is_dated(entry) and resending.overwrites(self.settings):
             # Each upload that loaded unasked covered the one before it. A forced one stands alone.
             uploads = list(loaded)
             loaded = iter(uploads[: next((at + 1 for at, it in enumerate(uploads) if it.force), None)])

@@ -44,7 +44,12 @@ def resend_of(entry: Entry, previous: Receipt, settings: TableSettings, *, is_da
     had_no_effect = not previous.staged_rows and not settings.deletes_absent_rows
     if replaces_all_rows or had_no_effect or is_next_delivery(settings, is_dated=is_dated):
         return Resend.ADD
-    return Resend.HOLD if settings.traits.only_adds_rows or settings.accumulates_by_sql else Resend.COMPARE
+    return Resend.COMPARE if overwrites(settings) else Resend.HOLD
+
+
+def overwrites(settings: TableSettings) -> bool:
+    """True if a row that comes again takes the place of the old one, and is not added to it."""
+    return not (settings.traits.only_adds_rows or settings.accumulates_by_sql)
 
 
 def takes_gained_files(settings: TableSettings) -> bool:
@@ -58,8 +63,7 @@ def takes_gained_files(settings: TableSettings) -> bool:
 
 def is_next_delivery(settings: TableSettings, *, is_dated: bool) -> bool:
     """True if a name such as `latest.csv` is simply used again, in a mode where new rows overwrite old."""
-    overwrites = not (settings.traits.only_adds_rows or settings.accumulates_by_sql)
-    return settings.resent is None and overwrites and not is_dated
+    return settings.resent is None and overwrites(settings) and not is_dated
 
 
 def is_repeat(entry: Entry, earlier: Entry) -> bool:
