@@ -4,14 +4,16 @@ These are guesses. They may stop a delivery, but they never decide a row.
 """
 
 import re
-from calendar import day_abbr, day_name, month_abbr, month_name
+from calendar import month_abbr
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
+from unicodedata import normalize
 
 from loader.model.patterns.moments import formatted, has_year
 from loader.model.patterns.object_names import Pattern
+from loader.model.patterns.serial_words import is_serial
 
 _YEAR, _NUMBER = r"(?P<year>19\d\d|2[01]\d\d)", r"\d\d?"
 _MONTH_NAME = rf"(?P<month>{'|'.join(month_abbr[1:])})[a-z]{{0,6}}"
@@ -38,14 +40,13 @@ _SECONDS_SINCE_1970 = r"(?<!\d)(1[5-9]\d{8})(?:\d{3})?(?!\d)"
 _RANDOM_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<!\d)(?=\d*+[a-f])[0-9a-f]{24,}"
 _FOLDER_LABEL = r"(?<![^/])\w{1,32}="
 _PART = (
-    r"(?<![a-z])(?:part|pt|chunk|shard|segment|split|slice|page)[-_ .]?(?:[mr]-)?\d+"
+    r"(?<![a-z])(?:part|pt|chunk|shard|segment|split|slice|page)[-_ .]?(?:[mr]-)?(?:\d+|one|two|three)"
     r"|(?<!\d)\d+(?=[-_ ]?of[-_ ]?\d)"
     r"|(?<!\d)0{7}\d{5}(?!\d)"  # BigQuery's exports.
     r"|(?<![^/])\d{4}_part_\d+"  # Redshift's.
     r"|(?<![^/])0\d{5}_\d+(?!\d)"  # Hive's.
     r"|_\d{1,2}_\d{1,3}_\d(?=\.)"  # Snowflake's.
 )
-_CALENDAR_WORDS = {it.lower() for names in (month_name, month_abbr, day_name, day_abbr) for it in names}
 _ENDINGS = r"\.\w+(?:\.(?:gz|bz2|xz|zst|zip|gpg|pgp))*$"
 
 
@@ -109,10 +110,11 @@ def part_in(name: str) -> tuple[str, str] | None:
 def words_in(name: str) -> set[str]:
     """Returns the words of a path, without what only counts its deliveries, and without its format.
 
-    Numbers, dates and ids count deliveries. So does a file's name of one letter, as in a.csv and b.csv.
+    Numbers, dates, ids and words such as `final` count deliveries. So does a file's name of one letter, as in
+    a.csv and b.csv.
     """
-    text = re.sub(_RANDOM_ID, "~", re.sub(_ENDINGS, "", name.lower()))
+    text = re.sub(_RANDOM_ID, "~", re.sub(_ENDINGS, "", normalize("NFC", name).lower()))
     text = re.sub(r"(?<![^/])[a-z]\d*$", "", text)
     runs = re.findall(r"[^\W_]+", text)
-    ids = {it for it in runs if re.search(r"\d\D+\d|^(?=.*\d)[0-9a-f]{7,}$", re.sub(r"\dt\d", "", it))}
-    return {word for it in runs if it not in ids for word in re.findall(r"\D+", it)} - _CALENDAR_WORDS
+    ids = {it for it in runs if re.search(r"\d\D+\d|^(?=.*\d)[0-9a-f]{6,}$", re.sub(r"\dt\d", "", it))}
+    return {word for it in runs if it not in ids for word in re.findall(r"\D+", it) if not is_serial(word)}

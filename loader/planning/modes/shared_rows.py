@@ -1,7 +1,10 @@
 """Tells a new version of a snapshot from another part of it, by the rows that the two have in common."""
 
+from loader.model.columns.names import find_field, match_key
 from loader.model.sql.comparing import fingerprint
+from loader.model.sql.references import input_columns
 from loader.model.sql.statements import INPUT, TARGET, column, distinct, nested, select
+from loader.model.values import Field
 from loader.planning.modes.contract import StagedDelivery, is_of
 from loader.planning.modes.incoming import INCOMING, Incoming
 from loader.planning.modes.scope import Scopes
@@ -15,10 +18,10 @@ def shares_rows(
     """Says whether half the rows of the smaller side are also on the other. A few may be so by chance.
 
     The other side is `earlier`, the scope's previous delivery in this batch, or else the scope in the table.
-    Computed columns are not compared, as they may hold the time or the file's name.
     """
-    context = incoming.context
-    fields = [it.field for name, it in incoming.values.items() if not incoming.inputs.is_computed(name)]
+    context, fields = incoming.context, _comparable(incoming, delivery, earlier)
+    if not fields:
+        return False
 
     def texts(alias: str, rows: str, *where: str) -> str:
         text = fingerprint([(column(alias, it.name), it) for it in fields])
@@ -36,3 +39,17 @@ def shares_rows(
     joined = f"{own} AS _own\nFULL JOIN {other} AS _other ON _own.row_text = _other.row_text"
     answers = yield from ask(incoming.steps, {"shares": nested(select({"enough": enough}, joined))})
     return answers["shares"] is not False  # With no rows on either side, nothing can be lost.
+
+
+def _comparable(incoming: Incoming, delivery: StagedDelivery, earlier: StagedDelivery | None) -> list[Field]:
+    """Returns the columns that both sides have, without those that hold the time or the file's name."""
+    context = incoming.context
+    stamps = (it.name for it in context.settings.columns if it.expr and not input_columns(it.expr))
+    lacked = (*context.missing, *delivery.also_missing, *(earlier.also_missing if earlier else ()))
+    left_out = set(map(match_key, (*stamps, *lacked)))
+    standing = context.target if earlier else context.existing
+    return [
+        it.field
+        for name, it in incoming.values.items()
+        if match_key(name) not in left_out and standing and find_field(standing.fields, name)
+    ]

@@ -111,8 +111,9 @@ def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Pos
         return False
     if settings.wait_for and not _is_marker(settings, rival):
         return False
-    dates = stated_date(settings, delivery), stated_date(settings, rival)
-    if all(dates) and dates[0] != dates[1]:
+    # The parts of one export are often stamped some seconds apart, so only another day sets this rule aside.
+    own, other = stated_date(settings, delivery), stated_date(settings, rival)
+    if own and other and own.day_first.date() != other.day_first.date():
         return False
     return _own_words(settings, delivery.name) != _own_words(settings, rival.name)
 

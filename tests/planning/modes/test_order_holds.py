@@ -85,6 +85,7 @@ def test_parts_are_told_apart_by_scope(table, mode):
         ("stock_20250301_eu.csv", "stock_20250301_us.csv", True),
         ("eu/stock.csv", "us/stock.csv", True),
         ("eu.csv", "us.csv", True),
+        ("eu_20250301T020000.csv", "us_20250301T020005.csv", True),
         ("stock.csv", "stock_us.csv", True),
         ("run1/stock.csv", "run2/stock.csv", False),
         ("1/part-0.csv", "2/part-0.csv", False),
@@ -106,9 +107,24 @@ def test_parts_without_as_of_and_the_setting_that_allows_them(table, first, seco
 @each_way("replace", "upsert", "scd2")
 def test_a_name_with_other_words_replaces_only_a_snapshot_whose_rows_it_shares(table, mode, together):
     t = table(WHOLE[mode])
-    files = {"eu.csv": "1,a\n2,b\n3,c", "eu_fixed.csv": "1,a\n2,b\n3,d", "us.csv": "1,a\n2,x\n3,y"}
+    files = {"eu.csv": "1,a\n2,b\n3,c", "eu_checked.csv": "1,a\n2,b\n3,d", "us.csv": "1,a\n2,x\n3,y"}
     assert codes(t, files, together=together) == {"us.csv": "likely_part"}
     assert values(t) == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "first", "second", "code"),
+    [
+        ("{}", "id,v / 1,a", "id,v,w / 1,a,x", None),
+        ("{}", "id,v,w / 1,a,x", "id,v / 1,a", None),
+        ("{source: {expr: $input._file}}", "id,v / 1,a", "id,v / 1,a", None),
+        ("{v: {expr: UPPER($input.v)}}", "id,v / 1,a", "id,v / 1,b", "likely_part"),
+    ],
+)
+def test_rows_are_compared_by_the_values_that_both_files_give(table, columns, first, second, code):
+    t = table(f"mode: replace\ncolumns: {columns}")
+    t.load(first, "eu.csv")
+    assert t.send(second, "other.csv").code == code
 
 
 def test_words_count_within_a_scope_and_not_between_scopes(table):
@@ -121,13 +137,14 @@ def test_words_count_within_a_scope_and_not_between_scopes(table):
     "names",
     [
         ("export_1.csv", "Export-2.csv.gz"),
-        ("stock_Jan.csv", "stock_february.xlsx"),
+        ("stock_Jan.csv", "stock_february.xlsx", "stock_Sept.csv", "stock_März.csv", "stock_fe\u0301vr.csv"),
+        ("stock.csv", "stock_final.csv", "stock_v2.csv", "stock - Copy.csv", "stock_miércoles_pm.csv"),
         ("x_20250301T090000Z.csv", "x_20250302T100000Z.csv"),
         ("dump_9f3a71c2.csv", "dump_ab123456.csv", "dump_k2J9xq1.csv"),
         ("3f2b8c1e-aaaa-4bbb-8ccc-0123456789ab/all.csv", "00000000-dead-4eef-9ace-ba9876543210/all.csv"),
     ],
 )
-def test_numbers_dates_ids_and_formats_are_no_words(names):
+def test_numbers_dates_ids_versions_and_formats_are_no_words(names):
     assert all(words_in(it) == words_in(names[0]) for it in names)
 
 
