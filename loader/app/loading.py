@@ -19,6 +19,7 @@ from loader.loading.errands import Errands, Replacement
 from loader.loading.groups import GroupDrain, send_together
 from loader.loading.jobs import JobRunner
 from loader.loading.loop import Drain, Drained, Drains
+from loader.loading.ownership import Ownership
 from loader.loading.rechecks import Rechecker
 from loader.loading.recovery import Recovery
 from loader.loading.references import TableLinks
@@ -158,8 +159,9 @@ class Loading:
         from loader.replay.workbench import Workbench
 
         it = self.invocation
-        state = it.state.table(table)
-        return Workbench(self.destination(table), state, it.writer(state), self.cleaner, it.time, it.random)
+        destination, state = self.destination(table), it.state.table(table)
+        ownership = Ownership(destination, it.state.store, it.ports.warehouse, it.time.now)
+        return Workbench(destination, state, it.writer(state), self.cleaner, ownership, it.time, it.random)
 
     def _finish_work(self, writers: Mapping[TableRef, HeadWriter], job: str | None) -> Drains:
         """Finishes the open batches. A group's transaction is sent if `job` is its id, and else cancelled."""

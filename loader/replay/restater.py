@@ -215,6 +215,8 @@ class Restater:
             raise HeadMoved  # Discarding reads the head again, so it may no longer be that of the draft.
 
     def _draft(self, past: Past, workspace: Workspace) -> Draft | None:
+        if isinstance(self._request, Migrate | Erase):
+            self._refuse_under_another_state()
         memory, settings = past.head.memory, past.settings
         definition = memory.definition if memory.loaded else None
         found = drift(settings, past.table, definition, memory.mode) if past.table else []
@@ -232,6 +234,15 @@ class Restater:
                 )
             case Rebuild() as request:
                 return draft_rebuild(past, request, workspace, found, self._stuck_entries(past.head))
+
+    def _refuse_under_another_state(self) -> None:
+        """The state that feeds the table would not learn of the change, and would load erased rows again."""
+        ownership, ref = self.bench.ownership, self._destination.ref
+        if ownership.keeps_out(self._queries.retrier.call(lambda: ownership.warehouse.table(ref))):
+            raise Refused(
+                f"The label of {ref} shows that it is loaded under another state. Give --state that one. "
+                'If it was lost, rebuild the table, or add "another_state" to `allow`.'
+            )
 
     def _other_holder(self, past: Past, request: Undo) -> Callable[[SourceFile], Entry | None]:
         uploads = self._state.uploads(

@@ -7,6 +7,7 @@ from loader.config.column_roles import sql_texts
 from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
 from loader.loading.jobs import JobRunner, is_cancelled
+from loader.loading.ownership import Ownership
 from loader.model.errors import DamagedState, HeadMoved
 from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
@@ -29,6 +30,7 @@ class Workbench:
     state: TableState
     writer: HeadWriter
     cleaner: Cleaner
+    ownership: Ownership
     time: TimeBudget
     random: Random
 

@@ -46,6 +46,8 @@ def test_a_state_that_lost_its_receipts_does_not_load_the_files_again(shell):
     shell.drop("t/b.csv", "id\n2\n")
 
     [advice] = re.findall("`(.*)`", shell("run", "landing", status=2).err)
+    for command in (("erase", "DS.t", "id=1"), ("migrate", "DS.t")):
+        assert "under another state" in shell(*command, "--yes", status=1).out
     assert shell.rows(IDS) == [(1,)]
     shell.paste(f"{advice} --yes")
     shell.drop("t/c.csv", "id\n3\n")
