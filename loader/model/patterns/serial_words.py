@@ -23,7 +23,7 @@ _TIMES_AND_VERSIONS = """
     yesterday today morning noon evening night am pm
     one two three first second third st nd rd th initial next last
     old older new newer previous current latest
-    v version rev revised final fixed corrected updated copy
+    v version rev draft revised final fixed corrected updated copy
 """
 _WORDS = {it[:length] for it in _MONTHS_AND_DAYS.split() for length in (3, 4, None)}
 _WORDS.update(_TIMES_AND_VERSIONS.split())

@@ -1,8 +1,9 @@
-"""Compares a delivery with the one whose rows it would replace, and holds it in two cases.
+"""Compares a delivery with the one whose rows it would replace, and holds it in three cases.
 
 The hold is `likely_part` if each is taken for a whole, but they have one date, names such as part-0 and
 part-1, or names such as eu.csv and us.csv and few rows in common.
-It is `out_of_order` if their dates say that the one which would lose is the newer.
+It is `out_of_order` if their dates say that the one which would lose is the newer, and `far_ahead` if it
+would lose to one whose date has not come yet.
 
 The marks name the earlier delivery, and a few values in the plan's memory mostly spare reading them. A mode
 without marks remembers the last deliveries themselves.
@@ -11,7 +12,7 @@ without marks remembers the last deliveries themselves.
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from loader.config.settings.sections import Clause
@@ -47,6 +48,7 @@ from loader.planning.modes.survey import Asking, ask, listing
 
 _LATEST_DATE, _LAST_DELIVERIES = "latest_date", "last_deliveries"
 _MOST_REMEMBERED = 100
+_NEXT_WORKING_DAY = timedelta(days=4)
 _MARK_AS_OF = column(MARK, staged.AS_OF.name)
 
 
@@ -97,6 +99,8 @@ def refuse_over(
             raise _likely_part(settings, rival)
         if is_named_apart(settings, delivery, rival) and not shares_rows:
             raise _likely_part(settings, rival)
+        if _loses_to_the_future(settings, delivery, rival):
+            raise _outranked(rival)
         if _guards_order(settings):
             # Without marks, the delivery that is applied last wins.
             wins = settings.traits.order_matters(settings) or delivery.position > rival
@@ -116,6 +120,16 @@ def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Pos
     if own and other and own.day_first.date() != other.day_first.date():
         return False
     return _own_words(settings, delivery.name) != _own_words(settings, rival.name)
+
+
+def _loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """Catches a slip of some weeks, such as a wrong month. Beyond `FAR_AHEAD`, a person let the rival in."""
+    if not settings.as_of or "far_ahead" in settings.allow or not delivery_order_decides(settings):
+        return False
+    if settings.traits.keeps_history or settings.traits.order_matters(settings):
+        return False  # In these modes a delivery with an older date still has its effect.
+    now = delivery.recorded or delivery.created
+    return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
 
 
 def _own_words(settings: TableSettings, name: str) -> set[str]:
@@ -177,6 +191,16 @@ def _likely_part(settings: TableSettings, rival: Position) -> Held:
         apart if settings.deletes_absent_rows else "",
         Remedy("If the later upload replaces the earlier", command=FORCE),
         Remedy("If that is so of all such uploads", adds={"allow": ["likely_part"]}),
+    )
+
+
+def _outranked(rival: Position) -> Held:
+    return Held(
+        "far_ahead",
+        f"it would lose to {rival.name}, whose date of {rival.as_of:%Y-%m-%d} has not come yet",
+        "If that date is a slip, undo that file, send it again corrected, and retry this one",
+        Remedy("If it is right", command=FORCE),
+        Remedy("If all such dates are right", adds={"allow": ["far_ahead"]}),
     )
 
 
@@ -244,7 +268,7 @@ class ScopeRivals:
 
 
 def check_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
-    """Applies both holds in a mode with a mark for each key. Deliveries whose dates rise need no look-up."""
+    """Applies the holds in a mode with a mark for each key. Deliveries whose dates rise need no look-up."""
     context, key = incoming.context, incoming.key
     if not _may_clash(context, marks):
         return
@@ -280,7 +304,7 @@ def check_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
 
 
 def check_by_memory(context: BatchContext) -> None:
-    """Applies both holds in a mode without marks, which takes one delivery at a time."""
+    """Applies the holds in a mode without marks, which takes one delivery at a time."""
     [delivery] = context.deliveries
     if last := _last_deliveries(context).get(_series(context)):
         name, as_of = last[0], datetime.fromisoformat(last[1])
@@ -319,6 +343,8 @@ def _series(context: BatchContext) -> str:
 def _may_clash(context: BatchContext, marks: Marks) -> bool:
     """False if the names and dates alone show that no delivery can be held."""
     settings = context.settings
+    if marks.newest and _loses_to_the_future(settings, context.deliveries[0], marks.newest):
+        return True
     parts, order = _guards_parts(settings), _guards_order(settings)
     if not (parts or order):
         return False

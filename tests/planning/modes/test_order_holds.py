@@ -1,6 +1,6 @@
 """Deliveries that would silently lose rows by their order are held, and each hold's advice works."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -213,6 +213,16 @@ def test_a_file_dated_far_ahead_is_held(table, mode, as_of):
     assert values(t) == ["c"]
     t.retry("2052-01-02.csv", force=True)
     assert values(t) == ["slip"]
+
+
+@pytest.mark.parametrize("mode", ["replace", "changes", "identity"])
+def test_a_file_that_would_lose_to_a_date_some_weeks_ahead_is_held(table, mode):
+    today, slip = (f"{datetime.now(UTC) + timedelta(days):%Y-%m-%d}.csv" for days in (0, 30))
+    t = table(f"files: '{{day}}.csv'\nas_of: '{{day}}'\n{MODES[mode]}")
+    assert codes(t, {slip: "1,slip", today: "1,a"}, together=False) == {today: "far_ahead"}
+    t.undo("d.t", slip)
+    t.retry(today)
+    assert values(t) == ["a"]
 
 
 @pytest.mark.parametrize(

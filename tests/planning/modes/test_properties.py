@@ -85,7 +85,7 @@ class Example:
             rows = [self._tidied(row | {"region": region}, steady) for row in rows]
             deliveries.append(Delivery(f"f{number}", day, second, rows, {"region": region}))
         if self.pick(False, True):
-            deliveries.append(replace(deliveries[0], name="sent again", second=2))
+            deliveries.append(replace(deliveries[0], name="f9", second=2))
         return self.draw(st.permutations(deliveries))
 
     def _tidied(self, row, steady):
