@@ -112,7 +112,11 @@ class ContentReader:
         self.columns = report.columns
         if done.is_void:
             return None
-        report = replace(report, dated_ahead=done.dated_ahead, empty_lists=done.empty_lists)
+        slots = (it.slot for plan in done.plans for it in plan.walk())
+        hidden = tuple((*it.path.split("."), key) for it in slots for key in sorted(it.hidden_keys))
+        report = replace(
+            report, dated_ahead=done.dated_ahead, empty_lists=done.empty_lists, hidden_keys=hidden
+        )
         return findings.with_findings(report, done.plans, context, done.rows, done.bad_rows, done.nulls)
 
 

@@ -93,6 +93,8 @@ class ReadReport:
     """The file's columns in order, each with the staged column that it feeds. In CSV, one per position."""
     nested_keys: tuple[tuple[str, str], ...] = ()
     """The keys inside objects as they are written, each with the dotted path that it feeds."""
+    hidden_keys: tuple[tuple[str, ...], ...] = ()
+    """The keys inside JSON or text columns that are named like an unstored column, each after its path."""
     gaps: tuple[tuple[str, str], ...] = ()
     """Pairs each column that only some members of an archive have with one member that lacks it."""
     habits: tuple[tuple[str, str], ...] = ()

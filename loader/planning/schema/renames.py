@@ -72,7 +72,8 @@ def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names:
         )
     if choices:
         raise LikelyRename(names, choices, adds_columns=True, is_private=True)
-    check_twins(known, report, [*((it.name,) for it in _unknown(known, report).values()), *nested])
+    hidden = (path for path in report.hidden_keys if not known.is_derived(match_key(path[0])))
+    check_twins(known, report, [*((it.name,) for it in _unknown(known, report).values()), *nested, *hidden])
 
 
 def check_symbols(known: KnownColumns, report: ReadReport) -> None:

@@ -99,6 +99,7 @@ def combine_reports(reports: Sequence[ReadReport]) -> ReadReport:
         notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         order=tuple(dict.fromkeys(name for report in reports for name in report.order)),
         nested_keys=tuple(dict.fromkeys(key for report in filled for key in report.nested_keys)),
+        hidden_keys=tuple(dict.fromkeys(key for report in filled for key in report.hidden_keys)),
         habits=tuple(dict.fromkeys(habit for report in reports for habit in report.habits)),
         dated_ahead=any(report.dated_ahead for report in reports),
     )

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from loader.config.settings.presets import preset_named
 from loader.model.columns.names import column_name, match_key, name_problem
@@ -15,6 +15,7 @@ from loader.model.frozen import frozen
 from loader.model.values import Field, TypeName
 from loader.model.wording import listed
 from loader.planning.schema.inputs import InputColumn, ReadRequest
+from loader.planning.schema.private_twins import is_twin
 from loader.reading import limits
 from loader.reading.types import inference
 from loader.reading.types.currency import currency_of, without_currency
@@ -78,6 +79,8 @@ class Slot:
         self._is_related = any(
             match_key(it[0]) == match_key(path.partition(".")[0]) for it in request.related
         )
+        self.hidden_keys: set[str] = set()
+        """The keys inside its JSON or text values that are named like an unstored column."""
         self._keys: set[str] = set()
         self._depth = depth
         self._forms: set[Form] = set()
@@ -130,6 +133,14 @@ class Slot:
             yield from inner.nested_keys()
 
     def observe(self, values: Values) -> None:
+        self._learn_type(values)
+        unstored = (*self.request.dropped, *self.request.secret)
+        is_stored_whole = self._is_json or self._forms <= {"scalar"}
+        if unstored and is_stored_whole and values.forms - {"scalar"} and not self.is_declared:
+            keys = _keys_at_any_depth(values.python())
+            self.hidden_keys.update(key for key in keys if any(is_twin(key, it) for it in unstored))
+
+    def _learn_type(self, values: Values) -> None:
         if self._is_json:
             return
         if isinstance(values, XmlValues) and self.typing == "open":
@@ -331,3 +342,16 @@ def bad_name(name: str, problem: str) -> Rejected:
         f"{name[:300]!r} cannot name a column: {problem}",
         "Rename it, give it as an alias, or exclude it",
     )
+
+
+def _keys_at_any_depth(items: list[Any]) -> set[str]:
+    keys: set[str] = set()
+    left = list(items)
+    while left:
+        item = left.pop()
+        if isinstance(item, dict):
+            keys.update(item)
+            left += item.values()
+        elif isinstance(item, list):
+            left += item
+    return keys

@@ -31,6 +31,10 @@ def answers(receipt):
         ('{"id":1}', f'{{"id":1,"ssn":1}} / {{"id":2,"ssnNo":"{SECRET}"}}', "json"),
         (None, f'{{"id":2,"ssn":"1","o":{{"a":1,"kin":[{{"spouseSsn":"{SECRET}"}}]}}}}', "json"),
         ('{"id":1,"ssn":"1","o":{"a":1}}', f'{{"id":2,"ssn":"1","o":{{"a":1,"ssn":"{SECRET}"}}}}', "json"),
+        (None, f'{{"id":2,"ssn":"1","o":[1,{{"kin":{{"ssn":"{SECRET}"}}}}]}}', "json"),
+        (None, f'{{"id":2,"ssn":"1","o":{{"":{{"ssn":"{SECRET}"}}}}}}', "json"),
+        ('{"id":1,"ssn":"1","o":"none"}', f'{{"id":2,"ssn":"1","o":{{"ssn":"{SECRET}"}}}}', "json"),
+        ('{"id":1,"ssn":"1","o":{"a":"x"}}', f'{{"id":2,"ssn":1,"o":{{"a":{{"ssn":"{SECRET}"}}}}}}', "json"),
     ],
 )
 def test_either_answer_works(project, first, second, ending, is_private):
