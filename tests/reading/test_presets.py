@@ -157,8 +157,7 @@ def test_a_dump_of_awkward_values_is_read_exactly(writer, mark, names):
         ("COPY as CSV", "\t", ("id", "v"), ["C:\\temp", None]),
         ("COPY as text", "|", ("id", "v"), ["C:\\temp", ""]),
         ("COPY as text", "\t", ("id", "v"), ['"a"']),
-        ("COPY as text", ",", ("id", "v"), ["a", ""]),
-        ("COPY as text", ",", ("id", "v"), ['"a"']),
+        ("COPY as text", ",", ("id", "v"), ["C:\\temp", ""]),
         ("OUTFILE", ",", ("id", "v"), ["a", "NULL"]),
         ("OUTFILE with quotes", "\t", ("id", "v"), ["a", None]),
     ],
@@ -190,6 +189,20 @@ def test_a_short_dump_is_exact_or_names_a_setting(writer):
             )
         except Rejected as error:
             assert any(f"`read.{name}`" in str(error) for name in ("quote", "escape", "delimiter"))
+
+
+def test_commas_with_no_backslash_are_postgres_csv():
+    content, options = '1,"Ann"\n2,\n', {"preset": "postgres", "names": ("id", "v")}
+    result = read(content, **options)
+    assert result.column("v") == ["Ann", None]
+    assert "`read.quote`" in result.report.notes[0]
+    assert read(content, quote="", **options).column("v") == ['"Ann"', ""]
+
+
+@pytest.mark.parametrize("values", [("a\nb", "Nancy"), ("a\n", "NULL"), ("a\n", "02134"), ("a\n", None)])
+def test_cloud_sql_s_line_ends_in_a_value_before_any_other(values):
+    content = ",".join(WRITERS["Cloud SQL"][1](it, ",") for it in values) + "\n"
+    assert read(content * 2, preset="mysql", names=("a", "b"), escape='"').rows == [values] * 2
 
 
 def test_a_dump_s_header_gives_its_width_and_its_delimiter():

@@ -33,18 +33,24 @@ class DialectChoice:
         self.dialect = self._narrowed(sample, is_plain=False)[0][0]
         self._disagreeing: set[Dialect] = set()
         """The dialects that would have given other values than `dialect` did."""
+        self._is_usual_csv = self.dialect.delimiter == "," and self.dialect.width > 1
+        """True while there are commas and no backslash, where blanks and quotes mean what they do in CSV."""
 
     def check(self, data: bytes, is_last: bool) -> None:
         """Has the file read again if the data rules `dialect` out, and refuses it if a doubt is left."""
         if len(self._possible) > 1:
             self._possible, marks = self._narrowed(data.decode(), self.dialect.open_quote_null)
             self._disagreeing |= {it for it in marks if marks[it] != marks[self.dialect]}
+            self._is_usual_csv &= b"\\" not in data and not self._context.preset.quotes_all_text
         if self.dialect not in self._possible:
             first, last = self._possible[0], self._possible[-1]
             shared = {"quote": first.quote} if first.quote == last.quote else {"escape": "\\"}
             better = _settings_for(first) if first == last else shared
             raise Reread(self._context.settings.model_copy(update=better))
-        if is_last and self._disagreeing.intersection(self._possible):
+        is_open = is_last and self._disagreeing.intersection(self._possible)
+        if is_open and self._is_usual_csv:
+            self._context.note("It was read as CSV. If COPY wrote it as text, set `read.quote` to none.")
+        elif is_open:
             raise Rejected(
                 "ambiguous_layout",
                 "nothing shows how it quotes and escapes its values, and they differ by that",
@@ -194,9 +200,11 @@ def _escaped_line_end(dialect: Dialect) -> re.Pattern[bytes]:
     """Matches a quote and line end if the next line is the rest of a value, and cannot start a row."""
     mark = re.escape(dialect.delimiter)
     rest_of_value = r'(?:[^"\n]++|"["0])*+"'
-    cell = rf'(?:"N|"{rest_of_value}|(?:(?!{mark})[^"\n])*+)'
+    cell = rf'(?:"N(?={mark}|[\r\n]|\Z)|"{rest_of_value}|(?:(?!{mark})[^"\n])*+)'
     more_cells = rf"(?:{mark}{cell})*+\r?(?:\n|\Z)"
-    return re.compile(rf'"(\r?\n)(?={rest_of_value}{more_cells})(?!{cell}{more_cells})'.encode())
+    # A line that starts with ","0 ends a value. As a row, it would start with a comma and a zero byte.
+    row = f'(?!"{mark}"0){cell}{more_cells}'
+    return re.compile(rf'"(\r?\n)(?={rest_of_value}{more_cells})(?!{row})'.encode())
 
 
 def with_plain_line_ends(pieces: Pieces, dialect: Dialect) -> Pieces:
