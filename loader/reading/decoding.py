@@ -1,4 +1,4 @@
-"""Text in any encoding, as pieces of UTF-8."""
+"""Works out the encoding of a text file, and yields its text as pieces of UTF-8."""
 
 import codecs
 import re
@@ -19,6 +19,8 @@ _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]{2,}")
 _LIKE_UTF8 = re.compile(rb"[\xc2-\xc5\xc8][\x80-\xbf]|[\xc6-\xf4][\x80-\xbf][\x80-\xf4]")
 """A Latin letter in UTF-8, or a run of another script. The end of NESCAFÉ® is valid UTF-8 only by chance."""
+_MIXED_WORD = re.compile(r"(?=.*[A-Za-z]).*[\u0370-\u06ff]")
+"""A word with both Latin letters and Greek, Cyrillic, Hebrew or Arabic ones."""
 _LIKELY_SHARE = 0.25
 """An encoding remains possible if its score is at least this share of the best one."""
 _REMEDIES = Remedy("Save all of the file as UTF-8"), Remedy("Or", asks={"read.encoding": "its encoding"})
@@ -99,9 +101,15 @@ def _encoding(piece: bytes, line: int, context: Context) -> str:
     ]
     if context.habits.get("encoding") == "cp1252" and "cp1252" in likely:
         return "cp1252"
-    western, guessed = (sample.decode(it, "replace").split() for it in ("cp1252", found))
-    quote = f"that gives {' '.join(guessed[:3])[:80]!r}" if guessed else ""
-    if guessed != western:
+    names = [found, *(it["encoding"] or found for it in guesses)]
+    words = {it: sample.decode(it, "replace").split() for it in (*names, "cp1252")}
+    is_western = words[found] == words["cp1252"]
+    # The name to offer is the best guess that does not mix scripts in most words.
+    found = next(
+        it for it in words if 2 * sum(map(bool, map(_MIXED_WORD.match, words[it]))) <= len(words[it])
+    )
+    quote = f"that gives {' '.join(words[found][:3])[:80]!r}" if words[found] else ""
+    if not is_western:
         raise Rejected(
             "bad_encoding",
             f"it is not UTF-8, and seems to be {found}",

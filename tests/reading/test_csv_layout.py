@@ -140,6 +140,11 @@ def test_another_script_is_refused_until_its_encoding_is_named(names, encoding):
     assert read(data, encoding=encoding).column("name") == names.split(",")
 
 
+def test_the_encoding_that_is_offered_does_not_mix_scripts_in_a_word():
+    data = "name\nXXXXXá účXX ČX ČáXXXX XřXX Xč čáXXXX XXXčXXXX XýXěX\n".encode("cp1250")
+    assert refusal(data).faults[0].remedies[0].settings == {"read.encoding": "cp1250"}
+
+
 @pytest.mark.parametrize(
     "text",
     [

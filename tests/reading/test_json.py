@@ -175,3 +175,9 @@ def test_a_number_that_a_json_column_would_change_is_a_bad_row():
     )
     assert result.column("doc") == [f"[{it}]" for it in kept]
     assert result.report.bad_rows == len(changed)
+
+
+def test_a_list_deep_in_a_document_is_pointed_out():
+    text = '{"data": {"orders": [{"id": 1}, {"id": 2}]}}'
+    assert "If its rows are in 'data.orders'" in read(text).report.notes[0]
+    assert read(text, root="data.orders").column("id") == [1, 2]

@@ -24,6 +24,11 @@ def xml(content, columns=None, **options):
     return read(content, columns, name="file.xml", **options)
 
 
+def test_xml_needs_neither_a_declaration_nor_its_usual_name():
+    assert read("<r>\n<o><id>1</id></o>\n<o><id>2</id></o>\n</r>").column("id") == [1, 2]
+    assert len(read("<DATE>\t<OPEN>\n2025-01-31\t1.5\n").names) == 2
+
+
 def test_attributes_text_and_repeats():
     result = read(STATEMENT, root="Report.Entry")
     assert result.types == {

@@ -19,7 +19,8 @@ _FOREIGN = {
     "an encrypted Parquet file": re.compile(rb"PARE[\x00-\xff]{0,3}\x00"),
     "a PGP key or signature, not a message": re.compile(rb"-----BEGIN PGP"),
 }
-_XML = re.compile(r"\s*<(\?xml\b|!--|!DOCTYPE\b|[^>]*\sxmlns\b)")
+_XML = re.compile(r"\s*<(\?xml\b|!--|!DOCTYPE\b|[^>]*\sxmlns\b|\w[^<>]*>\s*<.*(</|/>))", re.DOTALL)
+"""Without a declaration, a closing tag tells XML from a header such as <DATE> <OPEN>."""
 _WEB_PAGE = re.compile(
     r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|table|head|body|error)[\s>]", re.IGNORECASE
 )

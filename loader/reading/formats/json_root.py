@@ -87,8 +87,9 @@ def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | Non
     key = habit if habit in candidates else _only_list(candidates, others, context)
     if (key and filled) or (not key and habit and (filled or others)):
         context.shown_habits["root"] = ", ".join(filled) or WHOLE_DOCUMENT
-    if filled and not (key or context.settings.unnest or context.count_known((*filled, *others))):
-        places = " or ".join(map(repr, filled[:5]))
+    is_one_row = outline and not (key or context.settings.unnest or context.count_known((*filled, *others)))
+    if is_one_row and any(roots := filled[:5] or [sole_list(sample, is_whole, context) or ""]):
+        places = " or ".join(map(repr, roots))
         context.note(
             f"The document was read as one row. If its rows are in {places}, set `read.root` to that."
         )
