@@ -1,1 +1,1 @@
-"""Files in, typed Arrow batches out."""
+"""Reads the files that senders deliver, and turns their rows into typed Arrow batches."""

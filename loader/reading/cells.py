@@ -12,8 +12,11 @@ from loader.reading.types.text import shape_of
 Cells = Sequence[str | None]
 Kind = Literal["blank", "number", "time", "text"]
 TYPED = ("number", "time")
-TOTAL = re.compile(r"\b(grand ?|sub ?)?(total[es]?|sum(me|ma)?|gesamt|合[計计]|итого)\b(:.*)?", re.IGNORECASE)
-"""Only a word can tell North 10, South 20, Total 30 from three regions."""
+TOTAL = re.compile(
+    r"(?i)\b(grand ?|sub ?)?(total[est]?|totaal|sum(me|m?a)?|(ins)?gesamt|razem|celkem|összesen|yhteensä"
+    r"|toplam|итого|всего|[合总總][計计]|합계)\b(:.*)?"
+)
+"""Sums are found in any language, but only a word tells North 10, South 20, Total 30 from three regions."""
 
 _DIGIT = re.compile("[0-9]")
 

@@ -1,4 +1,4 @@
-"""What a format's reader is given, and what it yields."""
+"""Defines the `Context` that a format's reader is given, and the `Chunk` of untyped rows that it yields."""
 
 import copy
 from collections.abc import Iterable, Mapping

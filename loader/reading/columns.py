@@ -1,4 +1,4 @@
-"""Matches a file's columns to the table's, and keeps a slot for each."""
+"""Matches a file's columns to the table's, and keeps for each a `Slot`, which works out its type."""
 
 from dataclasses import replace
 

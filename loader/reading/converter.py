@@ -1,4 +1,4 @@
-"""Turns chunks into typed batches and bad rows."""
+"""Turns the untyped rows that a format's reader yields into typed batches, and sets the bad rows apart."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Tells quickly that a small file has no odd row. Most have none, and so need no sample to be judged."""
+"""Tells quickly that a small file has no rows of totals, labels or notes, to spare it the full check."""
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator

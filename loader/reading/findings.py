@@ -1,4 +1,4 @@
-"""What a file's values left unclear, what was assumed about them, and what they showed of the sender."""
+"""Reviews a file that was read: refuses unclear values, remarks on guesses, and notes its sender's habits."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What delimited files and sheets share: unnamed columns and repeated headers."""
+"""Names the columns of a delimited file or a sheet, and drops the rows that repeat its header."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -58,6 +58,13 @@ def refusing_odd_rows(
 
 
 class _Judge:
+    """Goes through a sample of a file's rows, and raises `Rejected` at the first that seems not to be data.
+
+    `UsualRows` and `summary_rows` say which rows are odd. Where such a row stands decides what it is called,
+    and which setting is offered: labels at the top, a footer at the end, and subtotals or a second table
+    in between. A row is "apart" if an empty line is above it.
+    """
+
     def __init__(self, sample: RowSample, header: Header, context: Context) -> None:
         self._sample, self._header, self._context = sample, header, context
         self._rows, self._names = sample.rows, sample.names
@@ -67,13 +74,15 @@ class _Judge:
         return UsualRows(rows, self._names, self._context)
 
     def _is_off(self, setting: str) -> bool:
+        """True if the config sets this count to 0, by which the user says that such rows are data."""
         settings = self._context.settings
         return setting in settings.model_fields_set and not getattr(settings, setting)
 
     def check(self, is_whole: bool) -> None:
+        """Refuses the first odd row. Footers and second tables are judged only if the file `is_whole`."""
         rows = self._rows
         sums = summary_rows(self._sample, is_whole, self._usual)
-        if top := self._top(sums):
+        if top := self._count_odd_first_rows(sums):
             self._refuse_top(rows[:top])
         if self._is_off("skip_footer"):
             return
@@ -104,6 +113,7 @@ class _Judge:
         sums: set[SampledRow],
         is_apart: bool,
     ) -> bool:
+        """True if the row is odd or set off by an empty line, and none of the `rest` below it is data."""
         if any(
             usual.has_own_lead(it) or (usual.is_plain(it) and not usual.is_odd(it)) for it in set(rest) - sums
         ):
@@ -121,8 +131,7 @@ class _Judge:
             return True
         return row.kinds != previous.kinds and (is_near_end or not row.has_typed)
 
-    def _top(self, sums: set[SampledRow]) -> int:
-        """Counts the odd rows right below the header."""
+    def _count_odd_first_rows(self, sums: set[SampledRow]) -> int:
         rows = self._rows[:EDGE_ROWS]
         if self._is_off("skip_below_header") or len(rows) < 2:
             return 0
@@ -153,6 +162,7 @@ class _Judge:
         )
 
     def _refuse_top(self, rows: list[SampledRow]) -> None:
+        """Offers to skip these first rows, or to take the last of them as the header."""
         last, count, settings = rows[-1], len(rows), self._context.settings
         cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
         if self._header.row is None:
@@ -209,6 +219,7 @@ class _Judge:
         )
 
     def _refuse_second_table(self, at: int) -> None:
+        """Offers the rows above the one at this index or those below it, and the larger part first."""
         row = self._rows[at]
         if self._are_bad([row]):
             return

@@ -1,4 +1,4 @@
-"""Picks from a file's chunks the few rows that could be odd, with their neighbours, for Python to judge."""
+"""Samples the rows of a file that could be totals, labels or notes, since judging every row would be slow."""
 
 import math
 from bisect import bisect

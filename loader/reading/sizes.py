@@ -1,4 +1,4 @@
-"""How much values weigh once they are spelled out, which is what the limits are on."""
+"""Measures the bytes that decoded values take, for the limits on how far a file may expand."""
 
 import pyarrow as pa
 

@@ -1,4 +1,4 @@
-"""The Parquet that load jobs are given: only types that BigQuery reads as they were meant."""
+"""Writes the Parquet that load jobs are given, using only types that BigQuery reads as they were meant."""
 
 from collections.abc import Sequence
 from typing import BinaryIO

@@ -5,6 +5,7 @@ enough, and they need to be less long at an edge of the table, or for a row that
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from loader.reading.cells import TOTAL, TYPED
@@ -15,6 +16,10 @@ _ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 20, 200, 10_000
 _RARITY = {"sum": 1, "mean": 2, "least": 4, "greatest": 4, "count": 4}
 """A rarer kind of row is more likely to be chance, so its odds are divided by more."""
 _ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW = 300, 10
+_FIGURE = re.compile(
+    r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|(min|max)(imum)?|count|平均)\b"
+)
+"""Short labels that settle a doubt, where round numbers could agree by chance. Long ones stand out anyway."""
 _MOST_FIGURES = 5
 """This many rows at the end may each give a figure of the table."""
 
@@ -23,6 +28,7 @@ Column = Sequence[float | None]
 
 
 def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[SampledRow]:
+    """Returns the sampled rows that sum up others. `is_whole` says that the sample reaches the file's end."""
     rows = [row for row in sample.rows if any(row.numbers.values())]
     found = _sums_of_rows_above(rows, is_whole, usual)
     if not is_whole or len(rows) < 3:
@@ -125,8 +131,11 @@ def _odds_of_figure(
         is_extreme = name in ("least", "greatest")
         most = len(values) ** (2 if len(set(values)) == len(values) else 1) if is_extreme else math.inf
         # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
-        odds[values.index(min(values)), values.index(max(values))] = min(chance, most)
-    points = around.oddness(row) or 2 * around.has_long_label(row)
+        low, high = min(values), max(values)
+        curve = tuple(round((it - low) / (high - low or 1), 1) for it in values[:3])
+        trend = curve if name == "mean" else (values.index(low), values.index(high))
+        odds[trend] = max(min(chance, most), odds.get(trend, 0))
+    points = 4 if _FIGURE.fullmatch(row.cells[0]) else around.oddness(row) or 2 * around.has_long_label(row)
     return _weighted(math.prod(odds.values()), points) / _RARITY[name]
 
 
@@ -136,6 +145,7 @@ def _weighted(odds: float, oddness: int) -> float:
 
 
 def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) -> set[SampledRow]:
+    """Finds totals and subtotals. A chain is a run of subtotals, each of which confirms the others."""
     found: set[SampledRow] = set()
     chain: list[SampledRow] = []
     start, chain_odds = 0, 1.0
@@ -153,9 +163,7 @@ def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) ->
             chain, chain_odds = ([*chain, row], chain_odds * odds) if odds > whole else ([row], odds)
             start = at + 1
             is_last = is_whole and all(it.kinds != rows[at - 1].kinds for it in rows[start:][:EDGE_ROWS])
-            if odds >= (_ODDS_AT_END if is_last else _ODDS_BETWEEN):
-                found.add(row)
-            if chain_odds >= _ODDS_BETWEEN:
+            if odds >= (_ODDS_AT_END if is_last else _ODDS_BETWEEN) or chain_odds >= _ODDS_BETWEEN:
                 found.update(chain)
     return found
 

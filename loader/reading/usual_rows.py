@@ -79,6 +79,7 @@ class UsualRows:
         is_bad_row = context.is_typed(self._names[lead])
         has_names = is_new and not (self._typed or row.has_typed or row.is_broken)
         without_digits = (at for at in self._full if not any(map(has_digit, self._values[at])))
+        counts = [row.cells[at] for at in without_digits if row.kinds[at] == "number" and len(self._rows) > 2]
         signs = (
             (4, is_total and len(self._names) > 1),
             (3, remarks or self._has_odd_lead(row)),
@@ -92,7 +93,8 @@ class UsualRows:
             (2, lacks_id and "text" in row.kinds and row.has_typed),
             (3, is_thin and (is_apart or (len(self._rows) >= NEIGHBOURS and len(self._full) > 2))),
             # A trailer may count its rows in a column of names.
-            (2, len(self._rows) > 2 and any(row.kinds[at] == "number" for at in without_digits)),
+            (2, counts),
+            (2, str(row.place) in counts),
             (2, is_apart),
             (1, is_apart and row.is_broken),
             # A second table of nothing but text can only be told by the empty line above its names.
@@ -134,4 +136,8 @@ class UsualRows:
 def _is_marked(cell: str) -> bool:
     """True if the cell starts as "* provisional" and "Source: survey" do."""
     start = f"{cell[:30]} "
-    return (not cell[0].isalnum() and " " in cell) or ": " in start or "\uff1a" in start
+    return (
+        (not cell[0].isalnum() and (" " in cell or not cell[1:].isascii()))
+        or ": " in start
+        or "\uff1a" in start
+    )

@@ -88,6 +88,11 @@ def advised(content, setting, columns=None, **options):
         ("ad,n\na,1257\nb,2104\n", "Total: Ads,3361\nTotal: Account,3361\nTotal: Video,1257\n"),
         ("id,name,amount\n1,a,5.00\n2,b,7.00\n3,c,9.00\n", "TRAILER,3,21.00\n"),
         ("region,n\nNord,10\nSüd,20\nWest,30\n", "Mittelwert,20\n"),
+        ("region,n\nNorth,10\nSouth,20\nWest,30\n", "Mean,20\n"),
+        ("town,a,b\nParis,1200,14\nLyon,450,8\nNice,300,5\n", "Snitt,650,9\n"),
+        ("town,n\nAnkara,10\nBursa,20\n", "Toplam,30\n"),
+        ("name,city\nAnn,Rome\nBo,Oslo\nCy,Bern\n", "Records,3\n"),
+        (PEOPLE, "※税込です,\n"),
         (REGIONS, "Mean,83.33\n"),
         (REGIONS, "Pienin,50\nSuurin,120\nKeskiarvo,83.3\nMediaani,80\n"),
         ("id,n\nK1,120\nK2,35\nK3,80\nK4,51\n", "Höchstwert,120\n"),
@@ -120,6 +125,11 @@ def test_a_footer(table, footer, saved):
     assert (result.types, result.rows, result.report.notes) == (clean.types, clean.rows, clean.report.notes)
     # Files of a table that has its columns are first given a quicker test.
     assert advised(saved(table + footer), "skip_footer", clean.types).rows == clean.rows
+
+
+def test_a_last_subtotal_gives_away_the_one_above_it():
+    text = "area,n\nNoord,125\nZuid,340\nSamen,465\nOost,77\nWest,18\nSamen,95\n"
+    assert "(line 4, 7)" in str(refusal(text))
 
 
 def test_a_notice_with_commas_is_not_taken_for_the_table():

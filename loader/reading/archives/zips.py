@@ -1,4 +1,4 @@
-"""Zip files, which may be archives or workbooks."""
+"""Opens zip files, which may be archives or workbooks."""
 
 import bz2
 import copy

@@ -1,1 +1,1 @@
-"""One module per format: a stream in, chunks of untyped columns out."""
+"""Each file format has a reader here, which turns a stream of bytes into chunks of untyped columns."""

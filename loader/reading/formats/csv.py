@@ -1,4 +1,4 @@
-"""Delimited text, a block at a time."""
+"""Reads delimited text, such as CSV, a block at a time."""
 
 import re
 from collections.abc import Generator, Iterator

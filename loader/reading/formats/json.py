@@ -1,4 +1,4 @@
-"""JSON Lines, JSON arrays and JSON documents."""
+"""Reads JSON Lines, JSON arrays and JSON documents."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Parquet, Avro and ORC: files that have a schema. Their rows are numbered from 1."""
+"""Reads Parquet, Avro and ORC, whose files have a schema. Their rows are numbered from 1."""
 
 from collections.abc import Generator
 

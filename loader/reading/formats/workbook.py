@@ -1,4 +1,4 @@
-"""Workbooks: one sheet, whose rows keep their numbers."""
+"""Reads one sheet of a workbook. A row's line is its number in the sheet."""
 
 from collections import deque
 from collections.abc import Generator, Iterator

@@ -1,4 +1,4 @@
-"""XML, parsed as a stream. Each row's element becomes an object, and is then let go."""
+"""Reads XML as a stream. Each row's element becomes an object, and is then freed."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""Arrow's many types, brought down to BigQuery's few."""
+"""Maps Arrow's many types to the few that BigQuery has."""
 
 import uuid
 from typing import Any

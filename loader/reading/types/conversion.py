@@ -1,4 +1,4 @@
-"""Carries out a plan on a column, at every depth."""
+"""Converts a column, and every field nested in it, to the type that was planned for it."""
 
 from bisect import bisect_right
 from contextlib import suppress

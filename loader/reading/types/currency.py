@@ -1,4 +1,4 @@
-"""Amounts that are written with their currency, as spreadsheets save them."""
+"""Recognises amounts that are written with a currency, such as $5 or 5,00 €."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a column's values have shown so far. It only grows, so the order of the rows never matters."""
+"""Records what a column's values show of its type and locale. The order of the rows never matters."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Values that fit their column's type, but would lose there what tells them from other values."""
+"""Finds values that fit their column's type but would lose something in it, such as 007 in INT64."""
 
 import re
 

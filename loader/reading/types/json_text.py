@@ -1,4 +1,4 @@
-"""JSON to and from Python objects, with every digit of every number kept."""
+"""Parses and writes JSON, and keeps every digit of every number."""
 
 import base64
 import json

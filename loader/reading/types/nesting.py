@@ -1,4 +1,4 @@
-"""The shapes that nested values take on their way to BigQuery."""
+"""Parses the lists and objects that a flat file brings as text, in JSON or as PostgreSQL writes them."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Numbers in text: their spellings, and their exact conversion."""
+"""Recognises the spellings of numbers in text, and converts them exactly."""
 
 import math
 import re

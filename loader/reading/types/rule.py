@@ -1,4 +1,4 @@
-"""How the text of one column is to be read."""
+"""Defines the `Rule` that says how one column's text is read, such as its type and decimal mark."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A column of text, and the few shapes that its many values have."""
+"""Holds a column of text, and sorts its many values into a few shapes, such as 99.99, to judge those."""
 
 from functools import cached_property
 from typing import Literal

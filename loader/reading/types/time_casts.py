@@ -1,4 +1,4 @@
-"""Dates and times in text, a column at a time, for the spellings that Arrow reads as `times` does."""
+"""Parses whole columns of dates and times with Arrow, for the spellings that it reads rightly."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Dates and times in text, one value at a time."""
+"""Parses dates and times in text, one value at a time."""
 
 import re
 from collections.abc import Sequence

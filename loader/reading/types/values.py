@@ -1,4 +1,4 @@
-"""A column as the file has it, seen alike whether Arrow or Python objects hold it."""
+"""Gives a file's untyped column one interface, whether Arrow arrays or Python objects hold it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
