@@ -171,15 +171,18 @@ def _remark(plan: ColumnPlan, context: Context) -> None:
 
 
 def _says_something(value: str, others: str) -> bool:
-    """True if NULL would lose a sentence, an amount such as "12 kg", a date among zeros, or a currency."""
-    is_date = kind_of(value) == "time" and others == "numbers"
+    """True if NULL would lose a sentence, an amount such as "12 kg", a date among zeros, or a currency.
+
+    So it would for a 0 among dates, as `read.nulls` applies to every column.
+    """
+    is_figure = kind_of(value) == ("time" if others == "numbers" else "number")
     is_currency = value.isalpha() and bool(currency_of(f"9 {value}"))  # The row may have been shifted.
-    return len(value) > 20 or is_date or is_currency or (value[0].isdigit() and not is_typed(value))
+    return len(value) > 20 or is_figure or is_currency or (value[0].isdigit() and not is_typed(value))
 
 
 def _remedies_for_strays(path: str, values: list[str], others: str, context: Context) -> tuple[Remedy, ...]:
     nulls = {"read.nulls": (*(context.settings.nulls or ()), *values)}
-    as_null = Remedy("If that means NULL", nulls, left_out=0, quotes_values=True)
+    as_null = Remedy("If that means NULL in any column", nulls, left_out=0, quotes_values=True)
     as_text = declaring("To keep the column as text", path, "STRING")
     if len(values) > MOST_LISTED or any(_says_something(it, others) for it in values):
         return as_text, Remedy("Otherwise, mend those values")

@@ -116,7 +116,8 @@ def _odds_of_figure(
     others = body[-EDGE_ROWS:] if row.place else body[:EDGE_ROWS]
     if (around := usual(others)).has_own_lead(row) and row.cells[0] != others[-1].cells[0]:
         return 0
-    name, odds = min(names, key=_RARITY.__getitem__), {}
+    name = min(names, key=_RARITY.__getitem__)
+    odds: dict[tuple[float, ...], float] = {}
     for own, values in columns:
         # The closer the other values lie around this one, the likelier it is to be one more of them.
         near, step = max(2, len(values) // 4), _step([own, *values])

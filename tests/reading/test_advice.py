@@ -3,7 +3,7 @@
 import pytest
 
 from loader.model.errors import ConfigError
-from tests.support.reading import one_table
+from tests.support.reading import one_table, read, refusal
 
 
 def _load(project, *contents, one_by_one=False):
@@ -131,3 +131,14 @@ def test_a_setting_that_could_not_work_is_refused(project, read):
 def test_advice_to_keep_every_row_does_not_blank_the_values_of_another_table(project):
     [outcome] = _load(project, "a,b\n1,x\n2,y\n,\nc,d\n" + "".join(f"k{it},{it}\n" for it in range(25)))
     assert ("`read.skip_rows` to 4" in outcome.reason, "read.nulls" in outcome.reason) == (True, False)
+
+
+def test_a_zero_among_dates_is_not_offered_as_null_for_all_columns():
+    error = refusal("day,n\n2025-01-01,0\n0,5\n2025-01-03,7\n2025-01-04,2\n")
+    assert error.faults[0].remedies[0].settings == {"columns.day.type": "STRING"}
+    assert "read.nulls" not in str(error)
+
+
+def test_names_need_not_cover_the_blanks_that_end_each_row():
+    text = "a;1,5;;\nb, c;2,5;;\nd;3,5;;\n"
+    assert read(text, names=("text", "amount")).column("text") == ["a", "b, c", "d"]

@@ -176,7 +176,8 @@ def _score(rows: list[Row], context: Context) -> tuple[int, int, int, int]:
     widths = Counter(len(row.cells) for row in split if not row.fault)
     known = max(context.count_known(row.cells) for row in split[:3])
     if context.settings.names or context.settings.header is False:
-        known = int(widths[len(context.positions)] > 0)
+        size = len(context.positions)  # Rows may end in blanks that have no names.
+        known = any(len(it.cells) >= size and not (it.fault or any(it.cells[size:])) for it in split)
     return known, longest, max(widths.values(), default=0), end
 
 
