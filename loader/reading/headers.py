@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -106,7 +106,14 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
 
 
 def _later_header(rows: Sequence[Cells], used: list[int], at: int, context: Context) -> int | None:
-    """Finds a row of names above numbers or times, which is fuller than the row taken for the header."""
+    """Finds a better header than the row at `at`, and prefers one that is as full as the last rows."""
+    last = max(len(filled_cells(rows[index])) for index in used[-5:])
+    found = _fuller_rows_of_names(rows, used, at, context)
+    return min(found, key=lambda index: len(filled_cells(rows[index])) < last, default=None)
+
+
+def _fuller_rows_of_names(rows: Sequence[Cells], used: list[int], at: int, context: Context) -> Iterator[int]:
+    """Yields the rows of names above numbers or times that are fuller than the row taken for the header."""
     size = len(filled_cells(rows[at])) // (2 if _looks_like_data(rows[at], context) else 1)
     # A header may leave the column of the rows' labels without a name, and a row may have one stray word.
     has_corner = not rows[at][0]
@@ -116,13 +123,12 @@ def _later_header(rows: Sequence[Cells], used: list[int], at: int, context: Cont
         if len(filled_cells(cells)) > size and not _looks_like_data(cells, context):
             named = [value for name, value in zip(cells, values, strict=False) if name]
             if len(typed_cells(named)) > (has_corner and len(filled_cells(cells)) == size + 1):
-                return index
+                yield index
             if has_corner and len(filled_cells(cells)) == size + 1:
                 size += 1  # A row of labels fills the corner, so the next such row is no better a header.
         # Whatever follows two rows that fill the header's columns is not what heads them.
         if size > 2 and all(len(filled_cells(it)) >= size and typed_cells(it) for it in (cells, values)):
             break
-    return None
 
 
 def _is_underline(cells: Cells, width: int) -> bool:

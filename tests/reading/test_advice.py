@@ -142,3 +142,10 @@ def test_a_zero_among_dates_is_not_offered_as_null_for_all_columns():
 def test_names_need_not_cover_the_blanks_that_end_each_row():
     text = "a;1,5;;\nb, c;2,5;;\nd;3,5;;\n"
     assert read(text, names=("text", "amount")).column("text") == ["a", "b, c", "d"]
+
+
+def test_the_header_that_is_offered_is_not_one_of_the_titles():
+    titles = "Bank AG\nKontoauszug;2025\nKonto:;123\nInhaber:;Ann\nVon:;01.01.2025\nSaldo:;100,00\n"
+    text = titles + "Datum;Text;Betrag\n" + "13.01.2025;Miete;9,10\n" * 11
+    assert refusal(text).faults[0].remedies[0].settings == {"read.skip_rows": 6}
+    assert len(read(text, skip_rows=6).rows) == 11
