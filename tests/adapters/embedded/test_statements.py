@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 
+from loader.adapters.embedded.database.engine import Engine
 from loader.model.errors import ServiceError
 from loader.model.sql.statements import ONE_MATCH
 from loader.model.values import Counts, Field, Partitioning, TableRef, TableSpec
@@ -160,6 +161,21 @@ def test_a_value_that_bigquery_would_refuse_is_refused(run, declared, value, mes
     ):
         with pytest.raises(ServiceError, match=re.escape(message)):
             run(sql)
+
+
+def test_a_merge_that_replaces_all_rows_does_not_try_every_pair(run, pairs, monkeypatch):
+    plans, execute = [], Engine.execute
+
+    def explaining(engine, sql):
+        if sql.startswith("MERGE"):
+            plans.append(execute(engine, f"EXPLAIN (FORMAT JSON) {sql}")[0][1])
+        return execute(engine, sql)
+
+    monkeypatch.setattr(Engine, "execute", explaining)
+    clauses = "WHEN NOT MATCHED THEN INSERT ROW WHEN NOT MATCHED BY SOURCE THEN DELETE"
+    run(f"MERGE d.t AS t USING (SELECT * FROM d.s) AS s ON FALSE {clauses}")
+    assert [re.findall(r"\w+_JOIN|CROSS_PRODUCT", it) for it in plans] == [["HASH_JOIN"]]
+    assert run("SELECT v FROM d.t ORDER BY v") == [("x",), ("y",), ("z",)]
 
 
 def test_a_column_that_is_left_out_gets_its_default(run):

@@ -55,7 +55,7 @@ def _merge_insert(insert: exp.Insert, merge: exp.Merge, target: TableSpec) -> No
         source = merge.args["using"]
         alias = name(source.alias_or_name or "$source")
         if not source.alias_or_name:
-            source.set("alias", exp.TableAlias(this=verbatim(alias)))
+            source.set("alias", exp.TableAlias(this=exp.to_identifier("$source", quoted=True)))
         values = [verbatim(f"bq_column({alias}, {place + 1}, {len(fields)})") for place in range(len(fields))]
     columns = _with_defaults(fields, target)
     insert.set("this", exp.Tuple(expressions=[verbatim(name(field.name)) for field in columns]))
