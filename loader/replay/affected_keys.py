@@ -6,7 +6,7 @@ from loader.model.columns import staged
 from loader.model.frozen import frozen
 from loader.model.sql.statements import INPUT, column, select
 from loader.model.values import TableSpec
-from loader.planning.ledger.layout import STAGED_IS_FIRST, STAGED_PASSES
+from loader.planning.ledger.layout import STAGED_PASSES, STAGED_SINCE
 from loader.planning.ledger.recording import stores_snapshots
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded, Selection
@@ -78,7 +78,7 @@ def changed_keys(
         staged.NAME,
         staged.FILE,
         staged.LINE,
-        STAGED_IS_FIRST,
+        STAGED_SINCE,
     )
     same = rows.text(it.name for it in rows.fields if it not in origin)
     differing = select({}, rows.source, ["TRUE"], star="*")

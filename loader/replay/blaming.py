@@ -13,7 +13,7 @@ from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import concealed_string
 from loader.model.sql.statements import INPUT, all_of, column, columns, select
 from loader.model.values import Field, Row, TableSpec
-from loader.planning.ledger.layout import STAGED_IS_FIRST, STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, token
+from loader.planning.ledger.layout import STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, STAGED_SINCE, token
 from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.modes.keys import Key
 from loader.replay.drafts import lost_files
@@ -39,6 +39,8 @@ class RecordedRow:
     """The row's values as text. A column that the row leaves out is absent."""
     deletes: bool
     order: tuple[object, ...]
+    stored_as: tuple[object, ...]
+    """Equal among the snapshots that share one row of the ledger. Only the first of them has a `line`."""
 
 
 @frozen
@@ -151,23 +153,22 @@ def _entries(
                 staged.DELETED,
                 STAGED_REMOVES,
                 STAGED_KEPT,
-                STAGED_IS_FIRST,
+                STAGED_SINCE,
             )
         ]
         taken = Rows(
             select(ranked, rows.source, [column(INPUT, STAGED_PASSES.name)], star=f"{INPUT}.*"), rows.fields
         )
         for row in _fetch(past, taken, shown.key, more=[*origin, *ranked]):
-            number, part, file, line, deleted, removes, kept, is_first = (row[it] for it in origin)
+            number, part, file, line, deleted, removes, kept, since = (row[it] for it in origin)
             values = {
                 it.name: row[it.name]
                 for it in table.fields
                 if it.name in row and token(it.name) not in (kept or "")
             }
             order = (*((row[it] is not None, row[it]) for it in ranked), number, part, line or 0)
-            entry = RecordedRow(
-                run[number], file, line if is_first else None, values, bool(deleted or removes), order
-            )
+            stored_as = (since, part, *values.values())
+            entry = RecordedRow(run[number], file, line, values, bool(deleted or removes), order, stored_as)
             found.setdefault(row[_KEY], []).append(entry)
     return {key: sorted(own, key=lambda it: it.order) for key, own in found.items()}
 
@@ -189,11 +190,14 @@ class _Explainer:
     ) -> Blamed:
         made, adopted = self._counterpart(row, replayed), self._counterpart(row, baseline)
         counted = [it for it in entries if not it.delivery.undone]
+        with_lines = {it.stored_as: it for it in counted if it.line}
         if made and self._settings.traits.keeps_history:
             counted = self._of_version(made, counted)
         elif made and not self.identity:
             later, counted = self._one_of_equals(made, replayed, counted)
             made, adopted = (made if later >= 0 else None), (None if counted else adopted)
+        # A snapshot that only repeats a row leaves the blame with the snapshot that brought it.
+        counted = [it if it.line else with_lines.get(it.stored_as, it) for it in counted]
         origins = (
             self._origin(field, row[f"_loader_{at}"], row, made, adopted, counted)
             for at, field in enumerate(self._fields)

@@ -24,7 +24,13 @@ from loader.replay.config_change import ConfigChange
 from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, lost_files
 from loader.replay.erasing import carried_over
 from loader.replay.merging import Sides
-from loader.replay.migration_risks import check_risks, conversion_risks, unfilled_columns, unrecorded_changes
+from loader.replay.migration_risks import (
+    check_risks,
+    conversion_risks,
+    depends_on_unrecorded_order,
+    unfilled_columns,
+    unrecorded_changes,
+)
 from loader.replay.past import Past, in_order_of_receipts
 from loader.replay.recorded import Recorded, Translation, replayed_fields
 from loader.replay.replaying import Replay, stage
@@ -189,6 +195,10 @@ class _Migration:
         recorded = {it.upload: it for it in past.counted()}
         eras = {it.era: it for it in recorded.values()}
         lacking = {era: self.change.translator.why_file_is_needed(it, wanted) for era, it in eras.items()}
+        for era, reasons in lacking.items():
+            of_era = [it for it in recorded.values() if it.era == era]
+            if not reasons and depends_on_unrecorded_order(self.change, of_era, wanted):
+                reasons.append("rows of a snapshot share the new key, and their order is not recorded")
         needed, preferred = [], []
         for receipt in self._loaded:
             own = recorded.get(upload_number(receipt.entry.id))

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from loader.model.columns import staged
 from loader.model.columns.fields import by_key, holds_exactly
 from loader.model.columns.names import find_field, match_key
 from loader.model.sql.comparing import differs
 from loader.model.sql.converting import as_stored, convert
-from loader.model.sql.statements import INPUT, column, nested
+from loader.model.sql.statements import INPUT, column, nested, select
 from loader.model.values import Field, TableSpec
 from loader.planning.checks.results import report_query, result_checks
+from loader.planning.ledger.layout import STAGED_PASSES
 from loader.planning.schema.definition import (
     ACCEPTED,
     COMPUTED,
@@ -18,6 +20,7 @@ from loader.replay.config_change import ConfigChange
 from loader.replay.drafts import UNEXPLAINED_ROWS, Risk
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded
+from loader.replay.replaying import runs_of
 from loader.replay.rows import RowChange, Rows
 
 _DELETED_ROWS = "Somebody has deleted {count} rows of the files, which would come back."
@@ -86,6 +89,26 @@ def conversion_risks(
             f"The new type of {new.name} would change {{count}} of its values, as in:",
             rows=changed,
         )
+
+
+def depends_on_unrecorded_order(change: ConfigChange, of_era: Sequence[Recorded], wanted: TableSpec) -> bool:
+    """True if a new key makes the last of several rows in a snapshot win, and the ledger cannot tell which.
+
+    The ledger has no line for a row that a snapshot only repeats. `of_era` are the deliveries of one era.
+    """
+    past, settings, first = change.past, change.past.settings, of_era[0]
+    has_new_key = settings.key and first.rules.settings(settings).key != settings.key
+    if not (first.series and has_new_key and settings.duplicates != "reject"):
+        return False
+    translation = change.translator.of(first, wanted)
+    rows = Rows.union([translation.staged_rows(run, None) for run in runs_of(of_era)])
+    rivals = rows.text((staged.DELIVERY.name, *settings.key, *settings.order_by))
+    unordered = (
+        f"{select({'found': '1'}, rows.source, [column(INPUT, STAGED_PASSES.name)])}\nGROUP BY {rivals}\n"
+        f"HAVING COUNT(DISTINCT {rows.text(it.name for it in translation.fields)}) > 1 "
+        f"AND COUNT({column(INPUT, staged.LINE.name)}) < COUNT(*)\nLIMIT 1"
+    )
+    return bool(past.scratch.look_up(unordered))
 
 
 def check_risks(past: Past, result: TableSpec) -> Iterator[Risk]:

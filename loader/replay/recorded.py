@@ -29,10 +29,10 @@ from loader.planning.ledger import layout
 from loader.planning.ledger.layout import (
     NUMBER,
     SERIES,
-    STAGED_IS_FIRST,
     STAGED_KEPT,
     STAGED_PASSES,
     STAGED_REMOVES,
+    STAGED_SINCE,
     UPLOAD,
     plain,
     value_column,
@@ -197,14 +197,19 @@ class Translation:
         rows = first.source.entries(recorded, series=series)
         is_header = f"{own(UPLOAD)} IS NOT NULL AND {own(SERIES)} IS NOT NULL"
         rows = selection.of(rows, unless=is_header if first.series else "") if selection else rows
+
+        def unless_repeated(place: Field) -> str:
+            """A row that a snapshot only repeats has the file and line that it had in an earlier snapshot."""
+            return f"IF({own(NUMBER)} = {column(_DELIVERY, NUMBER.name)}, {own(place)}, NULL)"
+
         origin = {
             staged.DELIVERY: column(_DELIVERY, staged.DELIVERY.name),
             staged.AS_OF: column(_DELIVERY, layout.AS_OF.name),
             staged.CREATED: column(_DELIVERY, layout.CREATED.name),
             staged.NAME: column(_DELIVERY, layout.NAME.name),
-            staged.FILE: f"IFNULL({own(layout.FILE)}, {column(_DELIVERY, layout.NAME.name)})",
+            staged.FILE: f"IFNULL({unless_repeated(layout.FILE)}, {column(_DELIVERY, layout.NAME.name)})",
             staged.PART: f"IFNULL(-{own(layout.COPY)}, IFNULL({own(layout.PART)}, 0))",
-            staged.LINE: own(layout.LINE),
+            staged.LINE: unless_repeated(layout.LINE),
             **{it: own(stored) for stored, it in layout.FEED.items()},
         }
         held = by_key(recorded)
@@ -229,7 +234,7 @@ class Translation:
         removes = bound(self.delete_when) if self.delete_when else own(layout.REMOVES)
         values = {it: value(it) for it in self.fields} | origin
         values[STAGED_PASSES] = passes
-        values[STAGED_IS_FIRST] = f"({own(NUMBER)} = {column(_DELIVERY, NUMBER.name)})"
+        values[STAGED_SINCE] = own(NUMBER)
         values[STAGED_REMOVES] = f"IF({passes}, IFNULL({removes}, FALSE), FALSE)"
         values[STAGED_KEPT] = layout.kept_text(self.kept_conditions(list(numbered.values())))
         joined = f"{rows.source}\nJOIN {nested(_constants(numbered))} AS {_DELIVERY} ON {_belongs(first)}"

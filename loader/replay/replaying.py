@@ -13,11 +13,12 @@ from loader.model.frozen import frozen
 from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import TARGET, columns, insert_into, select
-from loader.model.values import TableSpec
+from loader.model.values import SourceFile, TableSpec
 from loader.planning.ledger.layout import LAYOUT, UPLOAD, only_marks, plain
 from loader.planning.ledger.recording import record_without_marks, stores_snapshots
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, Computed, Plan, StagedDelivery, is_of
+from loader.planning.modes.footprint import is_left_by
 from loader.planning.modes.key_change import KEY_MEMORY, key_text
 from loader.planning.modes.planning import answered, plan, with_recording
 from loader.planning.schema.changes import patched_fields
@@ -93,13 +94,14 @@ class Replay:
         self._create()
         self._scratch.run(rows.as_columns(self.table.fields).in_place_of_all(self.table))
 
-    def start_with_marks(self, source: TableSpec) -> None:
-        """Copies the marks that belong to the baseline."""
+    def start_with_marks(self, source: TableSpec, without: Sequence[SourceFile] = ()) -> None:
+        """Copies the marks that belong to the baseline, apart from those of the uploads `without`."""
         spec = only_marks(source, self.ledger.table)
         self._fit_marks(spec)
         values = columns(TARGET, (it.name for it in spec.fields))
         conditions = [f"{TARGET}.{LAYOUT.name} > 0"]
         conditions += [f"{TARGET}.{UPLOAD.name} IS NULL"] if UPLOAD in source.fields else []
+        conditions += [f"({is_left_by(without)}) IS NOT TRUE"] if without else []
         marks = select(values, f"{table_name(source.ref)} AS {TARGET}", conditions)
         self._scratch.run(insert_into(self.ledger.table, values, marks))
 

@@ -67,6 +67,11 @@ class FileReplays:
         return in_order_of_receipts(self._deliveries, self._choices[choice])
 
     @property
+    def explains_table(self) -> bool:
+        """False if the table may have rows that no replay gives: those of a lost file that is unrecorded."""
+        return not (self.lost and self._past.has_unrecorded_files)
+
+    @property
     def unfilled_columns(self) -> list[str]:
         """The table's columns to which neither these deliveries nor the config's SQL give values."""
         filled = self._stated() | self._past.filled_by_sql(self._like)
@@ -77,11 +82,11 @@ class FileReplays:
 
     def _new_ledger(self, receipts: Sequence[Receipt]) -> Ledger:
         past = self._past
-        ledger = Ledger(past.scratch.new_table("ledger", is_lasting=True), can_record(past.settings))
+        records = can_record(past.settings) and self.explains_table
+        ledger = Ledger(past.scratch.new_table("ledger", is_lasting=True), records)
         if not ledger.records:
             return ledger
         unrepeatable = recorded_otherwise(past.settings, past.ledger, self._like.fields, rereads=True)
-        loaded = {it.entry.id for it in receipts}
         return replace(
             ledger,
             baseline=past.ledger.baseline if past.ledger and not past.has_unrecorded_files else None,
@@ -90,7 +95,6 @@ class FileReplays:
             count=len(receipts),
             stated=dict.fromkeys(sorted(self._stated()), 0),
             unrepeatable=tuple(sorted(unrepeatable)),
-            unread=tuple(it.entry.file.uri for it in self.lost if it.entry.id in loaded),
         )
 
 

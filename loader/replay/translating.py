@@ -54,6 +54,8 @@ class Translator:
         reasons += [f"{it} is no longer computed" for it in named(then, COMPUTED) if self._is_given_up(it)]
         reasons += [f"{it} was not recorded as the file had it" for it in self._unreadable(delivery)]
         computed = self._recomputed(then, source)
+        if delivery.series and any(map(_reads_place, computed.values())):
+            reasons.append("the ledger lacks the file and line of a row that a snapshot only repeats")
         for field in wanted.fields:
             stored = source.stored(self.renamed.get(field.name, field.name))
             if stored and match_key(field.name) not in computed and not holds_exactly(field, stored):
@@ -181,6 +183,10 @@ class Translator:
                 yield name
             elif _needs_text(expression, name, stored):
                 yield name  # A hash of the recorded number could differ from that of the file's text.
+
+
+def _reads_place(expression: str) -> bool:
+    return any((it.column or "").lower() in ("_file", "_line") for it in references(expression))
 
 
 def _needs_text(expression: str, name: str, stored: Field) -> bool:

@@ -27,7 +27,7 @@ from loader.replay.replaying import Replay
 from loader.replay.requests import Undo
 from loader.replay.rows import RowChange, Rows
 from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
-from loader.replay.undoing_from_files import is_from, replayed_from_files, unrecorded_rows
+from loader.replay.undoing_from_files import ReplayedFromFiles, is_from, replayed_from_files, unrecorded_rows
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import UNDONE, Entry, Receipt, Verdict, replaced_verdict, verdict_for
 from loader.state.protocol.head import Memory
@@ -83,8 +83,8 @@ class _Undoing:
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
-    kept_replay: Replay | None = None
-    """The replay whose ledger becomes the table's. It is set only if files had to be read again."""
+    from_files: ReplayedFromFiles | None = None
+    """Set only if files had to be read again. Their replay's ledger then becomes the table's."""
 
     def draft(self) -> Draft:
         past, settings = self.past, self.past.settings
@@ -294,7 +294,7 @@ class _Undoing:
         found = replayed_from_files(past, wanted, self.taken, self.arrival, self.arriving)
         self.overridable += found.overridable
         self.risks += found.risks
-        self.kept_replay = found.new
+        self.from_files = found
         self._refuse_if_stopped(found.new)
         return found.sides
 
@@ -351,11 +351,8 @@ class _Undoing:
         ending = Ending(
             self._memory(), (*receipts, *filter(None, [self.arrival])), after=tuple(self.statements)
         )
-        if self.kept_replay:
-            new_ledger = replace(self.kept_replay.ledger, exact_from=now, tidied=now)
-            return replace(
-                ending, memory=replace(ending.memory, ledger=new_ledger, mode=self.kept_replay.memory)
-            )
+        if self.from_files:
+            return self.from_files.ending(ending, now)
         if not (ledger := past.ledger):
             return ending
         statements, side_table = list(self.statements), None

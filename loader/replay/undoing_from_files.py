@@ -6,7 +6,7 @@ it, the marks or a column that names the file tell which rows were its.
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from loader.model.columns.names import find_field
 from loader.model.frozen import frozen
@@ -14,9 +14,11 @@ from loader.model.sql.quoting import string_literal
 from loader.model.sql.statements import INPUT, any_of, column, nested
 from loader.model.values import TableSpec
 from loader.model.wording import listed
-from loader.planning.modes.footprint import marked_keys, row_key
+from loader.planning.ledger.layout import can_record, plain
+from loader.planning.ledger.state import Ledger
+from loader.planning.modes.footprint import marked_keys, row_key, without_marks
 from loader.planning.schema.definition import ACCEPTED
-from loader.replay.drafts import Refused, Risk, lost_files
+from loader.replay.drafts import Ending, Refused, Risk, lost_files
 from loader.replay.merging import Sides
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded
@@ -37,11 +39,26 @@ _OVERWRITTEN = (
 class ReplayedFromFiles:
     """The merge for an undo, with all that speaks against it."""
 
+    table: TableSpec
+    """The table after the undo."""
     sides: Sides
     new: Replay
     """The replay without the undone deliveries, whose ledger becomes the table's."""
     risks: Sequence[Risk]
     overridable: Sequence[str]
+    baseline: TableSpec | None = None
+    """Set if lost files leave rows that no replay gives. The table is copied here, for a new ledger."""
+
+    def ending(self, ending: Ending, now: datetime) -> Ending:
+        """Returns the undo's ending, changed so that the table takes over the replay's ledger."""
+        ledger, mode = self.new.ledger, self.new.memory
+        if self.baseline:
+            began = now + timedelta.resolution
+            ledger, mode = Ledger(ledger.table, True, self.baseline.ref, began), without_marks(mode)
+            after = (*ending.after, Rows.of(self.table).in_place_of_all(self.baseline))
+            ending = replace(ending, after=after, side_table=self.baseline)
+        ledger = replace(ledger, exact_from=now, tidied=now)
+        return replace(ending, memory=replace(ending.memory, ledger=ledger, mode=mode))
 
 
 def replayed_from_files(
@@ -64,7 +81,7 @@ def replayed_from_files(
     old = reread.replay(1).rows if can_replay_both else past.replayed(past.counted(), wanted)
     sides = past.sides(old, new.rows, Rows.of(past.table, wanted.fields), rereads=True)
     if not past.has_unrecorded_files:
-        return ReplayedFromFiles(sides, new, (), overridable)
+        return ReplayedFromFiles(wanted, sides, new, (), overridable)
     if not can_replay_both and (touched := _is_marked(past, wanted, taken, arrival, new)):
         sides = replace(sides, old=old.where(touched), new=new.rows.where(touched))
     risks = []
@@ -73,7 +90,14 @@ def replayed_from_files(
     if keeps_history:
         risks.append(Risk(_adopted_versions(past, sides), _OVERWRITTEN))
     sides = sides if can_replay_both else sides.keeping(reread.unfilled_columns)
-    return ReplayedFromFiles(sides, new, risks, overridable)
+    baseline = None
+    if not reread.explains_table:
+        if past.marks:  # The lost files' rows stay, and must still win over older ones.
+            new.start_with_marks(past.marks, without=[it.entry.file for it in taken])
+        if can_record(past.settings):
+            ref = past.scratch.new_table("baseline", is_lasting=True)
+            baseline = TableSpec(ref, tuple(map(plain, wanted.fields)))
+    return ReplayedFromFiles(wanted, sides, new, risks, overridable, baseline)
 
 
 def _loaded_by_another_config(past: Past, taken: Sequence[Receipt]) -> list[str]:

@@ -14,7 +14,6 @@ from loader.model.sql.defining import create_as
 from loader.model.sql.quoting import literal, table_name
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import ROW_POLICIES, UNSEEN_RULES, Counts, TableRef, TableSpec
-from loader.model.wording import listed
 from loader.planning.modes.expiry import oldest_kept
 from loader.replay.drafts import lost_files
 from loader.replay.past import Past
@@ -44,11 +43,6 @@ def verify(past: Past, live: TableSpec) -> Verified:
         if began := past.ledger.began:
             remarks.append(
                 f"The ledger began on {began:%Y-%m-%d}. What the table held then is taken as right."
-            )
-        if unread := past.ledger.unread:
-            remarks.append(
-                "A forced undo could not read these files again, so what they wrote may be counted as "
-                f"changes by others: {listed(unread)}."
             )
     else:
         made = from_files(past, live, past.receipts.loaded)

@@ -80,17 +80,22 @@ def test_verify_shows_what_others_have_done_to_an_adopted_table(shell):
     assert "id=8, v=0 -> 1" in shell("verify", "shop.t", status=1).out
 
 
-def test_verify_names_the_file_that_a_forced_undo_could_not_read(shell):
+def test_the_rows_of_a_file_that_a_forced_undo_could_not_read_become_the_baseline(shell):
     shell.configure({"t": f"{UPSERT}, keep_for: 0s"})
-    send(shell, 1, "id,v / 1,10")
-    wrong = shell.drop("2025-01-02.csv", "id,v\n2,20\n")
-    shell.drop("2025-01-03.csv", "id,v\n3,30\n")
+    lost = send(shell, 2, "id,v / 1,10")
+    wrong = shell.drop("2025-01-03.csv", "id,v\n2,20\n")
+    shell.drop("2025-01-04.csv", "id,v\n3,30\n")
     shell.run()
     shell.configure({"t": UPSERT})
     do(shell, "undo", wrong, "--force")
     assert rows(shell) == [(1, 10), (3, 30)]
-    [table] = shell("verify", "--json", status=1).json["tables"]
-    assert table["added"] == 1 and "2025-01-01.csv" in str(table["remarks"])
+    assert "taken as right" in shell("verify").out
+    do(shell, "undo", send(shell, 5, "id,v / 1,11"))
+    send(shell, 1, "id,v / 1,9 / 2,9")
+    assert rows(shell) == [(1, 10), (2, 9), (3, 30)]
+    shell("verify")
+    do(shell, "undo", lost)
+    assert rows(shell) == [(1, 9), (2, 9), (3, 30)]
 
 
 def test_with_no_ledger_the_files_explain_the_table(shell):
@@ -146,6 +151,33 @@ def test_blame_names_the_line_that_set_a_value_in_other_modes(shell, mode, expec
         send(shell, day, f"id,v / {text}")
     found = [row["v"] for row in origins(shell, "id=1")]
     assert sorted((value, file[8:10], line) for value, _, file, line in found) == expected
+
+
+@pytest.mark.parametrize("mode", ["replace", "upsert, key: [id], snapshot: true"])
+def test_a_row_that_a_snapshot_repeats_never_gets_the_line_that_it_had_in_another_file(shell, mode):
+    shell.configure({"t": f"{DATED}, mode: {mode}"})
+    first = send(shell, 2, "id,v / 1,10 / 2,20")
+    send(shell, 1, "id,v / 2,20 / 1,10")
+    shell.drop("2025-01-03.csv", "id,v\n3,30\n2,20\n1,10\n")
+    shell.run()
+    assert origins(shell, "id=1")[0]["v"] == (10, "file", "2025-01-02.csv", 2)
+    do(shell, "undo", first)
+    shell.configure({"t": f"{DATED}, mode: {mode}, columns: {{v: NUMERIC}}"})
+    do(shell, "migrate")
+    assert origins(shell, "id=1")[0]["v"][3] is None
+    shell.configure({"t": f"{DATED}, mode: {mode}, columns: {{v: NUMERIC, line: {{expr: $input._line}}}}"})
+    do(shell, "migrate")
+    assert rows(shell, "id, line") == [(1, 4), (2, 3), (3, 2)]
+
+
+def test_a_new_key_that_a_snapshot_repeats_takes_the_last_line_of_its_file(shell):
+    shell.configure({"t": f"{DATED}, mode: replace"})
+    shell.drop("2025-01-01.csv", "id,v\n1,a\n1,b\n")
+    shell.drop("2025-01-02.csv", "id,v\n1,b\n1,a\n")
+    shell.run()
+    shell.configure({"t": UPSERT})
+    do(shell, "migrate")
+    assert rows(shell) == [(1, "a")]
 
 
 def test_restore_shows_a_mistake_that_was_undone_from_its_file(shell):

@@ -52,8 +52,6 @@ def _verify(story, ref, ledger):
     story.cloud.command(lambda invocation: found.append(Loading(invocation).inspector(ref).verify()))
     story.come_to_rest()
     others, counts = story.witnesses[ref].others, found[0].by_others
-    if ledger.unread and story.people.has_forced and found[0].remarks:
-        return  # It has named the files whose rows it cannot account for.
     if others.contested or (others.has_written and ledger.began):
         return  # A ledger that began later takes what the table held then as right.
     if (counts != Counts(), counts.inserted - counts.deleted) != (bool(others.edits), others.rows_gained()):

@@ -30,10 +30,11 @@ AS_OF, CREATED, NAME = Field("as_of", "TIMESTAMP"), Field("created", "TIMESTAMP"
 UPLOAD = Field("upload", "INT64")
 """The `upload_number` of the delivery. It is NULL in a snapshot's rows and in the baseline's marks."""
 NUMBER = Field("number", "INT64")
-"""The delivery's number or, in a snapshot's row, that of the first snapshot to have it."""
+"""Counts deliveries as they are recorded. A snapshot's row has the number of the first snapshot with it."""
 PLACE = Field("place", "INT64")
 """Deliveries were applied in the order of this, and then of `as_of`, `created` and `name`."""
 ERA = Field("era", "INT64")
+"""The index in `Ledger.eras` of the settings under which the delivery was loaded."""
 LOADED, UNDONE = Field("loaded", "TIMESTAMP"), Field("undone", "TIMESTAMP")
 SERIES = Field("series", "INT64")
 """Identifies one scope's snapshots, in their headers and rows. A header of another mode has 0."""
@@ -60,13 +61,13 @@ OF_DELIVERY = (*OF_EVERY_MARK, UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, SERIE
 OF_EVERY_ROW = (UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, FILE, PART, LINE)
 OF_SNAPSHOTS = (DIGEST, COPY, PARTIAL, ABSENT)
 OF_RECORDING = (*OF_EVERY_ROW, SERIES, *OF_SNAPSHOTS, REMOVES, KEPT, *FEED)
-"""A ledger gains those past `OF_EVERY_ROW` only once it needs them, as even a NULL takes time to write."""
+"""A ledger always has `OF_EVERY_ROW`. It gains the others only when needed, as a NULL takes time to write."""
 
 STAGED_PASSES, STAGED_REMOVES = Field("_loader_passes", "BOOL"), Field("_loader_removes", "BOOL")
 STAGED_KEPT = Field("_loader_kept", "STRING")
-"""Staged rows whose values are already computed carry these three, in place of what they were made from."""
-STAGED_IS_FIRST = Field("_loader_is_first", "BOOL")
-"""False in a snapshot's row that was recorded for an earlier snapshot, whose line it then has."""
+"""Staged rows that are already computed carry the results of `where` and `delete_when`, and `KEPT`."""
+STAGED_SINCE = Field("_loader_since", "INT64")
+"""The number of the delivery for which a replay's row was recorded. Snapshots that repeat a row share it."""
 
 MOST_COLUMNS = 1000
 """BigQuery takes statements of up to 1 MB, and an undo names each column about ten times."""

@@ -91,8 +91,6 @@ class Ledger:
     """The `match_key`s of the columns that some row left out."""
     unrepeatable: tuple[str, ...] = ()
     """The `match_key`s of the columns that got other values than the table's when files were reread."""
-    unread: tuple[str, ...] = ()
-    """The loaded files that a forced undo could not read again when it made this ledger."""
     is_closed: bool = False
     """True if its rows can no longer be replayed, so that the next batch begins another ledger."""
 

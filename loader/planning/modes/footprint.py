@@ -46,14 +46,18 @@ def marked_values(settings: TableSettings, marks: TableSpec, alias: str) -> dict
     return values
 
 
-def marked_keys(settings: TableSettings, marks: TableSpec, files: Sequence[SourceFile]) -> str:
-    """Returns a query for the keys of the marks that these uploads left."""
-    is_theirs = any_of(
+def is_left_by(files: Sequence[SourceFile]) -> str:
+    """Returns the condition that one of these uploads left the mark `TARGET`."""
+    return any_of(
         f"({TARGET}.name = {string_literal(file.name)} AND {TARGET}.created = {literal(file.created, _TIME)})"
         for file in files
     )
+
+
+def marked_keys(settings: TableSettings, marks: TableSpec, files: Sequence[SourceFile]) -> str:
+    """Returns a query for the keys of the marks that these uploads left."""
     marked = fingerprint(list(marked_values(settings, marks, TARGET).values()))
-    return select({"marked": marked}, f"{table_name(marks.ref)} AS {TARGET}", [is_theirs])
+    return select({"marked": marked}, f"{table_name(marks.ref)} AS {TARGET}", [is_left_by(files)])
 
 
 def without_marks(memory: Mapping[str, str]) -> dict[str, str]:
