@@ -4,6 +4,7 @@ A column has a role if a setting names it, as `key: [id]` or `partition_by: day`
 ask these questions of the declared columns, and planning asks them of each file's.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -14,11 +15,22 @@ from loader.model.columns.names import match_key
 from loader.model.columns.traits import is_protected, with_traits_of
 from loader.model.columns.types import TIME_TYPES, WIDENING
 from loader.model.sql.quoting import type_name
-from loader.model.sql.references import input_columns
+from loader.model.sql.references import called_functions, canonical, input_columns
 from loader.model.values import Field, TableSpec
 
 Roles = list[tuple[str, str]]
 """Pairs of a setting and a column that it names, such as ("key", "id")."""
+
+# Hashes, ciphers, functions that cut a text, and the user's own functions, which have a dataset's name.
+_HIDES = re.compile(
+    r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT)|.+\..+"
+)
+# A text such as '***', 'XXX-XX-XXXX' or '[redacted]', or an expression that is nothing but NULL or ''.
+_MASK = re.compile(
+    r"""['"](?:[*#•]{2}[*#• -]*|xx[x -]+|[\[<]?(?:redacted|masked|hidden|removed)[\]>]?)['"]"""
+    r"""|REPEAT \( ['"][*#•x]['"]|^(?:CAST \( )?(?:NULL|''|"")(?: AS \w+ \))?$""",
+    re.IGNORECASE,
+)
 
 
 def declared_fields(settings: TableSettings) -> dict[str, Field]:
@@ -109,11 +121,24 @@ def checked_roles(settings: TableSettings) -> Roles:
     return [role for role in named if match_key(role[1]) not in computed]
 
 
+def hidden_columns(settings: TableSettings) -> list[str]:
+    """Returns the columns that store a hash, a part or a mask in place of the file's value."""
+
+    def hides(name: str, expression: str) -> bool:
+        read = set(map(match_key, input_columns(expression) or ()))
+        reads_itself, is_masked = match_key(name) in read, bool(_MASK.search(canonical(expression)))
+        if not reads_itself:
+            return is_masked and not read
+        return is_masked or any(map(_HIDES.fullmatch, called_functions(expression)))
+
+    return [column.name for column in settings.columns if column.expr and hides(column.name, column.expr)]
+
+
 def has_private_columns(settings: TableSettings) -> bool:
-    """Says whether a file's column is excluded, protected, or read and replaced by an expression."""
+    """Says whether a file's column is excluded, protected, masked, or read and replaced by an expression."""
     computed = {match_key(column.name) for column in settings.columns if column.expr}
     read = (name for _, text in expressions(settings) for name in input_columns(text) or ())
-    is_hidden = bool(settings.exclude) or is_protected(*settings.schema_fields)
+    is_hidden = bool(settings.exclude or hidden_columns(settings)) or is_protected(*settings.schema_fields)
     related = (name for pattern in settings.files for name in pattern.read.related_inputs)
     return is_hidden or not (computed - set(map(match_key, related))).isdisjoint(map(match_key, read))
 

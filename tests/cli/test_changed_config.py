@@ -17,6 +17,10 @@ def configure(shell, settings):
     shell.configure({"t": f"files: 'in/{{region}}/{{day:%Y-%m-%d}}.csv', {settings}"})
 
 
+def computing(ssn):
+    return f'mode: append, columns: {{ssn: {{expr: "{ssn}"}}}}'
+
+
 def drop(shell, day, rows, header="id,n,ssn"):
     return shell.drop(f"in/eu/2024-03-{day:02}.csv", "\n".join([header, *rows.split(), ""]))
 
@@ -63,6 +67,9 @@ def assert_held(shell):
         (MERGE + "]", MERGE + ", {when: not_matched_by_source, then: delete}]", "clauses"),
         ("mode: append, exclude: [ssn]", "mode: append", "ssn"),
         ("mode: append, " + HASHED, "mode: append, columns: {ssn: {expr: TRIM($input.ssn)}}", "ssn"),
+        (computing("'XXX-XX-XXXX'"), "mode: append", "ssn"),
+        (computing("CAST(NULL AS STRING)"), "mode: append", "ssn"),
+        (computing("IF($input.ssn IS NULL, NULL, '[redacted]')"), "mode: append", "ssn"),
     ],
 )
 def test_a_change_that_disagrees_with_the_rows_holds_the_table_until_it_is_taken_back(
@@ -85,6 +92,8 @@ def test_a_change_that_disagrees_with_the_rows_holds_the_table_until_it_is_taken
         ("mode: append", "mode: append, as_of: '{day}', path_columns: [region], " + HASHED),
         ("mode: append, columns: {ssn: {expr: TRIM($input.ssn)}}", "mode: append"),
         ("mode: append, " + HASHED, "mode: append, exclude: [ssn]"),
+        (computing("'***'"), "mode: append, " + HASHED),
+        (computing("REPLACE($input.ssn, '#', '')"), "mode: append"),
         (MERGE + "]", MERGE + ", {when: matched, then: update}]"),
     ],
 )

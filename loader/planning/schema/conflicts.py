@@ -64,7 +64,7 @@ class TableConfig:
             *map(describe_change, changed),
             *(
                 Conflict(
-                    "exclude", name, f"{name} has been excluded or hashed, and would now be stored as it is"
+                    "exclude", name, f"{name} has been excluded or hidden, and would now be stored as it is"
                 )
                 for name in private
                 if PRIVATE + name not in today

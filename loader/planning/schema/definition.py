@@ -6,14 +6,13 @@ configs may write to the table at all: see `conflicts.py`.
 """
 
 import json
-import re
 from collections.abc import Mapping
 
-from loader.config.column_roles import matching_roles, ordering_roles, own_columns
+from loader.config.column_roles import hidden_columns, matching_roles, ordering_roles, own_columns
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
 from loader.model.ids import digest
-from loader.model.sql.references import called_functions, canonical, input_columns, names
+from loader.model.sql.references import canonical, names
 from loader.model.values import TableSpec
 
 Definition = Mapping[str, str]
@@ -40,10 +39,6 @@ _RULES = (
     "mode", "key", "order_by", "as_of", "delete_when", "soft_delete", "snapshot", "scope", "history",
     "identity", "watermark",
 )  # fmt: skip
-# Hashes, ciphers, functions that cut a text, and the user's own functions, which have a dataset's name.
-_HIDES = re.compile(
-    r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT)|.+\..+"
-)
 
 
 def definition_of(settings: TableSettings, loaded: TableSpec | None = None) -> dict[str, str]:
@@ -62,7 +57,7 @@ def definition_of(settings: TableSettings, loaded: TableSpec | None = None) -> d
     }
     given |= {EXCLUDED + match_key(name): True for name in settings.exclude}
     given |= {OWN + match_key(name): True for _, name in own_columns(settings)}
-    given |= {PRIVATE + match_key(name): True for name in (*settings.exclude, *_hidden_columns(settings))}
+    given |= {PRIVATE + match_key(name): True for name in (*settings.exclude, *hidden_columns(settings))}
     given |= {
         CHECK + match_key(it.name): it.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
         for it in settings.checks
@@ -144,14 +139,3 @@ def _rules(settings: TableSettings, given: Mapping[str, object]) -> dict[str, ob
         if column.expr and match_key(column.name) in deciding:
             rules[COMPUTED + match_key(column.name)] = canonical(column.expr)
     return rules | {FROM_PATH + it: True for it in map(match_key, settings.path_columns) if it in deciding}
-
-
-def _hidden_columns(settings: TableSettings) -> list[str]:
-    """Returns the columns that store a hash or a part of the file's value in place of that value."""
-    return [
-        column.name
-        for column in settings.columns
-        if column.expr
-        and any(map(_HIDES.fullmatch, called_functions(column.expr)))
-        and match_key(column.name) in map(match_key, input_columns(column.expr) or ())
-    ]
