@@ -12,7 +12,7 @@ from random import Random
 from threading import Semaphore
 from typing import TYPE_CHECKING
 
-from loader.config.column_roles import has_private_columns
+from loader.config.private_columns import has_private_columns
 from loader.config.settings.sections import ManifestSettings
 from loader.config.settings.top import Config
 from loader.intake.awaiting import ManifestWatcher

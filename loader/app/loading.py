@@ -11,7 +11,7 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from loader.app.invocation import Invocation
-from loader.config.column_roles import hides_values
+from loader.config.private_columns import hides_values
 from loader.loading.cleanup import Cleaner
 from loader.loading.deciding import Decider
 from loader.loading.destination import UNCONFIGURED, Destination

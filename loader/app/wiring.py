@@ -12,7 +12,6 @@ from typing import BinaryIO
 
 from loader.adapters.embedded.presence import ProcessPresence
 from loader.app.invocation import Invocation
-from loader.config.column_roles import sql_texts
 from loader.config.files import beside, find_on_disk
 from loader.config.loading import load_config
 from loader.config.options import Options, is_cloud
@@ -270,7 +269,7 @@ class Installation:
         bucket, prefix = split_uri(self.options.state)
         store = BucketStore(bucket, prefix, deadline)
         tables = self.config.tables.values()
-        secrets = {text for it in tables for text in secret_strings(sql_texts(it), it.variables)}
+        secrets = {text for it in tables for text in secret_strings(it.sql_texts, it.variables)}
         warehouse = BigQueryWarehouse(project, location, deadline, self.config.own_datasets[1:], secrets)
         return store, warehouse, PubSubNotifier(project, deadline), warehouse
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from loader.config.between_tables import group_faults, reference_cycles
-from loader.config.column_roles import sql_texts
 from loader.config.document import Parser
 from loader.config.draft import DraftSettings
 from loader.config.files import Find, Read, Unreadable, find_on_disk, read_text
@@ -55,7 +54,7 @@ def load_config(
 
 def _with_variables(table: TableSettings, used: Mapping[str, str]) -> TableSettings:
     """Records which variables appear in the table's SQL, so that output can hide their values."""
-    texts = sql_texts(table)
+    texts = table.sql_texts
     found = tuple((name, value) for name, value in used.items() if any(value in text for text in texts))
     return table.model_copy(update={"variables": found})
 

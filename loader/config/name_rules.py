@@ -3,8 +3,9 @@
 A capture is a part of a file's name that a pattern picks out, as `{day}` in `sales/{day}.csv`.
 """
 
-from loader.config.column_roles import declared_fields, own_columns, stored_roles, unsuited
+from loader.config.column_roles import declared_fields, own_columns, stored_roles
 from loader.config.draft import DraftSettings
+from loader.config.role_types import unsuited
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.patterns.object_names import Pattern, parse_pattern

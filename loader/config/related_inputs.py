@@ -7,7 +7,6 @@ line.
 
 from collections.abc import Iterator
 
-from loader.config.column_roles import sql_texts
 from loader.config.draft import DraftSettings
 from loader.config.settings.read import INDEX, PARENT
 from loader.config.settings.tables import TableSettings
@@ -25,7 +24,7 @@ def related_paths(settings: TableSettings) -> tuple[InputPath, ...]:
     """Returns the path of each part of a related input that the SQL reads, such as ("_parent", "id")."""
     if not (keys := related_keys(settings)):
         return ()
-    paths = [path for text in sql_texts(settings) for path in input_paths(text)]
+    paths = [path for text in settings.sql_texts for path in input_paths(text)]
     # A `sql` statement may read through an alias of its own, so any input that it names is supplied whole.
     paths += [(name,) for name in names(settings.sql or "")]
     paths += [(INDEX,)] if removes_children(settings) else []
@@ -60,7 +59,7 @@ def check_related_inputs(table: DraftSettings[TableSettings]) -> None:
 
 def _problems(settings: TableSettings) -> Iterator[str]:
     kinds = [kind for pattern in settings.files for kind in pattern.read.related_kinds]
-    for name, *inside in (path for text in sql_texts(settings) for path in input_paths(text)):
+    for name, *inside in (path for text in settings.sql_texts for path in input_paths(text)):
         fields = [field for it in kinds if match_key(it.name) == match_key(name) for field in it.field_names]
         if fields and inside and match_key(inside[0]) not in map(match_key, fields):
             known = ", ".join(dict.fromkeys(fields))

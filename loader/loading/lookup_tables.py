@@ -6,7 +6,6 @@ would then set good rows aside, and a list in `where` would leave out nobody.
 
 from collections import defaultdict
 
-from loader.config.column_roles import expressions
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.traits import is_protected
 from loader.model.errors import TableHeld
@@ -18,7 +17,7 @@ from loader.model.values import TableRef, TableSpec
 def lookup_tables(settings: TableSettings) -> dict[TableRef, set[str]]:
     """Returns each table that the settings read, with the names that may be its columns."""
     found: dict[TableRef, set[str]] = defaultdict(set)
-    texts = [settings.sql, *(text for _, text in expressions(settings))]
+    texts = [settings.sql, *(text for _, text in settings.expressions)]
     for check in settings.checks:
         texts += [check.condition, check.result]
         if other := check.references:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 
-from loader.config.column_roles import has_private_columns, hides_values
+from loader.config.private_columns import has_private_columns, hides_values
 from loader.loading.deciding import Decider
 from loader.loading.destination import Destination
 from loader.loading.jobs import JobFailed

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loader.config.between_tables import entry_of
-from loader.config.column_roles import columns_checked_by, expressions
+from loader.config.column_roles import columns_checked_by
 from loader.config.read_rules import BY_LOAD_JOB
 from loader.config.settings.faults import config_error
 from loader.config.settings.tables import TableSettings
@@ -35,7 +35,7 @@ def check_expressions(config: Config) -> None:
 
 
 def _problems(settings: TableSettings) -> Iterator[tuple[tuple[str, ...], str]]:
-    texts = expressions(settings)
+    texts = settings.expressions
     if not (texts or settings.sql or isinstance(settings.identity, str)):
         return
     from loader.model.sql import checks

@@ -8,7 +8,7 @@ from loader.config.column_roles import identifying_columns
 from loader.model.columns.names import find_field
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import INPUT, any_of, column
-from loader.planning.modes.footprint import without_marks
+from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import ACCEPTED, OWN, after_migration, orders_by_as_of
 from loader.planning.schema.differences import Difference
 from loader.replay.drafts import Draft, Ending, Risk

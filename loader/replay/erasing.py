@@ -37,7 +37,7 @@ from loader.planning.ledger.erasure import (
 )
 from loader.planning.ledger.layout import PARTIAL, value_column
 from loader.planning.ledger.state import ErasedBy, Erasures
-from loader.planning.modes.footprint import marked_values, row_key, without_marks
+from loader.planning.modes.marked_keys import marked_values, row_key, without_marks
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.definition import COMPUTED, definition_of

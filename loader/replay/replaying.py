@@ -18,9 +18,9 @@ from loader.planning.ledger.layout import LAYOUT, UPLOAD, only_marks, plain
 from loader.planning.ledger.recording import record_without_marks, stores_snapshots
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, Computed, Plan, StagedDelivery, is_of
-from loader.planning.modes.footprint import is_left_by
-from loader.planning.modes.key_change import KEY_MEMORY, key_text
+from loader.planning.modes.marked_keys import is_left_by
 from loader.planning.modes.planning import answered, plan, with_recording
+from loader.planning.modes.unique_keys import KEY_MEMORY, key_text
 from loader.planning.schema.changes import patched_fields
 from loader.replay.recorded import Recorded, Selection, Translation
 from loader.replay.rows import Rows

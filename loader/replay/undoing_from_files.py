@@ -16,7 +16,7 @@ from loader.model.values import TableSpec
 from loader.model.wording import listed
 from loader.planning.ledger.layout import can_record, plain
 from loader.planning.ledger.state import Ledger
-from loader.planning.modes.footprint import marked_keys, row_key, without_marks
+from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
 from loader.planning.schema.definition import ACCEPTED
 from loader.replay.drafts import Ending, Refused, Risk, lost_files
 from loader.replay.merging import Sides

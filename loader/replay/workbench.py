@@ -3,7 +3,6 @@
 from contextlib import suppress
 from random import Random
 
-from loader.config.column_roles import sql_texts
 from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
 from loader.loading.jobs import JobRunner, is_cancelled
@@ -46,7 +45,7 @@ class Workbench:
         asked = "from now" if isinstance(request, Migrate) and request.from_now else request.name
         purpose = digest(asked, uploads, self.destination.settings_digest, head.epoch)
         if same := next((it for it in self.state.workspaces.all() if it.purpose == purpose), None):
-            may_be_stale = any(map(reads_a_table, sql_texts(self.destination.settings)))
+            may_be_stale = any(map(reads_a_table, self.destination.settings.sql_texts))
             may_be_stale |= isinstance(request, Erase)  # Another erasure has other hashes in it.
             if arriving or not may_be_stale or (own and own.id == same.id):
                 return same

@@ -6,7 +6,7 @@ The rows, columns, checks and SQL of a batch are deleted when it closes, so they
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from loader.config.column_roles import hides_values, sql_texts
+from loader.config.private_columns import hides_values
 from loader.intake.routing import Route
 from loader.loading.jobs import JobFailed
 from loader.loading.steps.check_verdicts import is_judged
@@ -152,7 +152,7 @@ class PreviewWatcher:
     def _shown(self, plan: Plan) -> list[str]:
         settings = self.result.route.settings
         texts = filter(None, (plan.computing, *(it.sql for _, it in steps_of(plan))))
-        return [masked_statement(it, sql_texts(settings), settings.variables) for it in texts]
+        return [masked_statement(it, settings.sql_texts, settings.variables) for it in texts]
 
     def _own_member(self, record: BatchRecord | None) -> Member | None:
         members = record.members if record else ()

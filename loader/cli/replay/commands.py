@@ -16,7 +16,7 @@ from loader.cli.replay.output import proposal_json, proposal_lines
 from loader.cli.replay.running import Restatements, Results, rebuild_from, upload_to_undo
 from loader.cli.source import Source
 from loader.cli.terminal import complain, printable, say, say_json
-from loader.config.column_roles import hides_values
+from loader.config.private_columns import hides_values
 from loader.loading.loop import Drained
 from loader.model.errors import ConfigError, LoaderError
 from loader.model.frozen import frozen

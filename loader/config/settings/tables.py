@@ -203,3 +203,22 @@ class TableSettings(Settings):
     def deletes_absent_rows(self) -> bool:
         by_source = any(clause.when == "not_matched_by_source" for clause in self.clauses)
         return self.snapshot or by_source or self.traits.replaces_all_rows
+
+    @property
+    def expressions(self) -> list[tuple[tuple[str, ...], str]]:
+        """Every expression over $input and $target, each after the path of its setting."""
+        found: list[tuple[tuple[str, ...], str | None]] = [
+            (("where",), self.where),
+            (("delete_when",), self.delete_when),
+            *((("columns", column.name, "expr"), column.expr) for column in self.columns),
+        ]
+        for index, clause in enumerate(self.clauses):
+            found.append((("clauses", str(index), "if"), clause.condition))
+            found += [(("clauses", str(index), "set", name), text) for name, text in clause.assignments or ()]
+        return [(path, text) for path, text in found if text]
+
+    @property
+    def sql_texts(self) -> list[str]:
+        """All the SQL that the config has for the table."""
+        others = (self.sql, self.identity, *(it.condition or it.result for it in self.checks))
+        return [text for _, text in self.expressions] + [it for it in others if isinstance(it, str)]

@@ -23,7 +23,7 @@ def typed_by_use(
     settings: TableSettings, existing: TableSpec | None, request: ReadRequest, report: ReadReport
 ) -> ReadRequest | None:
     """Asks to read the delivery again, if a column would break an expression with the type that it got."""
-    expressions = roles.expressions(settings)
+    expressions = settings.expressions
     expressions += [(("checks",), it.condition) for it in settings.checks if it.condition]
     if not expressions:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from loader.config.column_roles import expressions, hides_values
+from loader.config.private_columns import hides_values
 from loader.loading.copying import copy_table
 from loader.loading.destination import Destination
 from loader.loading.fitting import fit_table, without_access_rules
@@ -194,7 +194,7 @@ class Checker:
 def _may_fail_on_a_value(context: BatchContext) -> bool:
     """True if the write is the first to run some of the config's SQL, or to parse a value."""
     settings = context.settings
-    texts = [text for path, text in expressions(settings) if path[0] == "clauses" or not context.computed]
+    texts = [text for path, text in settings.expressions if path[0] == "clauses" or not context.computed]
     return bool(texts or settings.sql or (not context.computed and any(map(is_parsed, context.inputs))))
 
 

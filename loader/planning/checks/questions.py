@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from loader.config.column_roles import declared_fields, hides_values
+from loader.config.column_roles import declared_fields
+from loader.config.private_columns import hides_values
 from loader.config.settings.checks import Check
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged

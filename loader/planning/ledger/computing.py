@@ -7,7 +7,6 @@ differ between them. An expression could also fail only in the second, on a row 
 import re
 from dataclasses import replace
 
-from loader.config.column_roles import expressions
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, nested, select
@@ -27,7 +26,7 @@ def needs_computing(context: BatchContext) -> bool:
         map(match_key, (*context.missing, *(n for it in context.deliveries for n in it.also_missing)))
     )
     given = {match_key(it.name) for it in context.inputs} - lacked
-    texts = [text for path, text in expressions(settings) if path[0] != "clauses"]
+    texts = [text for path, text in settings.expressions if path[0] != "clauses"]
     texts += [it.default for it in context.target.fields if it.default and match_key(it.name) not in given]
     if any(map(depends_on_time, texts)):
         return True

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from loader.config.column_roles import expressions, own_columns
+from loader.config.column_roles import own_columns
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.columns.fields import by_key, nullable
@@ -152,7 +152,7 @@ def plain(field: Field) -> Field:
 
 def read_by_mode(settings: TableSettings) -> set[str]:
     """Returns the `match_key`s of the file's columns that `clauses` or `sql` read."""
-    clauses = (text for path, text in expressions(settings) if path[0] == "clauses")
+    clauses = (text for path, text in settings.expressions if path[0] == "clauses")
     read = [name for text in clauses for name in input_columns(text) or ()]
     return set(map(match_key, (*read, *names(settings.sql or ""))))
 

@@ -18,9 +18,9 @@ from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, StagedDelivery
+from loader.planning.modes.delivery_clashes import delivery_order_decides, stated_date
 from loader.planning.modes.incoming import DELIVERY
 from loader.planning.modes.path_owners import matching_columns, tells_time
-from loader.planning.modes.succession import delivery_order_decides, stated_date
 from loader.planning.modes.survey import first_place
 
 _REMEDIES = (

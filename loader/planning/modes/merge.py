@@ -5,15 +5,15 @@ from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, TARGET, column
 from loader.planning.modes.absent import apply_brake, brake_questions, with_absent
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
+from loader.planning.modes.delivery_clashes import check_by_memory
 from loader.planning.modes.incoming import DELETED, INCOMING, Incoming, table_key
 from loader.planning.modes.inputs import Inputs
-from loader.planning.modes.key_change import check_key
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.partitions import PartitionFilter
 from loader.planning.modes.path_owners import check_owners
 from loader.planning.modes.scope import read_scopes
-from loader.planning.modes.succession import check_by_memory
 from loader.planning.modes.survey import read_inputs, survey
+from loader.planning.modes.unique_keys import check_key
 
 _IS_ABSENT = column(INPUT, DELETED)
 

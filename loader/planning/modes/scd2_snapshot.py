@@ -27,7 +27,6 @@ from loader.planning.ledger.inheriting import check_late_snapshots
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.absent import present_rows, with_absent
 from loader.planning.modes.contract import Planning, StagedDelivery, Statement
-from loader.planning.modes.history import TIME, Bounds
 from loader.planning.modes.incoming import DELETED, DELIVERY, Incoming
 from loader.planning.modes.inputs import ORIGIN
 from loader.planning.modes.late_snapshots import Late, late_among, newest_question
@@ -37,6 +36,7 @@ from loader.planning.modes.snapshots import judge
 from loader.planning.modes.splice import NO_DELIVERY, TOUCHED, splice
 from loader.planning.modes.survey import Asking, ask, by_delivery, listing
 from loader.planning.modes.target import fitted_rows, standing_rows
+from loader.planning.modes.version_bounds import TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions, extend
 
 _NEXT, _ENDS, _IS_END = "_loader_next", "_loader_is_last_seen", "_loader_is_end"

@@ -30,12 +30,12 @@ from loader.model.sql.statements import (
 from loader.model.values import Field
 from loader.planning.modes.absent import apply_brake, brake_is_on, brake_questions, present_keys
 from loader.planning.modes.contract import Plan, Refusal, Remark, StagedDelivery, Statement
+from loader.planning.modes.delivery_clashes import ScopeRivals, is_named_apart, refuse_over
 from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
 from loader.planning.modes.late_snapshots import Late
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import Constants, Scopes, no_constants
 from loader.planning.modes.shared_rows import shares_rows
-from loader.planning.modes.succession import ScopeRivals, is_named_apart, refuse_over
 from loader.planning.modes.survey import (
     Asking,
     ask,

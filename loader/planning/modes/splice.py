@@ -13,8 +13,8 @@ from loader.model.sql import statements as sql
 from loader.model.sql.comparing import comparable, differs
 from loader.model.sql.quoting import cast
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, columns, nested, select, window
-from loader.planning.modes.history import END, OLD, TIME, Bounds
 from loader.planning.modes.incoming import DELETED, DELIVERY_ORDER, ROW_ORDER, Incoming
+from loader.planning.modes.version_bounds import END, OLD, TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions
 
 TOUCHED = "_touched"

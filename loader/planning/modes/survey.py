@@ -10,7 +10,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from loader.config.column_roles import hides_values
+from loader.config.private_columns import hides_values
 from loader.config.settings.presets import preset_named
 from loader.model.columns import staged
 from loader.model.errors import Rejected

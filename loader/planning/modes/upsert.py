@@ -12,17 +12,17 @@ from loader.model.values import Field
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.modes import upsert_snapshot
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
+from loader.planning.modes.delivery_clashes import check_by_key
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
 from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, ROW_ORDER, Incoming, table_key
-from loader.planning.modes.key_change import check_key
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
 from loader.planning.modes.path_owners import check_owners
 from loader.planning.modes.rising import Rise
-from loader.planning.modes.succession import check_by_key
 from loader.planning.modes.survey import Findings, group_count, must_survey, read_inputs, survey
+from loader.planning.modes.unique_keys import check_key
 from loader.planning.modes.upsert_losses import UpsertLosses
 
 _DELETED_FIELD = Field(DELETED, "BOOL", "REQUIRED")

@@ -16,11 +16,11 @@ from loader.planning.modes.absent import present_rows, with_absent
 from loader.planning.modes.contract import BatchContext, Planning, is_of
 from loader.planning.modes.incoming import DELETED, DELIVERY, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
-from loader.planning.modes.key_change import check_key
 from loader.planning.modes.late_snapshots import recall_newest
 from loader.planning.modes.path_owners import check_owners
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.snapshots import JudgedSnapshots, judge
+from loader.planning.modes.unique_keys import check_key
 
 _IS_DELETE, _NUMBER = column(INPUT, DELETED), column(INPUT, DELIVERY)
 _PRESENT, _RETURNED = "_present", "_loader_returned"

@@ -5,8 +5,8 @@ from loader.model.sql.quoting import identifier, table_name
 from loader.model.sql.references import BUILT_IN, Reference, names, references, substitute
 from loader.model.sql.statements import INPUT, TARGET, nested, select
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
+from loader.planning.modes.delivery_clashes import check_by_memory
 from loader.planning.modes.inputs import Inputs
-from loader.planning.modes.succession import check_by_memory
 
 _ALIASES = {"input": INPUT, "target": TARGET}
 

@@ -12,9 +12,9 @@ from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs
 from loader.model.sql.quoting import cast
 from loader.model.sql.statements import INPUT, TARGET, Steps, all_of, any_of, column, columns, nested, select
-from loader.planning.modes.history import OLD, TIME, Bounds
 from loader.planning.modes.incoming import DELETED, Incoming
 from loader.planning.modes.target import fitted_rows
+from loader.planning.modes.version_bounds import OLD, TIME, Bounds
 
 CHANGES = "_changes"
 """The step that holds the rows to apply, each with its time."""

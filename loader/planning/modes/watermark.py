@@ -11,11 +11,11 @@ from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, window
 from loader.model.values import Field
+from loader.planning.modes.delivery_clashes import check_by_memory
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
 from loader.planning.modes.incoming import CLOCKED, INCOMING, Incoming
 from loader.planning.modes.partitions import PartitionFilter
 from loader.planning.modes.path_owners import check_owners
-from loader.planning.modes.succession import check_by_memory
 from loader.planning.modes.survey import Asking, ask, counted, over_incoming
 from loader.planning.modes.target import standing_rows
 

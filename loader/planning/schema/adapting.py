@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import starmap
 
-from loader.config.column_roles import CLUSTERABLE, declared_fields, exact_roles, is_one_of, own_columns
+from loader.config.column_roles import declared_fields, exact_roles, own_columns
+from loader.config.role_types import CLUSTERABLE, is_one_of
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import find_field, match_key

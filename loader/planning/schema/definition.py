@@ -8,7 +8,8 @@ configs may write to the table at all: see `conflicts.py`.
 import json
 from collections.abc import Mapping
 
-from loader.config.column_roles import hidden_columns, matching_roles, ordering_roles, own_columns
+from loader.config.column_roles import matching_roles, ordering_roles, own_columns
+from loader.config.private_columns import hidden_columns
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
 from loader.model.ids import digest

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from loader.config.column_roles import CLUSTERABLE, expressions, is_one_of, unsuited
+from loader.config.role_types import CLUSTERABLE, is_one_of, unsuited
 from loader.config.settings.formats import CSV
 from loader.config.settings.presets import preset_named
 from loader.config.settings.read import ReadSettings
@@ -19,7 +19,7 @@ from loader.model.sql.quoting import type_name
 from loader.model.sql.references import target_columns
 from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.schema.derived import assigned_fields, computed_fields, own_fields
-from loader.planning.schema.drift import check_drift
+from loader.planning.schema.expected_columns import check_expected_columns
 from loader.planning.schema.inputs import InputColumn, ReadReport
 from loader.planning.schema.known import BLANK, UNSTORED, KnownColumns
 from loader.planning.schema.renames import names_to_remember
@@ -62,7 +62,7 @@ def fit(
             Remedy("Or", {"create_table": True}),
         )
     known = KnownColumns(settings, existing, inferred)
-    check_drift(known, report, force)
+    check_expected_columns(known, report, force)
     columns = {match_key(column.field.name): column for column in report.columns}
     brought = set(map(match_key, report.order))
     missing = set(map(match_key, report.missing))
@@ -109,7 +109,7 @@ def _waiting_for_a_value(
     # Of a file for a load job only the start was read. Without names, values go by the table's order.
     if not report.rows or any(it.engine != "loader" or not (it.infer and _has_names(it)) for it in reads):
         return {}
-    in_clauses = {match_key(name) for _, text in expressions(known.settings) for name in target_columns(text)}
+    in_clauses = {match_key(name) for _, text in known.settings.expressions for name in target_columns(text)}
     needed = (known.table, known.declared, known.needed, known.assigned, known.in_statement, in_clauses)
     blank = {
         key: column.field.name

@@ -70,7 +70,7 @@ class KnownColumns:
         )
         self.needed = _by_column([*roles.stored_roles(settings), *identity])
         self.read = _by_column(
-            [(path[0], name) for path, text in roles.expressions(settings) for name in _reads(text)]
+            [(path[0], name) for path, text in settings.expressions for name in _reads(text)]
             + roles.checked_roles(settings)
         )
         self.in_statement = _words(settings.sql or "")

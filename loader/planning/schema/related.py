@@ -31,7 +31,7 @@ def is_bare_reference(expression: str) -> bool:
 
 def typed_by_sql(settings: TableSettings) -> dict[str, InputColumn]:
     """Returns, by `path_key`, the inputs whose use in an expression or a check shows their type."""
-    texts = [text for _, text in roles.expressions(settings)]
+    texts = [text for _, text in settings.expressions]
     texts += [check.condition for check in settings.checks if check.condition]
     if not texts:
         return {}

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from loader.config.column_roles import hides_values, matching_roles
+from loader.config.column_roles import matching_roles
+from loader.config.private_columns import hides_values
 from loader.config.related_inputs import removes_children
 from loader.config.settings.read import ReadSettings
 from loader.config.settings.tables import TableSettings

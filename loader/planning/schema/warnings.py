@@ -40,7 +40,7 @@ def _unused_collations(settings: TableSettings) -> Iterator[str]:
 
 def _unknown_names(settings: TableSettings) -> Iterator[str]:
     used = roles.stored_roles(settings) + roles.ordering_roles(settings)
-    for path, text in roles.expressions(settings):
+    for path, text in settings.expressions:
         used += [(path[0], name) for name in sorted(input_columns(text) or ())]
     return doubted_names(settings, used + [("exclude", name) for name in settings.exclude])
 

@@ -12,7 +12,7 @@ from inspect import getattr_static
 from io import BytesIO
 
 from loader.app import invocation
-from loader.config import column_roles
+from loader.config import column_roles, private_columns
 from loader.config.settings.base import Settings
 from loader.config.settings.tables import TableSettings
 from loader.loading import destination, fitting
@@ -117,6 +117,7 @@ _REPLACEMENTS = (
     (TableSettings, "model_copy", _remembered(TableSettings.model_copy)),
     (TableSettings, "model_dump_json", _remembered(TableSettings.model_dump_json)),
     (column_roles, "input_columns", cache(references.input_columns)),
+    (private_columns, "input_columns", cache(references.input_columns)),
     (inputs, "input_columns", cache(references.input_columns)),
     (conflicts.TableConfig, "conflicts", _remembered(conflicts.TableConfig.conflicts)),
     (definition, "definition_of", _remembered(definition.definition_of)),

@@ -22,7 +22,7 @@ from loader.adapters.embedded.translation.quoting import (
     text,
 )
 from loader.adapters.embedded.translation.types import column_definition
-from loader.config.column_roles import CLUSTERABLE
+from loader.config.role_types import CLUSTERABLE
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
 from loader.model.values import EXPIRY, Field, Partitioning, TableRef, TableSpec

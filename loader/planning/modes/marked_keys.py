@@ -9,7 +9,7 @@ from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, select
 from loader.model.values import Field, SourceFile, TableSpec
-from loader.planning.modes.key_change import KEY_MEMORY
+from loader.planning.modes.unique_keys import KEY_MEMORY
 
 _TEXT, _TIME = Field("", "STRING"), Field("", "TIMESTAMP")
 

@@ -19,7 +19,7 @@ from loader.planning.schema.renames import check_private_names, check_rename, ch
 _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of excluded columns"
 
 
-def check_drift(known: KnownColumns, report: ReadReport, force: bool) -> None:
+def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool) -> None:
     names = {match_key(column.field.name): column.field.name for column in report.columns}
     new = {key: name for key, name in names.items() if key not in known.inputs}
     for key, (setting, column) in known.own.items():
