@@ -211,7 +211,7 @@ def test_what_differs_from_the_loaders_assumptions_fails(deployed, bigquery, onl
 
     load_denied = "Access Denied: Permission storage.buckets.get denied"
     bigquery.on(statement("UPDATE .*_streamed"), faults.fail_job("invalidQuery", "Reworded by Google"))
-    bigquery.on(statement("UPPER"), rewritten(b"UPPER(", b"LOWER("))
+    bigquery.on(statement("UPPER"), rewritten(b"UPPER(", b"LOWER("), ALWAYS)
     bigquery.on(
         lambda it: faults.is_load(it) and b"mode0" in it.body, faults.fail_job("accessDenied", load_denied)
     )

@@ -65,7 +65,8 @@ def test_an_outage_in_mid_stream_is_not_blamed_on_the_file(cloud, storage, name,
 
 @pytest.mark.parametrize(("name", "content", "block"), [("1.csv", lambda: CSV, 1), ("1.parquet", parquet, 0)])
 def test_bytes_damaged_on_the_way_are_read_again(cloud, storage, name, content, block):
-    rule = storage.on(is_landing_download, faults.flip_a_bit, after=block)
+    # The first download only looks at the file's start, to tell whether it is a copy.
+    rule = storage.on(is_landing_download, faults.flip_a_bit, after=1 + block)
     cloud.drop(name, content())
     cloud.pass_time(minutes=10)
     assert (rule.hits, cloud.logged("file_rejected")) == (1, [])

@@ -106,7 +106,8 @@ def test_a_generated_column_is_never_given_a_value(deploy, bigquery):
     cloud.project.rows(f"CREATE SCHEMA {cloud.dataset}")
     cloud.project.rows(f"CREATE TABLE {cloud.table} (id INT64, v STRING, serial INT64)")
     bigquery.on(endpoint("GET", "/tables/items$"), edit_reply(generated), ALWAYS)
-    sets_it = statement(rf"{cloud.dataset}\W+items`.*(INSERT \([^)]*`serial`|`serial` = )")
+    write = rf"(INTO|UPDATE) \S*{cloud.dataset}\W+items`"
+    sets_it = statement(rf"{write}( \([^)]*`serial`|.*INSERT \([^)]*`serial`|.*`serial` = )")
     bigquery.on(sets_it, fail_job("invalidQuery", "Cannot write to generated column serial"), ALWAYS)
     cloud.drop("1.csv", "id,v\n1,a\n")
     cloud.project.drop("2.csv", "id,v\n1,b\n2,c\n")

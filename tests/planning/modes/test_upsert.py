@@ -99,7 +99,8 @@ def test_a_file_name_stays_text(table):
     t = table("mode: replace\ncolumns: {source: {expr: $input._file}}")
     name = "it's `x` \\ ;-- $input.id é.csv"
     t.load("id / 1", name)
-    assert t.load("id / 2", "late'.csv", created=datetime(2020, 1, 1, tzinfo=UTC)).notes == {"superseded": 1}
+    late = t.load("id / 2", f"old '{name}", created=datetime(2020, 1, 1, tzinfo=UTC))
+    assert late.notes == {"superseded": 1}
     assert t.all("id, source") == [(1, name)]
 
 
