@@ -11,7 +11,7 @@ from loader.model.errors import ConfigError, LoaderError
 from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import concealed_string
-from loader.model.sql.statements import INPUT, all_of, column, columns, select
+from loader.model.sql.statements import INPUT, all_of, column, columns, select, select_all
 from loader.model.values import Field, Row, TableSpec
 from loader.planning.ledger.layout import STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, STAGED_SINCE, token
 from loader.planning.ledger.recording import stores_snapshots
@@ -156,9 +156,7 @@ def _entries(
                 STAGED_SINCE,
             )
         ]
-        taken = Rows(
-            select(ranked, rows.source, [column(INPUT, STAGED_PASSES.name)], star=f"{INPUT}.*"), rows.fields
-        )
+        taken = Rows(select_all(rows.source, [column(INPUT, STAGED_PASSES.name)], plus=ranked), rows.fields)
         for row in _fetch(past, taken, shown.key, more=[*origin, *ranked]):
             number, part, file, line, deleted, removes, kept, since = (row[it] for it in origin)
             values = {

@@ -14,7 +14,7 @@ from loader.model.columns.names import match_key
 from loader.model.frozen import frozen
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs, has_value
-from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, columns, nested, select
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.model.values import Field, TableSpec
 from loader.planning.ledger.layout import plain
 from loader.planning.modes.keys import Key
@@ -168,7 +168,7 @@ class ByCell:
         compared = [it for it in compared if it.name not in self.key.column_names]
 
         def differ(one: str, other: str, fields: Iterable[Field]) -> str:
-            return any_of(differs(column(one, it.name), column(other, it.name), it) for it in fields)
+            return sql.any_of(differs(column(one, it.name), column(other, it.name), it) for it in fields)
 
         lasting = sides.unrepeatable.lasting
         fillable = [it for it in self._fields if match_key(it.name) in lasting and not it.default]
@@ -189,21 +189,23 @@ class ByCell:
             return f"IF({has_new} AND ({takes_new}), {column(_NEW, it.name)}, {column(_LIVE, it.name)})"
 
         both_changed = (
-            all_of(differ(one, other, [it]) for one, other in ((_OLD, _NEW), (_LIVE, _OLD), (_LIVE, _NEW)))
+            sql.all_of(
+                differ(one, other, [it]) for one, other in ((_OLD, _NEW), (_LIVE, _OLD), (_LIVE, _NEW))
+            )
             for it in compared
         )
         conflicts = (
             f"CASE WHEN NOT {has_live} THEN FALSE WHEN NOT {has_new} THEN {differ(_LIVE, _OLD, compared)} "
-            f"WHEN NOT {has_old} THEN {differ(_LIVE, _NEW, compared)} ELSE {any_of(both_changed)} END"
+            f"WHEN NOT {has_old} THEN {differ(_LIVE, _NEW, compared)} ELSE {sql.any_of(both_changed)} END"
         )
         terms = {name: f"IFNULL({column(_OLD, name)}, {column(_NEW, name)})" for name in self._terms}
         old, new, live = (nested(self._identified(it)) for it in (sides.old, sides.new, sides.live))
         joined = (
             f"{old} AS {_OLD}\nFULL JOIN {new} AS {_NEW} ON {self._same(_OLD, _NEW)}\n"
             f"LEFT JOIN {live} AS {_LIVE} "
-            f"ON {all_of(f'{column(_LIVE, name)} = {term}' for name, term in terms.items())}"
+            f"ON {sql.all_of(f'{column(_LIVE, name)} = {term}' for name, term in terms.items())}"
         )
-        changes = any_of([f"NOT {has_new}", differ(_OLD, _NEW, compared), *map(gains_value, fillable)])
+        changes = sql.any_of([f"NOT {has_new}", differ(_OLD, _NEW, compared), *map(gains_value, fillable)])
         is_due = f"(NOT {has_old} OR ({has_live} AND {changes}))"
         values = {it.name: value(it) for it in self._fields}
         return select(values | terms | {_STAYS: f"({has_new})", _CONFLICTS: conflicts}, joined, [is_due])
@@ -211,7 +213,7 @@ class ByCell:
     def _applied(self, resolved: str) -> Rows:
         """Returns the table's rows, with those of the query `resolved` in place of their counterparts."""
         values = columns(INPUT, (it.name for it in self._fields))
-        live = f"{nested(self._identified(self.sides.live))} AS {INPUT}"
+        live = subquery(self._identified(self.sides.live))
         joined = f"{live}\nLEFT JOIN _resolved ON {self._same(INPUT, '_resolved')}"
         untouched = select(values, joined, [f"_resolved.{_STAYS} IS NULL"])
         written = select(values, f"_resolved AS {INPUT}", [column(INPUT, _STAYS)])
@@ -219,16 +221,16 @@ class ByCell:
         return Rows(query, self._fields)
 
     def _identified(self, rows: Rows) -> str:
-        return select(self._terms | {_HAS: "TRUE"}, rows.source, star=f"{INPUT}.*")
+        return select_all(rows.source, plus=self._terms | {_HAS: "TRUE"})
 
     def _same(self, one: str, other: str) -> str:
-        return all_of(f"{column(one, name)} = {column(other, name)}" for name in self._terms)
+        return sql.all_of(f"{column(one, name)} = {column(other, name)}" for name in self._terms)
 
     def _live_among(self, rows: Rows) -> Rows:
         keys = nested(select(self._terms, rows.source))
-        same = all_of(f"{term} = {column('_keys', name)}" for name, term in self._terms.items())
+        same = sql.all_of(f"{term} = {column('_keys', name)}" for name, term in self._terms.items())
         joined = f"{self.sides.live.source}\nJOIN {keys} AS _keys ON {same}"
-        return Rows(select({}, joined, star=f"{INPUT}.*"), self._fields)
+        return Rows(select_all(joined), self._fields)
 
 
 Merge = ByRow | ByCell

@@ -23,6 +23,7 @@ from loader.model.sql.statements import (
     distinct,
     nested,
     select,
+    select_all,
 )
 from loader.model.values import Field, Row, TableSpec
 from loader.planning.ledger import layout
@@ -67,7 +68,7 @@ class Selection:
         joined = f"JOIN {nested(marked)} AS {_SELECTED} ON {all_of(self.key.finds(INPUT, _SELECTED))}"
         where = [f"({_SELECTED}.found OR {unless})"] if unless else []
         source = f"{rows.source}\n{'LEFT ' if unless else ''}{joined}"
-        return Rows(select({}, source, where, star=f"{INPUT}.*"), rows.fields)
+        return Rows(select_all(source, where), rows.fields)
 
 
 @dataclass(frozen=True, eq=False)

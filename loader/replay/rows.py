@@ -10,7 +10,7 @@ from loader.model.sql import statements as sql
 from loader.model.sql.comparing import as_text, fingerprint, has_value, is_groupable
 from loader.model.sql.converting import member_of
 from loader.model.sql.quoting import cast, table_name
-from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.model.values import Counts, Field, Row, TableSpec
 from loader.planning.modes.keys import Key
 from loader.planning.modes.target import any_partition
@@ -50,11 +50,11 @@ class Rows:
 
     @property
     def source(self) -> str:
-        return f"{nested(self.query)} AS {INPUT}"
+        return subquery(self.query)
 
     def where(self, condition: str) -> "Rows":
         """Filters the rows by a condition in which a row has the alias `INPUT`."""
-        return Rows(select({}, self.source, [condition], star=f"{INPUT}.*"), self.fields)
+        return Rows(select_all(self.source, [condition]), self.fields)
 
     def as_step(self, name: str) -> "Rows":
         """Returns the same rows as read from a WITH step of this name, which the caller must define.
@@ -218,9 +218,7 @@ class RowChange:
         values = columns(INPUT, (field.name for field in table.fields))
         every = nested(self._numbered(table, None))
         staying = select(values, f"{every} AS {INPUT}", [f"{_NUMBER} > IFNULL({_COUNT}, 0)"])
-        coming = select(
-            values, f"{nested(self._numbered(self.new, '<'))} AS {INPUT}", [f"{_NUMBER} <= -{_COUNT}"]
-        )
+        coming = select(values, subquery(self._numbered(self.new, "<")), [f"{_NUMBER} <= -{_COUNT}"])
         return Rows(
             sql.with_steps({"_surplus": self._surplus()}, f"{staying}\nUNION ALL {coming}"), table.fields
         )
@@ -274,7 +272,7 @@ class RowChange:
         number = {_NUMBER: f"ROW_NUMBER() OVER ({sql.window([f'_surplus.{_ROW}'], order)})"}
         values = columns("_surplus", (_ROW, _COUNT)) | number
         joined = f"{rows.source} LEFT JOIN {surplus} ON _surplus.{_ROW} = {rows.text(self.compared)}"
-        return select(values, joined, [f"_surplus.{_COUNT} {sign} 0"] if sign else [], star=f"{INPUT}.*")
+        return select_all(joined, [f"_surplus.{_COUNT} {sign} 0"] if sign else [], plus=values)
 
     def _is_filled(self, rows: Rows) -> str:
         """Returns the condition that others have put a value in one of the columns `filled_by_others`."""

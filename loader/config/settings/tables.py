@@ -8,7 +8,7 @@ from loader.config.settings.base import Settings, setting
 from loader.config.settings.checks import Checks
 from loader.config.settings.kinds import ListOf, Named, OrOff, WrittenAs
 from loader.config.settings.modes import MODES, Mode
-from loader.config.settings.presets import preset_named
+from loader.config.settings.presets import Preset, preset_named
 from loader.config.settings.read import ReadSettings
 from loader.config.settings.sections import (
     BatchSettings,
@@ -153,8 +153,12 @@ class TableSettings(Settings):
         return MODES[self.mode]
 
     @property
+    def presets(self) -> list[Preset]:
+        return [preset_named(pattern.read.preset) for pattern in self.files]
+
+    @property
     def is_change_feed(self) -> bool:
-        return any(preset_named(pattern.read.preset).is_feed for pattern in self.files)
+        return any(preset.is_feed for preset in self.presets)
 
     @property
     def uses_load_jobs(self) -> bool:

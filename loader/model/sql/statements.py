@@ -24,6 +24,11 @@ def nested(sql: str) -> str:
     return f"(\n{sql}\n)"
 
 
+def subquery(query: str, alias: str = INPUT) -> str:
+    """Writes the query as an item of a FROM clause: `(query) AS alias`."""
+    return f"{nested(query)} AS {alias}"
+
+
 def all_of(conditions: Iterable[str]) -> str:
     return " AND ".join(conditions) or "TRUE"
 
@@ -53,6 +58,13 @@ def select(values: Mapping[str, str], source: str = "", where: Iterable[str] = (
     sql = f"SELECT {', '.join(items)}" + (f"\nFROM {source}" if source else "")
     conditions = list(where)
     return f"{sql}\nWHERE {all_of(conditions)}" if conditions else sql
+
+
+def select_all(
+    source: str, where: Iterable[str] = (), *, plus: Mapping[str, str] = {}, alias: str = INPUT
+) -> str:
+    """Writes `SELECT alias.*, value AS name FROM source WHERE ...`, with the names and values of `plus`."""
+    return select(plus, source, where, star=f"{alias}.*")
 
 
 def distinct(query: str) -> str:
@@ -90,6 +102,11 @@ def window(groups: Iterable[str], order: Iterable[str] = ()) -> str:
     )
 
 
+def last_so_far(value: str, over: str) -> str:
+    """Returns the SQL for the last value that is not NULL, among a window's rows up to the current one."""
+    return f"LAST_VALUE({value} IGNORE NULLS) OVER ({over} ROWS UNBOUNDED PRECEDING)"
+
+
 def only_newest(groups: Iterable[str], position: Iterable[str]) -> str:
     """Returns the end of a SELECT that keeps the row of each group whose position is highest."""
     return f"\nQUALIFY ROW_NUMBER() OVER ({window(groups, (f'{part} DESC' for part in position))}) = 1"
@@ -113,7 +130,7 @@ def when(kind: str, conditions: Iterable[str], action: str) -> str:
 
 def merge(table: TableRef, source: str, on: Iterable[str], clauses: Iterable[str]) -> str:
     """Writes a MERGE. No two rows of `source` may match the same row of the table."""
-    head = f"MERGE INTO {table_name(table)} AS {TARGET}\nUSING {nested(source)} AS {INPUT}\nON {all_of(on)}"
+    head = f"MERGE INTO {table_name(table)} AS {TARGET}\nUSING {subquery(source)}\nON {all_of(on)}"
     return "\n".join((head, *clauses, ONE_MATCH))
 
 

@@ -24,6 +24,8 @@ from loader.model.sql.statements import (
     columns,
     nested,
     select,
+    select_all,
+    subquery,
     window,
     with_steps,
 )
@@ -109,8 +111,8 @@ class Questions:
         stays = f"NOT {any_of(map(_flag, self._aside))}"
         steps = {
             _TAKEN: self._taken_rows(),
-            _MARKED: select(self._flags, marked, star=f"{INPUT}.*"),
-            _KEPT: select({}, f"{_MARKED} AS {INPUT}", [stays], star=f"{INPUT}.*"),
+            _MARKED: select_all(marked, plus=self._flags),
+            _KEPT: select_all(f"{_MARKED} AS {INPUT}", [stays]),
         }
         return with_steps(steps, _union(parts))
 
@@ -140,8 +142,8 @@ class Questions:
         source, width = inputs.table, "1"
         if settings.is_change_feed:
             deleted.append(column(INPUT, staged.DELETED.name))
-            counted = select({_WIDTH: f"COUNT(*) OVER ({window(_ORDER)})"}, source, star=f"{INPUT}.*")
-            source, width = f"{nested(counted)} AS {INPUT}", column(INPUT, _WIDTH)
+            counted = select_all(source, plus={_WIDTH: f"COUNT(*) OVER ({window(_ORDER)})"})
+            source, width = subquery(counted), column(INPUT, _WIDTH)
         own = {_IS_DELETE: f"IFNULL({any_of(deleted)}, FALSE)", _WIDTH: width}
         return select(columns(INPUT, (*ROW_ORDER, staged.FILE.name)) | own | self._carried, source, where)
 
@@ -213,17 +215,17 @@ class Questions:
         values = [self._inputs.value(name) for name in check.unique]
         keys = {f"_loader_key_{n}": groupable(self._carry(it.sql), it.field) for n, it in enumerate(values)}
         text = self._text(at, [(name, it.sql) for name, it in zip(check.unique, values, strict=True)])
-        keyed = select(keys | {"_loader_text": text}, f"{_KEPT} AS {INPUT}", star=f"{INPUT}.*")
+        keyed = select_all(f"{_KEPT} AS {INPUT}", plus=keys | {"_loader_text": text})
         same = [_DELIVERY, *columns(INPUT, keys).values()]
         ranks = {
             "_loader_times": f"COUNT(*) OVER ({window(same)})",
             "_loader_rank": f"ROW_NUMBER() OVER ({window(same, _ORDER)})",
         }
         filled = [f"{key} IS NOT NULL" for key in same[1:]]
-        ranked = select(ranks, f"{nested(keyed)} AS {INPUT}", filled, star=f"{INPUT}.*")
+        ranked = select_all(subquery(keyed), filled, plus=ranks)
         answer = _answer(at, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, column(INPUT, "_loader_text"))
         answer |= {"place": _PLACE, "detail": column(INPUT, "_loader_times")}
-        rows = select(answer, f"{nested(ranked)} AS {INPUT}", [f"{column(INPUT, '_loader_rank')} = 2"])
+        rows = select(answer, subquery(ranked), [f"{column(INPUT, '_loader_rank')} = 2"])
         return f"SELECT * FROM {nested(rows)} WHERE place <= {EXAMPLES}"
 
     def _aggregates(self, at: int, condition: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from loader.model.faults import Fault
 from loader.model.service_failures import CHECK_FAILED, check_report
 from loader.model.sql.quoting import identifier, string_literal, table_name
 from loader.model.sql.references import Reference, substitute
-from loader.model.sql.statements import TARGET, nested, select, transaction, with_steps
+from loader.model.sql.statements import TARGET, nested, select, select_all, transaction, with_steps
 from loader.model.sql.variables import Variables, masked
 from loader.model.values import Failure, TableSpec
 from loader.model.wording import counted
@@ -67,7 +67,7 @@ def failed_result(failure: Failure, variables: Variables) -> Fault:
 def _bound_to_target(query: str, target: TableSpec) -> str:
     table = table_name(target.ref)
     if everywhere := any_partition(target):
-        table = nested(select({}, f"{table} AS {TARGET}", everywhere, star=f"{TARGET}.*"))
+        table = nested(select_all(f"{table} AS {TARGET}", everywhere, alias=TARGET))
 
     def replacement(reference: Reference) -> str:
         if reference.column:

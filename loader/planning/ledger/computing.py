@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
-from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, nested, select
+from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, select, subquery
 from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.ledger.layout import STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, kept_text, plain
 from loader.planning.modes.contract import BatchContext, Computed
@@ -56,7 +56,7 @@ def computed(inputs: Inputs, into: TableRef) -> tuple[str, BatchContext]:
     feed = staged.CHANGE_FIELDS[:3] if context.settings.is_change_feed else ()
     values |= columns(INPUT, (STAGED_PASSES.name, *ORIGIN, *(it.name for it in feed)))
     judged = {STAGED_PASSES.name: f"IFNULL({all_of(inputs.where)}, FALSE)"}
-    query = select(values, f"{nested(select(judged, inputs.table, star=f'{INPUT}.*'))} AS {INPUT}")
+    query = select(values, subquery(select(judged, inputs.table, star=f"{INPUT}.*")))
 
     always = frozenset(match_key(name) for name, it in kept.items() if it == ALWAYS)
     sometimes = frozenset(map(match_key, kept)) - always

@@ -11,18 +11,9 @@ from dataclasses import replace
 
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
+from loader.model.sql import statements as sql
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import (
-    INPUT,
-    all_of,
-    any_of,
-    column,
-    columns,
-    distinct,
-    nested,
-    select,
-    window,
-)
+from loader.model.sql.statements import INPUT, column, columns, nested, select, select_all, subquery
 from loader.planning.ledger.layout import (
     ERA,
     FEED,
@@ -78,11 +69,11 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
     fresh = select(carried | own | {_IS_NEW: "TRUE"}, f"{_BATCH} AS {INPUT}")
     recorded = select(
         carried | columns(INPUT, flags.values()) | {_IS_NEW: "FALSE"},
-        f"{nested(_recorded_rows(incoming, marks, flags))} AS {INPUT}",
+        subquery(_recorded_rows(incoming, marks, flags)),
     )
 
     deleted, is_new = column(INPUT, DELETED), column(INPUT, _IS_NEW)
-    in_order = window(incoming.key.carried(INPUT).values(), columns(INPUT, position).values())
+    in_order = incoming.key.window(columns(INPUT, position).values())
     values = carried | {flag: f"({column(INPUT, flag)} OR NOT {is_new})" for flag in flags.values()}
     sources, inheritances = {}, []
     for name in heritable:
@@ -90,19 +81,17 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
         # A soft delete leaves the values as they are, and any other delete ends them.
         is_silent = f"{keeps} OR {deleted}" if incoming.settings.soft_delete else f"{keeps} AND NOT {deleted}"
         said = f"IF({is_silent}, NULL, STRUCT({value} AS held, {deleted} AS gone, {is_new} AS is_new))"
-        sources[f"{flags[name]}_source"] = (
-            f"LAST_VALUE({said} IGNORE NULLS) OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
-        )
+        sources[f"{flags[name]}_source"] = sql.last_so_far(said, in_order)
         inherits = f"({keeps} AND NOT {deleted} AND IFNULL({source}.is_new, FALSE))"
         values[name] = f"IF({inherits} AND NOT {source}.gone, {source}.held, {value})"
         values[flags[name]] = f"({values[flags[name]]} AND NOT {inherits})"
         inheritances.append(inherits)
-    both = nested(f"{fresh}\nUNION ALL {recorded}")
-    sourced = nested(select(sources, f"{both} AS {INPUT}", star=f"{INPUT}.*"))
+    both = subquery(f"{fresh}\nUNION ALL {recorded}")
+    sourced = subquery(select_all(both, plus=sources))
 
     steps = incoming.steps
     steps[_BATCH] = steps.pop(INCOMING)
-    steps[INCOMING] = select(values, f"{sourced} AS {INPUT}", [any_of([is_new, *inheritances])])
+    steps[INCOMING] = select(values, sourced, [sql.any_of([is_new, *inheritances])])
     result = copy(incoming)
     result.fixed_steps, result.keep_flags = steps, flags
     result.values = {name: replace(it, keep=flags.get(name)) for name, it in incoming.values.items()}
@@ -114,13 +103,13 @@ def check_late_snapshots(incoming: Incoming, marks: Marks, late: Sequence[Staged
     context, heritable = incoming.context, inheritable_columns(incoming)
     if not (late and heritable and context.may_replay and context.existing_marks):
         return
-    heirs = {"_loader_inherits": any_of(_left_out(incoming, name) for name in heritable)}
+    heirs = {"_loader_inherits": sql.any_of(_left_out(incoming, name) for name in heritable)}
     newer = [
         f"{column(MARK, staged.AS_OF.name)} >= {literal(late[0].as_of, staged.AS_OF)}",
         f"{MARK}._loader_inherits",
     ]
     answers = yield from ask(
-        {}, {"has_heirs": f"EXISTS {nested(marks.rows(newer, fitted=False, more=heirs))}"}
+        {}, {"has_heirs": f"EXISTS {nested(marks.rows(newer, in_lookup=True, more=heirs))}"}
     )
     if answers["has_heirs"]:
         raise MustReplay if late[0] == context.deliveries[0] else BatchEnds(late[0].number, None)
@@ -134,7 +123,7 @@ def _left_out(incoming: Incoming, name: str) -> str:
         conditions.append(
             f"IFNULL({column(MARK, ERA.name)} < {ledger.stated.get(match_key(name), ledger.era)}, FALSE)"
         )
-    return any_of(conditions)
+    return sql.any_of(conditions)
 
 
 def _recorded_rows(incoming: Incoming, marks: Marks, flags: dict[str, str]) -> str:
@@ -144,7 +133,7 @@ def _recorded_rows(incoming: Incoming, marks: Marks, flags: dict[str, str]) -> s
     more = {name: column(MARK, value_column(it.field).name) for name, it in incoming.values.items()}
     more |= {flag: _left_out(incoming, name) for name, flag in flags.items()}
     deletes = (own_value(incoming.context.existing_marks, MARK, it) for it in (REMOVES, next(iter(FEED))))
-    more[DELETED] = f"IFNULL({any_of(deletes)}, FALSE)"
+    more[DELETED] = f"IFNULL({sql.any_of(deletes)}, FALSE)"
     # These rows were loaded before the batch's, which therefore win a tie.
     more[DELIVERY] = f"{column(MARK, NUMBER.name)} - {ledger.count}"
     more |= {
@@ -152,8 +141,8 @@ def _recorded_rows(incoming: Incoming, marks: Marks, flags: dict[str, str]) -> s
         staged.LINE.name: column(MARK, LINE.name),
     }
     rows = marks.rows([f"{column(MARK, DELIVERY)} IS NOT NULL"], more=more)
-    touched = nested(distinct(select(incoming.key.carried(INPUT), f"{_BATCH} AS {INPUT}")))
+    touched = nested(sql.distinct(select(incoming.key.carried(INPUT), f"{_BATCH} AS {INPUT}")))
     joined = (
-        f"{nested(rows)} AS {MARK} JOIN {touched} AS {INPUT} ON {all_of(incoming.key.joins(MARK, INPUT))}"
+        f"{subquery(rows, MARK)} JOIN {touched} AS {INPUT} ON {sql.all_of(incoming.key.joins(MARK, INPUT))}"
     )
-    return select({}, joined, star=f"{MARK}.*")
+    return select_all(joined, alias=MARK)

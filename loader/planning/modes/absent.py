@@ -11,12 +11,13 @@ from fractions import Fraction
 from loader.config.settings.tables import TableSettings
 from loader.model.errors import Held
 from loader.model.faults import FORCE, SKIP, Remedy
-from loader.model.sql.statements import INPUT, TARGET, all_of, column, columns, distinct, nested, select
+from loader.model.sql import statements as sql
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, subquery
 from loader.planning.modes.contract import BatchContext, StagedDelivery, is_of
-from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, IS_DELETE, Incoming
 from loader.planning.modes.scope import FIRST, Constants, Scopes, no_constants
-from loader.planning.modes.survey import listing
-from loader.planning.modes.target import fitted_rows, standing_rows
+from loader.planning.modes.survey import per_delivery
+from loader.planning.modes.target import target_in_lookup, target_in_write
 
 
 def present_rows(incoming: Incoming, *, repeats: bool) -> str:
@@ -24,14 +25,14 @@ def present_rows(incoming: Incoming, *, repeats: bool) -> str:
     rows = incoming.newest(INCOMING, repeats=repeats, in_each_delivery=True)
     if not incoming.settings.delete_when:
         return rows
-    return f"SELECT * FROM {nested(rows)} AS {INPUT}\nWHERE NOT {column(INPUT, DELETED)}"
+    return f"SELECT * FROM {subquery(rows)}\nWHERE NOT {IS_DELETE}"
 
 
 def present_keys(incoming: Incoming, deliveries: Iterable[StagedDelivery]) -> str:
     """Returns a query for the keys that `present_rows` gives, each with its delivery's number."""
     rows = nested(present_rows(incoming, repeats=True)) if incoming.settings.delete_when else INCOMING
     keys = columns(INPUT, (DELIVERY, *incoming.key.names))
-    return distinct(select(keys, f"{rows} AS {INPUT}", [is_of(deliveries)]))
+    return sql.distinct(select(keys, f"{rows} AS {INPUT}", [is_of(deliveries)]))
 
 
 def with_absent(incoming: Incoming, source: str, among: Sequence[str]) -> str:
@@ -40,11 +41,11 @@ def with_absent(incoming: Incoming, source: str, among: Sequence[str]) -> str:
     WHEN NOT MATCHED BY SOURCE would say the same, but BigQuery cannot prune it beside an insert.
     """
     key = incoming.key
-    held = distinct(select(key.computed(TARGET), fitted_rows(incoming.context, among)))
+    held = sql.distinct(select(key.computed(TARGET), target_in_write(incoming.context, among)))
     values = {name: f"IFNULL({column(INPUT, name)}, {column('_held', name)})" for name in key.names}
     return select(
-        values | {DELETED: f"IFNULL({column(INPUT, DELETED)}, TRUE)"},
-        f"{source} AS {INPUT}\nFULL JOIN {nested(held)} AS _held ON {all_of(key.joins(INPUT, '_held'))}",
+        values | {DELETED: f"IFNULL({IS_DELETE}, TRUE)"},
+        f"{source} AS {INPUT}\nFULL JOIN {nested(held)} AS _held ON {sql.all_of(key.joins(INPUT, '_held'))}",
         star=f"{INPUT}.* EXCEPT ({', '.join((*key.names, DELETED))})",
     )
 
@@ -68,15 +69,15 @@ def brake_questions(
     context, key = scopes.context, incoming.key
     if context.existing is None or not brake_is_on(context):
         return {}
-    rows = standing_rows(context, context.existing, scopes.conditions)
+    rows = target_in_lookup(context, context.existing, scopes.conditions)
     rows += scopes.join(scopes.key.computed(TARGET), more)
-    counts = {DELIVERY: FIRST, "current_rows": "COUNT(*)"}
+    counts = {"current_rows": "COUNT(*)"}
     if key.parts:
         kept = present_keys(incoming, scopes.firsts)
-        rows += f"\nLEFT JOIN {nested(kept)} AS _kept ON {all_of(key.finds(TARGET, '_kept'))}"
+        rows += f"\nLEFT JOIN {nested(kept)} AS _kept ON {sql.all_of(key.finds(TARGET, '_kept'))}"
         is_absent = f"{column('_kept', DELIVERY)} IS NULL"
-        counts["removed_rows"] = f"COUNTIF({all_of([is_absent, *removes])})"
-    return {"standing": listing(f"{select(counts, rows, among)}\nGROUP BY {FIRST}")}
+        counts["removed_rows"] = f"COUNTIF({sql.all_of([is_absent, *removes])})"
+    return {"standing": per_delivery(FIRST, counts, rows, among)}
 
 
 def apply_brake(context: BatchContext, delivery: StagedDelivery, current: int, removed: int) -> None:

@@ -1,8 +1,8 @@
 """append: every row is inserted."""
 
-from loader.model.sql.statements import INPUT, insert_into, select, with_steps
+from loader.model.sql.statements import insert_into, select, with_steps
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.incoming import INCOMING, Incoming
+from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.inputs import Inputs
 
 
@@ -12,6 +12,6 @@ def plan(context: BatchContext) -> Planning:
     if not incoming.staged_rows:
         return Plan(None)
     values = incoming.inserted()
-    query = with_steps(incoming.steps, select(values, f"{INCOMING} AS {INPUT}"))
+    query = with_steps(incoming.steps, select(values, INCOMING_ROWS))
     remainder = "filtered" if context.settings.where else None
     return Plan(Statement(insert_into(context.target.ref, values, query), remainder=remainder))

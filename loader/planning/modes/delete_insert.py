@@ -8,7 +8,7 @@ Other orders stay.
 from collections.abc import Sequence
 
 from loader.model.sql import statements as sql
-from loader.model.sql.statements import INPUT, TARGET, Steps, column, nested, select
+from loader.model.sql.statements import INPUT, TARGET, Steps, column, select_all, subquery
 from loader.model.values import Field
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
 from loader.planning.modes.delivery_clashes import check_by_key
@@ -44,7 +44,7 @@ def plan(context: BatchContext) -> Planning:
     questions = pruning.questions | ({"taken": over_incoming("COUNT(*)")} if context.settings.where else {})
     superseded = Superseded(incoming, incoming.key, each_row=True)
     if not marks.batch_is_newest():
-        questions |= superseded.question([marks.rows([marks.since_first_delivery()], fitted=False)])
+        questions |= superseded.question([marks.rows([marks.since_first_delivery()], in_lookup=True)])
     answers = yield from ask(incoming.steps, questions)
     partitions = yield from pruning.conditions(answers)
     yield from check_owners(incoming, incoming.key, partitions)
@@ -55,7 +55,7 @@ def plan(context: BatchContext) -> Planning:
         rows = "_unbeaten"
     winners = f"SELECT * FROM {rows} AS {INPUT}"
     if len(context.deliveries) > 1:
-        delivery, same = column(INPUT, DELIVERY), sql.window(incoming.key.carried(INPUT).values())
+        delivery, same = column(INPUT, DELIVERY), incoming.key.window()
         winners += f"\nQUALIFY {delivery} = MAX({delivery}) OVER ({same})"
     write = _replace_rows(incoming, steps | {"_winners": winners}, partitions)
     after, memory = marks.record(incoming)
@@ -79,17 +79,16 @@ def _identity(inputs: Inputs) -> Key:
 def _replace_rows(incoming: Incoming, steps: Steps, partitions: Sequence[str]) -> Statement:
     """Returns one MERGE that inserts the new rows. An extra source row per identity deletes the old."""
     key = incoming.key
-    is_first = f"ROW_NUMBER() OVER ({sql.window(key.carried(INPUT).values())}) = 1"
-    numbered = select({"_loader_first": is_first}, f"_winners AS {INPUT}", star=f"{INPUT}.*")
+    is_first = f"ROW_NUMBER() OVER ({key.window()}) = 1"
+    numbered = select_all(f"_winners AS {INPUT}", plus={"_loader_first": is_first})
     terms = {
         f"_loader_match_{number}": f"IF({_PROBE}, {term}, NULL)"
         for number, term in enumerate(key.terms(key.carried(INPUT)), 1)
     }
-    rows = select(
-        terms | {_PROBE: _PROBE},
-        f"{nested(numbered)} AS {INPUT} CROSS JOIN UNNEST([TRUE, FALSE]) AS {_PROBE}",
+    rows = select_all(
+        f"{subquery(numbered)} CROSS JOIN UNNEST([TRUE, FALSE]) AS {_PROBE}",
         [f"({INPUT}._loader_first OR NOT {_PROBE})"],
-        star=f"{INPUT}.*",
+        plus=terms | {_PROBE: _PROBE},
     )
     held = key.terms(key.computed(TARGET))
     on = [f"{term} = {column(INPUT, name)}" for term, name in zip(held, terms, strict=True)]

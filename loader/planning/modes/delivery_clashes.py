@@ -24,23 +24,14 @@ from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
 from loader.model.ids import digest
 from loader.model.patterns.name_clues import NameDate, date_in, part_in, words_in
 from loader.model.patterns.object_names import parse_pattern
+from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above
 from loader.model.sql.quoting import literal
 from loader.model.sql.references import names, target_columns
-from loader.model.sql.statements import (
-    INPUT,
-    all_of,
-    column,
-    columns,
-    distinct,
-    nested,
-    only_newest,
-    select,
-    window,
-)
+from loader.model.sql.statements import INPUT, column, columns, select, select_all, subquery
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, Position, StagedDelivery
-from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.path_owners import matching_columns, tells_time
 from loader.planning.modes.scope import FIRST, Scopes
@@ -246,10 +237,10 @@ class ScopeRivals:
         if self._by_time:
             among.append(f"{_MARK_AS_OF} <= {literal(scopes.deliveries[-1].as_of, staged.AS_OF)}")
             groups.append(_MARK_AS_OF)
-        rows = f"{nested(self._marks.rows(among, fitted=False))} AS {MARK}"
+        rows = subquery(self._marks.rows(among, in_lookup=True), MARK)
         position = columns(MARK, DELIVERY_ORDER)
         found = select({DELIVERY: FIRST} | position, rows + scopes.join(scopes.key.carried(MARK)))
-        return {"rivals": listing(found + only_newest(groups, position.values()))}
+        return {"rivals": listing(found + sql.only_newest(groups, position.values()))}
 
     def of(
         self, delivery: StagedDelivery, earlier: StagedDelivery | None, answers: Mapping[str, Any]
@@ -273,24 +264,22 @@ def check_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
     if not _may_clash(context, marks):
         return
     delivery, own = column(INPUT, DELIVERY), columns(INPUT, DELIVERY_ORDER)
-    keys = distinct(select(key.carried(INPUT) | {DELIVERY: delivery} | own, f"{INCOMING} AS {INPUT}"))
-    in_order = window(key.carried(INPUT).values(), [delivery])
+    keys = sql.distinct(select(key.carried(INPUT) | {DELIVERY: delivery} | own, INCOMING_ROWS))
+    in_order = key.window([delivery])
     before = {name: f"LAG({value}) OVER ({in_order})" for name, value in own.items()}
-    rows = select(key.carried(INPUT) | {DELIVERY: delivery} | before, f"{nested(keys)} AS {INPUT}")
-    source, rival = f"{nested(rows)} AS {INPUT}", own
+    rows = select(key.carried(INPUT) | {DELIVERY: delivery} | before, subquery(keys))
+    source, rival = subquery(rows), own
     if marks.newest:
         marked = columns(MARK, DELIVERY_ORDER)
-        recent = marks.rows([_since_rivals_began(context)], fitted=False)
-        newest = select({}, f"{nested(recent)} AS {MARK}", star=f"{MARK}.*")
-        newest += only_newest(key.carried(MARK).values(), marked.values())
-        source += f"\nLEFT JOIN {nested(newest)} AS {MARK} ON {all_of(key.joins(MARK, INPUT))}"
+        recent = marks.rows([_since_rivals_began(context)], in_lookup=True)
+        newest = select_all(subquery(recent, MARK), alias=MARK)
+        newest += sql.only_newest(key.carried(MARK).values(), marked.values())
+        source += f"\nLEFT JOIN {subquery(newest, MARK)} ON {sql.all_of(key.joins(MARK, INPUT))}"
         mark_is_newer = is_above(list(marked.values()), list(own.values()))
         rival = {name: f"IF({mark_is_newer}, {marked[name]}, {own[name]})" for name in DELIVERY_ORDER}
-    pairs = nested(distinct(select({DELIVERY: delivery} | rival, source)))
+    pairs = subquery(sql.distinct(select({DELIVERY: delivery} | rival, source)))
     named = select(
-        columns(INPUT, (DELIVERY, *DELIVERY_ORDER)),
-        f"{pairs} AS {INPUT}",
-        [f"{own[staged.NAME.name]} IS NOT NULL"],
+        columns(INPUT, (DELIVERY, *DELIVERY_ORDER)), pairs, [f"{own[staged.NAME.name]} IS NOT NULL"]
     )
     answers = yield from ask(incoming.steps, {"rivals": listing(named)})
     rivals = defaultdict(list)

@@ -14,7 +14,7 @@ from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.values import Partitioning
 from loader.planning.modes.contract import BatchContext, BatchEnds, is_of
-from loader.planning.modes.incoming import DELETED, Incoming
+from loader.planning.modes.incoming import IS_DELETE, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.survey import Asking, ask, first_place
 
@@ -37,7 +37,7 @@ def check_expiry(context: BatchContext) -> Asking[None]:
     if "past_expiry" in context.settings.allow or not inputs.is_stored(field.name):
         return
     limit = convert(literal(oldest, staged.AS_OF), staged.AS_OF, field)
-    expired = [f"{column(INPUT, field.name)} < {limit}", f"NOT {column(INPUT, DELETED)}", is_of(judged)]
+    expired = [f"{column(INPUT, field.name)} < {limit}", f"NOT {IS_DELETE}", is_of(judged)]
     answers = yield from ask(Incoming(inputs).steps, {"expired": first_place(all_of(expired))})
     for row in answers["expired"] or ():
         held = Held(

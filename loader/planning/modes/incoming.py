@@ -8,7 +8,6 @@ delete, and a "keep" flag for each column that the file left out, so that the ta
 from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 
-from loader.config.settings.presets import preset_named
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.columns.traits import protected_like
@@ -19,10 +18,12 @@ from loader.model.sql.statements import (
     all_of,
     column,
     columns,
+    last_so_far,
     nested,
     only_newest,
     select,
-    window,
+    select_all,
+    subquery,
     with_steps,
 )
 from loader.model.values import Field
@@ -31,10 +32,11 @@ from loader.planning.modes.inputs import ALWAYS, ORIGIN, Inputs
 from loader.planning.modes.keys import CarriedColumn, Key
 
 INCOMING = "_incoming"
-CLOCKED = "_clocked"
-"""The step that holds a feed's rows with their sequences as the reader gave them."""
-DELETED = staged.DELETED.name
-DELIVERY = staged.DELIVERY.name
+INCOMING_ROWS = f"{INCOMING} AS {INPUT}"
+UNADJUSTED = "_clocked"
+"""The step that holds the rows before `Incoming.adjusted` changes them."""
+DELETED, DELIVERY = staged.DELETED.name, staged.DELIVERY.name
+IS_DELETE = column(INPUT, DELETED)
 DELIVERY_ORDER = (staged.AS_OF.name, staged.CREATED.name, staged.NAME.name)
 """The columns that order deliveries, even across batches."""
 ROW_ORDER = (DELIVERY, staged.PART.name, staged.LINE.name)
@@ -53,9 +55,9 @@ class Incoming:
         *,
         takes_deletes: bool = True,
     ) -> None:
-        """`managed` are the table's columns that the mode fills itself.
+        """Takes the `key`, and the `managed` columns that the mode fills itself, such as `valid_from`.
 
-        Without `takes_deletes`, a feed's deletes are rows like any other.
+        If `takes_deletes` is false, a feed's deletes are treated as ordinary rows.
         """
         self._managed, self._takes_deletes = managed, takes_deletes
         self.inputs = inputs
@@ -70,8 +72,8 @@ class Incoming:
         self.extras: dict[str, str] = {}
         """More columns to carry, as expressions over the staged row."""
         self.order = self._order()
-        self.reordered: str | None = None
-        """A query over `CLOCKED` that takes the place of `INCOMING`, such as one that corrects sequences."""
+        self.adjusted: str | None = None
+        """A mode may set this to a query over `UNADJUSTED`, whose rows then become `INCOMING`."""
         self.fixed_steps: dict[str, str] = {}
         """If set, these stand in for `steps`."""
         self.keep_flags = {
@@ -131,19 +133,19 @@ class Incoming:
             return dict(self.fixed_steps)
         settings, inputs, deleted = self.settings, self.inputs, self.inputs.removes
         if settings.is_change_feed and self._takes_deletes:
-            deleted.append(column(INPUT, DELETED))
+            deleted.append(IS_DELETE)
         values = {name: value.sql for name, value in self.values.items()}
         values |= self.extras
         values |= {flag: self.values[name].keep or "FALSE" for name, flag in self.keep_flags.items()}
         values[DELETED] = f"IFNULL({' OR '.join(deleted)}, FALSE)" if deleted else "FALSE"
         rows = select(values | columns(INPUT, ORIGIN), inputs.table, inputs.where)
         if self.key.parts:
-            rows = select(self.key.computed(INPUT), f"{nested(rows)} AS {INPUT}", star=f"{INPUT}.*")
+            rows = select_all(subquery(rows), plus=self.key.computed(INPUT))
         if self._may_delete_own_row:
             event = columns(INPUT, (*self.key.names, *ROW_ORDER, self.order[-1].name)).values()
-            rows = f"SELECT * FROM {nested(rows)} AS {INPUT}"
-            rows += only_newest(event, [f"NOT {column(INPUT, DELETED)}"])
-        return {CLOCKED: rows, INCOMING: self.reordered} if self.reordered else {INCOMING: rows}
+            rows = f"SELECT * FROM {subquery(rows)}"
+            rows += only_newest(event, [f"NOT {IS_DELETE}"])
+        return {UNADJUSTED: rows, INCOMING: self.adjusted} if self.adjusted else {INCOMING: rows}
 
     @property
     def _may_delete_own_row(self) -> bool:
@@ -152,7 +154,7 @@ class Incoming:
         The reader adds a delete to any update that changes what the key is computed from, but the key may
         come out the same.
         """
-        has_old_rows = any(preset_named(it.read.preset).has_old_rows for it in self.settings.files)
+        has_old_rows = any(preset.has_old_rows for preset in self.settings.presets)
         may_be_computed = self.context.computed or any(map(self.inputs.is_computed, self.settings.key))
         return bool(has_old_rows and self.key.parts and may_be_computed)
 
@@ -198,21 +200,18 @@ class Incoming:
         self, source: str, flags: Mapping[str, str], order: Iterable[str], slot: Key | None = None
     ) -> str:
         """Returns a query in which a row that leaves out a column has the value of its key's previous row."""
-        frame = window((slot or self.key).carried(INPUT).values(), columns(INPUT, order).values())
-        deleted = column(INPUT, DELETED)
+        frame = (slot or self.key).window(columns(INPUT, order).values())
         said, replaced = {}, []
         for name, flag in flags.items():
             value, keeps, last = column(INPUT, name), column(INPUT, flag), column(INPUT, f"{flag}_from")
-            saying = f"IF({keeps} AND NOT {deleted}, NULL, STRUCT({value} AS held, {deleted} AS gone))"
-            said[f"{flag}_from"] = (
-                f"LAST_VALUE({saying} IGNORE NULLS) OVER ({frame} ROWS UNBOUNDED PRECEDING)"
-            )
+            saying = f"IF({keeps} AND NOT {IS_DELETE}, NULL, STRUCT({value} AS held, {IS_DELETE} AS gone))"
+            said[f"{flag}_from"] = last_so_far(saying, frame)
             replaced += [
                 f"IF({keeps} AND NOT {last}.gone, {last}.held, {value}) AS {value.removeprefix(INPUT + '.')}",
                 f"({last} IS NULL) AS {flag}",
             ]
-        rows = nested(select(said, f"{source} AS {INPUT}", star=f"{INPUT}.*"))
-        return select({}, f"{rows} AS {INPUT}", star=f"{INPUT}.* REPLACE ({', '.join(replaced)})")
+        rows = select_all(f"{source} AS {INPUT}", plus=said)
+        return select({}, subquery(rows), star=f"{INPUT}.* REPLACE ({', '.join(replaced)})")
 
 
 def table_key(inputs: Inputs, *, matches_null: bool = False) -> Key:

@@ -14,7 +14,17 @@ from loader.model.frozen import frozen
 from loader.model.sql.converting import as_stored, convert
 from loader.model.sql.quoting import cast, string_literal, table_name
 from loader.model.sql.references import BUILT_IN, Reference, input_columns, substitute
-from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, columns, nested, select
+from loader.model.sql.statements import (
+    INPUT,
+    TARGET,
+    all_of,
+    any_of,
+    column,
+    columns,
+    select,
+    select_all,
+    subquery,
+)
 from loader.model.values import Field
 from loader.planning.ledger import layout
 from loader.planning.ledger.erasure import goes_by_file_value, is_erased
@@ -58,7 +68,7 @@ class Inputs:
         context = self.context
         source = f"{table_name(context.staging)} AS {INPUT}"
         if context.rows_to_take:
-            source = f"{nested(select({}, source, [context.rows_to_take], star=f'{INPUT}.*'))} AS {INPUT}"
+            source = subquery(select_all(source, [context.rows_to_take]))
         if context.computed:
             return source
         held = tuple(map(staged.staged_field, context.inputs))
@@ -70,7 +80,7 @@ class Inputs:
         if values == columns(INPUT, values):
             return source
         own = [*ORIGIN, *(field.name for field in staged.CHANGE_FIELDS if context.settings.is_change_feed)]
-        return f"{nested(select(values | columns(INPUT, own), source))} AS {INPUT}"
+        return subquery(select(values | columns(INPUT, own), source))
 
     @property
     def where(self) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, nested, select
 from loader.model.values import Field, Row
-from loader.planning.modes.incoming import INCOMING, Incoming
+from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import CarriedColumn
 from loader.planning.modes.survey import Asking, ask
 
@@ -54,7 +54,7 @@ def _ranges_question(part: CarriedColumn) -> str:
     ranges of their own, and do not stretch the range of the others. Text is bounded only by that start, as a
     whole email address or name should not stay behind in the job's SQL.
     """
-    rows, key = f"{INCOMING} AS {INPUT}", column(INPUT, part.name)
+    rows, key = INCOMING_ROWS, column(INPUT, part.name)
     ends = select({"low": f"CAST(MIN({key}) AS STRING)", "high": f"CAST(MAX({key}) AS STRING)"}, rows)
     shared = select(
         {"shared": "MAX(IF(low != high AND SUBSTR(low, 1, size) = SUBSTR(high, 1, size), size, 0))"},

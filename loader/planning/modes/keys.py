@@ -4,14 +4,14 @@ BigQuery cannot group or join by every type, and a key may hold NULLs. So each p
 into a value that can be compared, and subqueries then "carry" it in an extra column, such as `_loader_key_1`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 
 from loader.model.columns.traits import protected_like
 from loader.model.frozen import frozen
 from loader.model.sql.comparing import groupable, groupable_field, join_terms
-from loader.model.sql.statements import INPUT, column
+from loader.model.sql.statements import INPUT, column, window
 from loader.model.values import Field
 
 
@@ -71,6 +71,10 @@ class Key:
     def carried(self, alias: str) -> dict[str, str]:
         """Returns the SQL for each part, read from a row that already carries it."""
         return {part.name: column(alias, part.name) for part in self.parts}
+
+    def window(self, order: Iterable[str] = ()) -> str:
+        """Returns the window over the rows of one key, which carry its parts and are called `INPUT`."""
+        return window(self.carried(INPUT).values(), order)
 
     def values_in(self, step: str) -> str:
         """Returns a query for the distinct keys of a step whose rows carry the parts."""

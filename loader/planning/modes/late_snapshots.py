@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loader.model.columns import staged
-from loader.model.sql.statements import columns, nested, only_newest, select
+from loader.model.sql.statements import columns, only_newest, select, subquery
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER
 from loader.planning.modes.marks import Marks
@@ -33,7 +33,7 @@ def newest_question(
     scopes: Scopes, marks: Marks, among: Sequence[str] = (), more: Constants = no_constants
 ) -> dict[str, str]:
     """Returns a question for each scope's newest mark that meets `among`. `more` goes to `Scopes.join`."""
-    rows = f"{nested(marks.rows([marks.since_first_delivery()], fitted=False))} AS {MARK}"
+    rows = subquery(marks.rows([marks.since_first_delivery()], in_lookup=True), MARK)
     position = columns(MARK, DELIVERY_ORDER)
     newest = select({DELIVERY: FIRST} | position, rows + scopes.join(scopes.key.carried(MARK), more), among)
     return {"newest": listing(newest + only_newest([FIRST], position.values()))}

@@ -16,19 +16,19 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from loader.config.settings.presets import preset_named
 from loader.model.errors import Held
 from loader.model.faults import Remedy
-from loader.model.sql.statements import INPUT, all_of, column, columns, nested, select, window
+from loader.model.sql import statements as sql
+from loader.model.sql.statements import INPUT, column, columns, nested, select, select_all, subquery
 from loader.model.values import Field
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.contract import Remark
-from loader.planning.modes.incoming import CLOCKED, DELIVERY, INCOMING, ROW_ORDER, Incoming
+from loader.planning.modes.incoming import DELIVERY, INCOMING, ROW_ORDER, UNADJUSTED, Incoming
 from loader.planning.modes.keys import CarriedColumn
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.moved_keys import MovedKeys
 from loader.planning.modes.rising import Rise
-from loader.planning.modes.survey import Asking, ask, listing, over_incoming
+from loader.planning.modes.survey import Asking, ask, over_incoming, per_delivery
 
 REMARKED_FROM = timedelta(minutes=1)
 """A change that comes this much later than another, yet from earlier in the log, suggests a new log."""
@@ -40,7 +40,6 @@ _TIME_DIGITS = 20
 _CHANGE, _SNAPSHOT = "1", "0"
 _IS_REPAIR = f"'^1 [0-9]{{{_TIME_DIGITS}}}$'"
 """Matches a row of an incremental snapshot that has only the time at which it was sent."""
-_ALL = f"{INPUT}.*"
 _NEW_LOG = Remedy("If the source's log was reset or replaced", {"feed_order": "time"})
 _WRONG_CLOCK = Remedy("If the clock was wrong, and the log should be followed", command="retry --force")
 
@@ -75,14 +74,13 @@ class LogOrder:
         """True if some sequence is no longer the one that the survey saw."""
         self.remarks: tuple[Remark, ...] = ()
         settings = incoming.settings
-        presets = [preset_named(pattern.read.preset) for pattern in settings.files]
         self._moved_keys = MovedKeys(incoming)
-        self._has_snapshots = any(preset.has_placed_snapshots for preset in presets)
-        if any(preset.has_log_positions for preset in presets):
+        self._has_snapshots = any(preset.has_placed_snapshots for preset in settings.presets)
+        if any(preset.has_log_positions for preset in settings.presets):
             self._sequence = incoming.order[-1]
             if settings.feed_order == "log":
                 field = Field(_POSITION, "STRING")
-                self._position = CarriedColumn(field, self._sequence.field, lambda sql, _: _position_in(sql))
+                self._position = CarriedColumn(field, self._sequence.field, lambda it, _: _position_in(it))
                 incoming.extras[_POSITION] = self._position.made_from(incoming.extras[self._sequence.name])
                 self.watched = (self._sequence, self._position)
 
@@ -95,7 +93,7 @@ class LogOrder:
         if self.watched:
             questions |= self._moves(None, after_repairs=False)
         rises = [Rise(marks, part) for part in self.watched] if marks else []
-        return questions | {name: sql for rise in rises for name, sql in rise.questions.items()}
+        return questions | {name: it for rise in rises for name, it in rise.questions.items()}
 
     def apply(self, marks: Marks | None, answers: Mapping[str, Any]) -> Asking[None]:
         """Rewrites the incoming sequences where log and clock disagree.
@@ -122,21 +120,21 @@ class LogOrder:
         if marks:
             marks.raise_to(self._sequence, max(move["highest"] for move in moves))
         name = self._sequence.name
-        rows = nested(self._incoming.reordered) if self._incoming.reordered else CLOCKED
-        self._incoming.reordered = select(
+        rows = nested(self._incoming.adjusted) if self._incoming.adjusted else UNADJUSTED
+        self._incoming.adjusted = select(
             {},
-            self._beside(rows, self._places(CLOCKED, rivals, after_repairs=after_repairs), "LEFT JOIN"),
-            star=f"{_ALL} REPLACE (IFNULL(_places.{_PLACED}, {column(INPUT, name)}) AS {name})",
+            self._beside(rows, self._places(UNADJUSTED, rivals, after_repairs=after_repairs), "LEFT JOIN"),
+            star=f"{INPUT}.* REPLACE (IFNULL(_places.{_PLACED}, {column(INPUT, name)}) AS {name})",
         )
 
     def _rivals(self, marks: Marks, answers: Mapping[str, Any]) -> str | None:
         """Returns a query for the marks whose clock may disagree with the batch's positions, if any may."""
         by_time, by_position = (Rise(marks, part) for part in self.watched)
         if not by_position.has_none_above(answers):
-            return marks.rows(fitted=False)
+            return marks.rows(in_lookup=True)
         if by_time.is_above(answers) or not by_position.has_higher_value(answers):
             return None
-        return marks.rows([by_time.from_lowest(answers)], fitted=False)
+        return marks.rows([by_time.from_lowest(answers)], in_lookup=True)
 
     def _moves(self, rivals: str | None, *, after_repairs: bool) -> dict[str, str]:
         """Returns a question for each delivery's longest move of a sequence, in milliseconds."""
@@ -152,7 +150,7 @@ class LogOrder:
     def _beside(self, source: str, places: str, join: str) -> str:
         name = self._sequence.name
         on = [*self._incoming.key.joins(INPUT, "_places"), f"{column(INPUT, name)} = _places.{name}"]
-        return f"{source} AS {INPUT}\n{join} {nested(places)} AS _places ON {all_of(on)}"
+        return f"{source} AS {INPUT}\n{join} {nested(places)} AS _places ON {sql.all_of(on)}"
 
     def _with_marks(self, source: str, marks: str | None) -> str:
         """Returns the batch's rows and the marks of their keys.
@@ -163,16 +161,16 @@ class LogOrder:
         names = (*key.names, self._sequence.name)
         rows = select(columns(INPUT, (*names, *ROW_ORDER)), f"{source} AS {INPUT}")
         if marks:
-            touched = nested(key.values_in(source))
+            touched = subquery(key.values_in(source))
             rows += "\nUNION ALL " + select(
                 columns(MARK, names) | dict.fromkeys(ROW_ORDER, "NULL"),
-                f"{nested(marks)} AS {MARK} JOIN {touched} AS {INPUT} ON {all_of(key.joins(MARK, INPUT))}",
+                f"{subquery(marks, MARK)} JOIN {touched} ON {sql.all_of(key.joins(MARK, INPUT))}",
             )
-        return f"{nested(rows)} AS {INPUT}"
+        return subquery(rows)
 
     def _highest_before(self, value: str) -> str:
         """Returns the SQL for the highest value among the key's marks and the rows before this one."""
-        order = window(self._incoming.key.carried(INPUT).values(), columns(INPUT, ROW_ORDER).values())
+        order = self._incoming.key.window(columns(INPUT, ROW_ORDER).values())
         return f"MAX({value}) OVER ({order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
 
     def _places(self, source: str, rivals: str | None, *, after_repairs: bool) -> str:
@@ -194,24 +192,22 @@ class LogOrder:
             sent = self._highest_before(f"IF(REGEXP_CONTAINS({sequence}, {_IS_REPAIR}), {own}, NULL)")
             follows = f"NOT {parts[_IS_MARK]} AND {sent} > {own} AND NOT {_is_apart(sent, own, HELD_FROM)}"
             parts[_TIME] = f"IF({follows}, {sent}, {own})"
-        rows = select(parts, self._with_marks(source, rivals), star=_ALL)
+        rows = select_all(self._with_marks(source, rivals), plus=parts)
         groups = f"{keys}, {sequence}, {position}, {is_mark}"
-        rows = select(
-            {_TIME: f"MIN({time})"}, f"{nested(rows)} AS {INPUT}", [f"{position} IS NOT NULL"], groups
-        )
+        rows = select({_TIME: f"MIN({time})"}, subquery(rows), [f"{position} IS NOT NULL"], groups)
         rows += f"\nGROUP BY {groups}"
 
         def so_far(direction: str) -> str:
             order = (f"{it} {direction}" for it in (position, time, is_mark))
-            return f"OVER ({window([keys], order)} ROWS UNBOUNDED PRECEDING)"
+            return f"OVER ({sql.window([keys], order)} ROWS UNBOUNDED PRECEDING)"
 
         ceiling = f"MIN(IF({is_mark}, {time}, NULL)) {so_far('DESC')}"
         lowered = f"IF({is_mark}, {time}, LEAST({time}, IFNULL({ceiling}, {time})))"
-        rows = select({"_loader_lowered": lowered}, f"{nested(rows)} AS {INPUT}", star=_ALL)
+        rows = select_all(subquery(rows), plus={"_loader_lowered": lowered})
         placed = f"CONCAT('1 ', MAX({INPUT}._loader_lowered) {so_far('ASC')}, ' ', {position})"
-        rows = select({_PLACED: placed}, f"{nested(rows)} AS {INPUT}", star=_ALL)
+        rows = select_all(subquery(rows), plus={_PLACED: placed})
         must_move = [f"NOT {is_mark}", f"{column(INPUT, _PLACED)} != {sequence}"]
-        return select({}, f"{nested(rows)} AS {INPUT}", must_move, star=_ALL)
+        return select_all(subquery(rows), must_move)
 
     def _refuse_breaks(self, marks: Marks | None, *, may_be_reset: bool) -> Asking[None]:
         """Holds a delivery whose rows are newer than their keys' changes so far, and would lose to them."""
@@ -224,17 +220,16 @@ class LogOrder:
             "last_time": self._highest_before(f"IF({in_log} IS NULL, NULL, {_time_in(sequence)})"),
         }
         changes = [f"{column(MARK, self._sequence.name)} >= '{_CHANGE}'"]
-        marked = marks.rows(changes, fitted=False) if marks and marks.exist else None
-        rows = select(parts, self._with_marks(INCOMING, marked), star=_ALL)
+        marked = marks.rows(changes, in_lookup=True) if marks and marks.exist else None
+        rows = select_all(self._with_marks(INCOMING, marked), plus=parts)
         position, time, last_position, last_time = columns(INPUT, parts).values()
         breaks = {
             "snapshot": f"{in_log} IS NULL AND {position} > {last_position} AND {time} >= {last_time}",
             "reset": f"{in_log} < {last_position} AND {_is_apart(time, last_time, REMARKED_FROM)}",
         }
         counts = {kind: f"COUNTIF({test})" for kind, test in breaks.items()}
-        query = select(columns(INPUT, [DELIVERY]) | counts, f"{nested(rows)} AS {INPUT}")
-        query += f"\nGROUP BY {column(INPUT, DELIVERY)}"
-        found = (yield from ask(self._incoming.steps, {"breaks": listing(query)}))["breaks"]
+        question = per_delivery(column(INPUT, DELIVERY), counts, subquery(rows))
+        found = (yield from ask(self._incoming.steps, {"breaks": question}))["breaks"]
         unforced = {it.number for it in self._incoming.context.deliveries if not it.force}
         for row in (row for row in found if row[DELIVERY] in unforced):
             if row["snapshot"]:

@@ -15,12 +15,12 @@ from loader.model.columns.types import NUMBER_TYPES
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above
 from loader.model.sql.quoting import cast, literal, table_name, type_name
-from loader.model.sql.statements import INPUT, TARGET, Steps, column, columns, nested, only_newest, select
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.model.values import Field, Partitioning, TableSpec
 from loader.planning.ledger import pruning, recording
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.contract import BatchContext, Position, StagedDelivery, Statement
-from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.scope import Constants, Scopes
 from loader.planning.modes.survey import Asking
@@ -107,7 +107,7 @@ class Marks:
             value = column(MARK, part.name) if is_stored else part.made_from(column(MARK, part.source.name))
             values[part.name] = f"MAX({value}) OVER ()"
         newest = ", ".join(f"{value} DESC" for value in columns(MARK, DELIVERY_ORDER).values())
-        query = select(values, f"{nested(self.rows(fitted=False))} AS {MARK}")
+        query = select(values, subquery(self.rows(in_lookup=True), MARK))
         rows = yield f"{query}\nORDER BY {newest} LIMIT 1"
         for row in rows:
             if row[staged.AS_OF.name]:
@@ -135,36 +135,40 @@ class Marks:
         as_of = literal(self._context.deliveries[0].as_of, staged.AS_OF)
         return f"{column(MARK, staged.AS_OF.name)} >= {as_of}"
 
-    def rows(self, where: Iterable[str] = (), *, fitted: bool = True, more: Mapping[str, str] = {}) -> str:
+    def rows(
+        self, where: Iterable[str] = (), *, in_lookup: bool = False, more: Mapping[str, str] = {}
+    ) -> str:
         """Returns a query for the marks, in the columns that incoming rows carry.
 
-        `fitted` must be false in a look-up, which runs before the marks' table gets any new columns. `more`
+        `in_lookup` must be true in a look-up, which runs before the marks' table gets any new columns. `more`
         are further values to take from the ledger's row, which they call `MARK`.
         """
-        values = {part.name: self._read(MARK, part, fitted) for part in self._parts} | dict(more)
+        values = {part.name: self._read(MARK, part, in_lookup=in_lookup) for part in self._parts} | dict(more)
         rows = select(
             values, f"{table_name(self._context.marks)} AS {MARK}", [f"{MARK}.layout = {self._layout}"]
         )
         conditions = list(where)
-        return select({}, f"{nested(rows)} AS {MARK}", conditions, star=f"{MARK}.*") if conditions else rows
+        return select_all(subquery(rows, MARK), conditions, alias=MARK) if conditions else rows
 
     def _newest(self, where: Iterable[str], more: Mapping[str, str] = {}) -> str:
         """Returns a query for the mark that counts in each slot."""
-        rows = select({}, f"{nested(self.rows(where, more=more))} AS {MARK}", star=f"{MARK}.*")
-        return rows + only_newest(self._slot.carried(MARK).values(), columns(MARK, self.position).values())
+        rows = select_all(subquery(self.rows(where, more=more), MARK), alias=MARK)
+        return rows + sql.only_newest(
+            self._slot.carried(MARK).values(), columns(MARK, self.position).values()
+        )
 
     def unbeaten(self, where: Iterable[str]) -> dict[str, str]:
         """Returns steps that end in `_unbeaten`, which holds the incoming rows that no mark outranks."""
         ours, theirs = (list(columns(alias, self.position).values()) for alias in (INPUT, MARK))
         on = sql.all_of(self._slot.joins(MARK, INPUT))
-        joined = f"{INCOMING} AS {INPUT}\nLEFT JOIN _rivals AS {MARK} ON {on}"
-        rows = select({}, joined, [f"NOT {is_above(theirs, ours)}"], star=f"{INPUT}.*")
+        joined = f"{INCOMING_ROWS}\nLEFT JOIN _rivals AS {MARK} ON {on}"
+        rows = select_all(joined, [f"NOT {is_above(theirs, ours)}"])
         return {"_rivals": self._newest(where), "_unbeaten": rows}
 
-    def add(self, steps: Steps, fresh: str) -> Statement:
+    def add(self, steps: sql.Steps, fresh: str) -> Statement:
         """Appends the rows of the query `fresh`."""
         values = self._written(columns(INPUT, self._names))
-        query = sql.with_steps(steps, select(values, f"{nested(fresh)} AS {INPUT}"))
+        query = sql.with_steps(steps, select(values, subquery(fresh)))
         return Statement(sql.insert_into(self._context.marks, values, query))
 
     def record(self, incoming: Incoming, *, repeats: bool = True) -> Recording:
@@ -193,13 +197,13 @@ class Marks:
 
     def _fresh(self, repeats: bool) -> str:
         """Returns a query for the highest position among the incoming rows of each slot."""
-        values, source = columns(INPUT, self._names), f"{INCOMING} AS {INPUT}"
+        values, source = columns(INPUT, self._names), INCOMING_ROWS
         order = columns(INPUT, self.position[: -len(DELIVERY_ORDER)])
         if not repeats:
             return select(values, source)
         if len(order) > 1 or len(self._context.deliveries) > 1:
             position = [*order.values(), column(INPUT, DELIVERY)]
-            return select(values, source) + only_newest(self._slot.carried(INPUT).values(), position)
+            return select(values, source) + sql.only_newest(self._slot.carried(INPUT).values(), position)
         # Grouping takes a third of the time that ranking does.
         highest = {name: f"MAX({value})" for name, value in order.items()}
         grouped = columns(INPUT, (*self._slot.names, *DELIVERY_ORDER)).values()
@@ -216,9 +220,7 @@ class Marks:
             return
         conditions, more = pruning.expired_marks(context)
         as_of = column(MARK, staged.AS_OF.name)
-        expired = select(
-            {"as_of": as_of}, f"{nested(self.rows(fitted=False, more=more))} AS {MARK}", conditions
-        )
+        expired = select({"as_of": as_of}, subquery(self.rows(in_lookup=True, more=more), MARK), conditions)
         expired += f"\nQUALIFY COUNT(*) OVER ({sql.window(self._slot.carried(MARK).values())}) > 1"
         [found] = yield select({"earliest": "MIN(as_of)", "latest": "MAX(as_of)"}, nested(expired))
         if found["earliest"]:
@@ -231,14 +233,14 @@ class Marks:
             return (statement,)
         conditions, more = pruning.expired_marks(context)
         expired = self._newest([*conditions, f"{column(MARK, staged.AS_OF.name)} {self._prunable}"], more)
-        held = {part.name: self._read(TARGET, part, fitted=True) for part in self._parts}
+        held = {part.name: self._read(TARGET, part) for part in self._parts}
         newest = columns(INPUT, self._names)
         on = [f"{TARGET}.layout = {self._layout}", f"{TARGET}.as_of {self._prunable}"]
         on += self._slot.equal(held, newest)
         outranks = is_above([newest[it] for it in self.position], [held[it] for it in self.position])
         return statement, *pruning.prune_replaced(context, expired, on, outranks)
 
-    def _record_marks(self, steps: Steps, fresh: str, last: StagedDelivery) -> Recording:
+    def _record_marks(self, steps: sql.Steps, fresh: str, last: StagedDelivery) -> Recording:
         """With the ledger turned off, only the marks are stored, and replaced ones are soon deleted."""
         memory = self._memory_after(last)
         batches, count = int(memory.get("batches", 0)) + 1, int(memory.setdefault("marks", "0"))
@@ -251,14 +253,14 @@ class Marks:
         text = self._settle(steps, fresh) if settles else self.add(steps, fresh).sql
         return (Statement(text, tally="marks"),), memory
 
-    def _settle(self, steps: Steps, fresh: str) -> str:
+    def _settle(self, steps: sql.Steps, fresh: str) -> str:
         """Returns one MERGE that deletes the marks below each slot's highest, and inserts the fresh ones."""
         carried = columns(INPUT, (part.name for part in self._parts))
         every = f"{self.rows()}\nUNION ALL {select(carried, f'_fresh AS {INPUT}')}"
-        probes = select(carried | {"_loader_probe": str(self._layout)}, f"{nested(every)} AS {INPUT}")
-        probes += only_newest(self._slot.carried(INPUT).values(), columns(INPUT, self.position).values())
+        probes = select(carried | {"_loader_probe": str(self._layout)}, subquery(every))
+        probes += sql.only_newest(self._slot.carried(INPUT).values(), columns(INPUT, self.position).values())
         additions = select(carried | {"_loader_probe": "NULL"}, f"_fresh AS {INPUT}")
-        held = {part.name: self._read(TARGET, part, fitted=True) for part in self._parts}
+        held = {part.name: self._read(TARGET, part) for part in self._parts}
         is_replaced = is_above(
             [carried[name] for name in self.position], [held[name] for name in self.position]
         )
@@ -279,10 +281,10 @@ class Marks:
         """Takes values by the names that rows carry them under, and gives them by stored column."""
         return {"layout": str(self._layout)} | {_stored_name(p): carried[p.name] for p in self._parts}
 
-    def _read(self, alias: str, part: CarriedColumn, fitted: bool) -> str:
+    def _read(self, alias: str, part: CarriedColumn, *, in_lookup: bool = False) -> str:
         """Returns the SQL for a part of a mark. If its type has widened, older marks are in older columns."""
         own = _stored_name(part)
-        values = [column(alias, own)] if fitted or own in self._standing else []
+        values = [column(alias, own)] if not in_lookup or own in self._standing else []
         if _family(part.source) == "number":
             for earlier in NUMBER_TYPES[: NUMBER_TYPES.index(part.source.type)]:
                 name = _stored_name(replace(part, source=Field("", earlier)))

@@ -2,11 +2,11 @@
 
 from loader.config.settings.sections import Clause
 from loader.model.sql import statements as sql
-from loader.model.sql.statements import INPUT, TARGET, column
+from loader.model.sql.statements import INPUT, TARGET
 from loader.planning.modes.absent import apply_brake, brake_questions, with_absent
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
 from loader.planning.modes.delivery_clashes import check_by_memory
-from loader.planning.modes.incoming import DELETED, INCOMING, Incoming, table_key
+from loader.planning.modes.incoming import INCOMING, IS_DELETE, Incoming, table_key
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.partitions import PartitionFilter
@@ -14,8 +14,6 @@ from loader.planning.modes.path_owners import check_owners
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.survey import read_inputs, survey
 from loader.planning.modes.unique_keys import check_key
-
-_IS_ABSENT = column(INPUT, DELETED)
 
 
 def plan(context: BatchContext) -> Planning:
@@ -57,7 +55,7 @@ def _when(incoming: Incoming, clause: Clause, *, has_absent: bool) -> str:
     """A by-source clause becomes WHEN MATCHED, as `with_absent` adds a source row for each absent key."""
     conditions = []
     if has_absent:
-        conditions.append(_IS_ABSENT if clause.when == "not_matched_by_source" else f"NOT {_IS_ABSENT}")
+        conditions.append(IS_DELETE if clause.when == "not_matched_by_source" else f"NOT {IS_DELETE}")
     if clause.condition:
         conditions.append(incoming.inputs.bind(clause.condition, incoming.extras))
     kind = "NOT MATCHED" if clause.when == "not_matched" else "MATCHED"

@@ -12,11 +12,11 @@ from loader.model.errors import Held
 from loader.model.faults import Remedy
 from loader.model.sql import statements as sql
 from loader.model.sql.quoting import identifier
-from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select
-from loader.planning.modes.incoming import CLOCKED, DELETED, DELIVERY, INCOMING, ROW_ORDER, Incoming
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
+from loader.planning.modes.incoming import DELIVERY, INCOMING, IS_DELETE, ROW_ORDER, UNADJUSTED, Incoming
 from loader.planning.modes.inputs import ALWAYS
 from loader.planning.modes.survey import Asking, ask, over_incoming
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 _MOST_MOVES = 3
 """How many times one row may change its key within a batch. Each costs another pass over the rows."""
@@ -39,10 +39,10 @@ class MovedKeys:
             self.questions = {"moved_keys": over_incoming("COUNT(*)", self._lacks_values)}
 
     def apply(self, answers: Mapping[str, Any]) -> Asking[None]:
-        """Sets `incoming.reordered` to the completed rows, or holds a delivery that has none to give."""
+        """Sets `incoming.adjusted` to the completed rows, or holds a delivery that has none to give."""
         if not answers.get("moved_keys"):
             return
-        incoming, rows = self._incoming, CLOCKED
+        incoming, rows = self._incoming, UNADJUSTED
         # A row that its new key already has was sent before, and keeps the values that it got then.
         lacking = select(
             columns(INPUT, [DELIVERY]),
@@ -50,8 +50,8 @@ class MovedKeys:
             [self._lacks_values, f"{_STORED}.{_FOUND} IS NULL"],
         )
         for _ in range(_MOST_MOVES):
-            incoming.reordered = self._handed_over(rows)
-            rows = nested(incoming.reordered)
+            incoming.adjusted = self._handed_over(rows)
+            rows = nested(incoming.adjusted)
             found = yield from ask(incoming.steps, {"lacking": f"ARRAY({sql.distinct(lacking)})"})
             if not found["lacking"]:
                 return
@@ -69,13 +69,13 @@ class MovedKeys:
         incoming, context, key = self._incoming, self._incoming.context, self._incoming.key
         if context.existing is None:
             nothing = columns(INPUT, (*key.names, *self._flags)) | {_FOUND: "TRUE"}
-            stored = select(nothing, f"{CLOCKED} AS {INPUT}", ["FALSE"])
+            stored = select(nothing, f"{UNADJUSTED} AS {INPUT}", ["FALSE"])
         else:
-            touched = key.values_in(CLOCKED)
+            touched = key.values_in(UNADJUSTED)
             stored = select(
                 key.carried(INPUT) | columns(TARGET, self._flags) | {_FOUND: "TRUE"},
-                f"{standing_rows(context, context.existing)}\n"
-                f"JOIN {nested(touched)} AS {INPUT} ON {sql.all_of(key.finds(TARGET, INPUT))}",
+                f"{target_in_lookup(context, context.existing)}\n"
+                f"JOIN {subquery(touched)} ON {sql.all_of(key.finds(TARGET, INPUT))}",
             )
             if incoming.settings.traits.keeps_history:
                 start = incoming.inputs.target_field(incoming.settings.history.valid_from).name
@@ -85,8 +85,8 @@ class MovedKeys:
 
     def _handed_over(self, rows: str) -> str:
         """Returns the rows with each moved one completed, from the delete of its old key just before it."""
-        deleted, lines = column(INPUT, DELETED), columns(INPUT, ROW_ORDER).values()
-        of_key = sql.window(self._incoming.key.carried(INPUT).values(), [self._sequence, *lines])
+        deleted, lines = IS_DELETE, columns(INPUT, ROW_ORDER).values()
+        of_key = self._incoming.key.window([self._sequence, *lines])
         of_event = sql.window([f"REPLACE({self._sequence}, '{KEY_MOVED}', '')"], [*lines, f"NOT {deleted}"])
         earlier, handed, replaced = {}, {}, []
         for name, flag in self._flags.items():
@@ -94,22 +94,18 @@ class MovedKeys:
             last, stored, given = (column(INPUT, f"{flag}_{it}") for it in ("last", "stored", "given"))
             is_silent = f"{deleted} OR ({keeps} AND NOT {self._has_moved})"
             said = f"IF({is_silent}, NULL, STRUCT({value} AS held, NOT {keeps} AS known))"
-            earlier[f"{flag}_last"] = _last_so_far(said, of_key)
+            earlier[f"{flag}_last"] = sql.last_so_far(said, of_key)
             earlier[f"{flag}_stored"] = column(_STORED, name)
             known = f"IFNULL({last}.known, {column(INPUT, _FOUND)})"
             was = f"STRUCT(IF({last} IS NULL, {stored}, {last}.held) AS held, {known} AS known)"
-            handed[f"{flag}_given"] = _last_so_far(f"IF({deleted}, {was}, NULL)", of_event)
+            handed[f"{flag}_given"] = sql.last_so_far(f"IF({deleted}, {was}, NULL)", of_event)
             takes = f"({self._has_moved} AND {keeps} AND IFNULL({given}.known, FALSE))"
             replaced += [
                 f"IF({takes}, {given}.held, {value}) AS {identifier(name)}",
                 f"({keeps} AND NOT {takes}) AS {flag}",
             ]
         earlier[_FOUND] = column(_STORED, _FOUND)
-        rows = select(earlier, self._beside_stored(rows), star=f"{INPUT}.*")
-        rows = select(handed, f"{nested(rows)} AS {INPUT}", star=f"{INPUT}.*")
+        rows = select_all(self._beside_stored(rows), plus=earlier)
+        rows = select_all(subquery(rows), plus=handed)
         star = f"{INPUT}.* EXCEPT ({', '.join((*earlier, *handed))}) REPLACE ({', '.join(replaced)})"
-        return select({}, f"{nested(rows)} AS {INPUT}", star=star)
-
-
-def _last_so_far(value: str, window: str) -> str:
-    return f"LAST_VALUE({value} IGNORE NULLS) OVER ({window} ROWS UNBOUNDED PRECEDING)"
+        return select({}, subquery(rows), star=star)

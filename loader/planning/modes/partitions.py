@@ -13,11 +13,11 @@ from typing import Any, Self
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, select
 from loader.model.values import Field, Partitioning
-from loader.planning.modes.incoming import INCOMING, Incoming
+from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.inputs import ALWAYS
 from loader.planning.modes.key_ranges import key_ranges
 from loader.planning.modes.survey import Asking, ask
-from loader.planning.modes.target import any_partition, standing_rows
+from loader.planning.modes.target import any_partition, target_in_lookup
 
 MAX_RANGES = 200
 _NULL = "null"
@@ -77,12 +77,12 @@ class PartitionFilter:
         context = self._context
         if self._field is None or context.existing is None:
             return {}
-        sources, incoming = [], f"{INCOMING} AS {INPUT}"
+        sources = []
         if self._is_staged:
-            sources.append(select({"label": self._label(INPUT, self._field)}, incoming, self._taken))
+            sources.append(select({"label": self._label(INPUT, self._field)}, INCOMING_ROWS, self._taken))
         if look_in_target:
-            rows = standing_rows(context, context.existing, self._among)
-            rows += f"\nJOIN {incoming} ON {all_of(self._incoming.key.finds(TARGET, INPUT))}"
+            rows = target_in_lookup(context, context.existing, self._among)
+            rows += f"\nJOIN {INCOMING_ROWS} ON {all_of(self._incoming.key.finds(TARGET, INPUT))}"
             sources.append(select({"label": self._label(TARGET, self._field)}, rows, self._taken))
         labels = "\nUNION ALL ".join(sources)
         return {"partitions": f"ARRAY(SELECT DISTINCT label FROM ({labels}))"}

@@ -16,22 +16,12 @@ from loader.model.patterns.name_clues import date_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.templates import parse_template
 from loader.model.sql.comparing import as_text
-from loader.model.sql.statements import (
-    INPUT,
-    TARGET,
-    all_of,
-    column,
-    columns,
-    distinct,
-    nested,
-    select,
-    window,
-)
+from loader.model.sql.statements import INPUT, TARGET, all_of, column, columns, distinct, select, subquery
 from loader.planning.modes.contract import BatchContext, BatchEnds, is_of
-from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import Key
 from loader.planning.modes.survey import Asking, ask
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 _TIME_UNIT = re.compile(
     r"(.*_)?(y|m|d|h|yyyy|mm|dd|hh|dt|ds|ts|year|quarter|month|week|day|hour|hr|minute|date|time)"
@@ -90,21 +80,23 @@ def check_owners(
 def _first_clash(incoming: Incoming, slot: Key, name: str, among: Sequence[str], is_judged: str) -> str:
     context, field = incoming.context, incoming.inputs.target_field(name)
     own = slot.carried(INPUT) if slot is incoming.key else slot.computed(INPUT)
-    delivery, staged = column(INPUT, DELIVERY), f"{INCOMING} AS {INPUT}"
-    rows = select(own | {DELIVERY: delivery, _OWNER: as_text(column(INPUT, field.name), field)}, staged)
+    delivery = column(INPUT, DELIVERY)
+    rows = select(
+        own | {DELIVERY: delivery, _OWNER: as_text(column(INPUT, field.name), field)}, INCOMING_ROWS
+    )
     if context.existing:
-        stored = standing_rows(context, context.existing, among)
+        stored = target_in_lookup(context, context.existing, among)
         if slot.parts:
-            touched = nested(distinct(select(own, staged)))
-            stored += f"\nJOIN {touched} AS {INPUT} ON {all_of(slot.finds(TARGET, INPUT))}"
+            touched = subquery(distinct(select(own, INCOMING_ROWS)))
+            stored += f"\nJOIN {touched} ON {all_of(slot.finds(TARGET, INPUT))}"
         values = {DELIVERY: _IN_THE_TABLE, _OWNER: as_text(column(TARGET, field.name), field)}
         rows += f"\nUNION ALL {select(slot.computed(TARGET) | values, stored)}"
-    so_far = f"({column(INPUT, _OWNER)}) OVER ({window(slot.carried(INPUT).values(), [delivery])})"
+    so_far = f"({column(INPUT, _OWNER)}) OVER ({slot.window([delivery])})"
     compared = select(
         columns(INPUT, [DELIVERY]) | {"differs": f"MIN{so_far} != MAX{so_far}"},
-        f"{nested(distinct(rows))} AS {INPUT}",
+        subquery(distinct(rows)),
     )
-    return f"(SELECT MIN({delivery}) FROM {nested(compared)} AS {INPUT} WHERE differs AND {is_judged})"
+    return f"(SELECT MIN({delivery}) FROM {subquery(compared)} WHERE differs AND {is_judged})"
 
 
 def _moved_rows(settings: TableSettings, name: str, *, is_whole: bool) -> Held:

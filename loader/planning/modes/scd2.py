@@ -8,7 +8,7 @@ than the table, and with `splice.splice` if not.
 from loader.model.columns import staged
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, nested, select
+from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, select_all, subquery
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes import scd2_snapshot
@@ -26,7 +26,7 @@ from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.splice import TOUCHED, splice, stored_bounds
 from loader.planning.modes.superseded import Superseded
 from loader.planning.modes.survey import Asking, ask, first_place, read_inputs, survey
-from loader.planning.modes.target import any_partition, fitted_rows
+from loader.planning.modes.target import any_partition, target_in_write
 from loader.planning.modes.unique_keys import key_is_new
 from loader.planning.modes.version_bounds import TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions, extend
@@ -82,7 +82,7 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
 
     since = rises[0].lowest(findings.answers)
     pruning = yield from PartitionFilter.start(incoming, among=[bounds.reaches(since)])
-    marked = [marks.rows([any_of(rivals)], fitted=False)] if rivals and marks.exist else []
+    marked = [marks.rows([any_of(rivals)], in_lookup=True)] if rivals and marks.exist else []
     recount = superseded.question(marked) if marked or log.moved else {}
     answers = {**findings.answers, **(yield from ask(incoming.steps, pruning.questions | recount))}
     partitions = yield from pruning.conditions(answers)
@@ -94,8 +94,8 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
     steps = written.steps | {CHANGES: f"SELECT * FROM {INCOMING}"}
     if rivals:
         same_key = all_of(incoming.key.joins(MARK, TOUCHED))
-        known = f"{nested(marks.rows([any_of(rivals)]))} AS {MARK} JOIN {TOUCHED} ON {same_key}"
-        write = splice(versions, steps, since, select({}, known, star=f"{MARK}.*"))
+        known = f"{subquery(marks.rows([any_of(rivals)]), MARK)} JOIN {TOUCHED} ON {same_key}"
+        write = splice(versions, steps, since, select_all(known, alias=MARK))
     elif findings.may_repeat:
         write = splice(versions, steps, since, None)
     else:
@@ -140,13 +140,13 @@ def _recall(
         return marks, ()
     if answers["past_marks"]:
         marks.raise_to(bounds.time, answers["last_bound"])
-    every = stored_bounds(incoming, bounds, fitted_rows(context, any_partition(context.target)))
+    every = stored_bounds(incoming, bounds, target_in_write(context, any_partition(context.target)))
     names = (*(part.name for part in slot), *incoming.order_names, *DELIVERY_ORDER)
-    seeds = f"SELECT DISTINCT {', '.join(columns(INPUT, names).values())} FROM {nested(every)} AS {INPUT}"
+    seeds = f"SELECT DISTINCT {', '.join(columns(INPUT, names).values())} FROM {subquery(every)}"
     if context.existing_marks:
         # A second mark that names no delivery would outlive the undo of the one that made the bound.
         same = all_of(Key(slot).joins(MARK, INPUT))
-        seeds += f"\nLEFT JOIN {nested(marks.rows())} AS {MARK} ON {same}\nWHERE {column(MARK, TIME)} IS NULL"
+        seeds += f"\nLEFT JOIN {subquery(marks.rows(), MARK)} ON {same}\nWHERE {column(MARK, TIME)} IS NULL"
     return marks, (marks.add({}, seeds),)
 
 

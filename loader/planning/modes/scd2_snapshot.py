@@ -11,18 +11,9 @@ from datetime import date
 from itertools import pairwise
 
 from loader.model.frozen import frozen
+from loader.model.sql import statements as sql
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import (
-    INPUT,
-    TARGET,
-    column,
-    columns,
-    constant_rows,
-    distinct,
-    nested,
-    select,
-    window,
-)
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.planning.ledger.inheriting import check_late_snapshots
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.absent import present_rows, with_absent
@@ -34,8 +25,8 @@ from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import FIRST, SCOPE, Scopes
 from loader.planning.modes.snapshots import judge
 from loader.planning.modes.splice import NO_DELIVERY, TOUCHED, splice
-from loader.planning.modes.survey import Asking, ask, by_delivery, listing
-from loader.planning.modes.target import fitted_rows, standing_rows
+from loader.planning.modes.survey import Asking, ask, by_delivery, per_delivery
+from loader.planning.modes.target import target_in_lookup, target_in_write
 from loader.planning.modes.version_bounds import TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions, extend
 
@@ -103,15 +94,17 @@ def _find_places(
     if context.existing_marks and not is_above:
         marked = column(MARK, TIME)
         since = f"{marked} >= {bounds.time_column(scopes.deliveries[0])[TIME]}"
-        rows = f"{nested(marks.rows([since], fitted=False))} AS {MARK}"
+        rows = subquery(marks.rows([since], in_lookup=True), MARK)
         rows += scopes.join(scopes.key.carried(MARK), bounds.time_column)
-        later = f"IF({marked} > {_SCOPE_TIME}, {marked}, NULL)"
-        questions["marks"] = _earliest(later, rows, [f"{marked} >= {_SCOPE_TIME}"])
+        earliest = {"earliest": f"MIN(IF({marked} > {_SCOPE_TIME}, {marked}, NULL))"}
+        questions["marks"] = per_delivery(FIRST, earliest, rows, [f"{marked} >= {_SCOPE_TIME}"])
         questions |= newest_question(scopes, marks, [f"{marked} = {_SCOPE_TIME}"], bounds.time_column)
     if context.existing and unmarked and not is_above:
-        rows = standing_rows(context, context.existing, scopes.conditions)
+        rows = target_in_lookup(context, context.existing, scopes.conditions)
         rows += scopes.join(scopes.key.computed(TARGET), bounds.time_column)
-        questions["bounds"] = _earliest(bounds.first_after(_SCOPE_TIME), rows, [])
+        questions["bounds"] = per_delivery(
+            FIRST, {"earliest": f"MIN({bounds.first_after(_SCOPE_TIME)})"}, rows
+        )
     answers = yield from ask({}, questions)
 
     reached, stored = by_delivery(answers, "marks"), by_delivery(answers, "bounds")
@@ -126,10 +119,6 @@ def _find_places(
     return places, late_among(scopes, answers)
 
 
-def _earliest(time: str, rows: str, where: list[str]) -> str:
-    return listing(f"{select({DELIVERY: FIRST, 'earliest': f'MIN({time})'}, rows, where)}\nGROUP BY {FIRST}")
-
-
 def _following(scopes: Scopes, bounds: Bounds, places: dict[int, _Place]) -> str | None:
     """Returns a query for each touched key at its scope's next snapshot, where the history resumes."""
     followed = scopes.only(it for it in scopes.deliveries if places[it.number].following)
@@ -138,7 +127,7 @@ def _following(scopes: Scopes, bounds: Bounds, places: dict[int, _Place]) -> str
     join = followed.join(
         scopes.key.carried(TOUCHED), lambda it: {TIME: literal(places[it.number].following, bounds.start)}
     )
-    return select({TIME: _SCOPE_TIME} | NO_DELIVERY, TOUCHED + join, star=f"{TOUCHED}.*")
+    return select_all(TOUCHED + join, plus={TIME: _SCOPE_TIME} | NO_DELIVERY, alias=TOUCHED)
 
 
 def _changes(incoming: Incoming, bounds: Bounds, scopes: Scopes, *, repeats: bool) -> dict[str, str]:
@@ -148,13 +137,13 @@ def _changes(incoming: Incoming, bounds: Bounds, scopes: Scopes, *, repeats: boo
         rows = with_absent(incoming, "_winners", scopes.partitions + bounds.covers(own[TIME]))
         return {
             "_winners": present_rows(incoming, repeats=repeats),
-            CHANGES: select(own, f"{nested(rows)} AS {INPUT}", star=f"{INPUT}.*"),
+            CHANGES: select_all(subquery(rows), plus=own),
         }
 
     key, flags = incoming.key, list(incoming.keep_flags.values())
     carried = columns(INPUT, (*incoming.values, *key.names, *flags, *ORIGIN))
     time, next_time = columns(INPUT, (TIME, _NEXT)).values()
-    in_time = f"OVER ({window(key.carried(INPUT).values(), [time])})"
+    in_time = f"OVER ({key.window([time])})"
     # A key that comes back has no values to keep.
     was_there = f"IFNULL(LAG({next_time}) {in_time} = {time}, FALSE)"
     linked = carried | {flag: f"{carried[flag]} AND {was_there}" for flag in flags}
@@ -183,13 +172,13 @@ def _sightings(incoming: Incoming, bounds: Bounds, scopes: Scopes, carried: dict
         if delivery
     ]
     same = f"{column('_times', DELIVERY)} = {column(INPUT, DELIVERY)}"
-    staged = f"_winners AS {INPUT}\nJOIN {nested(constant_rows(times))} AS _times ON {same}"
+    staged = f"_winners AS {INPUT}\nJOIN {nested(sql.constant_rows(times))} AS _times ON {same}"
 
-    stored = fitted_rows(incoming.context, scopes.partitions)
+    stored = target_in_write(incoming.context, scopes.partitions)
     stored += scopes.join(scopes.key.computed(TARGET), bounds.time_column)
     keys = select(incoming.key.computed(TARGET) | {_NEXT: _SCOPE_TIME}, stored, bounds.covers(_SCOPE_TIME))
     held = dict.fromkeys((*carried, TIME), "NULL") | columns(INPUT, (*incoming.key.names, _NEXT))
     return (
         select(carried | columns("_times", (TIME, _NEXT)), staged)
-        + f"\nUNION ALL {select(held, f'{nested(distinct(keys))} AS {INPUT}')}"
+        + f"\nUNION ALL {select(held, subquery(sql.distinct(keys)))}"
     )

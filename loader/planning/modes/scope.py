@@ -18,23 +18,14 @@ from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.frozen import frozen
 from loader.model.sql.quoting import cast, literal, string_literal, type_name
-from loader.model.sql.statements import (
-    INPUT,
-    TARGET,
-    all_of,
-    any_of,
-    column,
-    constant_rows,
-    nested,
-    select,
-)
+from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, constant_rows, nested
 from loader.model.values import Field
 from loader.planning.ledger.width import characters_for
 from loader.planning.modes.contract import BatchContext, StagedDelivery
 from loader.planning.modes.incoming import DELIVERY
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import Key
-from loader.planning.modes.survey import Asking, ask, listing
+from loader.planning.modes.survey import Asking, ask, listing, per_delivery
 from loader.planning.modes.target import any_partition
 
 SCOPE = "_scope"
@@ -174,17 +165,15 @@ def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     fields = {f"scope_{at}": inputs.target_field(name) for at, name in enumerate(context.settings.scope)}
     texts = {it.number: {name: _text(it, f) for name, f in fields.items()} for it in context.deliveries}
     empty = [it.number for it in context.deliveries if not it.rows]
-    queries = {}
+    questions = {}
     if fields and len(empty) < len(texts):
         values = {name: f"ANY_VALUE({inputs.value(field.name).sql})" for name, field in fields.items()}
-        number = column(INPUT, DELIVERY)
-        queries["staged"] = select({DELIVERY: number} | values, inputs.table) + f"\nGROUP BY {number}"
+        questions["staged"] = per_delivery(column(INPUT, DELIVERY), values, inputs.table)
     if fields and empty:
         typed = ({name: _typed(texts[it][name], field) for name, field in fields.items()} for it in empty)
-        queries["spelled"] = constant_rows(
-            [{DELIVERY: str(it)} | values for it, values in zip(empty, typed, strict=True)]
-        )
-    answers = yield from ask({}, {name: listing(query) for name, query in queries.items()})
+        spelled = [{DELIVERY: str(it)} | values for it, values in zip(empty, typed, strict=True)]
+        questions["spelled"] = listing(constant_rows(spelled))
+    answers = yield from ask({}, questions)
 
     found = {row[DELIVERY]: row for rows in answers.values() for row in rows}
 

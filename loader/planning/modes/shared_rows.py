@@ -6,10 +6,10 @@ from loader.model.sql.references import input_columns
 from loader.model.sql.statements import INPUT, TARGET, column, distinct, nested, select
 from loader.model.values import Field
 from loader.planning.modes.contract import StagedDelivery, is_of
-from loader.planning.modes.incoming import INCOMING, Incoming
+from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.scope import Scopes
 from loader.planning.modes.survey import Asking, ask
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 
 def shares_rows(
@@ -27,11 +27,11 @@ def shares_rows(
         text = fingerprint([(column(alias, it.name), it) for it in fields])
         return nested(distinct(select({"row_text": text}, rows, where)))
 
-    own = texts(INPUT, f"{INCOMING} AS {INPUT}", is_of([delivery]))
+    own = texts(INPUT, INCOMING_ROWS, is_of([delivery]))
     if earlier:
-        other = texts(INPUT, f"{INCOMING} AS {INPUT}", is_of([earlier]))
+        other = texts(INPUT, INCOMING_ROWS, is_of([earlier]))
     elif context.existing:
-        other = texts(TARGET, standing_rows(context, context.existing, scopes.only([delivery]).conditions))
+        other = texts(TARGET, target_in_lookup(context, context.existing, scopes.only([delivery]).conditions))
     else:
         return False
     in_both = "COUNTIF(_own.row_text = _other.row_text)"

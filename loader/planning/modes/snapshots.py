@@ -15,23 +15,14 @@ from typing import Any
 
 from loader.model.errors import DeliveryError
 from loader.model.frozen import frozen
+from loader.model.sql import statements as sql
 from loader.model.sql.comparing import as_text
-from loader.model.sql.statements import (
-    INPUT,
-    TARGET,
-    any_of,
-    column,
-    distinct,
-    nested,
-    only_newest,
-    select,
-    window,
-)
+from loader.model.sql.statements import INPUT, TARGET, column, nested, select, subquery
 from loader.model.values import Field
 from loader.planning.modes.absent import apply_brake, brake_is_on, brake_questions, present_keys
 from loader.planning.modes.contract import Plan, Refusal, Remark, StagedDelivery, Statement
 from loader.planning.modes.delivery_clashes import ScopeRivals, is_named_apart, refuse_over
-from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.late_snapshots import Late
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import Constants, Scopes, no_constants
@@ -43,12 +34,13 @@ from loader.planning.modes.survey import (
     counted,
     key_questions,
     listing,
+    per_delivery,
     refuse_duplicates,
     refuse_keyless,
 )
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
-_NUMBER, _ROWS = column(INPUT, DELIVERY), f"{INCOMING} AS {INPUT}"
+_NUMBER = column(INPUT, DELIVERY)
 _PARSED_BY_STATEMENT = ("JSON", "GEOGRAPHY", "INTERVAL", "RANGE")
 
 
@@ -205,13 +197,15 @@ def _count_questions(incoming: Incoming, scopes: Scopes) -> dict[str, str]:
     filled = {name: f"COUNTIF(LENGTH({text}) >= 0)" for name, text in texts.items()}
     questions = {}
     if filled or incoming.settings.where:
-        questions["taken"] = _for_each_delivery({"row_count": "COUNT(*)"} | filled, _ROWS)
+        questions["taken"] = per_delivery(_NUMBER, {"row_count": "COUNT(*)"} | filled, INCOMING_ROWS)
     if incoming.key.parts:
-        keys = {"keys": distinct(select({DELIVERY: _NUMBER} | incoming.key.carried(INPUT), _ROWS))}
+        keys = {
+            "keys": sql.distinct(select({DELIVERY: _NUMBER} | incoming.key.carried(INPUT), INCOMING_ROWS))
+        }
         if incoming.settings.delete_when and scopes.has_several:
             keys["present"] = present_keys(incoming, scopes.deliveries)
         for name, query in keys.items():
-            questions[name] = _for_each_delivery({"key_count": "COUNT(*)"}, f"{nested(query)} AS {INPUT}")
+            questions[name] = per_delivery(_NUMBER, {"key_count": "COUNT(*)"}, subquery(query))
     return questions
 
 
@@ -219,11 +213,11 @@ def _overlap_question(incoming: Incoming, applied: Scopes) -> dict[str, str]:
     """Returns a question for the last earlier delivery with which each shares keys, and how many."""
     if not brake_is_on(applied.context):
         return {}
-    earlier = f"LAG({_NUMBER}) OVER ({window(incoming.key.carried(INPUT).values(), [_NUMBER])})"
-    keys = f"{nested(present_keys(incoming, applied.deliveries))} AS {INPUT}"
+    earlier = f"LAG({_NUMBER}) OVER ({incoming.key.window([_NUMBER])})"
+    keys = subquery(present_keys(incoming, applied.deliveries))
     pairs = nested(select({DELIVERY: _NUMBER, "earlier": earlier}, keys))
     shared = f"SELECT {DELIVERY}, earlier, COUNT(*) AS kept FROM {pairs} GROUP BY {DELIVERY}, earlier"
-    last = f"SELECT {DELIVERY}, earlier, kept FROM {nested(shared)}{only_newest([DELIVERY], ['earlier'])}"
+    last = f"SELECT {DELIVERY}, earlier, kept FROM {nested(shared)}{sql.only_newest([DELIVERY], ['earlier'])}"
     return {"overlaps": listing(last)}
 
 
@@ -238,15 +232,11 @@ def _irregular_question(
     context, key = incoming.context, incoming.key
     if context.existing is None:
         return {}
-    rows = standing_rows(context, context.existing, applied.conditions)
+    rows = target_in_lookup(context, context.existing, applied.conditions)
     keys = select(key.computed(TARGET), rows + applied.join(applied.key.computed(TARGET), more), among)
     faults = ["COUNT(*) > 1", *(f"{it.name} IS NULL" for it in key.parts if it.field.mode == "REQUIRED")]
-    odd = f"SELECT 1 AS one FROM {nested(keys)} GROUP BY {', '.join(key.names)} HAVING {any_of(faults)}"
+    odd = f"SELECT 1 AS one FROM {nested(keys)} GROUP BY {', '.join(key.names)} HAVING {sql.any_of(faults)}"
     return {"irregular": f"(SELECT COUNT(*) FROM {nested(odd)})"}
-
-
-def _for_each_delivery(aggregates: dict[str, str], rows: str) -> str:
-    return listing(f"{select({DELIVERY: _NUMBER} | aggregates, rows)}\nGROUP BY {_NUMBER}")
 
 
 def _fallible(incoming: Incoming) -> dict[str, Field]:

@@ -12,8 +12,8 @@ from loader.model.columns import staged
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import comparable, differs
 from loader.model.sql.quoting import cast
-from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, columns, nested, select, window
-from loader.planning.modes.incoming import DELETED, DELIVERY_ORDER, ROW_ORDER, Incoming
+from loader.model.sql.statements import INPUT, TARGET, column, columns, select, select_all, subquery
+from loader.planning.modes.incoming import DELETED, DELIVERY_ORDER, IS_DELETE, ROW_ORDER, Incoming
 from loader.planning.modes.version_bounds import END, OLD, TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions
 
@@ -23,8 +23,7 @@ NO_DELIVERY = {field.name: cast("NULL", field) for field in (staged.AS_OF, stage
 
 _STAGED, _BEGUN, _STARTS, _CLAIMED = (f"_loader_{name}" for name in ("staged", "begun", "starts", "claimed"))
 _OUTDATED = "_loader_outdated"
-_TIME, _END, _OLD, _DELETED = columns(INPUT, (TIME, END, OLD, DELETED)).values()
-_ALL = f"{INPUT}.*"
+_TIME, _END, _OLD = columns(INPUT, (TIME, END, OLD)).values()
 
 
 def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) -> str:
@@ -34,18 +33,21 @@ def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) 
     steps = {**steps, **_points(versions, since, known), **_timeline(incoming), **_runs(versions, last)}
 
     begun, claimed, starts = columns(INPUT, (_BEGUN, _CLAIMED, _STARTS)).values()
-    opens = f"({starts} AND NOT {_DELETED})"
-    is_unclaimed = f"({begun} IS NOT NULL AND ({_DELETED} OR {begun} != {claimed}))"
+    opens = f"({starts} AND NOT {IS_DELETE})"
+    is_unclaimed = f"({begun} IS NOT NULL AND ({IS_DELETE} OR {begun} != {claimed}))"
     values = {name: column(INPUT, last.get(name, name)) for name in incoming.values}
     values |= columns(INPUT, (*incoming.key.names, TIME, END))
     values |= {OLD: f"IF({opens}, {claimed}, {begun})", DELETED: f"NOT {opens}"}
-    rows = select(values, f"_runs AS {INPUT}", [any_of([opens, is_unclaimed])])
+    rows = select(values, f"_runs AS {INPUT}", [sql.any_of([opens, is_unclaimed])])
 
     updated = columns(INPUT, (name for name in incoming.values if name not in incoming.key.column_names))
     updated |= {bounds.start.name: _TIME} | bounds.ending(_END)
     field_of = incoming.inputs.target_field
-    changed = any_of(differs(new, column(TARGET, name), field_of(name)) for name, new in updated.items())
-    clauses = [sql.when("MATCHED", [_DELETED], "DELETE"), sql.when("MATCHED", [changed], sql.update(updated))]
+    changed = sql.any_of(differs(new, column(TARGET, name), field_of(name)) for name, new in updated.items())
+    clauses = [
+        sql.when("MATCHED", [IS_DELETE], "DELETE"),
+        sql.when("MATCHED", [changed], sql.update(updated)),
+    ]
     return versions.merge(steps, rows, clauses, _END)
 
 
@@ -69,10 +71,10 @@ def _points(versions: Versions, since: str, known: str | None) -> dict[str, str]
     placed = columns(INPUT, (*key.names, TIME, *incoming.order_names, *DELIVERY_ORDER))
     times = stored_bounds(incoming, bounds, f"_versions AS {TARGET}")
     if known:
-        times += "\nUNION ALL " + select(placed | {OLD: "NULL"}, f"{nested(known)} AS {INPUT}")
-    last_start = f"MAX({_OLD}) OVER ({window(key.carried(INPUT).values(), [_TIME])})"
-    covered = select({"_loader_cover": last_start}, f"{nested(times)} AS {INPUT}", star=_ALL)
-    covers = all_of([*key.finds(TARGET, INPUT), f"{bounds.stored_start} = {INPUT}._loader_cover"])
+        times += "\nUNION ALL " + select(placed | {OLD: "NULL"}, subquery(known))
+    last_start = f"MAX({_OLD}) OVER ({key.window([_TIME])})"
+    covered = select_all(subquery(times), plus={"_loader_cover": last_start})
+    covers = sql.all_of([*key.finds(TARGET, INPUT), f"{bounds.stored_start} = {INPUT}._loader_cover"])
 
     stored = columns(TARGET, incoming.values)
     for part in incoming.order:
@@ -84,13 +86,11 @@ def _points(versions: Versions, since: str, known: str | None) -> dict[str, str]
     stored |= dict.fromkeys(ROW_ORDER, "NULL") | dict.fromkeys(incoming.keep_flags.values(), "FALSE")
     new = columns(INPUT, stored) | {OLD: "NULL", _STAGED: "TRUE"}
 
-    is_touched = f"JOIN {TOUCHED} ON {all_of(key.finds(TARGET, TOUCHED))}"
+    is_touched = f"JOIN {TOUCHED} ON {sql.all_of(key.finds(TARGET, TOUCHED))}"
     return {
         TOUCHED: key.values_in(CHANGES),
         "_versions": f"SELECT {TARGET}.* FROM {versions.stored(bounds.reaches(since))}\n{is_touched}",
-        "_points": select(
-            stored, f"{nested(covered)} AS {INPUT}\nLEFT JOIN _versions AS {TARGET} ON {covers}"
-        )
+        "_points": select(stored, f"{subquery(covered)}\nLEFT JOIN _versions AS {TARGET} ON {covers}")
         + f"\nUNION ALL {select(new, f'{CHANGES} AS {INPUT}')}",
     }
 
@@ -105,17 +105,15 @@ def _timeline(incoming: Incoming) -> dict[str, str]:
     if incoming.keep_flags:
         steps["_filled"], points = incoming.filled(points, incoming.keep_flags, (TIME, *position)), "_filled"
     same_time = [*incoming.key.carried(INPUT).values(), _TIME]
-    rows = select({_BEGUN: f"MAX({_OLD}) OVER ({window(same_time)})"}, f"{points} AS {INPUT}", star=_ALL)
+    rows = select_all(f"{points} AS {INPUT}", plus={_BEGUN: f"MAX({_OLD}) OVER ({sql.window(same_time)})"})
     rows += sql.only_newest(same_time, columns(INPUT, position).values())
     if part := incoming.feed_sequence:
         # A feed's order outranks the clock: a full load stays behind its changes even if it was copied last.
         sequence = column(INPUT, part.name)
-        highest = f"MAX({sequence}) OVER ({window(same_time[:-1], [_TIME])})"
-        judged = select(
-            {_OUTDATED: f"IFNULL({sequence} < {highest}, FALSE)"}, f"{nested(rows)} AS {INPUT}", star=_ALL
-        )
-        dropped = f"{_ALL} REPLACE ({_DELETED} OR {column(INPUT, _OUTDATED)} AS {DELETED})"
-        rows = select({}, f"{nested(judged)} AS {INPUT}", star=dropped)
+        highest = f"MAX({sequence}) OVER ({sql.window(same_time[:-1], [_TIME])})"
+        judged = select_all(subquery(rows), plus={_OUTDATED: f"IFNULL({sequence} < {highest}, FALSE)"})
+        dropped = f"{INPUT}.* REPLACE ({IS_DELETE} OR {column(INPUT, _OUTDATED)} AS {DELETED})"
+        rows = select({}, subquery(judged), star=dropped)
     return steps | {"_timeline": rows}
 
 
@@ -130,19 +128,19 @@ def _runs(versions: Versions, last: dict[str, str]) -> dict[str, str]:
     is_staged, begun = columns(INPUT, (_STAGED, _BEGUN)).values()
     tracked = (comparable(column(INPUT, name), values[name].field) for name in versions.tracked)
     reasons = [
-        f"{_DELETED} OR IFNULL(LAG({_DELETED}) OVER _in_time, TRUE)",
+        f"{IS_DELETE} OR IFNULL(LAG({IS_DELETE}) OVER _in_time, TRUE)",
         # Equal versions that predate the loader are not merged, as other tables may refer to either.
         f"({begun} IS NOT NULL AND NOT {is_staged} AND NOT LAG({is_staged}) OVER _in_time)",
         *(f"({value} IS DISTINCT FROM LAG({value}) OVER _in_time)" for value in tracked),
     ]
-    starts = select({_STARTS: any_of(reasons)}, f"_timeline AS {INPUT}", star=_ALL)
+    starts = select_all(f"_timeline AS {INPUT}", plus={_STARTS: sql.any_of(reasons)})
 
-    later = f"{window(key, [f'{_TIME} DESC'])} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+    later = f"{sql.window(key, [f'{_TIME} DESC'])} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     next_start = f"MIN(IF({column(INPUT, _STARTS)}, {_TIME}, NULL)) OVER ({later})"
-    run, backwards = window([*key, _END]), window([*key, _END], [f"{_TIME} DESC"])
+    run, backwards = sql.window([*key, _END]), sql.window([*key, _END], [f"{_TIME} DESC"])
     of_run = {alias: f"FIRST_VALUE({column(INPUT, name)}) OVER ({backwards})" for name, alias in last.items()}
     return {
-        "_starts": f"{starts}\nWINDOW _in_time AS ({window(key, [_TIME])})",
-        "_ends": select({END: next_start}, f"_starts AS {INPUT}", star=_ALL),
-        "_runs": select({_CLAIMED: f"MIN({begun}) OVER ({run})"} | of_run, f"_ends AS {INPUT}", star=_ALL),
+        "_starts": f"{starts}\nWINDOW _in_time AS ({sql.window(key, [_TIME])})",
+        "_ends": select_all(f"_starts AS {INPUT}", plus={END: next_start}),
+        "_runs": select_all(f"_ends AS {INPUT}", plus={_CLAIMED: f"MIN({begun}) OVER ({run})"} | of_run),
     }

@@ -12,9 +12,9 @@ from typing import Any
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.frozen import frozen
-from loader.model.sql.statements import INPUT, all_of, column, columns, nested, only_newest, select, window
+from loader.model.sql.statements import INPUT, all_of, column, columns, nested, only_newest, select, subquery
 from loader.planning.modes.contract import Remark
-from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import Key
 from loader.planning.modes.survey import counted
 
@@ -41,21 +41,21 @@ class Superseded:
         """Returns the question. `rivals` are queries for marks or stored rows, in the columns of marks."""
         position = (*self.incoming.order_names, *DELIVERY_ORDER)
         names, slot = (*self.slot.names, *position), list(self.slot.carried(INPUT).values())
-        delivery, source = column(INPUT, DELIVERY), f"{INCOMING} AS {INPUT}"
-        rows = select(columns(INPUT, (*names, DELIVERY)), source)
+        delivery = column(INPUT, DELIVERY)
+        rows = select(columns(INPUT, (*names, DELIVERY)), INCOMING_ROWS)
         if not self.each_row:
             rows = nested(rows + only_newest([*slot, delivery], columns(INPUT, position).values()))
         key = self.incoming.key
-        touched = nested(key.values_in(INCOMING))
+        touched = subquery(key.values_in(INCOMING))
         same_key = all_of(key.joins(_RIVAL, INPUT))
         for rival in rivals:
             rows += "\nUNION ALL " + select(
                 columns(_RIVAL, names) | {DELIVERY: _BEFORE_THE_BATCH},
-                f"{nested(rival)} AS {_RIVAL} JOIN {touched} AS {INPUT} ON {same_key}",
+                f"{nested(rival)} AS {_RIVAL} JOIN {touched} ON {same_key}",
             )
 
         newest_first = [f"{it} DESC" for it in columns(INPUT, (*position, DELIVERY)).values()]
-        among = window(key.carried(INPUT).values() if self.time else slot, newest_first)
+        among = (key if self.time else self.slot).window(newest_first)
         newer = f"OVER ({among} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
         lost = f"MIN({delivery}) {newer} < {delivery}"
         if self.time:
@@ -69,7 +69,7 @@ class Superseded:
         return {
             "losses": "ARRAY(SELECT AS STRUCT delivery, COUNTIF(lost) AS lost_rows, "
             "LOGICAL_AND(lost) AS is_whole, MAX(name) AS winner, MAX(as_of) AS winner_as_of, "
-            f"COUNT(DISTINCT name) AS winners\nFROM {nested(select(judged, f'{nested(rows)} AS {INPUT}'))}"
+            f"COUNT(DISTINCT name) AS winners\nFROM {nested(select(judged, subquery(rows)))}"
             "\nWHERE delivery >= 0 GROUP BY delivery)"
         }
 

@@ -4,14 +4,13 @@ Each statement is billed, so a mode gathers its questions and `ask` sends them a
 for each. The `survey` is that query in a keyed mode, where it also counts the rows and their keys.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
 
 from loader.config.private_columns import hides_values
-from loader.config.settings.presets import preset_named
 from loader.model.columns import staged
 from loader.model.errors import Rejected
 from loader.model.faults import Example, Remedy
@@ -21,7 +20,7 @@ from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import INPUT, Steps, all_of, column, columns, nested, select, with_steps
 from loader.model.values import Row
 from loader.planning.modes.contract import BatchContext
-from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.inputs import Inputs
 
 T = TypeVar("T")
@@ -29,7 +28,6 @@ Asking = Generator[str, list[Row], T]
 
 _MOST_LINES = 500
 _FILE, _LINE = column(INPUT, staged.FILE.name), column(INPUT, staged.LINE.name)
-_ROWS = f"{INCOMING} AS {INPUT}"
 
 
 def ask(steps: Steps, questions: Mapping[str, str]) -> Asking[Row]:
@@ -45,25 +43,28 @@ def listing(query: str) -> str:
     return f"ARRAY(SELECT AS STRUCT {query.removeprefix('SELECT ')})"
 
 
+def per_delivery(number: str, aggregates: Mapping[str, str], rows: str, where: Iterable[str] = ()) -> str:
+    """Returns a question for the aggregates of each delivery. `number` is the SQL for a row's delivery."""
+    return listing(f"{select({DELIVERY: number, **aggregates}, rows, where)}\nGROUP BY {number}")
+
+
 def by_delivery(answers: Mapping[str, Any], question: str) -> dict[int, Row]:
     """Maps each delivery's number to its row in a `listing`. It is empty if the question was not asked."""
     return {row[DELIVERY]: row for row in answers.get(question) or ()}
 
 
 def over_incoming(aggregate: str, where: str = "") -> str:
-    return f"(SELECT {aggregate} FROM {_ROWS}{where and f' WHERE {where}'})"
+    return f"(SELECT {aggregate} FROM {INCOMING_ROWS}{where and f' WHERE {where}'})"
 
 
 def group_count(names: Sequence[str]) -> str:
-    return (
-        f"(SELECT COUNT(*) FROM (SELECT DISTINCT {', '.join(columns(INPUT, names).values())} FROM {_ROWS}))"
-    )
+    values = ", ".join(columns(INPUT, names).values())
+    return f"(SELECT COUNT(*) FROM (SELECT DISTINCT {values} FROM {INCOMING_ROWS}))"
 
 
 def read_inputs(context: BatchContext) -> Asking[Inputs]:
     """Returns the batch's inputs, after asking which columns a feed has left out as unchanged."""
-    presets = (preset_named(pattern.read.preset) for pattern in context.settings.files)
-    if context.computed or not any(preset.omits_unchanged for preset in presets):
+    if context.computed or not any(preset.omits_unchanged for preset in context.settings.presets):
         return Inputs(context)
     left_out = f"UNNEST({column(INPUT, staged.UNCHANGED.name)}) AS _name"
     rows = yield f"SELECT DISTINCT _name FROM {table_name(context.staging)} AS {INPUT} CROSS JOIN {left_out}"
@@ -131,7 +132,9 @@ def counted(**counts: int) -> dict[str, int]:
 def first_place(condition: str) -> str:
     """Returns a question for the `delivery`, `file` and `line` of the first row that meets the condition."""
     place = {"delivery": column(INPUT, DELIVERY), "file": _FILE, "line": _LINE}
-    return listing(f"{select(place, _ROWS, [condition])}\nORDER BY {', '.join(place.values())} LIMIT 1")
+    return listing(
+        f"{select(place, INCOMING_ROWS, [condition])}\nORDER BY {', '.join(place.values())} LIMIT 1"
+    )
 
 
 def _key_is_unchecked(incoming: Incoming) -> bool:
@@ -155,7 +158,7 @@ def refuse_duplicates(incoming: Incoming, same: Sequence[str], duplicates: int) 
         "_times": f"COUNT(*) OVER (PARTITION BY {group})",
         "_group": f"DENSE_RANK() OVER (ORDER BY {group})",
     }
-    repeated = f"SELECT * FROM {nested(select(values, _ROWS))} WHERE _times > 1"
+    repeated = f"SELECT * FROM {nested(select(values, INCOMING_ROWS))} WHERE _times > 1"
     rows = yield with_steps(incoming.steps, f"{repeated} ORDER BY _group, _file, _line LIMIT {_MOST_LINES}")
     is_one_file = len({row["_file"] for row in rows}) == 1
     examples = []

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from loader.model.sql.converting import member_of
 from loader.model.sql.quoting import table_name
-from loader.model.sql.statements import TARGET, column, columns, nested, select
+from loader.model.sql.statements import TARGET, column, columns, select, select_all, subquery
 from loader.model.values import TableSpec
 from loader.planning.modes.contract import BatchContext
 
@@ -22,17 +22,17 @@ def any_partition(table: TableSpec, alias: str = TARGET) -> list[str]:
     return [f"({value} IS NULL OR {value} IS NOT NULL)"]
 
 
-def fitted_rows(context: BatchContext, where: Iterable[str]) -> str:
+def target_in_write(context: BatchContext, where: Iterable[str]) -> str:
     """Returns the target for the FROM clause of a write. `where` must include a partition filter."""
-    rows = select({}, f"{table_name(context.target.ref)} AS {TARGET}", where, star=f"{TARGET}.*")
-    return f"{nested(rows)} AS {TARGET}"
+    rows = select_all(f"{table_name(context.target.ref)} AS {TARGET}", where, alias=TARGET)
+    return subquery(rows, TARGET)
 
 
-def standing_rows(context: BatchContext, existing: TableSpec, where: Iterable[str] = ()) -> str:
+def target_in_lookup(context: BatchContext, existing: TableSpec, where: Iterable[str] = ()) -> str:
     """Returns the target for the FROM clause of a look-up, with the columns that it is about to have."""
     held = {field.name: (field,) for field in existing.fields}
     values = {f.name: member_of(TARGET, held.get(f.name, ()), f) for f in context.target.fields}
     if values == columns(TARGET, values):
-        return fitted_rows(context, [*any_partition(existing), *where])
-    rows = nested(select(values, f"{table_name(existing.ref)} AS {TARGET}", any_partition(existing)))
-    return f"{nested(select({}, f'{rows} AS {TARGET}', where, star=f'{TARGET}.*'))} AS {TARGET}"
+        return target_in_write(context, [*any_partition(existing), *where])
+    rows = select(values, f"{table_name(existing.ref)} AS {TARGET}", any_partition(existing))
+    return subquery(select_all(subquery(rows, TARGET), where, alias=TARGET), TARGET)

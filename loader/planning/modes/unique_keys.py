@@ -8,7 +8,7 @@ from loader.model.sql.statements import TARGET, nested, select
 from loader.planning.modes.contract import BatchContext
 from loader.planning.modes.incoming import Incoming
 from loader.planning.modes.survey import Asking, ask
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 KEY_MEMORY = "key"
 
@@ -37,7 +37,7 @@ def check_key(incoming: Incoming, *, unchanged_if_unknown: bool) -> Asking[None]
     values = key.computed(TARGET)
     # No staged row has a NULL in a required part, so the table's rows that do are never matched.
     reachable = [f"{values[it.name]} IS NOT NULL" for it in key.parts if it.field.mode == "REQUIRED"]
-    keys = nested(select(values, standing_rows(context, context.existing), reachable))
+    keys = nested(select(values, target_in_lookup(context, context.existing), reachable))
     repeated = f"SELECT 1 AS one FROM {keys} GROUP BY {', '.join(key.names)} HAVING COUNT(*) > 1"
     count = (yield from ask({}, {"repeated": f"(SELECT COUNT(*) FROM {nested(repeated)})"}))["repeated"]
     if not count:

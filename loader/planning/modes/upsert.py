@@ -7,14 +7,23 @@ changes are planned here, and whole snapshots in `upsert_snapshot.py`.
 
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above
-from loader.model.sql.statements import INPUT, TARGET, all_of, column, columns, nested, only_newest, select
+from loader.model.sql.statements import INPUT, TARGET, column, columns, select, select_all, subquery
 from loader.model.values import Field
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.modes import upsert_snapshot
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
 from loader.planning.modes.delivery_clashes import check_by_key
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
-from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, ROW_ORDER, Incoming, table_key
+from loader.planning.modes.incoming import (
+    DELETED,
+    DELIVERY,
+    INCOMING,
+    INCOMING_ROWS,
+    IS_DELETE,
+    ROW_ORDER,
+    Incoming,
+    table_key,
+)
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.marks import Marks
@@ -26,7 +35,6 @@ from loader.planning.modes.unique_keys import check_key
 from loader.planning.modes.upsert_losses import UpsertLosses
 
 _DELETED_FIELD = Field(DELETED, "BOOL", "REQUIRED")
-_IS_DELETE = column(INPUT, DELETED)
 
 
 def plan(context: BatchContext) -> Planning:
@@ -129,14 +137,14 @@ def _winners(incoming: Incoming, unbeaten: dict[str, str], *, soft: bool, may_re
     steps = incoming.steps | unbeaten
     rows = "_unbeaten" if unbeaten else INCOMING
     if soft:
-        steps["_live"] = select({}, f"{rows} AS {INPUT}", [f"NOT {_IS_DELETE}"], star=f"{INPUT}.*")
+        steps["_live"] = select_all(f"{rows} AS {INPUT}", [f"NOT {IS_DELETE}"])
         rows = "_live"
     return steps | {"_winners": incoming.newest(rows, repeats=may_repeat)}
 
 
 def _hard(incoming: Incoming, steps: dict[str, str]) -> tuple[str, list[str]]:
     guard, updated = _not_older(incoming), incoming.updated()
-    deletes = [_IS_DELETE] if incoming.may_delete else []
+    deletes = [IS_DELETE] if incoming.may_delete else []
     clauses = [sql.when("MATCHED", [*deletes, *guard], "DELETE")] if deletes else []
     if updated:
         clauses.append(sql.when("MATCHED", guard, sql.update(updated)))
@@ -153,17 +161,19 @@ def _soft(incoming: Incoming, marks: Marks, steps: dict[str, str], flag: str) ->
     """
     key = incoming.key
     carried = columns(INPUT, (*key.names, DELETED, *marks.position))
-    changes = select(carried | columns(INPUT, ROW_ORDER), f"{INCOMING} AS {INPUT}")
+    changes = select(carried | columns(INPUT, ROW_ORDER), INCOMING_ROWS)
     if "_rivals" in steps:
         changes += "\nUNION ALL " + select(carried | dict.fromkeys(ROW_ORDER, "NULL"), f"_rivals AS {INPUT}")
-    is_staged = f"COUNT({column(INPUT, DELIVERY)}) OVER ({sql.window(key.carried(INPUT).values())}) > 0"
-    latest = select(carried, f"{nested(changes)} AS {INPUT}")
-    latest += only_newest(key.carried(INPUT).values(), columns(INPUT, (*marks.position, *ROW_ORDER)).values())
+    is_staged = f"COUNT({column(INPUT, DELIVERY)}) OVER ({key.window()}) > 0"
+    latest = select(carried, subquery(changes))
+    latest += sql.only_newest(
+        key.carried(INPUT).values(), columns(INPUT, (*marks.position, *ROW_ORDER)).values()
+    )
     values = columns("_last", (*key.names, DELETED))
     values |= {f"_last{name}": column("_last", name) for name in incoming.order_names}
     rows = select(
         values,
-        f"_latest AS _last\nLEFT JOIN _winners AS {INPUT} ON {all_of(key.joins('_last', INPUT))}",
+        f"_latest AS _last\nLEFT JOIN _winners AS {INPUT} ON {sql.all_of(key.joins('_last', INPUT))}",
         star=f"{INPUT}.* EXCEPT ({', '.join((*key.names, DELETED))})",
     )
     has_values = f"{column(INPUT, DELIVERY)} IS NOT NULL"
@@ -172,11 +182,11 @@ def _soft(incoming: Incoming, marks: Marks, steps: dict[str, str], flag: str) ->
         sql.when(
             "MATCHED",
             [has_values, *_not_older(incoming)],
-            sql.update(incoming.updated() | {flag: _IS_DELETE}),
+            sql.update(incoming.updated() | {flag: IS_DELETE}),
         ),
         sql.when(
-            "MATCHED", [_IS_DELETE, is_unflagged, *_not_older(incoming, "_last")], sql.update({flag: "TRUE"})
+            "MATCHED", [IS_DELETE, is_unflagged, *_not_older(incoming, "_last")], sql.update({flag: "TRUE"})
         ),
-        sql.when("NOT MATCHED", [has_values], sql.insert(incoming.inserted() | {flag: _IS_DELETE})),
+        sql.when("NOT MATCHED", [has_values], sql.insert(incoming.inserted() | {flag: IS_DELETE})),
     ]
     return sql.with_steps(steps | {"_latest": f"{latest} AND {is_staged}"}, rows), clauses

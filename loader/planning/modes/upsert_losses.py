@@ -16,7 +16,7 @@ from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
 from loader.planning.modes.superseded import Superseded
 from loader.planning.modes.survey import Asking, Findings, ask
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 
 class UpsertLosses:
@@ -56,7 +56,7 @@ class UpsertLosses:
                 self.winners = with_steps(steps, select(self._superseded.question([marks.rows(rivals)])))
             return
         if rivals or (self._may_lose and (reordered or not self.questions)):
-            marked = [marks.rows(rivals, fitted=False)] if rivals else []
+            marked = [marks.rows(rivals, in_lookup=True)] if rivals else []
             answers = yield from ask(steps, self._superseded.question(marked + self._stored_rows(partitions)))
         self.notes, self.remarks = self._superseded.notes(answers), self._superseded.remarks(answers)
 
@@ -68,5 +68,5 @@ class UpsertLosses:
         unknown = (*(part.field for part in incoming.order), staged.AS_OF, staged.CREATED, staged.NAME)
         values = {field.name: cast("NULL", field) for field in unknown}
         values |= {it.name: it.made_from(column(TARGET, it.source.name)) for it in incoming.stored_order}
-        rows = standing_rows(self._context, existing, partitions)
+        rows = target_in_lookup(self._context, existing, partitions)
         return [select(incoming.key.computed(TARGET) | values, rows)]

@@ -10,11 +10,11 @@ from itertools import takewhile
 
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs
-from loader.model.sql.statements import INPUT, TARGET, any_of, column, nested, select
+from loader.model.sql.statements import INPUT, TARGET, any_of, column, select_all, subquery
 from loader.planning.ledger.inheriting import check_late_snapshots
 from loader.planning.modes.absent import present_rows, with_absent
 from loader.planning.modes.contract import BatchContext, Planning, is_of
-from loader.planning.modes.incoming import DELETED, DELIVERY, Incoming, table_key
+from loader.planning.modes.incoming import DELIVERY, IS_DELETE, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.late_snapshots import recall_newest
 from loader.planning.modes.path_owners import check_owners
@@ -22,7 +22,7 @@ from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.snapshots import JudgedSnapshots, judge
 from loader.planning.modes.unique_keys import check_key
 
-_IS_DELETE, _NUMBER = column(INPUT, DELETED), column(INPUT, DELIVERY)
+_NUMBER = column(INPUT, DELIVERY)
 _PRESENT, _RETURNED = "_present", "_loader_returned"
 
 
@@ -74,10 +74,10 @@ def _write(incoming: Incoming, judged: JudgedSnapshots, flag: str | None) -> str
 
     field_of, is_live = incoming.inputs.target_field, _is_live(flag)
     changes = [differs(value, column(TARGET, name), field_of(name)) for name, value in updated.items()]
-    clauses = [sql.when("MATCHED", [_IS_DELETE, *is_live], sql.update({flag: "TRUE"}) if flag else "DELETE")]
+    clauses = [sql.when("MATCHED", [IS_DELETE, *is_live], sql.update({flag: "TRUE"}) if flag else "DELETE")]
     if updated:
-        clauses.append(sql.when("MATCHED", [f"NOT {_IS_DELETE}", any_of(changes)], sql.update(updated)))
-    clauses.append(sql.when("NOT MATCHED", [f"NOT {_IS_DELETE}"], sql.insert(inserted)))
+        clauses.append(sql.when("MATCHED", [f"NOT {IS_DELETE}", any_of(changes)], sql.update(updated)))
+    clauses.append(sql.when("NOT MATCHED", [f"NOT {IS_DELETE}"], sql.insert(inserted)))
     rows = with_absent(incoming, "_winners", scopes.partitions + is_live)
     return _merge(incoming, scopes, sql.with_steps(steps, rows), clauses)
 
@@ -88,16 +88,16 @@ def _last_rows(incoming: Incoming, scopes: Scopes) -> str:
     for series in scopes.series.values():
         by_length[len(series)].append(series[-1])
     snapshots = " ".join(f"WHEN {is_of(lasts)} THEN {length}" for length, lasts in by_length.items())
-    having_key = f"COUNT(*) OVER ({sql.window(incoming.key.carried(INPUT).values())})"
+    having_key = f"COUNT(*) OVER ({incoming.key.window()})"
     returned = {_RETURNED: f"{having_key} < CASE {snapshots} END"}
-    rows = select(returned, f"{_PRESENT} AS {INPUT}", star=f"{INPUT}.*")
-    return select({}, f"{nested(rows)} AS {INPUT}", [is_of(scopes.lasts)], star=f"{INPUT}.*")
+    rows = select_all(f"{_PRESENT} AS {INPUT}", plus=returned)
+    return select_all(subquery(rows), [is_of(scopes.lasts)])
 
 
 def _write_late(incoming: Incoming, judged: JudgedSnapshots, flag: str) -> str:
     """Inserts the unknown keys of late snapshots as deleted, which is how they would have ended in order."""
     incoming = incoming.over(judged.taken.context)
-    rows = f"SELECT * FROM {nested(present_rows(incoming, repeats=judged.repeats))} AS {INPUT}"
+    rows = f"SELECT * FROM {subquery(present_rows(incoming, repeats=judged.repeats))}"
     # The first to have a key inserts it, and the others find it there.
     rows += sql.only_newest(incoming.key.carried(INPUT).values(), [f"-{_NUMBER}"])
     insert = sql.when("NOT MATCHED", [], sql.insert(incoming.inserted() | {flag: "TRUE"}))

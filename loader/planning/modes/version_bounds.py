@@ -19,7 +19,7 @@ from loader.model.values import Field
 from loader.planning.modes.contract import StagedDelivery
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import CarriedColumn, Key
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 TIME = "_loader_time"
 """When a change takes effect, or a version begins."""
@@ -121,7 +121,7 @@ class Bounds:
             f"LEAD({self.stored_start}) OVER ({window(key.computed(TARGET).values(), [self.stored_start])})"
         )
         values = {"begins": self.stored_start, "ends": self.stored_end, "next_begins": following}
-        versions = nested(select(values, standing_rows(context, context.existing)))
+        versions = nested(select(values, target_in_lookup(context, context.existing)))
         overlaps = "next_begins = begins OR (next_begins IS NOT NULL AND IFNULL(ends > next_begins, TRUE))"
         last = "MAX(IFNULL(ends, begins))"
         return {

@@ -11,9 +11,9 @@ from loader.model.frozen import frozen
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import differs
 from loader.model.sql.quoting import cast
-from loader.model.sql.statements import INPUT, TARGET, Steps, all_of, any_of, column, columns, nested, select
-from loader.planning.modes.incoming import DELETED, Incoming
-from loader.planning.modes.target import fitted_rows
+from loader.model.sql.statements import INPUT, TARGET, column, columns, select, select_all, subquery
+from loader.planning.modes.incoming import DELETED, IS_DELETE, Incoming
+from loader.planning.modes.target import target_in_write
 from loader.planning.modes.version_bounds import OLD, TIME, Bounds
 
 CHANGES = "_changes"
@@ -41,9 +41,9 @@ class Versions:
         return [name for name in incoming.values if name not in untracked]
 
     def stored(self, condition: str) -> str:
-        return fitted_rows(self.incoming.context, [*self.partitions, condition])
+        return target_in_write(self.incoming.context, [*self.partitions, condition])
 
-    def merge(self, steps: Steps, rows: str, clauses: list[str], end: str) -> str:
+    def merge(self, steps: sql.Steps, rows: str, clauses: list[str], end: str) -> str:
         """Returns the MERGE, in which a row changes the version that starts at its `OLD`, or else is
         inserted.
         """
@@ -55,14 +55,14 @@ class Versions:
         return sql.merge(incoming.context.target.ref, sql.with_steps(steps, rows), on, clauses)
 
 
-def extend(versions: Versions, steps: Steps) -> str:
+def extend(versions: Versions, steps: sql.Steps) -> str:
     """Returns the MERGE for one change per key that follows all its history. `splice` is the slower way."""
     incoming, bounds, key = versions.incoming, versions.bounds, versions.incoming.key
-    deleted, had_one = column(INPUT, DELETED), f"{bounds.stored_start} IS NOT NULL"
+    deleted, had_one = IS_DELETE, f"{bounds.stored_start} IS NOT NULL"
     values = {name: incoming.value_over(name, column(TARGET, name), had_one) for name in incoming.values}
 
     def changed(names: Sequence[str]) -> str:
-        return any_of(differs(values[n], column(TARGET, n), incoming.values[n].field) for n in names)
+        return sql.any_of(differs(values[n], column(TARGET, n), incoming.values[n].field) for n in names)
 
     verdicts = {
         "_loader_begun": bounds.stored_start,
@@ -70,18 +70,17 @@ def extend(versions: Versions, steps: Steps) -> str:
         "_loader_edits": changed(versions.overwritten),
     }
     begun, ends, edits = columns(INPUT, verdicts).values()
-    open_version = f"{versions.stored(bounds.is_open)} ON {all_of(key.finds(TARGET, INPUT))}"
+    open_version = f"{versions.stored(bounds.is_open)} ON {sql.all_of(key.finds(TARGET, INPUT))}"
     compared = select(
         values | columns(INPUT, (*key.names, TIME, DELETED)) | verdicts,
         f"{CHANGES} AS {INPUT}\nLEFT JOIN {open_version}",
     )
     about_old = f"{begun} IS NOT NULL AND ({ends} OR {edits})"
     about_new = f"NOT {deleted} AND ({begun} IS NULL OR {ends})"
-    rows = select(
-        {OLD: f"IF(_loader_about_old, {begun}, NULL)"},
-        f"{nested(compared)} AS {INPUT} CROSS JOIN UNNEST([TRUE, FALSE]) AS _loader_about_old",
+    rows = select_all(
+        f"{subquery(compared)} CROSS JOIN UNNEST([TRUE, FALSE]) AS _loader_about_old",
         [f"IF(_loader_about_old, {about_old}, {about_new})"],
-        star=f"{INPUT}.*",
+        plus={OLD: f"IF(_loader_about_old, {begun}, NULL)"},
     )
     clauses = [sql.when("MATCHED", [ends], sql.update(bounds.ending(column(INPUT, TIME))))]
     if versions.overwritten:

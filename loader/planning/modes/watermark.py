@@ -9,15 +9,15 @@ from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, Remedy
 from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, window
+from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, select_all
 from loader.model.values import Field
 from loader.planning.modes.delivery_clashes import check_by_memory
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
-from loader.planning.modes.incoming import CLOCKED, INCOMING, Incoming
+from loader.planning.modes.incoming import INCOMING_ROWS, UNADJUSTED, Incoming
 from loader.planning.modes.partitions import PartitionFilter
 from loader.planning.modes.path_owners import check_owners
 from loader.planning.modes.survey import Asking, ask, counted, over_incoming
-from loader.planning.modes.target import standing_rows
+from loader.planning.modes.target import target_in_lookup
 
 _TAKEN = "_loader_taken"
 _IS_TAKEN = column(INPUT, _TAKEN)
@@ -35,13 +35,13 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
     context = incoming.context
     incoming.inputs.needed(name, "watermark")
     field = incoming.inputs.target_field(name)
-    reaches, stored = "TRUE", context.existing and standing_rows(context, context.existing)
+    reaches, stored = "TRUE", context.existing and target_in_lookup(context, context.existing)
     if stored:
         greatest = f"(SELECT MAX({column(TARGET, field.name)}) FROM {stored})"
         if (watermark := (yield from ask({}, {"watermark": greatest}))["watermark"]) is not None:
             is_above = f"IFNULL({column(INPUT, field.name)} >= {literal(watermark, field)}, FALSE)"
-            reaches = f"LOGICAL_OR({is_above}) OVER ({window(incoming.key.carried(INPUT).values())})"
-    incoming.reordered = select({_TAKEN: reaches}, f"{CLOCKED} AS {INPUT}", star=f"{INPUT}.*")
+            reaches = f"LOGICAL_OR({is_above}) OVER ({incoming.key.window()})"
+    incoming.adjusted = select_all(f"{UNADJUSTED} AS {INPUT}", plus={_TAKEN: reaches})
 
     pruning = yield from PartitionFilter.start(incoming, taken=[_IS_TAKEN])
     questions = {"passed": over_incoming("COUNT(*)"), "taken": over_incoming("COUNT(*)", _IS_TAKEN)}
@@ -63,7 +63,7 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
         return Taken(notes)
     partitions = yield from pruning.conditions(answers)
     yield from check_owners(incoming, incoming.key, partitions)
-    return Taken(notes, select({}, f"{INCOMING} AS {INPUT}", [_IS_TAKEN], star="*"), partitions)
+    return Taken(notes, select({}, INCOMING_ROWS, [_IS_TAKEN], star="*"), partitions)
 
 
 def _comparison(incoming: Incoming, field: Field, stored: str) -> str:
@@ -81,7 +81,7 @@ def _comparison(incoming: Incoming, field: Field, stored: str) -> str:
         groups = [*key.names, *more]
         return nested(f"{select({it: it for it in groups} | totals, rows)}\nGROUP BY {', '.join(groups)}")
 
-    sent = summary(INPUT, key.carried(INPUT), f"{INCOMING} AS {INPUT}", taken=_IS_TAKEN)
+    sent = summary(INPUT, key.carried(INPUT), INCOMING_ROWS, taken=_IS_TAKEN)
     held = summary(TARGET, key.computed(TARGET), stored)
     is_unseen = (
         "_held.dated IS NULL OR _sent.undated > _held.undated OR _sent.newest > _held.newest "
