@@ -36,16 +36,18 @@ def present_keys(incoming: Incoming, deliveries: Iterable[StagedDelivery]) -> st
 
 
 def with_absent(incoming: Incoming, source: str, among: Sequence[str]) -> str:
-    """Returns the source's rows, plus a delete for each target row `among` these whose key it lacks.
+    """Returns the rows of `source`, plus a delete for each key that it lacks and the target has.
 
-    WHEN NOT MATCHED BY SOURCE would say the same, but BigQuery cannot prune it beside an insert.
+    Only the target's rows that meet `among` count. WHEN NOT MATCHED BY SOURCE would say the same, but
+    BigQuery cannot skip partitions for it beside an insert.
     """
     key = incoming.key
-    held = sql.distinct(select(key.computed(TARGET), target_in_write(incoming.context, among)))
+    stored = sql.distinct(select(key.computed(TARGET), target_in_write(incoming.context, among)))
+    same_key = sql.all_of(key.joins(INPUT, "_held"))
     values = {name: f"IFNULL({column(INPUT, name)}, {column('_held', name)})" for name in key.names}
     return select(
         values | {DELETED: f"IFNULL({IS_DELETE}, TRUE)"},
-        f"{source} AS {INPUT}\nFULL JOIN {nested(held)} AS _held ON {sql.all_of(key.joins(INPUT, '_held'))}",
+        f"{source} AS {INPUT}\nFULL JOIN {subquery(stored, '_held')} ON {same_key}",
         star=f"{INPUT}.* EXCEPT ({', '.join((*key.names, DELETED))})",
     )
 
@@ -86,6 +88,7 @@ def apply_brake(context: BatchContext, delivery: StagedDelivery, current: int, r
 
 
 def refuse_removal(settings: TableSettings, current: int, removed: int) -> None:
+    """Raises `Held` if removing that many of the `current` rows would exceed `max_delete_percent`."""
     limit = settings.max_delete_percent
     if removed * 100 > Fraction(str(limit)) * current:
         raise Held(

@@ -11,13 +11,13 @@ from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, TARGET, Steps, column, select_all, subquery
 from loader.model.values import Field
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_by_key
+from loader.planning.modes.delivery_clashes import check_clashes_by_key
 from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import Key, expression_key
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.superseded import Superseded
 from loader.planning.modes.survey import ask, counted, over_incoming
 from loader.planning.modes.watermark import rows_to_take
@@ -39,15 +39,17 @@ def plan(context: BatchContext) -> Planning:
 
     marks = Marks(context, "delete_insert", incoming.key.parts)
     yield from marks.recall()
-    yield from check_by_key(incoming, marks)
-    pruning = yield from PartitionFilter.start(incoming)
-    questions = pruning.questions | ({"taken": over_incoming("COUNT(*)")} if context.settings.where else {})
+    yield from check_clashes_by_key(incoming, marks)
+    partition_filter = yield from PartitionFilter.start(incoming)
+    questions = partition_filter.questions | (
+        {"taken": over_incoming("COUNT(*)")} if context.settings.where else {}
+    )
     superseded = Superseded(incoming, incoming.key, each_row=True)
     if not marks.batch_is_newest():
         questions |= superseded.question([marks.rows([marks.since_first_delivery()], in_lookup=True)])
     answers = yield from ask(incoming.steps, questions)
-    partitions = yield from pruning.conditions(answers)
-    yield from check_owners(incoming, incoming.key, partitions)
+    partitions = yield from partition_filter.conditions(answers)
+    yield from check_path_owners(incoming, incoming.key, partitions)
 
     steps, rows = incoming.steps, INCOMING
     if not marks.batch_is_newest():
@@ -65,6 +67,7 @@ def plan(context: BatchContext) -> Planning:
 
 
 def _identity(inputs: Inputs) -> Key:
+    """Returns the identity as a key. Without the setting `identity`, it is the watermark's column."""
     settings = inputs.context.settings
 
     def stored(name: str) -> Field:
@@ -77,7 +80,11 @@ def _identity(inputs: Inputs) -> Key:
 
 
 def _replace_rows(incoming: Incoming, steps: Steps, partitions: Sequence[str]) -> Statement:
-    """Returns one MERGE that inserts the new rows. An extra source row per identity deletes the old."""
+    """Returns one MERGE that deletes the old rows of each identity, and inserts the new ones.
+
+    A source row cannot both delete and be inserted. So each identity's first row is sent twice: once as a
+    "probe" that matches the old rows, and once like the others, with NULLs that match nothing.
+    """
     key = incoming.key
     is_first = f"ROW_NUMBER() OVER ({key.window()}) = 1"
     numbered = select_all(f"_winners AS {INPUT}", plus={"_loader_first": is_first})
@@ -90,8 +97,8 @@ def _replace_rows(incoming: Incoming, steps: Steps, partitions: Sequence[str]) -
         [f"({INPUT}._loader_first OR NOT {_PROBE})"],
         plus=terms | {_PROBE: _PROBE},
     )
-    held = key.terms(key.computed(TARGET))
-    on = [f"{term} = {column(INPUT, name)}" for term, name in zip(held, terms, strict=True)]
+    in_table = key.terms(key.computed(TARGET))
+    on = [f"{term} = {column(INPUT, name)}" for term, name in zip(in_table, terms, strict=True)]
     # A row that stands for an empty list only brings its identity, whose old rows go.
     unwritten = [_PROBE, *([DELETED] if incoming.inputs.removes else [])]
     clauses = [

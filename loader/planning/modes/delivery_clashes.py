@@ -1,12 +1,13 @@
-"""Compares a delivery with the one whose rows it would replace, and holds it in three cases.
+"""Compares a delivery with the one whose rows it would replace, and holds it if that looks like a mistake.
 
-The hold is `likely_part` if each is taken for a whole, but they have one date, names such as part-0 and
-part-1, or names such as eu.csv and us.csv and few rows in common.
-It is `out_of_order` if their dates say that the one which would lose is the newer, and `far_ahead` if it
-would lose to one whose date has not come yet.
+    likely_part   Both seem to be parts of one export, so the second would wipe out the first. They have
+                  the same date, names such as part-0 and part-1, or names such as eu.csv and us.csv and
+                  few rows in common.
+    out_of_order  The dates in their names say that the one which would lose is the newer.
+    far_ahead     The delivery would lose to one whose date has not come yet.
 
-The marks name the earlier delivery, and a few values in the plan's memory mostly spare reading them. A mode
-without marks remembers the last deliveries themselves.
+The earlier delivery is called the rival. The marks name it, but the latest date in the plan's memory mostly
+shows that no look-up is needed. A mode without marks keeps its last deliveries in the memory.
 """
 
 import json
@@ -23,7 +24,7 @@ from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
 from loader.model.ids import digest
 from loader.model.patterns.name_clues import NameDate, date_in, part_in, words_in
-from loader.model.patterns.object_names import parse_pattern
+from loader.model.patterns.object_names import Pattern, parse_pattern
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above
 from loader.model.sql.quoting import literal
@@ -33,7 +34,7 @@ from loader.planning.ledger.layout import MARK
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, Position, StagedDelivery
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
 from loader.planning.modes.marks import Marks
-from loader.planning.modes.path_owners import matching_columns, tells_time
+from loader.planning.modes.path_owners import is_date_part, matching_columns
 from loader.planning.modes.scope import FIRST, Scopes
 from loader.planning.modes.survey import Asking, ask, listing
 
@@ -44,7 +45,7 @@ _MARK_AS_OF = column(MARK, staged.AS_OF.name)
 
 
 def delivery_order_decides(settings: TableSettings) -> bool:
-    """True if a delivery's rows win or lose by its own place, and not by anything that the rows hold."""
+    """True if the order of deliveries decides which row wins, and no value in the rows does."""
     if settings.traits.only_adds_rows or settings.order_by or settings.is_change_feed:
         return False
     if settings.sql:
@@ -65,30 +66,35 @@ def stated_date(settings: TableSettings, delivery: StagedDelivery | Position) ->
         return NameDate(delivery.as_of, delivery.as_of)
     if "as_of" in settings.model_fields_set:
         return None
+    return date_in(*_name_and_patterns(settings, delivery.name))
+
+
+def _name_and_patterns(settings: TableSettings, name: str) -> tuple[str, list[Pattern]]:
+    """Returns a delivery's name and the patterns that may match it. A marker goes by its folder's name."""
     patterns = [parse_pattern(files.path) for files in settings.files]
-    if settings.wait_for:
-        folders = (folder for pattern in patterns for folder in pattern.marker_folders)
-        return date_in(delivery.name.removesuffix(settings.wait_for), folders)
-    return date_in(delivery.name, patterns)
+    if not settings.wait_for:
+        return name, patterns
+    return name.removesuffix(settings.wait_for), [folder for it in patterns for folder in it.marker_folders]
 
 
-def refuse_over(
+def hold_if_clashing(
     settings: TableSettings,
     delivery: StagedDelivery,
     rivals: Iterable[Position],
     *,
     shares_rows: bool = False,
 ) -> None:
-    """Raises `Held` if the delivery may not compete with one of these earlier ones for the same rows.
+    """Raises `Held` if the delivery clashes with one of these earlier ones, which have the same rows or keys.
 
-    With `shares_rows`, its rows have shown that it is a new version of theirs, whatever its name's words.
+    `shares_rows` says that its rows show it to be a new version of theirs, so other words in its name are
+    fine.
     """
     for rival in rivals:
         if delivery.force or rival.name == delivery.name:
             continue
         if _guards_parts(settings) and _are_parts(settings, delivery.position, rival):
             raise _likely_part(settings, rival)
-        if is_named_apart(settings, delivery, rival) and not shares_rows:
+        if names_differ_in_words(settings, delivery, rival) and not shares_rows:
             raise _likely_part(settings, rival)
         if _loses_to_the_future(settings, delivery, rival):
             raise _outranked(rival)
@@ -100,7 +106,7 @@ def refuse_over(
                 raise _out_of_order(settings, rival, wins=wins)
 
 
-def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+def names_differ_in_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
     """True if a snapshot would replace one whose name has other words, as us.csv would replace eu.csv."""
     if delivery.force or not (delivery.rows and settings.deletes_absent_rows and _guards_parts(settings)):
         return False
@@ -110,11 +116,14 @@ def is_named_apart(settings: TableSettings, delivery: StagedDelivery, rival: Pos
     own, other = stated_date(settings, delivery), stated_date(settings, rival)
     if own and other and own.day_first.date() != other.day_first.date():
         return False
-    return _own_words(settings, delivery.name) != _own_words(settings, rival.name)
+    return _telling_words(settings, delivery.name) != _telling_words(settings, rival.name)
 
 
 def _loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
-    """Catches a slip of some weeks, such as a wrong month. Beyond `FAR_AHEAD`, a person let the rival in."""
+    """True if the rival's date is still some weeks ahead, as after a slip in the month.
+
+    A rival that is further ahead than `FAR_AHEAD` was forced in by a person, and is taken to be right.
+    """
     if not settings.as_of or "far_ahead" in settings.allow or not delivery_order_decides(settings):
         return False
     if settings.traits.keeps_history or settings.traits.order_matters(settings):
@@ -123,12 +132,9 @@ def _loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, riva
     return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
 
 
-def _own_words(settings: TableSettings, name: str) -> set[str]:
-    """Leaves out the words of path columns, as `scope` or the hold `moved_rows` says what those mean."""
-    patterns = [parse_pattern(files.path) for files in settings.files]
-    if settings.wait_for:
-        name = name.removesuffix(settings.wait_for)
-        patterns = [folder for pattern in patterns for folder in pattern.marker_folders]
+def _telling_words(settings: TableSettings, name: str) -> set[str]:
+    """Returns the words in a name, without the values of path columns, which have guards of their own."""
+    name, patterns = _name_and_patterns(settings, name)
     captured = next(filter(None, (it.match(name) for it in patterns)), {})
     stored = set(map(match_key, settings.path_columns))
     explained = (words_in(f"{text}/") for key, text in captured.items() if match_key(key) in stored)
@@ -136,11 +142,12 @@ def _own_words(settings: TableSettings, name: str) -> set[str]:
 
 
 def _is_marker(settings: TableSettings, rival: Position) -> bool:
-    """False for a file from before the table had `wait_for`. Its folder replaces it, as the hold advises."""
+    """False if the rival is a single file from before the table had `wait_for`. A folder may replace it."""
     return rival.name.rpartition("/")[2] == settings.wait_for
 
 
 def _guards_parts(settings: TableSettings) -> bool:
+    """True if the hold `likely_part` can apply, as each delivery replaces whole sets of rows."""
     takes_wholes = settings.deletes_absent_rows or settings.identity or settings.watermark
     return bool(takes_wholes) and "likely_part" not in settings.allow
 
@@ -152,6 +159,7 @@ def _guards_order(settings: TableSettings) -> bool:
 
 
 def _are_parts(settings: TableSettings, one: Position, other: Position) -> bool:
+    """True if two deliveries have the same date, or have names that differ only in a part's number."""
     if settings.wait_for:
         return bool(settings.as_of) and _is_marker(settings, other) and one.as_of == other.as_of
     date, other_date = stated_date(settings, one), stated_date(settings, other)
@@ -258,8 +266,8 @@ class ScopeRivals:
         return [earlier.position, *(marked if self._by_time else ())]
 
 
-def check_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
-    """Applies the holds in a mode with a mark for each key. Deliveries whose dates rise need no look-up."""
+def check_clashes_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
+    """Ends the batch at the first delivery that clashes, in a mode that has a mark for each key."""
     context, key = incoming.context, incoming.key
     if not _may_clash(context, marks):
         return
@@ -287,20 +295,20 @@ def check_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
         rivals[row[DELIVERY]].append(_position(row))
     for it in context.deliveries:
         try:
-            refuse_over(context.settings, it, sorted(rivals[it.number], reverse=True))
+            hold_if_clashing(context.settings, it, sorted(rivals[it.number], reverse=True))
         except Held as error:
             raise BatchEnds(it.number, error) from None
 
 
-def check_by_memory(context: BatchContext) -> None:
-    """Applies the holds in a mode without marks, which takes one delivery at a time."""
+def check_clash_with_last(context: BatchContext) -> None:
+    """Holds a delivery that clashes with the last one, in a mode that has no marks and no batches."""
     [delivery] = context.deliveries
-    if last := _last_deliveries(context).get(_series(context)):
+    if last := _last_deliveries(context).get(_sender_and_scope(context)):
         name, as_of = last[0], datetime.fromisoformat(last[1])
-        refuse_over(context.settings, delivery, [Position(as_of, as_of, name)])
+        hold_if_clashing(context.settings, delivery, [Position(as_of, as_of, name)])
 
 
-def remembered(context: BatchContext) -> dict[str, str]:
+def clash_memory(context: BatchContext) -> dict[str, str]:
     """Returns what the next batch must know of the deliveries so far, those of `context` included."""
     settings = context.settings
     if not (_guards_parts(settings) or _guards_order(settings)):
@@ -309,7 +317,7 @@ def remembered(context: BatchContext) -> dict[str, str]:
         dates = (_latest_date(context), *(stated_date(settings, it) for it in context.deliveries))
         latest = _latest(dates)
         return {_LATEST_DATE: " ".join(it.isoformat() for it in latest[:2])} if latest else {}
-    last, series = _last_deliveries(context), _series(context)
+    last, series = _last_deliveries(context), _sender_and_scope(context)
     for delivery in context.deliveries:
         last.pop(series, None)
         last[series] = [delivery.name, delivery.as_of.isoformat()]
@@ -321,11 +329,11 @@ def _last_deliveries(context: BatchContext) -> dict[str, list[str]]:
     return found
 
 
-def _series(context: BatchContext) -> str:
-    """Names the delivery's scope and sender. Deliveries that differ in those have no order between them."""
+def _sender_and_scope(context: BatchContext) -> str:
+    """Returns a digest of the delivery's path values, less its dates. Only equal ones have an order."""
     values = context.deliveries[0].path_values if context.deliveries else {}
     matching = matching_columns(context.settings)
-    named = (name for name in values if match_key(name) in matching or not tells_time(context, name))
+    named = (name for name in values if match_key(name) in matching or not is_date_part(context, name))
     return digest(*(str(values[name]) for name in named), length=8)
 
 
@@ -340,7 +348,7 @@ def _may_clash(context: BatchContext, marks: Marks) -> bool:
     # A table that an earlier release loaded has no latest date in its memory, but its newest mark has a name.
     latest = _latest((_latest_date(context), marks.newest and stated_date(settings, marks.newest)))
     for delivery in context.deliveries:
-        if marks.newest and is_named_apart(settings, delivery, marks.newest):
+        if marks.newest and names_differ_in_words(settings, delivery, marks.newest):
             return True
         date = stated_date(settings, delivery)
         if parts and not (date and date.has_day) and part_in(delivery.name):

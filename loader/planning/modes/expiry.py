@@ -28,6 +28,7 @@ def oldest_kept(partitioning: Partitioning, expiry: timedelta, now: datetime) ->
 
 
 def check_expiry(context: BatchContext) -> Asking[None]:
+    """Ends the batch at the first delivery with a row whose partition has expired."""
     partitioning, oldest = context.target.partitioning, context.oldest_kept
     judged = [it for it in context.deliveries if not it.force]
     if not (oldest and partitioning and partitioning.column and judged):

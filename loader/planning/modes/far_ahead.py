@@ -20,7 +20,7 @@ from loader.model.values import Field
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, StagedDelivery
 from loader.planning.modes.delivery_clashes import delivery_order_decides, stated_date
 from loader.planning.modes.incoming import DELIVERY
-from loader.planning.modes.path_owners import matching_columns, tells_time
+from loader.planning.modes.path_owners import is_date_part, matching_columns
 from loader.planning.modes.survey import first_place
 
 _REMEDIES = (
@@ -31,16 +31,17 @@ _REMEDIES = (
 
 
 def check_delivery_dates(context: BatchContext) -> None:
+    """Ends the batch at the first delivery whose own date is far ahead."""
     settings = context.settings
     if not delivery_order_decides(settings):
         return
     # Where each date has rows of its own, as in a table of forecasts, a delivery outranks no other date.
     matching = matching_columns(settings)
-    if any(match_key(name) in matching and tells_time(context, name) for name in settings.path_columns):
+    if any(match_key(name) in matching and is_date_part(context, name) for name in settings.path_columns):
         return
-    for delivery in _judged(context):
+    for delivery in _guarded_deliveries(context):
         date = stated_date(settings, delivery)
-        if date and min(date.day_first, date.month_first) > _horizon(delivery):
+        if date and min(date.day_first, date.month_first) > _latest_allowed(delivery):
             raise BatchEnds(
                 delivery.number,
                 Held(
@@ -54,15 +55,18 @@ def check_delivery_dates(context: BatchContext) -> None:
 
 def far_row_question(context: BatchContext, name: str, field: Field) -> dict[str, str]:
     """Returns a question for the first incoming row whose column `name`, typed as `field`, is far ahead."""
-    judged = _judged(context)
+    judged = _guarded_deliveries(context)
     if not judged or field.type not in TIME_TYPES or field.mode == "REPEATED":
         return {}
-    horizons = " ".join(f"WHEN {it.number} THEN {literal(_horizon(it), staged.AS_OF)}" for it in judged)
+    horizons = " ".join(
+        f"WHEN {it.number} THEN {literal(_latest_allowed(it), staged.AS_OF)}" for it in judged
+    )
     horizon = convert(f"(CASE {column(INPUT, DELIVERY)} {horizons} END)", staged.AS_OF, Field("", field.type))
     return {"far_row": first_place(f"{column(INPUT, name)} > {horizon}")}
 
 
 def refuse_far_row(answers: Mapping[str, Any], what: str) -> None:
+    """Ends the batch if `far_row_question` found a row. `what` names the value in the message."""
     for row in answers.get("far_row") or ():
         raise BatchEnds(
             row["delivery"],
@@ -77,9 +81,9 @@ def refuse_far_row(answers: Mapping[str, Any], what: str) -> None:
         )
 
 
-def _judged(context: BatchContext) -> list[StagedDelivery]:
+def _guarded_deliveries(context: BatchContext) -> list[StagedDelivery]:
     return [it for it in context.deliveries if not (it.force or "far_ahead" in context.settings.allow)]
 
 
-def _horizon(delivery: StagedDelivery) -> datetime:
+def _latest_allowed(delivery: StagedDelivery) -> datetime:
     return (delivery.recorded or delivery.created) + FAR_AHEAD

@@ -1,8 +1,13 @@
 """Builds `INCOMING`, the subquery that every mode starts from.
 
-It has the staged rows that pass `where`, in the table's own columns and with their expressions computed.
-Beside those, each row carries what a mode decides by: its key, its place in the order, whether it is a
-delete, and a "keep" flag for each column that the file left out, so that the table's value can stay.
+It has the staged rows that pass `where`, in the table's own columns and with their expressions computed. Each
+row also carries what a mode decides by. With `key: [id]`, `order_by: [seq]` and a file that lacks the column
+`note`, a row looks like this:
+
+    id  seq  note  _loader_key_1  _loader_order_1  _loader_keep_3  _loader_deleted  ...
+    7   12   NULL  7              12               TRUE            FALSE
+
+A "keep flag" such as `_loader_keep_3` says that the row leaves a column out, so the table's value stays.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -83,7 +88,7 @@ class Incoming:
         }
 
     def over(self, context: BatchContext) -> "Incoming":
-        """Returns the same for a part of the batch. It drops `extras`, so it is only for snapshots."""
+        """Returns an `Incoming` for some of the deliveries. It drops `extras`, so it only suits snapshots."""
         return Incoming(Inputs(context), self.key, self._managed)
 
     @property
@@ -129,6 +134,7 @@ class Incoming:
 
     @property
     def steps(self) -> dict[str, str]:
+        """The named queries of a WITH clause, of which the last is `INCOMING`."""
         if self.fixed_steps:
             return dict(self.fixed_steps)
         settings, inputs, deleted = self.settings, self.inputs, self.inputs.removes
@@ -159,7 +165,10 @@ class Incoming:
         return bool(has_old_rows and self.key.parts and may_be_computed)
 
     def newest(self, source: str, *, repeats: bool, in_each_delivery: bool = False) -> str:
-        """Returns a query for the newest row of each key. Without `repeats`, no key has two rows."""
+        """Returns a query for the newest row of each key in the step `source`.
+
+        If `repeats` is false, the caller knows that no key has two rows, and nothing is ranked.
+        """
         if not repeats:
             return f"SELECT * FROM {source}"
         slot = Key((*self.key.parts, _DELIVERY_PART)) if in_each_delivery else self.key
@@ -179,6 +188,7 @@ class Incoming:
         return with_steps(steps | {"_repeated": repeated}, f"{single}\nUNION ALL {nested(ranked)}")
 
     def inserted(self) -> dict[str, str]:
+        """Returns the SQL for the value that an INSERT gives to each column."""
         return columns(INPUT, self.values)
 
     def updated(self) -> dict[str, str]:
@@ -190,7 +200,10 @@ class Incoming:
         }
 
     def value_over(self, name: str, before: str, has_before: str = "") -> str:
-        """Returns the SQL for the row's value, or for `before` where the row leaves the column out."""
+        """Returns the SQL for the row's value, or for `before` if the row leaves the column out.
+
+        `has_before` is a further condition for using `before`.
+        """
         if name not in self.keep_flags:
             return column(INPUT, name)
         keeps = " AND ".join(filter(None, (column(INPUT, self.keep_flags[name]), has_before)))
@@ -199,18 +212,22 @@ class Incoming:
     def filled(
         self, source: str, flags: Mapping[str, str], order: Iterable[str], slot: Key | None = None
     ) -> str:
-        """Returns a query in which a row that leaves out a column has the value of its key's previous row."""
+        """Returns a query in which a row that leaves out a column has the value of its key's previous row.
+
+        `flags` maps those columns to their keep flags. A flag stays true if no row so far has stated the
+        value.
+        """
         frame = (slot or self.key).window(columns(INPUT, order).values())
-        said, replaced = {}, []
+        last_stated, replaced = {}, []
         for name, flag in flags.items():
             value, keeps, last = column(INPUT, name), column(INPUT, flag), column(INPUT, f"{flag}_from")
-            saying = f"IF({keeps} AND NOT {IS_DELETE}, NULL, STRUCT({value} AS held, {IS_DELETE} AS gone))"
-            said[f"{flag}_from"] = last_so_far(saying, frame)
+            stated = f"IF({keeps} AND NOT {IS_DELETE}, NULL, STRUCT({value} AS held, {IS_DELETE} AS gone))"
+            last_stated[f"{flag}_from"] = last_so_far(stated, frame)
             replaced += [
                 f"IF({keeps} AND NOT {last}.gone, {last}.held, {value}) AS {value.removeprefix(INPUT + '.')}",
                 f"({last} IS NULL) AS {flag}",
             ]
-        rows = select_all(f"{source} AS {INPUT}", plus=said)
+        rows = select_all(f"{source} AS {INPUT}", plus=last_stated)
         return select({}, subquery(rows), star=f"{INPUT}.* REPLACE ({', '.join(replaced)})")
 
 

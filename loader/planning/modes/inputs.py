@@ -1,4 +1,11 @@
-"""The staged rows as the user sees them: `$input` in an expression, and the value of each column."""
+"""Gives the SQL for the values of a staged row, with the config's expressions applied.
+
+Under `columns: {total: {expr: $input.price * $input.qty}}`, the value of `total` is about this:
+
+    CAST((_loader_input.`price` * _loader_input.`qty`) AS NUMERIC)
+
+If `context.computed` is set, the expressions have been run already, and the values are simply read.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,7 +38,9 @@ from loader.planning.ledger.erasure import goes_by_file_value, is_erased
 from loader.planning.modes.contract import BatchContext, StagedDelivery, is_of
 
 ORIGIN = tuple(field.name for field in (*staged.ORIGIN_FIELDS, staged.LINE))
+"""The staged columns that say which delivery, file and line a row came from."""
 ALWAYS = "TRUE"
+"""The `keep` of a column that every row leaves out."""
 
 
 @frozen
@@ -48,7 +57,7 @@ class Inputs:
     """Gives the SQL for each column's value in a staged row, with the config's expressions applied."""
 
     def __init__(self, context: BatchContext, unchanged: frozenset[str] = frozenset()) -> None:
-        """`unchanged` are the columns that some row of a change feed left out."""
+        """Takes the batch, and the columns that some row of a change feed left out as `unchanged`."""
         self.context = context
         aliases = {match_key(alias): c.name for c in context.settings.columns for alias in c.aliases}
         self._unchanged = {name: match_key(aliases.get(match_key(name), name)) for name in unchanged}
@@ -71,11 +80,11 @@ class Inputs:
             source = subquery(select_all(source, [context.rows_to_take]))
         if context.computed:
             return source
-        held = tuple(map(staged.staged_field, context.inputs))
-        held = staged.with_stand_ins(held) if context.has_stand_ins else held
+        as_staged = tuple(map(staged.staged_field, context.inputs))
+        as_staged = staged.with_stand_ins(as_staged) if context.has_stand_ins else as_staged
         values = {
             field.name: convert(column(INPUT, source.name), source, field)
-            for source, field in zip(held, context.inputs, strict=True)
+            for source, field in zip(as_staged, context.inputs, strict=True)
         }
         if values == columns(INPUT, values):
             return source
@@ -150,6 +159,7 @@ class Inputs:
         )
 
     def is_stored(self, name: str) -> bool:
+        """True if the table has the column, and the loader writes to it."""
         field = self._targets.get(match_key(name))
         return field is not None and not field.is_generated and match_key(name) not in self._excluded
 
@@ -217,7 +227,7 @@ class Inputs:
             sql = as_stored(column(INPUT, source.name), source)
             if wanted in self._missing_in and default != "NULL":
                 sql = f"IF({is_of(self._missing_in[wanted])}, {cast(default, field)}, {sql})"
-            return Value(source, sql, self._says_nothing(wanted))
+            return Value(source, sql, self._left_out_condition(wanted))
         return Value(field, cast(default, field), ALWAYS if keeps else None)
 
     def needed(self, name: str, setting: str) -> Value:
@@ -255,7 +265,8 @@ class Inputs:
         found = found if goes_by_file_value(self.context.settings, stored.field) else []
         return [*found, (stored.sql, stored.field)]
 
-    def _says_nothing(self, wanted: str) -> str | None:
+    def _left_out_condition(self, wanted: str) -> str | None:
+        """Returns the condition that a row leaves out this input, or None if no row does."""
         if wanted in self._missing:
             return ALWAYS if self.context.settings.missing_columns == "keep" else None
         spellings = sorted(name for name, meant in self._unchanged.items() if meant == wanted)
@@ -269,7 +280,9 @@ class Inputs:
         It does so if the row leaves out all that the expression reads, or leaves out some and the result is
         NULL.
         """
-        reads = [self._says_nothing(match_key(name)) for name in sorted(input_columns(expression) or ())]
+        reads = [
+            self._left_out_condition(match_key(name)) for name in sorted(input_columns(expression) or ())
+        ]
         absent = [test for test in reads if test]
         if not absent:
             return None

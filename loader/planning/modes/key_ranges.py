@@ -1,6 +1,7 @@
-"""Finds the ranges that a batch's keys lie in, and names them in constants.
+"""Finds the ranges that a batch's keys lie in, and writes them into the MERGE as constants.
 
-BigQuery then reads only those blocks of a table that is clustered by its key.
+BigQuery then reads only those blocks of a table that is clustered by its key. For the ids 5, 900001 and
+900002, the condition may be `(id >= 5 AND id <= 5) OR (id >= 900001 AND id <= 900002)`.
 """
 
 import sys
@@ -36,11 +37,11 @@ def _clustered_parts(incoming: Incoming) -> list[CarriedColumn]:
 
     A column under a policy tag is left out, as its values would show in the job's SQL.
     """
-    existing, held = incoming.context.existing, incoming.key.computed(TARGET)
+    existing, in_table = incoming.context.existing, incoming.key.computed(TARGET)
     usable = {
         part.source.name: part
         for part in incoming.key.parts
-        if held[part.name] == column(TARGET, part.source.name)
+        if in_table[part.name] == column(TARGET, part.source.name)
         and part.source.type in _TYPES
         and not part.source.access_rules
     }

@@ -17,12 +17,13 @@ from loader.model.values import Field
 
 @frozen
 class CarriedColumn:
-    """A column that subqueries carry beside the table's own."""
+    """An extra column that subqueries carry beside the table's own, such as one part of a key."""
 
     field: Field
     source: Field
-    """The value that it is made from."""
+    """The column that it is made from."""
     form: Callable[[str, Field], str] = lambda sql, field: sql
+    """Turns the SQL for the source's value into the SQL for this column's."""
 
     @property
     def name(self) -> str:
@@ -40,9 +41,11 @@ class Key:
     read: Callable[[str, Field], str] = lambda alias, source: column(alias, source.name)
     """Returns the SQL for a part's source value, given the alias of a row with the table's columns."""
     expression_reads: tuple[Field, ...] = ()
+    """If the key is an `identity` expression, the columns that the expression reads."""
 
     @classmethod
     def of(cls, fields: Sequence[Field], *, never_null: bool = False) -> "Key":
+        """Returns the key that these columns make up. With `never_null`, joins need not allow for NULLs."""
         parts = []
         for number, source in enumerate(fields, 1):
             field = replace(groupable_field(source), name=f"_loader_key_{number}")
@@ -81,9 +84,11 @@ class Key:
         return f"SELECT DISTINCT {', '.join(self.carried(INPUT).values())} FROM {step} AS {INPUT}"
 
     def terms(self, values: dict[str, str]) -> list[str]:
+        """Returns the expressions to compare in a join. A part that may be NULL gives two."""
         return [term for part in self.parts for term in join_terms(values[part.name], part.field)]
 
     def equal(self, left: dict[str, str], right: dict[str, str]) -> list[str]:
+        """Returns the conditions that two keys are the same, each given by `computed` or `carried`."""
         return [
             f"{ours} = {theirs}" for ours, theirs in zip(self.terms(left), self.terms(right), strict=True)
         ]

@@ -45,6 +45,7 @@ _WRONG_CLOCK = Remedy("If the clock was wrong, and the log should be followed", 
 
 
 def _position_in(sequence: str, stages: str = _CHANGE) -> str:
+    """Returns the SQL for the log position in a sequence that starts with one of the digits `stages`."""
     # Feeds write an empty file name and zeros for an event that did not come from the log.
     return f"REGEXP_EXTRACT({sequence}, '^[{stages}] [0-9]{{{_TIME_DIGITS}}} (.*[1-9].*)$')"
 
@@ -68,6 +69,7 @@ class LogOrder:
     """
 
     def __init__(self, incoming: Incoming) -> None:
+        """Prepares the correction. If the feed has no log positions, only `MovedKeys` has work to do."""
         self._incoming = incoming
         self.watched: tuple[CarriedColumn, ...] = ()
         self.moved = False
@@ -96,13 +98,10 @@ class LogOrder:
         return questions | {name: it for rise in rises for name, it in rise.questions.items()}
 
     def apply(self, marks: Marks | None, answers: Mapping[str, Any]) -> Asking[None]:
-        """Rewrites the incoming sequences where log and clock disagree.
-
-        Mostly they agree, and nothing changes.
-        """
+        """Corrects the incoming sequences where the log and the clock disagree, which is rare."""
         moves, rivals, after_repairs = answers.get("moves") or (), None, False
         if self.watched:
-            rivals = self._rivals(marks, answers) if marks else None
+            rivals = self._disagreeing_marks(marks, answers) if marks else None
             after_repairs = bool(rivals or answers.get("repairs"))
         if after_repairs:
             moves = (yield from ask(self._incoming.steps, self._moves(rivals, after_repairs=True)))["moves"]
@@ -115,7 +114,7 @@ class LogOrder:
                 Rise(marks, part).remember(answers)
         if not moves:
             return
-        self.remarks = tuple(filter(None, map(self._judge, moves)))
+        self.remarks = tuple(filter(None, map(self._remark_or_hold, moves)))
         self.moved = True
         if marks:
             marks.raise_to(self._sequence, max(move["highest"] for move in moves))
@@ -123,11 +122,13 @@ class LogOrder:
         rows = nested(self._incoming.adjusted) if self._incoming.adjusted else UNADJUSTED
         self._incoming.adjusted = select(
             {},
-            self._beside(rows, self._places(UNADJUSTED, rivals, after_repairs=after_repairs), "LEFT JOIN"),
+            self._join_corrections(
+                rows, self._corrections(UNADJUSTED, rivals, after_repairs=after_repairs), "LEFT JOIN"
+            ),
             star=f"{INPUT}.* REPLACE (IFNULL(_places.{_PLACED}, {column(INPUT, name)}) AS {name})",
         )
 
-    def _rivals(self, marks: Marks, answers: Mapping[str, Any]) -> str | None:
+    def _disagreeing_marks(self, marks: Marks, answers: Mapping[str, Any]) -> str | None:
         """Returns a query for the marks whose clock may disagree with the batch's positions, if any may."""
         by_time, by_position = (Rise(marks, part) for part in self.watched)
         if not by_position.has_none_above(answers):
@@ -140,23 +141,20 @@ class LogOrder:
         """Returns a question for each delivery's longest move of a sequence, in milliseconds."""
         old, new = column(INPUT, self._sequence.name), f"_places.{_PLACED}"
         old_time, new_time = (_milliseconds(_time_in(it)) for it in (old, new))
-        places = self._places(INCOMING, rivals, after_repairs=after_repairs)
+        places = self._corrections(INCOMING, rivals, after_repairs=after_repairs)
         return {
             "moves": f"ARRAY(SELECT AS STRUCT {column(INPUT, DELIVERY)} AS delivery, "
             f"MAX(ABS({new_time} - {old_time})) AS longest, MAX({new}) AS highest\n"
-            f"FROM {self._beside(INCOMING, places, 'JOIN')}\nGROUP BY {column(INPUT, DELIVERY)})"
+            f"FROM {self._join_corrections(INCOMING, places, 'JOIN')}\nGROUP BY {column(INPUT, DELIVERY)})"
         }
 
-    def _beside(self, source: str, places: str, join: str) -> str:
+    def _join_corrections(self, source: str, places: str, join: str) -> str:
         name = self._sequence.name
         on = [*self._incoming.key.joins(INPUT, "_places"), f"{column(INPUT, name)} = _places.{name}"]
         return f"{source} AS {INPUT}\n{join} {nested(places)} AS _places ON {sql.all_of(on)}"
 
     def _with_marks(self, source: str, marks: str | None) -> str:
-        """Returns the batch's rows and the marks of their keys.
-
-        A mark has NULL for its place in the batch.
-        """
+        """Returns a FROM item with the batch's rows and their keys' marks, which have no `ROW_ORDER`."""
         key = self._incoming.key
         names = (*key.names, self._sequence.name)
         rows = select(columns(INPUT, (*names, *ROW_ORDER)), f"{source} AS {INPUT}")
@@ -173,12 +171,13 @@ class LogOrder:
         order = self._incoming.key.window(columns(INPUT, ROW_ORDER).values())
         return f"MAX({value}) OVER ({order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
 
-    def _places(self, source: str, rivals: str | None, *, after_repairs: bool) -> str:
-        """Returns a query for each key and sequence that must move, with its new sequence.
+    def _corrections(self, source: str, rivals: str | None, *, after_repairs: bool) -> str:
+        """Returns a query for each key and sequence that must be corrected, with its new sequence.
 
-        A repair is stamped when it is sent, which may be after the changes that follow it were made. So a
-        time is first raised to that of a repair that came before it. Then it is lowered to that of any mark
-        later in the log, and raised to that of any change earlier in the log.
+        A "repair" is a row that the source sent again on request. It is stamped when it is sent, which may be
+        after the changes that follow it were made. So a time is first raised to that of a repair that came
+        before it. Then it is lowered to that of any mark later in the log, and raised to that of any change
+        earlier in the log.
         """
         name = self._sequence.name
         sequence, position, time, is_mark = columns(INPUT, (name, _POSITION, _TIME, _IS_MARK)).values()
@@ -249,7 +248,8 @@ class LogOrder:
                     _WRONG_CLOCK,
                 )
 
-    def _judge(self, move: Mapping[str, Any]) -> Remark | None:
+    def _remark_or_hold(self, move: Mapping[str, Any]) -> Remark | None:
+        """Returns a remark for a delivery whose times moved far, or raises `Held` if they moved very far."""
         delivery = next(it for it in self._incoming.context.deliveries if it.number == move["delivery"])
         seconds = (move["longest"] or 0) // 1000
         found = f"the log and the clock order some of its changes differently, by up to {seconds:,} seconds"

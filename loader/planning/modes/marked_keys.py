@@ -1,4 +1,9 @@
-"""Reads from a table's marks which keys a delivery touched, for deliveries that the ledger does not have."""
+"""Writes the SQL that finds, from a table's marks, which keys a delivery touched.
+
+A mark names a key and the upload that brought its row. Undo and erase need that for deliveries whose rows the
+ledger does not hold. A key is compared as one text, which `row_key` makes from a row and `marked_keys` from a
+mark.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +19,7 @@ from loader.planning.modes.unique_keys import KEY_MEMORY
 _TEXT, _TIME = Field("", "STRING"), Field("", "TIMESTAMP")
 
 
-def _key_columns(settings: TableSettings) -> list[str]:
+def _marked_columns(settings: TableSettings) -> list[str]:
     """Returns the columns whose values identify a mark. A snapshot has one mark for its whole scope."""
     identity = settings.identity if isinstance(settings.identity, tuple) else ()
     names = settings.scope if settings.deletes_absent_rows else (*settings.scope, *settings.key, *identity)
@@ -31,23 +36,23 @@ def row_key(settings: TableSettings, fields: Sequence[Field]) -> str:
     if isinstance(settings.identity, str):
         bound = bind_bare_names(settings.identity, lambda name: stored(name)[0])
         return fingerprint([(f"IFNULL(TO_JSON_STRING(({bound})), 'null')", _TEXT)])
-    return fingerprint([stored(name) for name in _key_columns(settings)])
+    return fingerprint([stored(name) for name in _marked_columns(settings)])
 
 
 def marked_values(settings: TableSettings, marks: TableSpec, alias: str) -> dict[str, tuple[str, Field]]:
     """Maps each key column's `match_key` to its text in a mark. An identity's expression counts as one."""
-    names = [settings.identity] if isinstance(settings.identity, str) else _key_columns(settings)
+    names = [settings.identity] if isinstance(settings.identity, str) else _marked_columns(settings)
     values = {}
     for number, name in enumerate(names, 1):
         # A key that has widened has a column for each type that it has had.
-        held = (field for field in marks.fields if field.name.startswith(f"key_{number}_"))
-        texts = [as_text(column(alias, field.name), field) for field in held]
+        of_each_type = (field for field in marks.fields if field.name.startswith(f"key_{number}_"))
+        texts = [as_text(column(alias, field.name), field) for field in of_each_type]
         values[match_key(name)] = f"COALESCE({', '.join([*texts, 'CAST(NULL AS STRING)'])})", _TEXT
     return values
 
 
 def is_left_by(files: Sequence[SourceFile]) -> str:
-    """Returns the condition that one of these uploads left the mark `TARGET`."""
+    """Returns the condition that the mark called `TARGET` was written for one of these uploads."""
     return any_of(
         f"({TARGET}.name = {string_literal(file.name)} AND {TARGET}.created = {literal(file.created, _TIME)})"
         for file in files
@@ -61,5 +66,5 @@ def marked_keys(settings: TableSettings, marks: TableSpec, files: Sequence[Sourc
 
 
 def without_marks(memory: Mapping[str, str]) -> dict[str, str]:
-    """Forgets all that a mode remembers of its marks, so that its next batch reads them afresh."""
+    """Returns a mode's memory without what it knows of the marks, so that the next batch reads them."""
     return {name: value for name, value in memory.items() if name == KEY_MEMORY}

@@ -1,6 +1,13 @@
-"""Marks remember how new each row is, so that the target needs no column for that.
+"""Reads and writes marks, which remember how new each of the table's rows is.
 
-They are kept in the table's ledger. If that records rows, each recorded row is its own mark.
+Say that Tuesday's file sets the key 7, and Monday's file comes after it. The table has no column that shows
+Monday's row to be the older. So loading Tuesday's file leaves a mark in the table's ledger:
+
+    layout  key_1_int64  as_of       created  name
+    81423   7            2025-01-07  ...      tuesday.csv
+
+Monday's row then loses to that mark. `layout` is a digest of the mode, key and order, so marks from other
+settings are ignored. If the ledger records whole rows, each of those is also its own mark.
 """
 
 import hashlib
@@ -35,9 +42,7 @@ _DELIVERY_PARTS = tuple(CarriedColumn(field, field) for field in (staged.AS_OF, 
 
 
 class Marks:
-    """Reads and writes one table's marks, and remembers enough of them that most batches need not
-    read any.
-    """
+    """Gives the SQL for one table's marks, and remembers enough about them that most batches read none."""
 
     def __init__(
         self,
@@ -48,11 +53,14 @@ class Marks:
         rising: Sequence[CarriedColumn] = (),
         watched: Sequence[CarriedColumn] = (),
     ) -> None:
-        """A slot is what a mark is about, such as a key. Its highest mark by `order`, then by delivery,
-        counts.
+        """Describes the marks of one `kind` of mode.
 
-        The highest value so far of each `rising` part is remembered, to recognise a batch above all marks.
-        So is that of each `watched` part, which need not be stored if it is made from one that is.
+        `slot` has the columns that say what a mark is about, such as a key. Of the marks of one slot, the
+        highest by `order`, and then by delivery, counts.
+
+        The memory keeps the highest value so far of each `rising` and `watched` column, to recognise a batch
+        that is above all marks. The marks are also clustered by the `rising` ones. A `watched` one need not
+        be stored, if it is made from one that is.
         """
         self._context, self._slot = context, Key(tuple(slot))
         self._clustered, self._rising = rising, tuple(dict.fromkeys((*rising, *watched)))
@@ -60,17 +68,20 @@ class Marks:
         self._names = [part.name for part in self._parts]
         self.position = [*(part.name for part in order), *DELIVERY_ORDER]
         described = repr(
-            [kind, *((p.name, match_key(p.source.name), _family(p.source)) for p in self._parts)]
+            [kind, *((p.name, match_key(p.source.name), _type_family(p.source)) for p in self._parts)]
         )
         self._layout = int(hashlib.sha256(described.encode()).hexdigest()[:12], 16)
         self._signature = " ".join((str(self._layout), *(part.name for part in self._rising)))
-        self._standing = {f.name for f in context.existing_marks.fields} if context.existing_marks else set()
-        self.remembered = bool(self._standing) and context.memory.get("layout") == self._signature
+        self._existing_columns = (
+            {f.name for f in context.existing_marks.fields} if context.existing_marks else set()
+        )
+        self.remembered = bool(self._existing_columns) and context.memory.get("layout") == self._signature
         self._memory = dict(context.memory) if self.remembered else {"layout": self._signature}
         self._prunable: str | None = None
 
     @property
     def spec(self) -> TableSpec:
+        """The columns, partitions and clustering that the marks need in their table."""
         parts = (protected_like(Field(_stored_name(p), p.field.type), p.source) for p in self._parts)
         fields = (Field("layout", "INT64"), *parts)
         by_rising = [_stored_name(it) for it in self._clustered if it.field.type not in _UNCLUSTERABLE]
@@ -78,6 +89,7 @@ class Marks:
 
     @property
     def exist(self) -> bool:
+        """True if some delivery has left a mark under today's layout."""
         return "as_of" in self._memory
 
     @property
@@ -99,7 +111,7 @@ class Marks:
     def recall(self) -> Asking[None]:
         """Rebuilds the memory from the marks table, unless the last batch left one for this layout."""
         yield from self._find_prunable()
-        if self.remembered or not self._standing:
+        if self.remembered or not self._existing_columns:
             return
         values = columns(MARK, DELIVERY_ORDER)
         for part in self._rising:
@@ -121,6 +133,7 @@ class Marks:
         return layout_in(self._context.memory) == str(self._layout)
 
     def raise_to(self, part: CarriedColumn, value: object) -> None:
+        """Remembers a new highest value of a rising part, unless the value is None."""
         if value is not None:
             self._memory[part.name] = literal(value, part.field)
 
@@ -138,10 +151,10 @@ class Marks:
     def rows(
         self, where: Iterable[str] = (), *, in_lookup: bool = False, more: Mapping[str, str] = {}
     ) -> str:
-        """Returns a query for the marks, in the columns that incoming rows carry.
+        """Returns a query for the marks that meet `where`, in the columns that incoming rows carry.
 
-        `in_lookup` must be true in a look-up, which runs before the marks' table gets any new columns. `more`
-        are further values to take from the ledger's row, which they call `MARK`.
+        A look-up runs before the marks' table gains any new columns, so it must set `in_lookup`. `more` are
+        further values to select from the ledger's row, which is called `MARK`.
         """
         values = {part.name: self._read(MARK, part, in_lookup=in_lookup) for part in self._parts} | dict(more)
         rows = select(
@@ -166,24 +179,28 @@ class Marks:
         return {"_rivals": self._newest(where), "_unbeaten": rows}
 
     def add(self, steps: sql.Steps, fresh: str) -> Statement:
-        """Appends the rows of the query `fresh`."""
+        """Returns the statement that inserts the rows of the query `fresh` as marks."""
         values = self._written(columns(INPUT, self._names))
         query = sql.with_steps(steps, select(values, subquery(fresh)))
         return Statement(sql.insert_into(self._context.marks, values, query))
 
     def record(self, incoming: Incoming, *, repeats: bool = True) -> Recording:
-        """Stores the marks of incoming rows. Without `repeats`, no two of them share a slot."""
+        """Returns the statements that store the incoming rows' marks, and the next memory.
+
+        If `repeats` is false, the caller knows that no two rows share a slot.
+        """
         if self._context.recording:
             statement = recording.record_rows(incoming, self._written(columns(INPUT, self._names)))
             return self._with_pruning(statement), self._memory_after(self._context.deliveries[-1])
-        return self._record_marks(incoming.steps, self._fresh(repeats), self._context.deliveries[-1])
+        return self._record_marks(incoming.steps, self._new_marks(repeats), self._context.deliveries[-1])
 
     def record_snapshots(
         self, incoming: Incoming, taken: Scopes, applied: Scopes, more: Constants, *, repeats: bool
     ) -> Recording:
-        """Stores the marks of snapshots.
+        """Returns the statements that store one mark for each `applied` snapshot, and the next memory.
 
-        A ledger takes late ones too, as they count if newer ones are undone.
+        If the ledger records rows, all `taken` snapshots are stored, as a late one counts once a newer is
+        undone.
         """
         if not self._context.recording:
             return self._record_marks({}, applied.marks(more), applied.deliveries[-1])
@@ -195,7 +212,7 @@ class Marks:
         )
         return self._with_pruning(statement), self._memory_after(taken.deliveries[-1])
 
-    def _fresh(self, repeats: bool) -> str:
+    def _new_marks(self, repeats: bool) -> str:
         """Returns a query for the highest position among the incoming rows of each slot."""
         values, source = columns(INPUT, self._names), INCOMING_ROWS
         order = columns(INPUT, self.position[: -len(DELIVERY_ORDER)])
@@ -228,20 +245,21 @@ class Marks:
             self._prunable = f"BETWEEN {earliest} AND {latest}"
 
     def _with_pruning(self, statement: Statement) -> tuple[Statement, ...]:
+        """Returns the statement, and then those that delete expired marks which newer ones have replaced."""
         context = self._context
         if not (context.prune_before and self._prunable):
             return (statement,)
         conditions, more = pruning.expired_marks(context)
         expired = self._newest([*conditions, f"{column(MARK, staged.AS_OF.name)} {self._prunable}"], more)
-        held = {part.name: self._read(TARGET, part) for part in self._parts}
+        in_table = {part.name: self._read(TARGET, part) for part in self._parts}
         newest = columns(INPUT, self._names)
         on = [f"{TARGET}.layout = {self._layout}", f"{TARGET}.as_of {self._prunable}"]
-        on += self._slot.equal(held, newest)
-        outranks = is_above([newest[it] for it in self.position], [held[it] for it in self.position])
+        on += self._slot.equal(in_table, newest)
+        outranks = is_above([newest[it] for it in self.position], [in_table[it] for it in self.position])
         return statement, *pruning.prune_replaced(context, expired, on, outranks)
 
     def _record_marks(self, steps: sql.Steps, fresh: str, last: StagedDelivery) -> Recording:
-        """With the ledger turned off, only the marks are stored, and replaced ones are soon deleted."""
+        """Stores marks alone, for a table whose ledger records no rows. Replaced ones are soon deleted."""
         memory = self._memory_after(last)
         batches, count = int(memory.get("batches", 0)) + 1, int(memory.setdefault("marks", "0"))
         if batches == 1:
@@ -260,14 +278,14 @@ class Marks:
         probes = select(carried | {"_loader_probe": str(self._layout)}, subquery(every))
         probes += sql.only_newest(self._slot.carried(INPUT).values(), columns(INPUT, self.position).values())
         additions = select(carried | {"_loader_probe": "NULL"}, f"_fresh AS {INPUT}")
-        held = {part.name: self._read(TARGET, part) for part in self._parts}
+        in_table = {part.name: self._read(TARGET, part) for part in self._parts}
         is_replaced = is_above(
-            [carried[name] for name in self.position], [held[name] for name in self.position]
+            [carried[name] for name in self.position], [in_table[name] for name in self.position]
         )
         return sql.merge(
             self._context.marks,
             sql.with_steps({**steps, "_fresh": fresh}, f"{nested(probes)}\nUNION ALL {additions}"),
-            [f"{TARGET}.layout = {INPUT}._loader_probe", *self._slot.equal(held, carried)],
+            [f"{TARGET}.layout = {INPUT}._loader_probe", *self._slot.equal(in_table, carried)],
             [
                 sql.when("MATCHED", [is_replaced], "DELETE"),
                 sql.when(
@@ -278,17 +296,17 @@ class Marks:
         )
 
     def _written(self, carried: Mapping[str, str]) -> dict[str, str]:
-        """Takes values by the names that rows carry them under, and gives them by stored column."""
+        """Takes values by the names that rows carry them under, and returns them by their stored columns."""
         return {"layout": str(self._layout)} | {_stored_name(p): carried[p.name] for p in self._parts}
 
     def _read(self, alias: str, part: CarriedColumn, *, in_lookup: bool = False) -> str:
         """Returns the SQL for a part of a mark. If its type has widened, older marks are in older columns."""
         own = _stored_name(part)
-        values = [column(alias, own)] if not in_lookup or own in self._standing else []
-        if _family(part.source) == "number":
+        values = [column(alias, own)] if not in_lookup or own in self._existing_columns else []
+        if _type_family(part.source) == "number":
             for earlier in NUMBER_TYPES[: NUMBER_TYPES.index(part.source.type)]:
                 name = _stored_name(replace(part, source=Field("", earlier)))
-                if name in self._standing:
+                if name in self._existing_columns:
                     values.append(part.made_from(cast(column(alias, name), part.source)))
         if len(values) > 1:
             return f"COALESCE({', '.join(values)})"
@@ -296,10 +314,12 @@ class Marks:
 
 
 def layout_in(memory: Mapping[str, str]) -> str:
+    """Returns the layout of the marks that the last batch wrote, or an empty text if there were none."""
     return memory.get("layout", "").partition(" ")[0]
 
 
-def _family(field: Field) -> str:
+def _type_family(field: Field) -> str:
+    """Names the column's type for the layout. All numbers share one name, so widening keeps the marks."""
     return (
         "number"
         if field.type in NUMBER_TYPES and field.mode != "REPEATED"

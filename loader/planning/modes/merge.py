@@ -5,12 +5,12 @@ from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, TARGET
 from loader.planning.modes.absent import apply_brake, brake_questions, with_absent
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_by_memory
+from loader.planning.modes.delivery_clashes import check_clash_with_last
 from loader.planning.modes.incoming import INCOMING, IS_DELETE, Incoming, table_key
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.survey import read_inputs, survey
 from loader.planning.modes.unique_keys import check_key
@@ -23,12 +23,12 @@ def plan(context: BatchContext) -> Planning:
     whens = [_when(incoming, clause, has_absent=bool(by_source)) for clause in clauses]
     # Clauses may be meant for several rows of a key, so only a key that is known to be new is checked.
     yield from check_key(incoming, unchanged_if_unknown=True)
-    check_by_memory(context)
+    check_clash_with_last(context)
     log = LogOrder(incoming)
 
     if by_source:
         scopes = yield from read_scopes(inputs)
-        yield from check_owners(incoming, scopes.key, scopes.conditions, is_whole=True)
+        yield from check_path_owners(incoming, scopes.key, scopes.conditions, is_whole=True)
         deletes = any(clause.then == "delete" for clause in by_source)
         brake = brake_questions(incoming, scopes, removes=[_deletes(inputs, by_source)]) if deletes else {}
         findings = yield from survey(incoming, brake | log.questions(None))
@@ -37,10 +37,10 @@ def plan(context: BatchContext) -> Planning:
         partitions = scopes.partitions
         rows = with_absent(incoming, "_winners", partitions)
     else:
-        pruning = yield from PartitionFilter.start(incoming)
-        findings = yield from survey(incoming, pruning.questions | log.questions(None))
-        partitions = yield from pruning.conditions(findings.answers)
-        yield from check_owners(incoming, incoming.key, partitions)
+        partition_filter = yield from PartitionFilter.start(incoming)
+        findings = yield from survey(incoming, partition_filter.questions | log.questions(None))
+        partitions = yield from partition_filter.conditions(findings.answers)
+        yield from check_path_owners(incoming, incoming.key, partitions)
         rows = "SELECT * FROM _winners"
 
     yield from log.apply(None, findings.answers)
@@ -52,7 +52,11 @@ def plan(context: BatchContext) -> Planning:
 
 
 def _when(incoming: Incoming, clause: Clause, *, has_absent: bool) -> str:
-    """A by-source clause becomes WHEN MATCHED, as `with_absent` adds a source row for each absent key."""
+    """Writes one of the user's clauses.
+
+    `with_absent` adds a delete for each key that the file lacks, so a `not_matched_by_source` clause becomes
+    WHEN MATCHED on those deletes.
+    """
     conditions = []
     if has_absent:
         conditions.append(IS_DELETE if clause.when == "not_matched_by_source" else f"NOT {IS_DELETE}")

@@ -46,11 +46,11 @@ class MovedKeys:
         # A row that its new key already has was sent before, and keeps the values that it got then.
         lacking = select(
             columns(INPUT, [DELIVERY]),
-            self._beside_stored(INCOMING),
+            self._joined_to_table(INCOMING),
             [self._lacks_values, f"{_STORED}.{_FOUND} IS NULL"],
         )
         for _ in range(_MOST_MOVES):
-            incoming.adjusted = self._handed_over(rows)
+            incoming.adjusted = self._with_old_values(rows)
             rows = nested(incoming.adjusted)
             found = yield from ask(incoming.steps, {"lacking": f"ARRAY({sql.distinct(lacking)})"})
             if not found["lacking"]:
@@ -64,7 +64,7 @@ class MovedKeys:
                 "To prevent this, have the source send whole rows (REPLICA IDENTITY FULL)",
             )
 
-    def _beside_stored(self, rows: str) -> str:
+    def _joined_to_table(self, rows: str) -> str:
         """Joins each row to the table's row of the same key, which in a history is its last version."""
         incoming, context, key = self._incoming, self._incoming.context, self._incoming.key
         if context.existing is None:
@@ -83,8 +83,11 @@ class MovedKeys:
         on = sql.all_of(key.joins(_STORED, INPUT))
         return f"{rows} AS {INPUT}\nLEFT JOIN {nested(stored)} AS {_STORED} ON {on}"
 
-    def _handed_over(self, rows: str) -> str:
-        """Returns the rows with each moved one completed, from the delete of its old key just before it."""
+    def _with_old_values(self, rows: str) -> str:
+        """Returns the rows, where each with a new key takes the values that it lacks from its old key.
+
+        The delete of the old key comes just before the row, so it is first given the last values of that key.
+        """
         deleted, lines = IS_DELETE, columns(INPUT, ROW_ORDER).values()
         of_key = self._incoming.key.window([self._sequence, *lines])
         of_event = sql.window([f"REPLACE({self._sequence}, '{KEY_MOVED}', '')"], [*lines, f"NOT {deleted}"])
@@ -105,7 +108,7 @@ class MovedKeys:
                 f"({keeps} AND NOT {takes}) AS {flag}",
             ]
         earlier[_FOUND] = column(_STORED, _FOUND)
-        rows = select_all(self._beside_stored(rows), plus=earlier)
+        rows = select_all(self._joined_to_table(rows), plus=earlier)
         rows = select_all(subquery(rows), plus=handed)
         star = f"{INPUT}.* EXCEPT ({', '.join((*earlier, *handed))}) REPLACE ({', '.join(replaced)})"
         return select({}, subquery(rows), star=star)

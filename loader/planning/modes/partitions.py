@@ -33,7 +33,10 @@ class PartitionFilter:
 
     @classmethod
     def start(cls, incoming: Incoming, among: Sequence[str] = (), taken: Sequence[str] = ()) -> Asking[Self]:
-        """Only rows of the target that meet `among` can be matched, by incoming rows that meet `taken`."""
+        """Makes the filter, after looking up the ranges of the batch's keys.
+
+        Only the target's rows that meet `among` can be matched, and only by incoming rows that meet `taken`.
+        """
         return cls(incoming, (yield from key_ranges(incoming)), among, taken)
 
     def __init__(
@@ -100,6 +103,10 @@ class PartitionFilter:
 
 
 def partition_filter(field: Field, partitioning: Partitioning, labels: Iterable[str]) -> str:
+    """Returns the condition that a row of the target is in a partition with one of these labels.
+
+    The labels 2025-01-01 and 2025-01-02 give `day >= DATE '2025-01-01' AND day < DATE '2025-01-03'`.
+    """
     value, found = column(TARGET, field.name), set(labels)
     numbers = sorted(_number(partitioning, label) for label in found - {_NULL})
     # With no partition at all, that of the NULLs stands in: some filter must be there.

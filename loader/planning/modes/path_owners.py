@@ -30,8 +30,8 @@ _OWNER = "_loader_owner"
 _IN_THE_TABLE = "-1"
 
 
-def tells_time(context: BatchContext, name: str) -> bool:
-    """True if a path column is the delivery's date or a piece of it, which differs as a matter of course."""
+def is_date_part(context: BatchContext, name: str) -> bool:
+    """True if a path column is the delivery's date or a piece of it, and so is expected to differ."""
     settings = context.settings
     captures = (it for files in settings.files for it in parse_pattern(files.path).captures.values())
     dated = [*parse_template(settings.as_of or "").names, *(it.name for it in captures if it.format)]
@@ -46,20 +46,21 @@ def matching_columns(settings: TableSettings) -> set[str]:
     return {match_key(name) for _, name in matching_roles(settings)}
 
 
-def check_owners(
+def check_path_owners(
     incoming: Incoming, slot: Key, among: Sequence[str] = (), *, is_whole: bool = False
 ) -> Asking[None]:
     """Holds a delivery whose rows would replace rows with another value in a path column.
 
-    A row replaces the stored rows that meet `among` and have its `slot`. Only a path column that is neither a
-    date nor part of the slot needs the look-up.
+    A staged row replaces the stored rows that meet `among` and are equal to it in the key `slot`. `is_whole`
+    says that the deliveries are snapshots. Only a path column that is neither a date nor in `slot` needs a
+    look-up.
     """
     context, settings = incoming.context, incoming.settings
     if "moved_rows" in settings.allow:
         return
     questions, in_slot = {}, set(map(match_key, slot.column_names))
     for number, name in enumerate(settings.path_columns):
-        if match_key(name) in in_slot or not incoming.inputs.is_stored(name) or tells_time(context, name):
+        if match_key(name) in in_slot or not incoming.inputs.is_stored(name) or is_date_part(context, name):
             continue
         # A folder with several values of the column stands for all of them, so it cannot clash.
         judged = [
@@ -78,6 +79,7 @@ def check_owners(
 
 
 def _first_clash(incoming: Incoming, slot: Key, name: str, among: Sequence[str], is_judged: str) -> str:
+    """Returns a question for the first delivery that gives a key a second value of the column `name`."""
     context, field = incoming.context, incoming.inputs.target_field(name)
     own = slot.carried(INPUT) if slot is incoming.key else slot.computed(INPUT)
     delivery = column(INPUT, DELIVERY)

@@ -1,4 +1,7 @@
-"""Picks the mode that plans a batch, and says which deliveries may share a batch."""
+"""Has the table's mode plan a batch, and adds what all modes need: the guards, the memory and the ledger.
+
+It also says which deliveries may share a batch.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -11,7 +14,7 @@ from loader.model.values import Row, TableSpec
 from loader.planning.ledger.pruning import loses_replaced_rows, prune_undone
 from loader.planning.ledger.recording import after_batch, record_without_marks, wanted_spec
 from loader.planning.modes.contract import BatchContext, BatchEnds, Plan, Planning, Refusal, Remark
-from loader.planning.modes.delivery_clashes import remembered
+from loader.planning.modes.delivery_clashes import clash_memory
 from loader.planning.modes.expiry import check_expiry
 from loader.planning.modes.far_ahead import check_delivery_dates
 from loader.planning.modes.marks import layout_in
@@ -25,11 +28,12 @@ _MARKS_FORGOTTEN = (
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans the batch, or as many of its leading deliveries as can be loaded together."""
     planned = yield from _leading_deliveries(context)
     if planned.refusal and len(context.deliveries) == 1:
         raise planned.refusal.error
     context = context.only(context.deliveries[: planned.takes])
-    memory, remarks = {**planned.memory, **remembered(context)}, planned.remarks
+    memory, remarks = {**planned.memory, **clash_memory(context)}, planned.remarks
     # A batch that writes nothing has not checked the table against a new key.
     key = key_text(context.settings) if planned.write else context.memory.get(KEY_MEMORY)
     if key is not None:
@@ -93,7 +97,10 @@ def _leading_deliveries(context: BatchContext) -> Planning:
 
 
 def batch_key(settings: TableSettings, target: TableSpec, missing: tuple[str, ...]) -> Hashable | None:
-    """Returns a value that deliveries must share to be in one batch, or None if each goes alone."""
+    """Returns a value that deliveries must share to be in one batch, or None if each goes alone.
+
+    `missing` are the columns that the delivery lacks.
+    """
     if settings.has_result_checks:  # A later delivery could hide what an earlier one broke.
         return None
     lacking = frozenset(match_key(name) for name in missing)

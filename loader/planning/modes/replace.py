@@ -9,7 +9,7 @@ from loader.planning.modes.contract import BatchContext, Planning
 from loader.planning.modes.incoming import INCOMING, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.late_snapshots import recall_newest
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.snapshots import judge
 
@@ -18,7 +18,7 @@ def plan(context: BatchContext) -> Planning:
     incoming = Incoming(Inputs(context))
     scopes = yield from read_scopes(incoming.inputs)
     marks, late = yield from recall_newest(scopes)
-    yield from check_owners(incoming, scopes.key, scopes.conditions, is_whole=True)
+    yield from check_path_owners(incoming, scopes.key, scopes.conditions, is_whole=True)
     judged = yield from judge(incoming, scopes, marks, late)
     if not judged.applied.deliveries:
         return judged.writing(None, marks)

@@ -36,6 +36,7 @@ class Rise:
         return {self._name(name): question for name, question in questions.items()}
 
     def is_above(self, answers: Mapping[str, Any], *, or_equal: bool = False) -> bool:
+        """True if each row of the batch has a value, and all of them are above every mark's."""
         lowest, above, level = (answers[self._name(name)] for name in ("lowest", "above", "level"))
         return lowest is not None and bool(above or (or_equal and level))
 
@@ -44,9 +45,11 @@ class Rise:
         return answers[self._name("above")] is not False
 
     def has_higher_value(self, answers: Mapping[str, Any]) -> bool:
+        """True if some value of the batch is above every mark's."""
         return answers[self._name("highest")] is not None
 
     def lowest(self, answers: Mapping[str, Any]) -> str:
+        """Returns the batch's lowest value as an SQL constant. It is NULL if some row has no value."""
         return literal(answers[self._name("lowest")], self.part.field)
 
     def from_lowest(self, answers: Mapping[str, Any]) -> str:
@@ -56,6 +59,7 @@ class Rise:
         return f"{column(MARK, self.part.name)} >= {self.lowest(answers)}"
 
     def remember(self, answers: Mapping[str, Any]) -> None:
+        """Puts the batch's highest value into the memory, if it is the highest so far."""
         self.marks.raise_to(self.part, answers[self._name("highest")])
 
     def _name(self, question: str) -> str:

@@ -13,14 +13,14 @@ from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes import scd2_snapshot
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_by_key
+from loader.planning.modes.delivery_clashes import check_clashes_by_key
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
 from loader.planning.modes.incoming import DELIVERY_ORDER, INCOMING, Incoming, table_key
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.rising import Rise
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.splice import TOUCHED, splice, stored_bounds
@@ -43,13 +43,13 @@ def plan(context: BatchContext) -> Planning:
 
 
 def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
-    """Keeps a mark for each key and time, even for a delete or a row that changes no value."""
+    """Plans files of changes. Each key and time gets a mark, even for a row that changes no value."""
     incoming.extras[TIME] = _time_of_change(incoming, bounds)
     slot = (*incoming.key.parts, bounds.time)
     rising = (bounds.time, *filter(None, [incoming.feed_sequence]))
     log = LogOrder(incoming)
     marks, before = yield from _recall(incoming, bounds, slot, rising, log.watched)
-    yield from check_by_key(incoming, marks)
+    yield from check_clashes_by_key(incoming, marks)
     rises = [Rise(marks, part) for part in rising]
     questions = {name: question for rise in rises for name, question in rise.questions.items()}
     timeless = {"timeless": first_place(f"{column(INPUT, TIME)} IS NULL")}
@@ -81,12 +81,12 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
         rivals = ["TRUE"]
 
     since = rises[0].lowest(findings.answers)
-    pruning = yield from PartitionFilter.start(incoming, among=[bounds.reaches(since)])
+    partition_filter = yield from PartitionFilter.start(incoming, among=[bounds.reaches(since)])
     marked = [marks.rows([any_of(rivals)], in_lookup=True)] if rivals and marks.exist else []
     recount = superseded.question(marked) if marked or log.moved else {}
-    answers = {**findings.answers, **(yield from ask(incoming.steps, pruning.questions | recount))}
-    partitions = yield from pruning.conditions(answers)
-    yield from check_owners(incoming, incoming.key, [bounds.is_open, *partitions])
+    answers = {**findings.answers, **(yield from ask(incoming.steps, partition_filter.questions | recount))}
+    partitions = yield from partition_filter.conditions(answers)
+    yield from check_path_owners(incoming, incoming.key, [bounds.is_open, *partitions])
     written = incoming
     if rivals and marks.exist and inheritable_columns(incoming):
         written, rivals = with_heirs(incoming, marks, TIME), ["TRUE"]
@@ -107,10 +107,11 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
 
 
 def _from_snapshots(incoming: Incoming, bounds: Bounds) -> Planning:
+    """Reads the scopes and marks of a batch of snapshots, and leaves the rest to `scd2_snapshot.py`."""
     scopes = yield from read_scopes(incoming.inputs)
     marks, before = yield from _recall(incoming, bounds, (*scopes.key.parts, bounds.time), (bounds.time,))
     bounds.require_times()
-    yield from check_owners(incoming, scopes.key, [*scopes.conditions, bounds.is_open], is_whole=True)
+    yield from check_path_owners(incoming, scopes.key, [*scopes.conditions, bounds.is_open], is_whole=True)
     return (yield from scd2_snapshot.plan(incoming, bounds, scopes, marks, before))
 
 
@@ -121,9 +122,11 @@ def _recall(
     rising: tuple[CarriedColumn, ...],
     watched: tuple[CarriedColumn, ...] = (),
 ) -> Asking[tuple[Marks, tuple[Statement, ...]]]:
-    """Returns the marks and, for a history that predates them, the statement that marks its bounds.
+    """Returns the marks, and the statements to run before the write.
 
-    A splice can move a bound, and without a mark a later splice would not know that it was there.
+    If the table has versions from before it had marks, a statement first marks each start and end. A late
+    change can move one of those, and without a mark the next late change would not know that it had been
+    there.
     """
     context = incoming.context
     kind = "scd2 snapshots" if context.settings.snapshot else "scd2 changes"
@@ -151,6 +154,7 @@ def _recall(
 
 
 def _time_of_change(incoming: Incoming, bounds: Bounds) -> str:
+    """Returns the SQL for when a row takes effect: its first `order_by`, its feed's time, or `as_of`."""
     if incoming.settings.order_by:
         first = incoming.order[0]
         return bounds.cut(incoming.extras[first.name], first.field)

@@ -47,7 +47,7 @@ class _Place:
 def plan(
     incoming: Incoming, bounds: Bounds, scopes: Scopes, marks: Marks, before: tuple[Statement, ...]
 ) -> Planning:
-    """Plans a batch of snapshots. `before` marks the bounds of a history that predates its marks."""
+    """Plans a batch of snapshots. The statements `before` add the marks that an older history lacks."""
     places, late = yield from _find_places(scopes, bounds, marks, unmarked=bool(before))
     yield from check_late_snapshots(
         incoming, marks, [it for it in scopes.deliveries if not places[it.number].is_last]
@@ -131,7 +131,7 @@ def _following(scopes: Scopes, bounds: Bounds, places: dict[int, _Place]) -> str
 
 
 def _changes(incoming: Incoming, bounds: Bounds, scopes: Scopes, *, repeats: bool) -> dict[str, str]:
-    """Returns steps that end in `CHANGES`: each snapshot's rows, and a delete for each key just gone."""
+    """Returns steps that end in `CHANGES`: each snapshot's rows, and a delete for each key that it lost."""
     if len(scopes.deliveries) == 1:  # One join then finds the absent keys, with no sorting.
         own = bounds.time_column(scopes.deliveries[0])
         rows = with_absent(incoming, "_winners", scopes.partitions + bounds.covers(own[TIME]))
@@ -177,8 +177,8 @@ def _sightings(incoming: Incoming, bounds: Bounds, scopes: Scopes, carried: dict
     stored = target_in_write(incoming.context, scopes.partitions)
     stored += scopes.join(scopes.key.computed(TARGET), bounds.time_column)
     keys = select(incoming.key.computed(TARGET) | {_NEXT: _SCOPE_TIME}, stored, bounds.covers(_SCOPE_TIME))
-    held = dict.fromkeys((*carried, TIME), "NULL") | columns(INPUT, (*incoming.key.names, _NEXT))
+    in_table = dict.fromkeys((*carried, TIME), "NULL") | columns(INPUT, (*incoming.key.names, _NEXT))
     return (
         select(carried | columns("_times", (TIME, _NEXT)), staged)
-        + f"\nUNION ALL {select(held, subquery(sql.distinct(keys)))}"
+        + f"\nUNION ALL {select(in_table, subquery(sql.distinct(keys)))}"
     )

@@ -41,6 +41,7 @@ _HEADER_BYTES = 250
 Scope = tuple[str | None, ...]
 """A constant for each column of `scope`, or None for NULL."""
 Constants = Callable[[StagedDelivery], Mapping[str, str]]
+"""Gives further constants about a delivery, by the names of their columns, such as its time in scd2."""
 
 
 def no_constants(delivery: StagedDelivery) -> Mapping[str, str]:
@@ -78,10 +79,12 @@ class Scopes:
 
     @property
     def firsts(self) -> list[StagedDelivery]:
+        """The first delivery of each scope."""
         return [series[0] for series in self.series.values()]
 
     @property
     def lasts(self) -> list[StagedDelivery]:
+        """The last delivery of each scope."""
         return [series[-1] for series in self.series.values()]
 
     def series_of(self, delivery: StagedDelivery) -> list[StagedDelivery]:
@@ -102,10 +105,7 @@ class Scopes:
 
     @property
     def conditions(self) -> list[str]:
-        """The conditions that pick these scopes' rows of the target.
-
-        Constants let BigQuery prune partitions.
-        """
+        """The conditions that pick these scopes' rows of the target, such as `region IN ('eu', 'us')`."""
         values = [column(TARGET, field.name) for field in self.fields]
         each = [_is_among(value, [scope[at] for scope in self.series]) for at, value in enumerate(values)]
         if len(values) < 2 or len(self.series) == 1:
@@ -120,15 +120,16 @@ class Scopes:
 
     @property
     def partitions(self) -> list[str]:
-        """`conditions`, with a partition filter if the target demands one."""
+        """The same as `conditions`, plus a partition filter if the target demands one."""
         partitioning = self.context.target.partitioning
         is_pruned = partitioning and partitioning.column in self.key.column_names
         return self.conditions + ([] if is_pruned else any_partition(self.context.target))
 
     def join(self, parts: dict[str, str], more: Constants = no_constants) -> str:
-        """Returns a JOIN clause that gives each row whose key has these `parts` a row about its scope.
+        """Returns a JOIN clause that pairs each row with a row of constants about its scope.
 
-        That row is called `SCOPE`. It has `FIRST`, and the constants that `more` gives for the same delivery.
+        `parts` is the SQL for the row's own values of the scope's columns. The joined row is called `SCOPE`.
+        It has `FIRST`, and the constants that `more` gives for the scope's first delivery.
         """
         rows = constant_rows(
             [{DELIVERY: str(it.number), **self._parts(it), **more(it)} for it in self.firsts]
@@ -158,8 +159,8 @@ class Scopes:
 def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     """Finds each delivery's scope, as the reader typed it or, if it has no rows, from its path.
 
-    Takes as many deliveries as one statement of at most 1 MB can mark. That runs after the write, when it
-    is too late to halve the batch.
+    It keeps only as many deliveries as one statement of at most 1 MB can mark. That statement runs after the
+    write, when it is too late to split the batch.
     """
     context = inputs.context
     fields = {f"scope_{at}": inputs.target_field(name) for at, name in enumerate(context.settings.scope)}
@@ -201,6 +202,7 @@ def read_scopes(inputs: Inputs) -> Asking[Scopes]:
 
 
 def _text(delivery: StagedDelivery, field: Field) -> str | None:
+    """Returns the value of a `scope` column as the delivery's path spells it."""
     texts = {match_key(name): text for name, text in delivery.path_values.items()}
     if match_key(field.name) not in texts:
         raise Rejected(

@@ -1,4 +1,9 @@
-"""Tells a new version of a snapshot from another part of it, by the rows that the two have in common."""
+"""Tells a new version of a snapshot from another part of it, by the rows that the two have in common.
+
+The files stock_old.csv and stock_new.csv share most rows, so the second may replace the first. The files
+eu.csv and us.csv share none, so loading one over the other would lose rows. `delivery_clashes.py` decides by
+this.
+"""
 
 from loader.model.columns.names import find_field, match_key
 from loader.model.sql.comparing import fingerprint
@@ -15,9 +20,10 @@ from loader.planning.modes.target import target_in_lookup
 def shares_rows(
     incoming: Incoming, scopes: Scopes, delivery: StagedDelivery, earlier: StagedDelivery | None
 ) -> Asking[bool]:
-    """Says whether half the rows of the smaller side are also on the other. A few may be so by chance.
+    """Says whether at least half the rows of the smaller side are also on the other.
 
-    The other side is `earlier`, the scope's previous delivery in this batch, or else the scope in the table.
+    One side is the delivery. The other is `earlier`, the scope's previous delivery in this batch, or else the
+    scope's rows in the table.
     """
     context, fields = incoming.context, _comparable(incoming, delivery, earlier)
     if not fields:

@@ -21,7 +21,7 @@ from loader.model.sql.statements import INPUT, TARGET, column, nested, select, s
 from loader.model.values import Field
 from loader.planning.modes.absent import apply_brake, brake_is_on, brake_questions, present_keys
 from loader.planning.modes.contract import Plan, Refusal, Remark, StagedDelivery, Statement
-from loader.planning.modes.delivery_clashes import ScopeRivals, is_named_apart, refuse_over
+from loader.planning.modes.delivery_clashes import ScopeRivals, hold_if_clashing, names_differ_in_words
 from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.late_snapshots import Late
 from loader.planning.modes.marks import Marks
@@ -59,10 +59,7 @@ class JudgedSnapshots:
     incoming: Incoming
 
     def writing(self, write: str | None, marks: Marks, more: Constants = no_constants) -> Plan:
-        """Completes the plan with its write and marks.
-
-        `more` are a mark's columns beyond scope and delivery.
-        """
+        """Completes the plan with its write and its marks. `more` gives any further columns of a mark."""
         plan = replace(
             self.plan, write=Statement(write, mutating=bool(self.applied.deliveries)) if write else None
         )
@@ -107,10 +104,10 @@ def judge(
     for delivery in scopes.deliveries:
         scope, duplicates = scopes.series_of(delivery)[0].number, counts.duplicates(delivery)
         own_rivals, is_version = rivals.of(delivery, last.get(scope), answers), False
-        if any(is_named_apart(context.settings, delivery, it) for it in own_rivals):
+        if any(names_differ_in_words(context.settings, delivery, it) for it in own_rivals):
             is_version = yield from shares_rows(incoming, scopes, delivery, last.get(scope))
         try:
-            refuse_over(context.settings, delivery, own_rivals, shares_rows=is_version)
+            hold_if_clashing(context.settings, delivery, own_rivals, shares_rows=is_version)
             if duplicates and context.settings.duplicates == "reject":
                 alone = incoming.over(context.only([delivery]))
                 yield from refuse_duplicates(alone, incoming.key.names, duplicates)
@@ -140,7 +137,7 @@ def judge(
 
 
 class _Counts:
-    """What the look-up found about each delivery. One with no rows is in no answer."""
+    """Reads the counts for each delivery from the look-up's answers. One with no rows counts as 0."""
 
     def __init__(self, incoming: Incoming, answers: Mapping[str, Any]) -> None:
         self._has_key, self._was_counted = bool(incoming.key.parts), "taken" in answers
@@ -148,40 +145,42 @@ class _Counts:
             by_delivery(answers, name) for name in ("taken", "keys", "standing", "overlaps")
         )
         self._present = by_delivery(answers, "present") if "present" in answers else self._keys
-        unchecked = {name: it for name, it in _fallible(incoming).items() if _is_unchecked(incoming, it)}
+        unchecked = {
+            name: it for name, it in _fallible_columns(incoming).items() if _is_unchecked(incoming, it)
+        }
         self._required = [name for name, field in unchecked.items() if field.mode == "REQUIRED"]
         self._has_limits = any(map(_has_limits, unchecked.values()))
 
     def rows(self, delivery: StagedDelivery) -> int:
         """Returns how many of the delivery's rows meet `where`."""
-        return _number(self._taken, delivery, "row_count") if self._was_counted else delivery.rows
+        return _count_of(self._taken, delivery, "row_count") if self._was_counted else delivery.rows
 
     def duplicates(self, delivery: StagedDelivery) -> int:
-        return self.rows(delivery) - _number(self._keys, delivery, "key_count") if self._has_key else 0
+        return self.rows(delivery) - _count_of(self._keys, delivery, "key_count") if self._has_key else 0
 
     def may_fail(self, delivery: StagedDelivery) -> bool:
         """True if the table may refuse one of its values, which only writing it would show."""
-        filled = (_number(self._taken, delivery, name) for name in self._required)
+        filled = (_count_of(self._taken, delivery, name) for name in self._required)
         return self._has_limits or any(count < self.rows(delivery) for count in filled)
 
     def current_and_removed(
         self, delivery: StagedDelivery, earlier: StagedDelivery | None
     ) -> tuple[int, int]:
-        """Counts the scope's rows and those that would go.
+        """Returns how many rows the scope has before the delivery, and how many of those it would remove.
 
-        `earlier` is its previous delivery in this batch.
+        `earlier` is the scope's previous delivery in this batch.
         """
-        standing = _number(self._standing, delivery, "current_rows")
+        standing = _count_of(self._standing, delivery, "current_rows")
         if not self._has_key:
             current = self.rows(earlier) if earlier else standing
             return current, current - self.rows(delivery)
         if earlier is None:
-            return standing, _number(self._standing, delivery, "removed_rows")
-        current, overlap = _number(self._present, earlier, "key_count"), self._overlaps.get(delivery.number)
+            return standing, _count_of(self._standing, delivery, "removed_rows")
+        current, overlap = _count_of(self._present, earlier, "key_count"), self._overlaps.get(delivery.number)
         return current, current - (overlap["kept"] if overlap and overlap["earlier"] == earlier.number else 0)
 
 
-def _number(rows: Mapping[int, Mapping[str, int]], delivery: StagedDelivery, name: str) -> int:
+def _count_of(rows: Mapping[int, Mapping[str, int]], delivery: StagedDelivery, name: str) -> int:
     return rows[delivery.number][name] if delivery.number in rows else 0
 
 
@@ -191,7 +190,7 @@ def _count_questions(incoming: Incoming, scopes: Scopes) -> dict[str, str]:
     The rows that a later snapshot replaces are never written. Counting their values computes them all the
     same, so that a value which would fail the delivery's own write fails this look-up.
     """
-    fallible = _fallible(incoming) if scopes.has_several else {}
+    fallible = _fallible_columns(incoming) if scopes.has_several else {}
     # A plain COUNT would skip any value that can never be NULL, such as a STRUCT.
     texts = {name: as_text(column(INPUT, field.name), field) for name, field in fallible.items()}
     filled = {name: f"COUNTIF(LENGTH({text}) >= 0)" for name, text in texts.items()}
@@ -210,7 +209,7 @@ def _count_questions(incoming: Incoming, scopes: Scopes) -> dict[str, str]:
 
 
 def _overlap_question(incoming: Incoming, applied: Scopes) -> dict[str, str]:
-    """Returns a question for the last earlier delivery with which each shares keys, and how many."""
+    """Returns a question for how many keys each delivery shares with the last earlier one that has any."""
     if not brake_is_on(applied.context):
         return {}
     earlier = f"LAG({_NUMBER}) OVER ({incoming.key.window([_NUMBER])})"
@@ -239,7 +238,7 @@ def _irregular_question(
     return {"irregular": f"(SELECT COUNT(*) FROM {nested(odd)})"}
 
 
-def _fallible(incoming: Incoming) -> dict[str, Field]:
+def _fallible_columns(incoming: Incoming) -> dict[str, Field]:
     """Returns the columns whose values the statement computes, each under the name of its count."""
     fields = (value.field for value in incoming.values.values())
     fallible = (field for field in fields if _is_unchecked(incoming, field) or _is_parsed(field))

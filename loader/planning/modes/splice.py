@@ -1,7 +1,7 @@
-"""Writes scd2 changes wherever they fall: rebuilds the history of their keys, and merges the difference.
+"""Writes the scd2 MERGE for late changes, by rebuilding their keys' history and merging the difference.
 
-A point is a time at which a key's value, or its absence, was stated. Equal neighbours form a run, and each
-run that is not an absence is a version.
+A "point" is a time at which a key's value, or its absence, was stated. Equal neighbouring points form a
+"run", and each run that is not an absence is a version.
 
 Say that a key has the versions A from day 1 and C from day 5, and a late change gives B on day 3. The points
 are A, B and C on days 1, 3 and 5. So the MERGE ends A on day 3, inserts B from day 3 to day 5, and leaves C
@@ -27,7 +27,10 @@ _TIME, _END, _OLD = columns(INPUT, (TIME, END, OLD)).values()
 
 
 def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) -> str:
-    """Returns the MERGE. No change is before `since`. `known` selects more points: marks, or a snapshot."""
+    """Returns the MERGE for the changes in `steps`, none of which is earlier than `since`.
+
+    `known` is a query for further points of the same keys, which come from marks or from a later snapshot.
+    """
     incoming, bounds = versions.incoming, versions.bounds
     last = {name: f"_loader_last_{number}" for number, name in enumerate(versions.overwritten, 1)}
     steps = {**steps, **_points(versions, since, known), **_timeline(incoming), **_runs(versions, last)}
@@ -52,7 +55,7 @@ def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) 
 
 
 def stored_bounds(incoming: Incoming, bounds: Bounds, rows: str) -> str:
-    """Returns a query for each start and end of these stored versions, as marks of no delivery."""
+    """Returns a query for each start and end of these stored versions, as marks that name no delivery."""
     no_order = {part.name: cast("NULL", part.field) for part in incoming.order}
     order = no_order | {
         part.name: part.made_from(column(TARGET, part.source.name))
@@ -66,7 +69,7 @@ def stored_bounds(incoming: Incoming, bounds: Bounds, rows: str) -> str:
 
 
 def _points(versions: Versions, since: str, known: str | None) -> dict[str, str]:
-    """Returns steps for the staged points, and the stored ones with their covering version's values."""
+    """Returns steps that end in `_points`: the changes, and each earlier point with its version's values."""
     incoming, bounds, key = versions.incoming, versions.bounds, versions.incoming.key
     placed = columns(INPUT, (*key.names, TIME, *incoming.order_names, *DELIVERY_ORDER))
     times = stored_bounds(incoming, bounds, f"_versions AS {TARGET}")
@@ -118,9 +121,10 @@ def _timeline(incoming: Incoming) -> dict[str, str]:
 
 
 def _runs(versions: Versions, last: dict[str, str]) -> dict[str, str]:
-    """Returns steps that group points into runs.
+    """Returns steps that group the points into runs.
 
-    Each run ends at the next, claims its earliest stored version, and has its last `overwrite` values.
+    A run ends where the next begins. It "claims" the earliest stored version that starts inside it, which is
+    then updated and not inserted anew. `last` names the columns that get its last `history.overwrite` values.
     """
     key, values = list(versions.incoming.key.carried(INPUT).values()), versions.incoming.values
     if versions.incoming.feed_sequence:

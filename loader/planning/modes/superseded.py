@@ -24,10 +24,7 @@ _BEFORE_THE_BATCH = "-1"
 
 @frozen
 class Superseded:
-    """Counts superseded rows.
-
-    The methods take the answers to `question`, and also work if it was not asked.
-    """
+    """Counts superseded rows. The methods take the answers to `question`, and work if it was not asked."""
 
     incoming: Incoming
     slot: Key
@@ -35,7 +32,7 @@ class Superseded:
     each_row: bool = False
     """If true, all of a delivery's rows in a slot count. Otherwise all but the newest are duplicates."""
     time: str | None = None
-    """The time column of a feed's history. A row also loses to a newer change that took effect earlier."""
+    """Set for scd2 from a feed, where a row also loses to a newer change with an earlier time here."""
 
     def question(self, rivals: Sequence[str] = ()) -> dict[str, str]:
         """Returns the question. `rivals` are queries for marks or stored rows, in the columns of marks."""
@@ -94,7 +91,7 @@ def lost_whole(settings: TableSettings, delivery: int, answers: Mapping[str, Any
 def lost_to(
     settings: TableSettings, name: str | None = None, as_of: datetime | None = None, files: int = 1
 ) -> str:
-    """Words what a delivery lost to. Without a `name`, no file is known to have brought the newer rows."""
+    """Returns the remark that says what a delivery lost to. `name` is the winning file, if one is known."""
     winner = "the rows that the table has for their keys" if name is None else name
     if files > 1:
         winner += f" and {files - 1:,} more"

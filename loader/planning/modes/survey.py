@@ -25,6 +25,7 @@ from loader.planning.modes.inputs import Inputs
 
 T = TypeVar("T")
 Asking = Generator[str, list[Row], T]
+"""A generator that yields look-ups, is sent the rows of each, and returns a `T`. Use `yield from`."""
 
 _MOST_LINES = 500
 _FILE, _LINE = column(INPUT, staged.FILE.name), column(INPUT, staged.LINE.name)
@@ -54,10 +55,12 @@ def by_delivery(answers: Mapping[str, Any], question: str) -> dict[int, Row]:
 
 
 def over_incoming(aggregate: str, where: str = "") -> str:
+    """Returns a question for one aggregate of the incoming rows that meet `where`."""
     return f"(SELECT {aggregate} FROM {INCOMING_ROWS}{where and f' WHERE {where}'})"
 
 
 def group_count(names: Sequence[str]) -> str:
+    """Returns a question for how many distinct values of these columns the incoming rows have."""
     values = ", ".join(columns(INPUT, names).values())
     return f"(SELECT COUNT(*) FROM (SELECT DISTINCT {values} FROM {INCOMING_ROWS}))"
 
@@ -117,6 +120,7 @@ def key_questions(incoming: Incoming) -> dict[str, str]:
 
 
 def refuse_keyless(answers: Mapping[str, Any]) -> None:
+    """Raises `Rejected` if the answer to `key_questions` has a row whose whole key is NULL."""
     for place in answers.get("keyless") or ():
         leave_out = Remedy("Or, to leave such rows out", asks={"where": "a condition that they do not meet"})
         problem = "the whole key is NULL"
@@ -126,6 +130,7 @@ def refuse_keyless(answers: Mapping[str, Any]) -> None:
 
 
 def counted(**counts: int) -> dict[str, int]:
+    """Returns the counts that are not zero, for a plan's notes."""
     return {name: count for name, count in counts.items() if count}
 
 
@@ -145,6 +150,7 @@ def _key_is_unchecked(incoming: Incoming) -> bool:
 
 
 def refuse_duplicates(incoming: Incoming, same: Sequence[str], duplicates: int) -> Asking[None]:
+    """Raises `Rejected`, after looking up examples of rows that are equal in the columns `same`."""
     shown = {}
     parts = () if hides_values(incoming.settings, incoming.context.target) else incoming.key.parts
     for part in parts:

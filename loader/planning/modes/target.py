@@ -30,8 +30,8 @@ def target_in_write(context: BatchContext, where: Iterable[str]) -> str:
 
 def target_in_lookup(context: BatchContext, existing: TableSpec, where: Iterable[str] = ()) -> str:
     """Returns the target for the FROM clause of a look-up, with the columns that it is about to have."""
-    held = {field.name: (field,) for field in existing.fields}
-    values = {f.name: member_of(TARGET, held.get(f.name, ()), f) for f in context.target.fields}
+    in_table = {field.name: (field,) for field in existing.fields}
+    values = {f.name: member_of(TARGET, in_table.get(f.name, ()), f) for f in context.target.fields}
     if values == columns(TARGET, values):
         return target_in_write(context, [*any_partition(existing), *where])
     rows = select(values, f"{table_name(existing.ref)} AS {TARGET}", any_partition(existing))

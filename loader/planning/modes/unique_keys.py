@@ -1,4 +1,8 @@
-"""Guards a table that is not unique on its key: a write would overwrite all the rows that share one."""
+"""Holds a table in which several rows share a key, as one staged row would overwrite them all.
+
+That can only be so if the table had rows before the loader, or if `key` has changed. So the plan's memory
+notes the key, and the table is only read before the first write under a new one.
+"""
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
@@ -22,13 +26,17 @@ def key_text(settings: TableSettings) -> str:
 
 
 def key_is_new(context: BatchContext, *, if_unknown: bool) -> bool:
-    """True if the key has changed. The last one is unknown in a table adopted or from the first release."""
+    """True if the key differs from that of the last write.
+
+    Returns `if_unknown` if no key was noted, as for a table that the loader or this release has not written
+    yet.
+    """
     earlier = context.memory.get(KEY_MEMORY)
     return if_unknown if earlier is None else earlier != key_text(context.settings)
 
 
 def check_key(incoming: Incoming, *, unchanged_if_unknown: bool) -> Asking[None]:
-    """Holds a table that repeats a key. The table is only read before the first write under that key."""
+    """Raises `TableHeld` if the key is new to the table, and several of its rows share a value of it."""
     context, key = incoming.context, incoming.key
     is_adopted = not (context.memory or context.loaded_before)
     is_new = key_is_new(context, if_unknown=not unchanged_if_unknown)

@@ -12,7 +12,7 @@ from loader.model.values import Field
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.modes import upsert_snapshot
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_by_key
+from loader.planning.modes.delivery_clashes import check_clashes_by_key
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
 from loader.planning.modes.incoming import (
     DELETED,
@@ -28,7 +28,7 @@ from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.log_order import LogOrder
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.rising import Rise
 from loader.planning.modes.survey import Findings, group_count, must_survey, read_inputs, survey
 from loader.planning.modes.unique_keys import check_key
@@ -56,19 +56,24 @@ def plan(context: BatchContext) -> Planning:
     marks = Marks(context, "upsert", slot.parts, incoming.order, rising, log.watched)
     yield from marks.recall()
     yield from check_key(incoming, unchanged_if_unknown=marks.has_same_layout)
-    yield from check_by_key(incoming, marks)
+    yield from check_clashes_by_key(incoming, marks)
 
-    pruning = yield from PartitionFilter.start(incoming)
+    partition_filter = yield from PartitionFilter.start(incoming)
     rise = Rise(marks, rising[0]) if rising else None
-    losses = UpsertLosses(incoming, pruning)
-    questions = pruning.questions | (rise.questions if rise else {}) | log.questions(marks) | losses.questions
+    losses = UpsertLosses(incoming, partition_filter)
+    questions = (
+        partition_filter.questions
+        | (rise.questions if rise else {})
+        | log.questions(marks)
+        | losses.questions
+    )
     questions |= _far_row_question(incoming)
     findings = Findings()
     if questions or flag or must_survey(incoming):
         findings = yield from survey(incoming, questions)
     refuse_far_row(findings.answers, "its first `order_by` value")
-    partitions = yield from pruning.conditions(findings.answers)
-    yield from check_owners(incoming, incoming.key, partitions)
+    partitions = yield from partition_filter.conditions(findings.answers)
+    yield from check_path_owners(incoming, incoming.key, partitions)
 
     rivals = _rival_marks(incoming, marks, rise, findings)
     if rise:
@@ -84,7 +89,9 @@ def plan(context: BatchContext) -> Planning:
     steps = _winners(
         written, marks.unbeaten(rivals) if rivals else {}, soft=bool(flag), may_repeat=may_repeat
     )
-    source, clauses = _soft(written, marks, steps, flag) if flag else _hard(written, steps)
+    source, clauses = (
+        _with_soft_deletes(written, marks, steps, flag) if flag else _with_hard_deletes(written, steps)
+    )
     write = sql.merge(context.target.ref, source, [*incoming.key.finds(TARGET, INPUT), *partitions], clauses)
     after, memory = marks.record(incoming, repeats=findings.may_repeat)
     repeated = {"duplicates": f"{incoming.staged_rows} - {group_count([DELIVERY, *slot.names])}"}
@@ -126,10 +133,15 @@ def _rival_marks(incoming: Incoming, marks: Marks, rise: Rise | None, findings: 
 
 
 def _not_older(incoming: Incoming, prefix: str = "") -> list[str]:
-    """Returns the condition that the stored row is not newer by `order_by`. An adopted row has no mark."""
+    """Returns the condition that the staged row is not older than the stored one by `order_by`.
+
+    Marks do not tell that for rows from before the loader, which have none.
+    """
     parts = incoming.stored_order
-    held = [part.made_from(column(TARGET, part.source.name)) for part in parts]
-    return [f"NOT {is_above(held, [column(INPUT, prefix + part.name) for part in parts])}"] if parts else []
+    in_table = [part.made_from(column(TARGET, part.source.name)) for part in parts]
+    return (
+        [f"NOT {is_above(in_table, [column(INPUT, prefix + part.name) for part in parts])}"] if parts else []
+    )
 
 
 def _winners(incoming: Incoming, unbeaten: dict[str, str], *, soft: bool, may_repeat: bool) -> dict[str, str]:
@@ -142,7 +154,8 @@ def _winners(incoming: Incoming, unbeaten: dict[str, str], *, soft: bool, may_re
     return steps | {"_winners": incoming.newest(rows, repeats=may_repeat)}
 
 
-def _hard(incoming: Incoming, steps: dict[str, str]) -> tuple[str, list[str]]:
+def _with_hard_deletes(incoming: Incoming, steps: dict[str, str]) -> tuple[str, list[str]]:
+    """Returns the MERGE's source and clauses, for a table from which a delete removes the row."""
     guard, updated = _not_older(incoming), incoming.updated()
     deletes = [IS_DELETE] if incoming.may_delete else []
     clauses = [sql.when("MATCHED", [*deletes, *guard], "DELETE")] if deletes else []
@@ -154,10 +167,12 @@ def _hard(incoming: Incoming, steps: dict[str, str]) -> tuple[str, list[str]]:
     return sql.with_steps(steps, "SELECT * FROM _winners"), clauses
 
 
-def _soft(incoming: Incoming, marks: Marks, steps: dict[str, str], flag: str) -> tuple[str, list[str]]:
-    """Returns a soft delete's source and clauses.
+def _with_soft_deletes(
+    incoming: Incoming, marks: Marks, steps: dict[str, str], flag: str
+) -> tuple[str, list[str]]:
+    """Returns the MERGE's source and clauses, for a table in which a delete only sets the column `flag`.
 
-    The values come from a key's newest row that is no delete, and the flag from its newest of all.
+    The values come from a key's newest row that is no delete, and the flag from its newest row of all.
     """
     key = incoming.key
     carried = columns(INPUT, (*key.names, DELETED, *marks.position))

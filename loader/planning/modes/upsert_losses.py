@@ -1,8 +1,10 @@
-"""Counts the rows of an upsert that lose to newer ones, at the least cost.
+"""Counts the staged rows of an upsert that are not written because the table has a newer row of their key.
 
-The cheapest way is to take the MERGE's own counts, as each row that it did not write has lost. That only
-works for a single delivery with no deletes. The next is one more question in the look-up that the mode makes
-anyway. A look-up of its own is the last resort.
+The receipt reports them as `superseded`. Queries are billed, so the cheapest of three ways is used:
+
+    1. Subtract the rows that the MERGE wrote. That only works for a single delivery with no deletes.
+    2. Add a question to the survey, which is the look-up that the mode makes anyway.
+    3. Make a look-up just for this.
 """
 
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ from loader.planning.modes.target import target_in_lookup
 class UpsertLosses:
     """Counts an upsert's superseded rows. Add `questions` to the survey, then call `count`."""
 
-    def __init__(self, incoming: Incoming, pruning: PartitionFilter) -> None:
+    def __init__(self, incoming: Incoming, partition_filter: PartitionFilter) -> None:
         self._incoming, self._context = incoming, incoming.context
         self._superseded = Superseded(incoming, incoming.key)
         self._table_competes = bool(incoming.stored_order and self._context.existing)
@@ -33,8 +35,10 @@ class UpsertLosses:
             self._table_competes or (bool(incoming.order) and not is_alone)
         )
         # The survey would read every partition of a table that the batch otherwise prunes.
-        in_survey = self._may_lose and not (self._table_competes and pruning.stays)
-        self.questions = self._superseded.question(self._stored_rows(pruning.in_range)) if in_survey else {}
+        in_survey = self._may_lose and not (self._table_competes and partition_filter.stays)
+        self.questions = (
+            self._superseded.question(self._stored_rows(partition_filter.in_range)) if in_survey else {}
+        )
         self.notes: dict[str, int] = {}
         self.remarks: tuple[Remark, ...] = ()
         self.winners: str | None = None
@@ -49,7 +53,11 @@ class UpsertLosses:
         *,
         reordered: bool,
     ) -> Asking[None]:
-        """`rivals` picks the marks that may be newer than some row of the batch."""
+        """Fills in `notes` and `remarks`, or else `winners`.
+
+        `rivals` are conditions for the marks that may be newer than some row of the batch. `reordered` says
+        that the rows' order was corrected after the survey, whose count is then out of date.
+        """
         answers, steps = findings.answers, self._incoming.steps
         if self._counts_tell:
             if rivals or self._table_competes:

@@ -17,7 +17,7 @@ from loader.planning.modes.contract import BatchContext, Planning, is_of
 from loader.planning.modes.incoming import DELIVERY, IS_DELETE, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.late_snapshots import recall_newest
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.snapshots import JudgedSnapshots, judge
 from loader.planning.modes.unique_keys import check_key
@@ -33,7 +33,7 @@ def plan(context: BatchContext) -> Planning:
     scopes = yield from read_scopes(inputs)
     marks, late = yield from recall_newest(scopes)
     yield from check_key(incoming, unchanged_if_unknown=False)
-    yield from check_owners(incoming, scopes.key, scopes.conditions + _is_live(flag), is_whole=True)
+    yield from check_path_owners(incoming, scopes.key, scopes.conditions + _is_live(flag), is_whole=True)
 
     yield from check_late_snapshots(incoming, marks, [it for it in scopes.deliveries if it.number in late])
 
@@ -52,10 +52,12 @@ def plan(context: BatchContext) -> Planning:
 
 
 def _is_live(flag: str | None) -> list[str]:
+    """Returns the condition that a stored row is not flagged as deleted, if the table has such a flag."""
     return [f"{column(TARGET, flag)} IS NOT TRUE"] if flag else []
 
 
 def _write(incoming: Incoming, judged: JudgedSnapshots, flag: str | None) -> str:
+    """Returns the MERGE for the snapshots that are not late. `flag` is the `soft_delete` column."""
     scopes, updated, inserted = judged.applied, incoming.updated(), incoming.inserted()
     if not (flag or incoming.keep_flags):
         scopes = scopes.only(scopes.lasts)  # Nothing would be left of the others.

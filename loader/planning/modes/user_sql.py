@@ -5,7 +5,7 @@ from loader.model.sql.quoting import identifier, table_name
 from loader.model.sql.references import BUILT_IN, Reference, names, references, substitute
 from loader.model.sql.statements import INPUT, TARGET, nested, select
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_by_memory
+from loader.planning.modes.delivery_clashes import check_clash_with_last
 from loader.planning.modes.inputs import Inputs
 
 _ALIASES = {"input": INPUT, "target": TARGET}
@@ -13,7 +13,7 @@ _ALIASES = {"input": INPUT, "target": TARGET}
 
 def plan(context: BatchContext) -> Planning:
     yield from ()
-    check_by_memory(context)
+    check_clash_with_last(context)
     text = context.settings.sql or ""
     words = names(text)
     inserts = words[0].upper() == "INSERT"

@@ -47,6 +47,7 @@ class Bounds:
         self._open_end = self._open_end_constant()
 
     def overwrites(self, name: str) -> bool:
+        """True if a change of the column updates the version in place, by `history.overwrite`."""
         return match_key(name) in map(match_key, self._history.overwrite)
 
     def cut(self, sql: str, field: Field) -> str:
@@ -54,9 +55,7 @@ class Bounds:
         return convert(sql, field, self.start)
 
     def require_times(self) -> None:
-        """Holds the table if its versions must start at a delivery's time, and their column
-        cannot hold one.
-        """
+        """Holds the table if the column `history.from` cannot store the time of a delivery."""
         if self.start.type not in _CALENDAR:
             raise TableHeld(
                 "broken_history",
@@ -72,6 +71,7 @@ class Bounds:
         return moment if self.start.type == "TIMESTAMP" else moment.replace(tzinfo=None)
 
     def time_column(self, delivery: StagedDelivery) -> dict[str, str]:
+        """Returns the delivery's time as a constant, under the name `TIME`."""
         return {TIME: literal(self.time_of(delivery), self.start)}
 
     @property
@@ -93,6 +93,7 @@ class Bounds:
         return f"IFNULL({self.stored_end} >= {time}, TRUE)"
 
     def covers(self, time: str) -> list[str]:
+        """Returns the conditions that the stored version was true at that time."""
         return [f"{self.stored_start} <= {time}", f"IFNULL({self.stored_end} > {time}, TRUE)"]
 
     def ending(self, end: str) -> dict[str, str]:
@@ -104,6 +105,7 @@ class Bounds:
         return values
 
     def new_version(self, start: str, end: str) -> dict[str, str]:
+        """Returns the values of the history's own columns for a version that is inserted."""
         surrogate = {self._surrogate.name: "GENERATE_UUID()"} if self._surrogate else {}
         return {self.start.name: start} | self.ending(end) | surrogate
 
@@ -113,7 +115,11 @@ class Bounds:
         return f"CASE WHEN {start} > {time} THEN {start} WHEN {end} > {time} THEN {end} END"
 
     def inspection(self, key: Key, last_mark: str | None) -> dict[str, str]:
-        """Returns the questions that check a history which the loader has not written to before."""
+        """Returns the questions that check a history which the loader has not written to before.
+
+        They count its broken versions, find its latest start or end, and ask whether that is after
+        `last_mark`.
+        """
         context = self._context
         if context.existing is None:
             return {}
@@ -131,6 +137,7 @@ class Bounds:
         }
 
     def refuse_broken(self, answers: Mapping[str, Any]) -> None:
+        """Holds the table if the answers to `inspection` show that its history is broken."""
         ref, start, end = self._context.target.ref, self.start.name, self.end.name
         if answers.get("faults"):
             raise TableHeld(
@@ -148,6 +155,7 @@ class Bounds:
             )
 
     def _step(self, sql: str, direction: str) -> str:
+        """Moves an inclusive end by the smallest step of its type. `direction` is ADD or SUB."""
         if not self._history.inclusive_end:
             return sql
         if self.end.type not in _CALENDAR:

@@ -30,6 +30,7 @@ class Versions:
 
     @cached_property
     def overwritten(self) -> list[str]:
+        """The columns whose change updates the open version in place."""
         key = self.incoming.key.column_names
         return [name for name in self.incoming.values if self.bounds.overwrites(name) and name not in key]
 
@@ -41,12 +42,11 @@ class Versions:
         return [name for name in incoming.values if name not in untracked]
 
     def stored(self, condition: str) -> str:
+        """Returns a FROM item for the stored versions that meet the condition."""
         return target_in_write(self.incoming.context, [*self.partitions, condition])
 
     def merge(self, steps: sql.Steps, rows: str, clauses: list[str], end: str) -> str:
-        """Returns the MERGE, in which a row changes the version that starts at its `OLD`, or else is
-        inserted.
-        """
+        """Returns the MERGE. A row goes to `clauses` if a version starts at its `OLD`, or is inserted."""
         incoming, bounds = self.incoming, self.bounds
         same_start = f"{bounds.stored_start} = {column(INPUT, OLD)}"
         on = [*incoming.key.finds(TARGET, INPUT), same_start, *self.partitions]
@@ -56,7 +56,10 @@ class Versions:
 
 
 def extend(versions: Versions, steps: sql.Steps) -> str:
-    """Returns the MERGE for one change per key that follows all its history. `splice` is the slower way."""
+    """Returns the MERGE for a batch with one change per key, which is later than all of the key's history.
+
+    A change may both end the open version and insert a new one, so it is sent as two source rows.
+    """
     incoming, bounds, key = versions.incoming, versions.bounds, versions.incoming.key
     deleted, had_one = IS_DELETE, f"{bounds.stored_start} IS NOT NULL"
     values = {name: incoming.value_over(name, column(TARGET, name), had_one) for name in incoming.values}

@@ -1,6 +1,9 @@
-"""Picks the rows that `delete_insert` takes under a `watermark`: all of each identity that reaches it.
+"""Picks the rows that `delete_insert` takes under the setting `watermark`.
 
-The other rows are meant to be ones that the table has already. If some are not, the delivery is held.
+The watermark is the table's greatest value in that column. An identity is taken, with all its rows, if one of
+them is at or above it. So if the table's latest `day` is the 5th, a file for the 1st to the 7th replaces the
+5th and adds the 6th and 7th. The table should have the other rows already. If it does not, the delivery is
+held.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,11 +14,11 @@ from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, select_all
 from loader.model.values import Field
-from loader.planning.modes.delivery_clashes import check_by_memory
+from loader.planning.modes.delivery_clashes import check_clash_with_last
 from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
 from loader.planning.modes.incoming import INCOMING_ROWS, UNADJUSTED, Incoming
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_owners
+from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.survey import Asking, ask, counted, over_incoming
 from loader.planning.modes.target import target_in_lookup
 
@@ -25,6 +28,8 @@ _IS_TAKEN = column(INPUT, _TAKEN)
 
 @frozen
 class Taken:
+    """The rows that are to be written, the partitions that they touch, and the counts for the receipt."""
+
     notes: Mapping[str, int]
     query: str | None = None
     """A query for the rows to write, or None if there are none."""
@@ -32,6 +37,7 @@ class Taken:
 
 
 def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
+    """Looks up the watermark of the column `name`, and returns the rows that reach it."""
     context = incoming.context
     incoming.inputs.needed(name, "watermark")
     field = incoming.inputs.target_field(name)
@@ -43,15 +49,15 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
             reaches = f"LOGICAL_OR({is_above}) OVER ({incoming.key.window()})"
     incoming.adjusted = select_all(f"{UNADJUSTED} AS {INPUT}", plus={_TAKEN: reaches})
 
-    pruning = yield from PartitionFilter.start(incoming, taken=[_IS_TAKEN])
+    partition_filter = yield from PartitionFilter.start(incoming, taken=[_IS_TAKEN])
     questions = {"passed": over_incoming("COUNT(*)"), "taken": over_incoming("COUNT(*)", _IS_TAKEN)}
-    questions |= pruning.questions | far_row_question(context, field.name, field)
+    questions |= partition_filter.questions | far_row_question(context, field.name, field)
     if stored:
         questions["compared"] = _comparison(incoming, field, stored)
     answers = yield from ask(incoming.steps, questions)
     refuse_far_row(answers, repr(field.name))
     if stored and answers["compared"]["replaced"]:
-        check_by_memory(context)
+        check_clash_with_last(context)
     is_meant = context.deliveries[0].force or "below_watermark" in context.settings.allow
     if stored and answers["compared"]["unseen"] and not is_meant:
         raise _below_watermark(field)
@@ -61,8 +67,8 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
     )
     if not answers["taken"]:
         return Taken(notes)
-    partitions = yield from pruning.conditions(answers)
-    yield from check_owners(incoming, incoming.key, partitions)
+    partitions = yield from partition_filter.conditions(answers)
+    yield from check_path_owners(incoming, incoming.key, partitions)
     return Taken(notes, select({}, INCOMING_ROWS, [_IS_TAKEN], star="*"), partitions)
 
 
@@ -82,7 +88,7 @@ def _comparison(incoming: Incoming, field: Field, stored: str) -> str:
         return nested(f"{select({it: it for it in groups} | totals, rows)}\nGROUP BY {', '.join(groups)}")
 
     sent = summary(INPUT, key.carried(INPUT), INCOMING_ROWS, taken=_IS_TAKEN)
-    held = summary(TARGET, key.computed(TARGET), stored)
+    in_table = summary(TARGET, key.computed(TARGET), stored)
     is_unseen = (
         "_held.dated IS NULL OR _sent.undated > _held.undated OR _sent.newest > _held.newest "
         "OR (_sent.dated > _held.dated AND IFNULL(_sent.newest = _held.newest, TRUE))"
@@ -90,7 +96,7 @@ def _comparison(incoming: Incoming, field: Field, stored: str) -> str:
     return (
         "(SELECT AS STRUCT COUNTIF(_sent.taken AND _held.dated IS NOT NULL) AS replaced, "
         f"COUNTIF(NOT _sent.taken AND ({is_unseen})) AS unseen\n"
-        f"FROM {sent} AS _sent LEFT JOIN {held} AS _held ON {all_of(key.joins('_sent', '_held'))})"
+        f"FROM {sent} AS _sent LEFT JOIN {in_table} AS _held ON {all_of(key.joins('_sent', '_held'))})"
     )
 
 

@@ -1,4 +1,8 @@
-"""Works out a table's columns and layout under a changed config, and says how they differ from today's."""
+"""Works out a table's columns and layout under a changed config, for `loader migrate` and `loader rebuild`.
+
+`table` is always the table as it stands, and `made` or `wanted` the one that is to replace it. A column's
+"traits" are what it has besides its name, type and mode: access rules, a collation and a rounding mode.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -64,11 +68,13 @@ def with_rules_of(settings: TableSettings, made: TableSpec, table: TableSpec) ->
 def _with_predecessors(
     settings: TableSettings, made: TableSpec, table: TableSpec
 ) -> list[tuple[Field, Field | None]]:
+    """Pairs each column of the new table with the old table's column that it comes from, if any."""
     renamed, stored = old_names(settings, table), by_key(table.fields)
     return [(it, stored.get(match_key(renamed.get(it.name, it.name)))) for it in made.fields]
 
 
 def with_declared_traits(settings: TableSettings, table: TableSpec) -> TableSpec:
+    """Gives each column the traits that the config declares for it."""
     declared = declared_fields(settings)
     fields = (with_traits_of(it, declared.get(match_key(it.name))) for it in table.fields)
     return with_exact_keys(settings, replace(table, fields=tuple(fields)))
@@ -85,6 +91,7 @@ def with_exact_keys(settings: TableSettings, table: TableSpec) -> TableSpec:
 
 
 def _inheriting(field: Field, old: Field | None) -> Field:
+    """Returns the field with the old one's traits, description and default, where it has none of its own."""
     if old is None:
         return field
     # The table's own access rules win, as someone may have made them stricter since.
@@ -155,6 +162,7 @@ def only_gains_columns(table: TableSpec, wanted: TableSpec) -> bool:
 
 
 def describe_differences(settings: TableSettings, table: TableSpec | None, wanted: TableSpec) -> list[str]:
+    """Lists the steps from the table to the wanted one, such as "rename a to b", for a person to approve."""
     if table is None:
         return describe_changes(None, wanted)
     changes = list(_column_changes(settings, table, wanted))

@@ -1,4 +1,7 @@
-"""Finds the columns that the config's SQL fills, by an `expr`, a clause's `set` or the statement."""
+"""Finds the SQL by which the config fills each column, and says whether its result can change over time.
+
+A column can be filled by its `expr`, by the `set` of a merge clause, or by the statement of the mode `sql`.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,6 +31,7 @@ def assignments(settings: TableSettings, fields: Sequence[Field]) -> dict[str, l
 
 
 def is_volatile(expression: str) -> bool:
+    """True if the expression calls a function such as RAND or CURRENT_DATE."""
     return not _VOLATILE.isdisjoint(map(str.upper, bare_names(expression)))
 
 

@@ -1,4 +1,9 @@
-"""Works out and describes the steps from a table's present schema to its fitted one."""
+"""Works out and describes the changes that a load makes to a table's schema.
+
+`existing` is the table as it stands, and `target` is what it must become. Adding a column or making one
+NULLABLE is a "patch", which takes one API call. Widening a type, as from INT64 to NUMERIC, takes an ALTER
+TABLE.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +33,7 @@ def _patched(existing: tuple[Field, ...], target: tuple[Field, ...]) -> tuple[Fi
 
 
 def _widenings(existing: TableSpec, target: TableSpec) -> list[tuple[Field, Field]]:
+    """Returns the old and the new field of each column whose type widens."""
     wanted = {field.name.lower(): field for field in target.fields}
     pairs = ((field, widened(field, wanted.get(field.name.lower(), field))) for field in existing.fields)
     return [(old, new) for old, new in pairs if old != new]
@@ -42,6 +48,7 @@ def widening_statement(existing: TableSpec, target: TableSpec) -> str | None:
 
 
 def cannot_widen(existing: TableInfo, target: TableSpec, cause: str) -> Rejected | TableHeld:
+    """Returns the error to raise when BigQuery has refused the ALTER TABLE, for the reason `cause`."""
     needs = " and ".join(f"{old.name} to be {new.type}" for old, new in _widenings(existing.spec, target))
     if existing.streaming_buffer or "streaming" in cause.lower():
         return TableHeld(

@@ -1,8 +1,8 @@
 """Finds the changes of config that hold a table, because new rows would disagree with old ones.
 
-Examples are another mode or key, a private column made public, and a config from before a migration. Today's
-settings are compared with the digests that the table's head keeps of those which loaded its rows.
-`definition.py` makes the digests.
+Examples are another mode or key, a private column made public, and a config from before a migration. The
+table's head stores a "definition", with digests of the settings that loaded its rows. This compares that with
+today's. `definition.py` makes the digests.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +37,8 @@ CONFIG_DIFFERS = "config_differs"
 
 
 class Conflict(NamedTuple):
+    """One way in which the config disagrees with the table's rows."""
+
     setting: str
     column: str | None
     message: str
@@ -44,7 +46,7 @@ class Conflict(NamedTuple):
 
 @frozen
 class TableConfig:
-    """What one instance's config says of a table. Another instance may be running another."""
+    """One table's settings, as this process has them. During a deployment, others may differ."""
 
     table: TableRef
     settings: TableSettings
@@ -57,7 +59,9 @@ class TableConfig:
         """Compares the config with the definition and mode memory in the head of a loaded table."""
         today = self.definition
         changed = (
-            self._broken_rules(stored) if has_rules(stored) else self._as_first_noted(stored, mode_memory)
+            self._changed_rules(stored)
+            if has_rules(stored)
+            else self._changes_since_first_batch(stored, mode_memory)
         )
         private = dict.fromkeys((*named(stored, PRIVATE), *named(stored, EXCLUDED)))
         found = [
@@ -95,16 +99,16 @@ class TableConfig:
             cause = "The config lacks a check that the table's rows have passed"
             yield Conflict("checks", None, f"{cause}. To go on without it, put {lines} under `checks`")
 
-    def _broken_rules(self, stored: Definition) -> Iterator[str]:
+    def _changed_rules(self, stored: Definition) -> Iterator[str]:
         for name in dict.fromkeys((*named(stored, RULE), *named(self.definition, RULE))):
             if stored.get(RULE + name) != self.definition.get(RULE + name):
                 yield name
 
-    def _as_first_noted(self, stored: Definition, mode_memory: Mapping[str, str]) -> list[str]:
-        """Compares with the definition that an earlier release noted at the table's first batch.
+    def _changes_since_first_batch(self, stored: Definition, mode_memory: Mapping[str, str]) -> list[str]:
+        """Returns the keys that differ from a definition which an earlier release stored at the first batch.
 
-        That release went on loading under a changed config. If it last wrote by today's key and noted
-        another, its definition is out of date and proves nothing.
+        That release went on loading under a changed config. If it last wrote by today's key and the
+        definition has another, the definition is out of date and proves nothing.
         """
         settings, today = self.settings, self.definition
         if not stored or (
@@ -134,7 +138,11 @@ def describe_change(key: str) -> Conflict:
 
 
 def hold_if_written_otherwise(context: BatchContext, planned: Plan, last_inserted: int) -> None:
-    """Judges a table for which an earlier release stored no rules by what its last write left behind."""
+    """Holds a table whose last write used another mode, key or order than the planned one.
+
+    This is for a table whose definition an earlier release stored, without rules. Its memory and marks tell
+    instead.
+    """
     if planned.write is None:
         return
     key, layout = context.memory.get(KEY_MEMORY), layout_in(context.memory)

@@ -1,7 +1,11 @@
-"""The settings that decide a table's rows, as digests, so that a later change to one can be noticed.
+"""Makes a table's "definition": a digest of each setting that decides its rows, so that a change is noticed.
 
-A table's head stores its definition. Most entries say how the stored rows were made, and a config that
-differs from those has only drifted. Those of the kinds `RULE`, `PRIVATE`, `CHECK` and `GIVEN_UP` say which
+The table's head stores it. For an upsert that excludes `ssn`, it has entries such as these:
+
+    {"mode": "9f2c41", "rule mode": "9f2c41", "exclude ssn": "b5bea4", "private ssn": "b5bea4"}
+
+Most entries say how the stored rows were made. If the config differs from those, loading goes on, and `loader
+status` advises a migration. The entries that start with `RULE`, `PRIVATE`, `CHECK` or `GIVEN_UP` say which
 configs may write to the table at all: see `conflicts.py`.
 """
 
@@ -35,7 +39,9 @@ OF_ROWS = (
     "mode", "key", "order_by", "as_of", "where", "delete_when", "soft_delete", "snapshot", "scope", "history",
     "clauses", "identity", "watermark", "sql", "path_columns", "feed_order", "missing_columns",
 )  # fmt: skip
+"""The settings that decide which rows the table has."""
 OF_LAYOUT = ("partition_by", "cluster_by")
+"""The settings that only decide how its rows are stored."""
 _RULES = (
     "mode", "key", "order_by", "as_of", "delete_when", "soft_delete", "snapshot", "scope", "history",
     "identity", "watermark",
@@ -79,7 +85,11 @@ def after_batch(stored: Definition, settings: TableSettings, table: TableSpec | 
 
 
 def after_migration(stored: Definition, settings: TableSettings) -> dict[str, str]:
-    """Remembers what each changed setting was, by which a config from before the migration is recognised."""
+    """Returns the definition after a migration.
+
+    It keeps the old digest of each changed setting, by which a config from before the migration is
+    recognised.
+    """
     today = definition_of(settings)
     earlier = {key: stored[GIVEN_UP + key] for key in named(stored, GIVEN_UP)}
     earlier |= {
@@ -91,14 +101,12 @@ def after_migration(stored: Definition, settings: TableSettings) -> dict[str, st
 
 
 def named(definition: Definition, kind: str) -> list[str]:
+    """Returns the rest of each key that starts with the prefix `kind`."""
     return [key.removeprefix(kind) for key in definition if key.startswith(kind)]
 
 
 def own_columns_of(definition: Definition) -> list[str]:
-    """Returns the columns that the mode filled.
-
-    The first release did not note them, so the usual ones stand in.
-    """
+    """Returns the columns that the mode filled, or the usual ones if no definition was stored."""
     return named(definition, OWN) if definition else ["valid_from", "valid_to", "is_current"]
 
 
@@ -120,10 +128,12 @@ def deciding_columns(settings: TableSettings) -> set[str]:
 
 
 def binding_settings(settings: TableSettings) -> list[str]:
+    """Returns the settings on which new rows must agree with old ones."""
     return [name for name in _RULES if name != "as_of" or orders_by_as_of(settings)]
 
 
 def _rules(settings: TableSettings, given: Mapping[str, object]) -> dict[str, object]:
+    """Returns the values for the `RULE` entries, spelled so that case and spacing make no difference."""
     rules = {name: given[name] for name in binding_settings(settings) if name in given}
     for name, value in rules.items():
         if isinstance(value, list):

@@ -1,4 +1,8 @@
-"""Types the columns that no file fills: computed ones, those that a clause sets, and the mode's own."""
+"""Chooses the types of the columns that no file fills.
+
+Those are the columns with an `expr`, those that only a merge clause sets, and the mode's own, such as
+`valid_from`. A type in the table or the config wins. Otherwise it is worked out from the SQL.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,6 +18,7 @@ from loader.planning.schema.known import KnownColumns
 
 
 def computed_fields(known: KnownColumns, inputs: tuple[Field, ...]) -> Iterator[Field]:
+    """Yields the columns that have an `expr`. `inputs` are the file's columns, which it may read."""
     for key, expression in known.computed.items():
         field = known.table.get(key) or known.declared.get(key)
         if field is None:
@@ -54,6 +59,7 @@ def own_fields(known: KnownColumns, fields: Mapping[str, Field]) -> Iterator[Fie
 
 
 def _bound_type(known: KnownColumns, fields: Mapping[str, Field]) -> TypeName:
+    """Returns the type for the start and end of an scd2 version."""
     history, order_by = known.settings.history, known.settings.order_by
     for name in (history.valid_from, history.valid_to):
         if given := known.table.get(match_key(name)) or known.declared.get(match_key(name)):

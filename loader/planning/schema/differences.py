@@ -1,4 +1,8 @@
-"""Compares a table with its config, which may have changed since the table was made."""
+"""Lists the ways in which a table differs from its config, which may have changed since the table was made.
+
+`differences` compares only the schema and the layout. `drift` adds the renames, and the settings that have
+changed since the rows were loaded. Commands show those, and `loader migrate` mends them.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -102,6 +106,7 @@ def drift(
 
 
 def hold_if_different(settings: TableSettings, table: TableSpec) -> None:
+    """Raises `TableHeld` if a difference would make a load store other values than the config asks for."""
     if stopping := [it.message for it in differences(settings, table) if it.stops]:
         raise TableHeld(
             CONFIG_DIFFERS,

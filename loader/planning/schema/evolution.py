@@ -1,4 +1,9 @@
-"""Fits a table to a delivery: what the target must become so that the delivery's rows can go in."""
+"""Works out what a table's schema must become so that a delivery's rows can go in.
+
+If the table has `id INT64` and `n INT64`, and a file brings `n` as 1.5 and a new column `note`, then the
+"fit" is a table with `id INT64`, `n NUMERIC` and `note STRING`. Nothing is changed here: `changes.py` lists
+the steps.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -31,10 +36,13 @@ Fields = dict[str, Field]
 
 @frozen
 class Fit:
+    """The table that can take a delivery, and how the delivery's columns are staged for it."""
+
     target: TableSpec
     inputs: tuple[Field, ...]
     """The staged file columns. Those that are stored have the target's types."""
     missing: tuple[str, ...]
+    """The inputs that the delivery lacks."""
     inferred: Mapping[str, str]
     """The types that were inferred from files. The next fit needs them, and the table does not show them."""
     guessed: bool = False
@@ -120,6 +128,7 @@ def _waiting_for_a_value(
 
 
 def _has_names(read: ReadSettings) -> bool:
+    """True if the file's columns have names, from its header or from `read.names`."""
     is_headerless = read.header is False or (
         read.header is None and CSV.name in preset_named(read.preset).formats
     )
@@ -127,6 +136,7 @@ def _has_names(read: ReadSettings) -> bool:
 
 
 def _is_stored(known: KnownColumns, report: ReadReport, column: InputColumn, is_in_file: bool) -> bool:
+    """True if the table is to store this input, and not just let expressions read it."""
     key = match_key(column.field.name)
     if key in known.excluded or known.is_derived(key):
         return False
@@ -141,6 +151,7 @@ def _is_stored(known: KnownColumns, report: ReadReport, column: InputColumn, is_
 def _target_fields(
     known: KnownColumns, report: ReadReport, stored: Mapping[str, InputColumn], unstored: Fields
 ) -> Fields:
+    """Returns all of the table's columns by `match_key`, in their order."""
     fields = dict(known.table)
     in_file = {match_key(name): name for name in report.order}
     for key in _in_order(known, in_file, stored):
@@ -180,6 +191,7 @@ def _all_listed(known: KnownColumns, stored: Mapping[str, InputColumn]) -> bool:
 
 
 def _check_types(known: KnownColumns, fields: Fields) -> None:
+    """Refuses a column whose type does not suit its role, such as a STRING in `partition_by`."""
     for setting, field, message in unsuited(known.settings, fields):
         if known.existing and setting in ("partition_by", "cluster_by"):
             continue
@@ -209,6 +221,7 @@ def _new_table(settings: TableSettings, ref: TableRef, fields: Fields) -> TableS
 
 
 def _inferred(known: KnownColumns, fields: Fields, unstored: Mapping[str, InputColumn]) -> dict[str, str]:
+    """Returns the types to remember as inferred, of stored numbers and of inputs that are not stored."""
     inferred: dict[str, str] = {}
     for key, field in fields.items():
         is_new = key not in known.table and key not in known.declared and key not in known.own

@@ -20,6 +20,7 @@ _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of 
 
 
 def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool) -> None:
+    """Raises `Rejected` or `Held` if the columns are not as expected. `force` passes likely renames."""
     names = {match_key(column.field.name): column.field.name for column in report.columns}
     new = {key: name for key, name in names.items() if key not in known.inputs}
     for key, (setting, column) in known.own.items():
@@ -56,6 +57,7 @@ def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool)
 
 
 def _check_names(known: KnownColumns, report: ReadReport, expected: dict[str, str], present: str) -> None:
+    """Holds a file whose columns seem renamed. `expected` are those that it lacks and should have."""
     is_foreign = _shares_no_column(known, report)
     # A file may lack a table's only declared column, but it should not lack all of several.
     if is_foreign and (len(expected) > 1 or (expected and known.existing and known.excluded)):
@@ -71,7 +73,7 @@ def _check_names(known: KnownColumns, report: ReadReport, expected: dict[str, st
     check_symbols(known, report)
     if report.tabular:
         check_rename(known, report, expected)
-        _check_other_history(known, expected)
+        _check_history_names(known, expected)
 
 
 def _shares_no_column(known: KnownColumns, report: ReadReport) -> bool:
@@ -91,6 +93,7 @@ def _is_expected(known: KnownColumns, key: str) -> bool:
 def _lacking_named_columns(
     known: KnownColumns, report: ReadReport, missing: dict[str, str], present: str
 ) -> Iterator[Fault]:
+    """Yields a fault for each column that a setting needs, and that the file lacks or has no value for."""
     brought = set(map(match_key, report.order))
     for column in report.columns:
         key, name = match_key(column.field.name), column.field.name
@@ -117,7 +120,7 @@ def _lacks(names: str, detail: str, *remedies: Remedy) -> Fault:
     return Fault("missing_column", f"It lacks {names}", remedies, detail)
 
 
-def _check_other_history(known: KnownColumns, missing: dict[str, str]) -> None:
+def _check_history_names(known: KnownColumns, missing: dict[str, str]) -> None:
     """Keeps a table whose history columns have other names from getting a second set of them."""
     bounds = ("history.from", "history.to")
     absent = [
@@ -137,6 +140,7 @@ def _check_other_history(known: KnownColumns, missing: dict[str, str]) -> None:
 
 
 def _check_required(known: KnownColumns, missing: dict[str, str], present: str) -> None:
+    """Rejects a file that lacks a REQUIRED column."""
     settings = known.settings
     if settings.relax_required:
         return

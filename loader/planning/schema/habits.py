@@ -1,7 +1,9 @@
-"""What a table remembers of how its sender writes files, and when a file contradicts that.
+"""Remembers how a table's sender writes files, and holds a file that contradicts that.
 
-A habit's name is its kind, followed by a dot and a column's path if it concerns only that column. The reader
-uses the habits to settle what a file leaves open, and reports whatever the file shows beyond them. A habit
+Say that a file has the date 31/01/2025. The table learns the "habit" `date_format.day = %d/%m/%Y`, by which a
+later file with only 01/02/2025 is read as February. A file with 01/31/2025 is held.
+
+A habit's name is its kind, followed by a dot and a column's path if it concerns only that column. A habit
 never changes once it is learned, so a file that is replayed later is read as it was the first time.
 """
 

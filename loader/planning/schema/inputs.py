@@ -1,4 +1,7 @@
-"""Declares the reader's request and its report. Any layer may import this, as it needs no pyarrow."""
+"""Declares what the reader is told about a file, and what it reports back.
+
+They are here, and not in `reading/`, so that planning can use them without importing pyarrow.
+"""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -18,19 +21,23 @@ class InputColumn:
     """The column's real type. A NULL in a REQUIRED field, at any depth, makes a bad row."""
     aliases: tuple[str, ...] = ()
     typing: Literal["fixed", "widens", "open", "unseen"] = "fixed"
-    """fixed: declared. widens: inferred earlier, so a number may take a wider numeric type.
-    open: first met in this delivery, so it may take any type that also holds the earlier values.
-    unseen: named, but with no value yet; STRING until one comes."""
-    is_inferred: bool = False
-    """True if the column's numeric type was only inferred, so a code such as 007 is refused, not
-    stored as 7.
+    """How far the reader may change the type.
+
+        fixed   It was declared, and stays.
+        widens  It was inferred earlier, so a number may take a wider numeric type.
+        open    It was first met in this delivery, and may become any type that also holds the earlier values.
+        unseen  The column has had no value yet, and is a STRING until one comes.
     """
+    is_inferred: bool = False
+    """True if the column's numeric type was only inferred. A code such as 007 is then refused."""
     declared: tuple[str, ...] = ()
     """The dotted paths, in lower case, of the column or of those of its fields that the config types."""
 
 
 @frozen
 class ReadRequest:
+    """Tells the reader how to read one file, and which columns the table expects."""
+
     settings: ReadSettings
     columns: tuple[InputColumn, ...] = ()
     positions: tuple[str, ...] = ()
@@ -73,6 +80,8 @@ class ReadRequest:
 
 @frozen
 class ReadReport:
+    """What the reader found in one file, or in all files of a delivery."""
+
     columns: tuple[InputColumn, ...]
     """The request's columns in their order, widened or extended as the file needs, then the new ones.
     Every one is staged, as NULL if the file lacks it."""
@@ -83,6 +92,7 @@ class ReadReport:
     rows: int
     bad_rows: int
     tabular: bool
+    """True if all rows have the same columns, as in CSV, and false for a format such as JSON."""
     detected: Mapping[str, str] = field(default_factory=dict)
     """How the file was read, as `read` settings and their values."""
     notes: tuple[Note, ...] = ()

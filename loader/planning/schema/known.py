@@ -38,7 +38,22 @@ _PADDED_IN_PATHS = ("month", "week", "day", "hour", "minute", "mm", "dd", "hh", 
 
 
 class KnownColumns:
-    """Describes a table's columns. Every mapping and set here is keyed by `match_key`."""
+    """Describes a table's columns. Every mapping and set here is keyed by `match_key`.
+
+    table      The columns that the table has.
+    columns    The entries under the setting `columns`.
+    declared   The columns that have a type there, or in the schema file.
+    computed   The `expr` of each column that has one.
+    assigned   The columns that a merge clause sets.
+    own        The columns that the mode fills, such as `valid_from`.
+    path       The columns that come from the file's path.
+    related    The inputs that come from outside the row, such as `_parent`.
+    matching   The columns of `key`, `identity` and `scope`.
+    ordering   The columns of `order_by` and `watermark`.
+    needed     The columns that the table must store for some setting.
+    read       The inputs that an expression or a check reads.
+    blank      The columns that files have brought without a value, and that the table still lacks.
+    """
 
     def __init__(
         self, settings: TableSettings, existing: TableSpec | None, inferred: Mapping[str, str]
@@ -116,6 +131,7 @@ class KnownColumns:
         )
 
     def is_derived(self, key: str) -> bool:
+        """True if an expression or the mode fills the column, and not the file."""
         return key in self.computed or key in self.own
 
     def was_inferred(self, key: str) -> bool:
@@ -126,6 +142,7 @@ class KnownColumns:
         return WIDENING.index(field.type) >= WIDENING.index(then)
 
     def may_widen(self, key: str) -> bool:
+        """True if the column's inferred number type may still become a wider one."""
         # BigQuery cannot alter a partitioning or clustering column.
         if not (self.existing and self.was_inferred(key)) or key in self.never_wider:
             return False
@@ -151,6 +168,7 @@ class KnownColumns:
 
     @cached_property
     def _by_sql(self) -> dict[str, InputColumn]:
+        """The inputs whose types follow from how the config's SQL uses them. See `related.py`."""
         has_layout = any(pattern.read.has_layout for pattern in self.settings.files)
         return typed_by_sql(self.settings) if has_layout or self.related else {}
 
@@ -175,10 +193,11 @@ class KnownColumns:
             return InputColumn(Field(name, "INT64"))
         paths = (path for path in self.related_paths if match_key(path[0]) == key)
         typed = [(path[1:], it.field) for path in paths if (it := self.related_types.get(path_key(path)))]
-        field = struct_of(name, typed, self._earlier(key, name))
+        field = struct_of(name, typed, self._remembered_type(key, name))
         return InputColumn(field or Field(name, "STRING"), typing="open" if field else "unseen")
 
     def _input(self, key: str, name: str) -> InputColumn:
+        """Chooses the type to read a column as, and how far the reader may change it."""
         column = self.columns.get(key)
         aliases = column.aliases if column else ()
         by_sql = self._by_sql.get(key) if all(it.read.has_layout for it in self.settings.files) else None
@@ -187,7 +206,7 @@ class KnownColumns:
             return by_sql
         if key in self.computed:
             # The declared type is the result's. What the expression starts from may be anything.
-            earlier = self._earlier(key, name)
+            earlier = self._remembered_type(key, name)
             return InputColumn(earlier or Field(name, "STRING"), aliases, "open" if earlier else "unseen")
         is_guarded = not by_sql and not (key in self.path and key.rpartition("_")[2] in _PADDED_IN_PATHS)
         if field := self.table.get(key) or self.declared.get(key):
@@ -200,7 +219,7 @@ class KnownColumns:
                 is_inferred=is_guarded and (is_nested or self.was_inferred(key)),
                 declared=tuple(path.lower() for path, _ in leaves(declared)),
             )
-        elif earlier := self._earlier(key, name):
+        elif earlier := self._remembered_type(key, name):
             widens = can_widen(earlier) and key not in self.never_wider
             found = InputColumn(earlier, aliases, "widens" if widens else "fixed", is_guarded)
         else:
@@ -230,7 +249,8 @@ class KnownColumns:
         deletes = settings.rows_may_delete or settings.traits.writes_by_user_sql
         return deletes and key not in self.matching
 
-    def _earlier(self, key: str, name: str) -> Field | None:
+    def _remembered_type(self, key: str, name: str) -> Field | None:
+        """Returns the type that earlier files showed for an input that is not stored."""
         remembered = self.inferred.get(UNSTORED + key)
         return replace(parse_type(remembered), name=name) if remembered else None
 
@@ -248,6 +268,7 @@ def _table_fields(existing: TableSpec | None) -> dict[str, Field]:
 
 
 def _by_column(pairs: roles.Roles) -> dict[str, tuple[str, str]]:
+    """Maps each column's `match_key` to the first setting that names it, and to its name there."""
     found: dict[str, tuple[str, str]] = {}
     for setting, column in pairs:
         found.setdefault(match_key(column), (setting, column))

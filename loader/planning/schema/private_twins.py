@@ -1,4 +1,8 @@
-"""Holds a delivery with a new column that may repeat a private one's values, as `ssn_no` may `ssn`'s."""
+"""Holds a delivery with a new column whose name suggests that it repeats a private column's values.
+
+Under `exclude: [ssn]`, a file that starts to bring `ssn_no` would have the same secret stored after all. Such
+a column is called a twin. Only the names are compared.
+"""
 
 import re
 from dataclasses import replace
@@ -79,6 +83,7 @@ def _entry(column: Field, paths: list[tuple[str, ...]]) -> object:
 
 @lru_cache(maxsize=16384)
 def is_twin(name: str, private: str) -> bool:
+    """True if a name looks like another name for the private column, as `customer_ssn` does for `ssn`."""
     words, private_words = _words(name), _words(private)
     whole, wanted = "".join(words), "".join(private_words)
     subject = [word for word in private_words if word not in _NUMBER_WORDS]

@@ -1,7 +1,9 @@
-"""Types for the inputs that no column of the table types directly.
+"""Chooses types for the inputs that no column of the table gives a type to.
 
-A field of `$input._parent` or of another kind of line is not stored, and a field of fixed width pads its
-numbers with zeros, which makes them look like codes. So the config's SQL says what they are:
+The "related" inputs come from outside the row: from the parent of an unnested list, as `$input._parent`, or
+from another kind of line in a fixed-width file. They are not stored, so the table has no type for them. And a
+field of fixed width pads its numbers with zeros, which makes them look like codes. So the config's SQL
+decides:
 
     company: {type: STRING, expr: $input.batch.company}     company is read as a STRING
     SUM($input.amount) = ANY_VALUE($input.control.debits)   amount and debits are read as numbers
@@ -26,6 +28,7 @@ def path_key(path: Iterable[str]) -> str:
 
 
 def is_bare_reference(expression: str) -> bool:
+    """True if the expression only reads one input, as `$input._parent.id` does."""
     return bool(re.fullmatch(r"\$input(\s*\.\s*(\w+|`[^`]+`))+", trimmed(expression), re.IGNORECASE))
 
 

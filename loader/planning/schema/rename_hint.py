@@ -38,7 +38,11 @@ class Candidate:
 
 
 class LikelyRename(Held):
-    """Ranks the candidates by their types and names. `ranked_by` does better, given some values."""
+    """The hold for a likely rename. `choices` maps each missing column to the new ones that it may be.
+
+    Its message ranks them by type and name. A caller that has values of both gets a better one from
+    `ranked_by`.
+    """
 
     def __init__(
         self,
@@ -82,11 +86,13 @@ class LikelyRename(Held):
 def ranked_pairs(
     choices: Mapping[Candidate, Sequence[Candidate]], stored: Samples, brought: Samples
 ) -> list[tuple[Candidate, Candidate]]:
+    """Returns each pair of a missing column and a candidate for it, the likeliest first."""
     pairs = [(old, new) for old, candidates in choices.items() for new in candidates]
     return sorted(pairs, key=lambda it: -likeness(it[0], it[1], stored, brought))
 
 
 def one_to_one(ranked: Sequence[tuple[Candidate, Candidate]]) -> dict[Candidate, Candidate]:
+    """Picks the likeliest pairs in which no column is used twice."""
     best: dict[Candidate, Candidate] = {}
     for old, new in ranked:
         if old not in best and new not in best.values():
@@ -124,6 +130,7 @@ def _look_likeness(stored: Sequence[str], brought: Sequence[str]) -> float:
 
 
 def _shape(value: str) -> str:
+    """Returns the look of a value, with one sign for each run of digits or letters: AB-123 gives a-9."""
     kinds = (
         "9" if char.isdigit() else "a" if char.isalpha() or char == " " else char for char in value[:100]
     )

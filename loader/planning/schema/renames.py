@@ -1,4 +1,11 @@
-"""Holds a delivery in which a column seems to have been renamed, or to have come to mean something else."""
+"""Holds a delivery in which a column seems to have been renamed, or to have come to mean something else.
+
+Loading it would split one column's values over two, or store a private column under its new name.
+
+    check_rename         The file lacks `amount`, and brings `total`.
+    check_private_names  The file lacks the excluded `ssn`, and brings `tax_id`.
+    check_symbols        The header `Margin ($)` has become `Margin (%)`.
+"""
 
 import re
 import unicodedata
@@ -26,9 +33,10 @@ _SIGNS = re.compile(r"[%‰#&@*]|(?<![\w ])-|-(?![\w ])")
 
 
 def check_rename(known: KnownColumns, report: ReadReport, missing: Mapping[str, str]) -> None:
+    """Raises `LikelyRename` if the file lacks the columns `missing`, and brings new ones that they may be."""
     new = {
         key: candidate
-        for key, candidate in (_unknown(known, report) | _ignored(known, report)).items()
+        for key, candidate in (_new_columns(known, report) | _ignored_columns(known, report)).items()
         if key not in known.in_statement and key not in known.blank
     }
     # Unknown columns are normal in a first file or when ignored. There, only a similar name is a rename.
@@ -36,7 +44,7 @@ def check_rename(known: KnownColumns, report: ReadReport, missing: Mapping[str, 
     choices = {}
     for key in list(missing)[:_MOST_COMPARED] if new else ():
         if alike := get_close_matches(key, new, n=len(new), cutoff=_SIMILAR if are_normal else 0):
-            choices[_lacking(known, key, missing[key])] = [new[it] for it in alike]
+            choices[_missing_candidate(known, key, missing[key])] = [new[it] for it in alike]
     if choices:
         raise LikelyRename(list(missing.values()), choices, adds_columns=known.adds_columns)
 
@@ -46,7 +54,7 @@ def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names:
 
     Unlike other renames, this is checked in JSON too.
     """
-    new = {key: it for key, it in _unknown(known, report).items() if it.field}
+    new = {key: it for key, it in _new_columns(known, report).items() if it.field}
     if not (known.private and known.adds_columns):
         return
     nested = _new_nested_fields(known, report)
@@ -61,7 +69,7 @@ def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names:
             raise _moved_inside(name, moved or nested)
         found = [it for it in new.values() if has_gone or _resembles(it.name, name)]
         if found:
-            choices[_lacking(known, key, name)] = found
+            choices[_missing_candidate(known, key, name)] = found
     names = [it.name for it in choices]
     if choices and hides_names:
         raise Held(
@@ -73,7 +81,9 @@ def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names:
     if choices:
         raise LikelyRename(names, choices, adds_columns=True, is_private=True)
     hidden = (path for path in report.hidden_keys if not known.is_derived(match_key(path[0])))
-    check_twins(known, report, [*((it.name,) for it in _unknown(known, report).values()), *nested, *hidden])
+    check_twins(
+        known, report, [*((it.name,) for it in _new_columns(known, report).values()), *nested, *hidden]
+    )
 
 
 def check_symbols(known: KnownColumns, report: ReadReport) -> None:
@@ -154,7 +164,7 @@ def _moved_inside(private: str, paths: list[tuple[str, ...]]) -> Held:
     )
 
 
-def _unknown(known: KnownColumns, report: ReadReport) -> dict[str, Candidate]:
+def _new_columns(known: KnownColumns, report: ReadReport) -> dict[str, Candidate]:
     return {
         key: Candidate(it.field.name, None if it.typing == "unseen" else it.field)
         for it in report.columns
@@ -162,20 +172,21 @@ def _unknown(known: KnownColumns, report: ReadReport) -> dict[str, Candidate]:
     }
 
 
-def _ignored(known: KnownColumns, report: ReadReport) -> dict[str, Candidate]:
+def _ignored_columns(known: KnownColumns, report: ReadReport) -> dict[str, Candidate]:
     unwanted = {match_key(header): header for header, column in report.headers if column is None}
     aliases = (match_key(alias) for column in known.columns.values() for alias in column.aliases)
     meant = {*known.excluded, *known.computed, *aliases, ""}
     return {key: Candidate(column_name(header), None) for key, header in unwanted.items() if key not in meant}
 
 
-def _lacking(known: KnownColumns, key: str, name: str) -> Candidate:
+def _missing_candidate(known: KnownColumns, key: str, name: str) -> Candidate:
     given = known.inputs.get(key)
     field: Field | None = given.field if given and given.typing != "unseen" else None
     return Candidate(name, field, is_stored=key in known.table and key not in known.private)
 
 
 def _present_private(known: KnownColumns, report: ReadReport) -> set[str]:
+    """Returns the `match_key` of each private column that the file has, by its name or an alias."""
     headers = {match_key(header) for header, _ in report.headers}
     aliases = {key: map(match_key, column.aliases) for key, column in known.columns.items()}
     return {key for key in known.private if not headers.isdisjoint((key, *aliases.get(key, ())))}
@@ -187,7 +198,7 @@ def _resembles(name: str, private: str) -> bool:
 
 
 def _own_headers(known: KnownColumns, report: ReadReport) -> list[tuple[str, str]]:
-    """Returns the headers and nested keys that matched their column by name, and not by an alias."""
+    """Returns each header or nested key that has symbols, after its column's key. Aliases are left out."""
     aliases = {alias.strip().casefold() for column in known.columns.values() for alias in column.aliases}
     return [
         (key, header)
@@ -203,5 +214,6 @@ def _own_headers(known: KnownColumns, report: ReadReport) -> list[tuple[str, str
 
 @lru_cache(maxsize=16384)
 def _symbols(header: str) -> list[str]:
+    """Returns the signs in a header that carry meaning, such as $ and %."""
     text = unicodedata.normalize("NFKC", header)
     return sorted([*(char for char in text if unicodedata.category(char)[0] == "S"), *_SIGNS.findall(text)])

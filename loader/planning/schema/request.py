@@ -23,6 +23,7 @@ def read_request(
     existing: TableSpec | None,
     inferred: Mapping[str, str],
 ) -> ReadRequest:
+    """Returns the request for a delivery's first file. Holds a table that its config contradicts."""
     if existing:
         hold_if_different(settings, existing)
     known = KnownColumns(settings, existing, inferred)
@@ -107,6 +108,7 @@ def combine_reports(reports: Sequence[ReadReport]) -> ReadReport:
 
 
 def _key_sources(known: KnownColumns) -> tuple[str, ...]:
+    """Returns the `match_key` of each of the file's columns that the key is made from, and of its aliases."""
     keys: set[str] = set()
     for key in map(match_key, known.settings.key):
         keys.update(map(match_key, input_columns(known.computed.get(key, "")) or [key]))

@@ -1,7 +1,8 @@
-"""The keys that all of a table's JSON files have had, by which a renamed key is told from an optional one.
+"""Holds a JSON file in which one of the usual keys seems to have been renamed.
 
-In JSON an absent key is NULL, so a key is only missed if no earlier file has lacked it. The keys are stored
-as their columns' paths, with spaces between them. A question mark follows each one that some row lacked.
+In JSON an absent key is just NULL, so a key is only missed if every earlier file has had it. The table
+remembers those keys as one text, such as `id name address.zip note?`. A question mark follows each one that
+some row lacked.
 """
 
 import re
@@ -22,6 +23,7 @@ _Keys = dict[str, bool]
 
 
 def keys_after(earlier: str | None, report: ReadReport) -> str:
+    """Returns the text to remember: those of the `earlier` keys that this file has too."""
     brought = _brought(report)
     keys = dict(list(brought.items())[:_MOST_KEYS]) if earlier is None else _parsed(earlier)
     return " ".join(key if keys[key] and brought[key] else f"{key}?" for key in keys if key in brought)

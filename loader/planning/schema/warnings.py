@@ -33,6 +33,7 @@ def tables_that_commit_apart(tables: Mapping[str, TableSettings]) -> Iterator[st
 
 
 def _unused_collations(settings: TableSettings) -> Iterator[str]:
+    """Warns of a collation in the schema file that a key or clustering column will not get."""
     for setting, name in roles.exact_roles(settings):
         if (field := find_field(settings.schema_fields, name)) and field.collation:
             yield f"{field.name} does not get the schema file's collation, as `{setting}` tells `a` from `A`."
@@ -75,6 +76,7 @@ def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
 
 
 def _needless_versions(settings: TableSettings) -> Iterator[str]:
+    """Warns of an scd2 column that changes with each delivery, and so would give every row a new version."""
     if not settings.traits.keeps_history:
         return
     history = settings.history
