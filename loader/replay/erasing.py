@@ -35,7 +35,7 @@ from loader.planning.ledger.erasure import (
     is_erased,
     is_recognised_in,
 )
-from loader.planning.ledger.layout import PARTIAL, value_column
+from loader.planning.ledger.layout import PARTIAL, SERIES, UPLOAD, value_column
 from loader.planning.ledger.state import ErasedBy, Erasures
 from loader.planning.modes.marked_keys import marked_values, row_key, without_marks
 from loader.planning.modes.target import any_partition
@@ -86,6 +86,11 @@ def draft_erasure(
 
     def deleting(spec: TableSpec) -> str:
         conditions = [is_going(spec), *any_partition(spec, INPUT)]
+        if spec == past.marks and SERIES in spec.fields:
+            # A header has only its scope's values, so it looks like that scope's row without a key.
+            is_row = any_of(f"{column(INPUT, it.name)} IS NULL" for it in (UPLOAD, SERIES))
+            is_named = is_erased(Erasures(erasures.table, (named,)), _reader(past, spec), hashes.ref)
+            conditions.append(any_of([is_row, is_named]))
         return f"DELETE FROM {table_name(spec.ref)} AS {INPUT} WHERE {all_of(conditions)}"
 
     # A snapshot's row may take cells from an earlier one, so a plain DELETE would miss some and spoil others.
