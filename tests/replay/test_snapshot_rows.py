@@ -8,9 +8,11 @@ from random import Random
 
 import pytest
 
+from loader.app.loading import Loading
+from loader.model.values import Counts, TableRef
 from loader.planning.ledger.snapshot_rows import whole_rows
-from loader.replay.requests import Erase
-from tests.replay.test_stories import TABLE, analyze_queries, config_of
+from loader.replay.requests import Erase, Migrate
+from tests.replay.test_stories import TABLE, analyze_queries, archive, config_of
 from tests.support.clock import FakeClock
 from tests.support.project import Project
 
@@ -114,3 +116,36 @@ def test_erasing_a_value_that_keys_had_for_a_while_spoils_none_of_their_other_ro
     snapshots.project.clock.advance(timedelta(days=20))
     snapshots.load(days[0])
     snapshots.check(first=4, without=lambda it: it["email"] == "g@x" or it["id"] == 3)
+
+
+@pytest.mark.parametrize("snapshots", [KEYED], indirect=True)
+def test_a_new_key_with_the_values_of_the_old_one_makes_other_slots(snapshots):
+    rows = [row(1, "2"), row(2, "1")]
+    snapshots.load(rows)
+    snapshots.project.configure(config_of(SETTINGS | KEYED | {"key": ["email"]}))
+    assert snapshots.project.restate(TABLE, Migrate(from_now=True)).state == "done"
+    snapshots.load(rows)
+    snapshots.check()
+
+
+def test_rows_keep_their_file_where_that_is_a_member_of_an_archive(tmp_path):
+    with closing(Project(tmp_path, config_of({"mode": "replace", "files": "*"}))) as project:
+        project.drop("1.csv", "id\n1\n")
+        project.run()
+        project.drop("2.csv", "id\n1\n2\n")
+        project.drop("3.zip", archive(a="id\n1\n2\n3\n", b="id\n4\n"))
+        project.run()
+        ledger = project.head(TABLE).memory.ledger.table
+        found = project.rows(f"SELECT value_id, file, line FROM {ledger} WHERE upload IS NULL ORDER BY 1")
+    assert found == [(1, None, 2), (2, None, 3), (3, "3.zip/a.csv", 4), (4, "3.zip/b.csv", 2)]
+
+
+def test_erasing_an_adopted_row_that_has_no_key_spares_the_snapshots_of_its_scope(tmp_path):
+    scoped = {"files": "{region}/*.csv", "path_columns": ["region"], "scope": ["region"]}
+    settings = KEYED | scoped | {"max_delete_percent": 100, "since": "1970-01-01"}
+    with closing(Project(tmp_path, config_of(settings))) as project:
+        project.rows(f"CREATE TABLE {TABLE} AS SELECT 'eu' AS region, CAST(NULL AS INT64) AS id, 'g' AS v")
+        project.drop("eu/1.csv", "id,v\n1,a\n")
+        assert [it.state for it in project.run()] == ["loaded"]
+        assert project.restate(TABLE, Erase({"v": "g"})).state == "done"
+        assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()

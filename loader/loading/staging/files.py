@@ -45,6 +45,7 @@ class Part:
     """The rows as Arrow batches, if they were too few to be worth an object of their own."""
     path_literals: Mapping[str, str] = field(default_factory=dict)
     """The columns from the file's path as SQL, if only a sample of the file was read."""
+    is_archive: bool = False
 
 
 class Fetched(NamedTuple):
@@ -161,7 +162,7 @@ class FileReader:
                 tuple(sink.first_faults),
                 sink.parquet.unwritten,
             )
-            return replace(read, path_literals=_path_literals(request, sink))
+            return replace(read, path_literals=_path_literals(request, sink), is_archive=sink.is_archive)
         except DeliveryError as error:
             raise PartRefused(index, error, sink.bad_rows.keep(), sink.bad_count) from error
         finally:

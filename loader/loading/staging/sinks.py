@@ -130,6 +130,7 @@ class FileSink:
 
     first_faults: list[Fault]
     bad_count: int
+    is_archive = False
 
     def __init__(
         self,
@@ -152,7 +153,7 @@ class FileSink:
         self._start(self._layout.fields)
 
     def member(self, name: str, place: int) -> None:
-        file = self._file_origin
+        file, self.is_archive = self._file_origin, True
         self._uri = f"{self._file_uri}/{name}"
         self._origin = _scalars(file._replace(part=file.part + place, file=f"{file.file}/{name}"))
 

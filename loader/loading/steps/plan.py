@@ -160,6 +160,7 @@ def _staged_delivery(member: Member, now: datetime | None) -> StagedDelivery:
         entry.recorded,
         member.also_missing,
         member.dated_ahead,
+        member.is_plain_file,
         upload_number(entry.id),
         now,
     )

@@ -40,6 +40,8 @@ SERIES = Field("series", "INT64")
 """Identifies one scope's snapshots, in their headers and rows. A header of another mode has 0."""
 DIGEST = Field("digest", "BYTES")
 """A digest of the key of a snapshot's row or, if there is no key, of all its values."""
+DIGEST_BYTES = 12
+"""Among a billion slots, the chance that two have the same digest is below 1 in 100 billion."""
 COPY = Field("copy", "INT64")
 """Counts the rows of a snapshot that share a digest, from the last one back. It is NULL instead of 1."""
 PARTIAL, ABSENT = Field("partial", "BOOL"), Field("absent", "BOOL")

@@ -12,7 +12,6 @@ from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
-from loader.model.sql.comparing import fingerprint
 from loader.model.sql.quoting import literal, string_literal
 from loader.model.sql.statements import INPUT, column, columns, nested, select, window
 from loader.model.values import Field, TableSpec
@@ -117,7 +116,9 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
     """Adds a header for each snapshot, and how its rows differ from those of the one loaded before it."""
     context = incoming.context
     steps, values = _entries(incoming)
-    steps["_sighted"] = _sighted(incoming, scopes, values, repeats=repeats)
+    of_slot = _slot_cells(incoming, values)
+    digested = values | {DIGEST.name: snapshot_rows.slot_digest(context.marks, of_slot)}
+    steps["_sighted"] = _sighted(incoming, scopes, digested, repeats=repeats)
     source, names = "_sighted", [*values, SERIES.name, DIGEST.name, COPY.name, NUMBER.name]
     if context.existing_marks or scopes.has_several:
         ledger, stored = fitted_spec(context), None
@@ -126,7 +127,7 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
         if context.existing_marks:
             firsts = {_series(scopes, it): _number(context, it) for it in scopes.firsts}
             stored = snapshot_rows.stored_entries(ledger, firsts)
-        changes, names = snapshot_rows.changes(cells, source, names, stored)
+        changes, names = snapshot_rows.changes(cells, of_slot, source, names, stored)
         steps, source = steps | changes, [*changes][-1]
     headers = [{**_header(incoming, scopes, it), **mark_of(it)} for it in scopes.deliveries]
     row, header = columns(INPUT, names), columns(INPUT, headers[0])
@@ -158,12 +159,7 @@ def _entries(incoming: Incoming) -> tuple[dict[str, str], dict[str, str]]:
         else carried(condition)
         for name, condition in inputs.kept_conditions().items()
     }
-    file, name = columns(INPUT, (staged.FILE.name, staged.NAME.name)).values()
-    values |= {
-        layout.FILE.name: f"NULLIF({file}, {name})",
-        layout.PART.name: f"NULLIF({column(INPUT, staged.PART.name)}, 0)",
-        layout.LINE.name: column(INPUT, staged.LINE.name),
-    }
+    values |= _origin(incoming.context)
     if kept:
         values[layout.KEPT.name] = layout.kept_text(kept)
     if inputs.removes:
@@ -171,6 +167,17 @@ def _entries(incoming: Incoming) -> tuple[dict[str, str], dict[str, str]]:
     if incoming.settings.is_change_feed:
         values |= {own.name: carried(column(INPUT, it.name)) for own, it in layout.FEED.items()}
     return incoming.steps, values
+
+
+def _origin(context: BatchContext) -> dict[str, str]:
+    """Returns the file and line that an incoming row came from."""
+    file, name, part, line = (
+        column(INPUT, it.name) for it in (staged.FILE, staged.NAME, staged.PART, staged.LINE)
+    )
+    within = {layout.FILE: f"NULLIF({file}, {name})", layout.PART: f"NULLIF({part}, 0)"}
+    if all(it.is_plain_file for it in context.deliveries):  # Reading the names could cost more than the rows.
+        within = {it: literal(None, it) for it in within}
+    return {it.name: value for it, value in within.items()} | {layout.LINE.name: line}
 
 
 def _number(context: BatchContext, delivery: StagedDelivery) -> int:
@@ -235,8 +242,16 @@ def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dic
     }
 
 
+def _slot_cells(incoming: Incoming, values: Mapping[str, str]) -> dict[str, tuple[str, Field]]:
+    """Returns the value and type of each cell of the key or, without a key, of every cell."""
+    if key := incoming.key.parts:
+        return {value_column(it.source).name: (column(INPUT, it.name), it.field) for it in key}
+    cells = [*map(value_column, incoming.inputs.recorded_fields), layout.KEPT, layout.REMOVES]
+    return {it.name: (values[it.name], it) for it in cells if it.name in values}
+
+
 def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, repeats: bool) -> str:
-    """Returns a query for each row with its digest, its snapshot's number, and that of the next one."""
+    """Returns a query for each row's `values`, with its snapshot's number and that of the next one."""
     context, key = incoming.context, incoming.key
     snapshots = [
         {
@@ -249,14 +264,11 @@ def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, r
         for delivery, later in pairwise([*series, None])
         if delivery
     ]
-    fields = [*map(value_column, incoming.inputs.recorded_fields), layout.KEPT, layout.REMOVES]
-    slot = [(column(INPUT, it.name), it.field) for it in key.parts]
-    hashed = f"MD5({fingerprint(slot or [(values[it.name], it) for it in fields if it.name in values])})"
+    # BigQuery bills for each column that is read, so a lone delivery's number is not.
+    is_own = f"{column('_snapshots', DELIVERY)} = {column(INPUT, DELIVERY)}"
     joined = f"{INCOMING} AS {INPUT}\nJOIN {nested(sql.constant_rows(snapshots))} AS _snapshots"
-    joined += f" ON {column('_snapshots', DELIVERY)} = {column(INPUT, DELIVERY)}"
-    row = {**values, DIGEST.name: hashed} | columns(
-        "_snapshots", (SERIES.name, NUMBER.name, snapshot_rows.NEXT)
-    )
+    joined += f" ON {is_own if len(context.deliveries) > 1 else 'TRUE'}"
+    row = dict(values) | columns("_snapshots", (SERIES.name, NUMBER.name, snapshot_rows.NEXT))
     if key.parts and not repeats:
         return select(row | {COPY.name: "CAST(NULL AS INT64)"}, joined)
     # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.

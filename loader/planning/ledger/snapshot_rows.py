@@ -12,17 +12,19 @@ the ledger gains one entry for it, under the `number` of that snapshot:
 So recording only ever inserts, which BigQuery bills far less than an update.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from loader.model.ids import digest
 from loader.model.sql import statements as sql
-from loader.model.sql.comparing import differs, has_value
-from loader.model.sql.quoting import table_name
+from loader.model.sql.comparing import differs, fingerprint, has_value
+from loader.model.sql.quoting import string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, columns, nested, select, window
-from loader.model.values import Field, TableSpec
+from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.ledger.layout import (
     ABSENT,
     COPY,
     DIGEST,
+    DIGEST_BYTES,
     FILE,
     LINE,
     NUMBER,
@@ -50,14 +52,28 @@ def whole_rows(ledger: TableSpec, series: Iterable[int] | None = None) -> str:
     return select({}, f"{nested(entries)} AS {_ROW}", [f"{column(_ROW, ABSENT.name)} IS NULL"], star="*")
 
 
+def slot_digest(ledger: TableRef, of_slot: Mapping[str, tuple[str, Field]]) -> str:
+    """Returns the SQL for `DIGEST`, given the value and type of each cell that makes up the slot.
+
+    The cells' names count, so that equal values in other columns are another slot. So does the ledger's name,
+    which a sender does not know, so that no file can be made to have two slots with one digest.
+    """
+    salt = string_literal(digest(str(ledger), *of_slot, length=16))
+    hashed = f"TO_HEX(MD5(CONCAT({salt}, {fingerprint(list(of_slot.values()))})))"
+    return f"FROM_HEX(SUBSTR({hashed}, 1, {2 * DIGEST_BYTES}))"
+
+
 def changes(
-    cells: Sequence[Field], staged: str, names: Sequence[str], stored: str | None
+    cells: Sequence[Field], of_slot: Collection[str], staged: str, names: Sequence[str], stored: str | None
 ) -> tuple[dict[str, str], list[str]]:
     """Returns steps, and the columns of the last one, which has the entries that a batch adds.
 
     The step `staged` has the batch's rows in the ledger's columns `names`, and `NEXT`. `stored` is a query
     from `stored_entries`. Without it, `names` must include all the `cells`.
+
+    The digest already stands for the cells named in `of_slot`, so their stored values are not read.
     """
+    cells = [it for it in cells if it.name not in of_slot]
     rows = [
         (columns(INPUT, (*names, NEXT)) | {PARTIAL.name: "CAST(NULL AS BOOL)", _IS_STAGED: "TRUE"}, staged)
     ]
@@ -82,6 +98,7 @@ def changes(
     changed = select(judged, f"{nested(linked)} AS {_ROW}", star="*")
 
     entry = columns(_ROW, names) | {PARTIAL.name: "NULLIF(_loader_is_partial, FALSE)", ABSENT.name: "NULL"}
+    entry |= {name: f"IF(_loader_is_partial, NULL, {column(_ROW, name)})" for name in of_slot}
     for now, was, it in pairs:
         entry[it.name] = f"IF(_loader_is_partial AND NOT {differs(now, was, it)}, NULL, {now})"
     absence = columns(_ROW, _SLOT) | {NUMBER.name: following, ABSENT.name: "TRUE"}

@@ -46,6 +46,8 @@ class StagedDelivery:
     """The inputs that it lacks, and some other delivery of the batch has."""
     dated_ahead: bool = False
     """True if the reader saw a first `order_by` value that may be far ahead."""
+    is_plain_file: bool = False
+    """True if it is known to be one file, and no folder or archive."""
 
     upload: int = 0
     """This and the three below are what the ledger records of it, as `ledger/layout.py` describes."""

@@ -59,6 +59,8 @@ class Member:
     """The group's tables that load the delivery. It is empty unless this table is to announce that."""
     empty_lists: int = 0
     """How many of `rows` only stand for a parent whose list is empty."""
+    is_plain_file: bool = False
+    """True if it is known to be one file, and no folder or archive."""
 
     @property
     def delivered_rows(self) -> int:
