@@ -2,7 +2,7 @@
 
 The loader runs on a miniature of the table, and its real statements are priced at full size by the published
 on-demand rule: the columns read, in the blocks that constant filters leave; for a MERGE that updates, all
-columns of those blocks as well; and at least 10 MiB a table. Staging is priced as read whole.
+columns of those blocks as well; and at least 10 MiB a table. A column counts once in each statement.
 
 Ids rise with time, and the table is clustered by them. So a row of the miniature stands for one day's block.
 The ledger has a block for each day's file. The loader decides when to prune it, and the cost of that is
@@ -11,6 +11,7 @@ shared among the days that it has pruned. A day's snapshot of such a table is pr
 
 import re
 import tempfile
+from collections import Counter, defaultdict
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
@@ -19,8 +20,14 @@ from unittest.mock import patch
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.optimizer import optimize
+from sqlglot.optimizer.eliminate_ctes import eliminate_ctes
+from sqlglot.optimizer.pushdown_projections import pushdown_projections
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.optimizer.scope import traverse_scope
 
 from loader.model.values import TableRef
+from loader.planning.ledger.layout import DIGEST_BYTES
 from tests.support.clock import FakeClock
 from tests.support.project import Project
 
@@ -43,7 +50,7 @@ SNAPSHOT_MODES = (
     "replace",
 )
 LEAST = 10 * 1024**2
-TARGET = TableRef("shop", "orders")
+TARGET, STAGING = TableRef("shop", "orders"), "loader_staging"
 FIRST_DAY = date(2022, 1, 1)
 CONFIG = """
 tables:
@@ -58,12 +65,12 @@ HEADER = "id,customer,name,email,country,quantity,amount,active,day,updated_at\n
 
 
 def value_bytes(field):
-    """Returns BigQuery's logical size of a value. Text is taken to have 20 bytes, and a digest has 16."""
-    return {"BOOL": 1, "NUMERIC": 16, "STRING": 2 + 20, "BYTES": 2 + 16}.get(field.type, 8)
+    """Returns BigQuery's logical size of a value. Text is taken to have 20 bytes, and bytes are a digest."""
+    return {"BOOL": 1, "NUMERIC": 16, "STRING": 2 + 20, "BYTES": 2 + DIGEST_BYTES}.get(field.type, 8)
 
 
-def _row_bytes(fields, only=None):
-    return sum(value_bytes(field) for field in fields if only is None or field.name in only)
+def _row_bytes(fields):
+    return sum(map(value_bytes, fields))
 
 
 def _drop(shop, day, amounts):
@@ -109,51 +116,68 @@ def _load_days(shop, first, end):
 
 
 def _blocks_left(shop, table):
-    """How many pass those conditions of the MERGE or SELECT that hold only the table's own columns."""
-    scope = table.find_ancestor(exp.Merge, exp.Select)
-    condition = scope.args.get("on") or (scope.args.get("where") and scope.args["where"].this)
+    """How many pass those conditions of the table's SELECT that hold only its own columns."""
+    condition = (where := table.parent_select.args.get("where")) and where.this
     parts = [] if not condition else condition.flatten() if isinstance(condition, exp.And) else [condition]
     constant = [it for it in parts if {column.table for column in it.find_all(exp.Column)} == {table.alias}]
     where = " AND ".join(f"({it.sql('bigquery')})" for it in constant) or "TRUE"
     return shop.rows(f"SELECT COUNT(*) FROM {TARGET} AS {table.alias} WHERE {where}")[0][0]
 
 
-def _bill(statements, staged_bytes, size_of):
-    """`size_of` is given a table in a statement, and the names of some of its columns or None for all."""
+def _as_query(statement):
+    """Returns a query that reads what the statement reads."""
+    if isinstance(statement, exp.Insert):
+        return statement.expression
+    if isinstance(statement, exp.Merge):
+        # The columns that are written have no alias before them.
+        used = exp.select("1", *(it for it in statement.args["whens"].find_all(exp.Column) if it.table))
+        return used.from_(statement.this).join(statement.args["using"]).where(statement.args["on"])
+    return statement
+
+
+def columns_read(shop, sql, staged):
+    """Yields each mention of a table in the statement, with the columns that the result depends on."""
+    query, schema = _as_query(sqlglot.parse_one(sql, "bigquery")), defaultdict(dict)
+    for table in (it for it in query.find_all(exp.Table) if it.db):
+        schema[table.db][table.name] = {it.name: "UNKNOWN" for it in _fields(shop, table, staged)}
+    rules = (qualify, pushdown_projections, eliminate_ctes)
+    for scope in traverse_scope(
+        optimize(query, dict(schema), dialect="bigquery", rules=rules, isolate_tables=False)
+    ):
+        for alias, (_, source) in scope.selected_sources.items():
+            if isinstance(source, exp.Table):
+                names = {it.name for it in scope.source_columns(alias)}
+                yield source, [it for it in _fields(shop, source, staged) if it.name in names]
+
+
+def _fields(shop, table, staged):
+    return staged if table.db == STAGING else shop.warehouse.table(TableRef(table.db, table.name)).spec.fields
+
+
+def _bill(shop, statements, staged, values_in):
+    """`values_in` is given a mention of a table, and says how many values it reads of each column."""
     total = 0
-    for statement in (sqlglot.parse_one(it, "bigquery") for it in statements):
-        for table in (it for it in statement.find_all(exp.Table) if it.db):
-            if isinstance(statement, exp.Insert) and table is statement.this.find(exp.Table):
-                size = 0
-            elif table.db == "loader_staging":
-                size = staged_bytes
-            else:
-                rewritten = size_of(table, None) if isinstance(table.parent, exp.Merge) else 0
-                size = size_of(table, _columns_read(statement, table)) + rewritten
-            total += max(size, LEAST)
+    for sql in statements:
+        read, rewritten = defaultdict(Counter), 0
+        for table, fields in columns_read(shop, sql, staged):
+            counts = values_in(table)
+            read[table.name] |= {it: counts[it] * value_bytes(it) for it in fields}
+            if sql.startswith("MERGE") and table.parent is table.root().args["from_"]:
+                rewritten = sum(count * value_bytes(it) for it, count in counts.items())
+        total += rewritten + sum(max(it.total(), LEAST) for it in read.values())
     return total
 
 
 def _bill_of_days(shop, statements, staged, days):
-    def size_of(table, names):
+    def values_in(table):
+        if table.db == STAGING:
+            return dict.fromkeys(staged, ROWS_A_DAY)
         ref = TableRef(table.db, table.name)
         blocks = _blocks_left(shop, table) if ref == TARGET else _days_left(table.root(), days)
         # A NULL takes no bytes, and most rows of the ledger have one in several columns.
-        filled = (field for field, share in _filled_shares(shop, ref).items() if share > 0.5)
-        return blocks * ROWS_A_DAY * _row_bytes(filled, names)
+        return {it: blocks * ROWS_A_DAY * round(share) for it, share in _filled_shares(shop, ref).items()}
 
-    return _bill(statements, ROWS_A_DAY * _row_bytes(staged), size_of)
-
-
-def _columns_read(statement, table):
-    """A column that a subquery selects, and that nothing outside it uses, is not read."""
-    columns = list(statement.find_all(exp.Column))
-
-    def is_used(column):
-        name = column.parent.alias if isinstance(column.parent, exp.Alias) else None
-        return not name or any(it.name == name and it is not column for it in columns)
-
-    return {it.name for it in columns if it.table == table.alias and is_used(it)}
+    return _bill(shop, statements, staged, values_in)
 
 
 def _days_left(statement, days):
@@ -185,8 +209,9 @@ def _daily_bills(layout):
         statements, staged = _load_days(shop, DAYS, DAYS + 1)
         billed = _bill_of_days(shop, statements, staged, DAYS)
         fields = shop.warehouse.table(TARGET).spec.fields
-    row = _row_bytes(fields, {"id"}) + _row_bytes(fields)
-    return len(statements), billed, billed + share, ROWS_A_DAY * (DAYS * row + _row_bytes(staged))
+    # Such a MERGE reads the batch and the table's ids, and is billed for rewriting the table.
+    unpruned = ROWS_A_DAY * (DAYS * _row_bytes([fields[0], *fields]) + _row_bytes(fields))
+    return len(statements), billed, billed + share, unpruned
 
 
 def _snapshot_bill(settings):
@@ -198,13 +223,15 @@ def _snapshot_bill(settings):
             if day >= SNAPSHOT_DAYS - 1:
                 statements, staged = _run(shop, DAYS)
 
-        def size_of(table, names):
+        def values_in(table):
+            if table.db == STAGING:
+                return dict.fromkeys(staged, rows)
             ref = TableRef(table.db, table.name)
             # The one header of each snapshot does not grow with the table.
             shares = _filled_shares(shop, ref, SNAPSHOT_ROWS, "TRUE" if ref == TARGET else "as_of IS NULL")
-            return rows * sum(share * _row_bytes([field], names) for field, share in shares.items())
+            return {it: rows * share for it, share in shares.items()}
 
-        return _bill(statements, rows * _row_bytes(staged), size_of)
+        return _bill(shop, statements, staged, values_in)
 
 
 def report():
