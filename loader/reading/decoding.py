@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from loader.model.errors import Rejected
 from loader.model.faults import Fault, Remedy
@@ -11,16 +11,21 @@ from loader.reading.chunks import Context
 from loader.reading.streams import HEAD_BYTES, Content
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_DOS_AND_MAC = ("cp850", "mac-roman")
+_LEAST_FOR_DOS_AND_MAC = 0.007
+"""These have letters where Windows-1252 has € and dashes, so a few such signs give them a slight score."""
 _CANDIDATES = (
     *_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
-    "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949",
+    "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949", "euc-jp", "cp874",
+    "iso8859-2", "koi8-r", *_DOS_AND_MAC,
 )  # fmt: skip
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]{2,}")
+_WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
+"""The second byte of an Asian character may be any from @ on."""
 _LIKE_UTF8 = re.compile(rb"[\xc2-\xc5\xc8][\x80-\xbf]|[\xc6-\xf4][\x80-\xbf][\x80-\xf4]")
 """A Latin letter in UTF-8, or a run of another script. The end of NESCAFÉ® is valid UTF-8 only by chance."""
-_MIXED_WORD = re.compile(r"(?=.*[A-Za-z]).*[\u0370-\u06ff]")
-"""A word with both Latin letters and Greek, Cyrillic, Hebrew or Arabic ones."""
+_MIXED_WORD = re.compile(r"(?=.*[A-Za-z]).*[\u0370-\u06ff\u0e00-\u0e7f]")
+"""A word with both Latin letters and Greek, Cyrillic, Hebrew, Arabic or Thai ones."""
 _LIKELY_SHARE = 0.25
 """An encoding remains possible if its score is at least this share of the best one."""
 _REMEDIES = Remedy("Save all of the file as UTF-8"), Remedy("Or", asks={"read.encoding": "its encoding"})
@@ -94,34 +99,43 @@ def _encoding(piece: bytes, line: int, context: Context) -> str:
         return found + ("-be" if codecs.BOM_BE in piece[:4] else "-le")
     if named or found.startswith("utf"):
         return found.removesuffix("-sig")
-    if found.startswith("cp125"):
+    if found.startswith(("cp125", "iso", *_DOS_AND_MAC)):
         _refuse_utf8_lines(piece, line)
-    likely = [
-        it["encoding"] for it in guesses if it["confidence"] >= guesses[0]["confidence"] * _LIKELY_SHARE
-    ]
+    return _trusted_guess(sample, {it["encoding"] or found: it["confidence"] for it in guesses}, context)
+
+
+def _trusted_guess(sample: bytes, scores: Mapping[str, float], context: Context) -> str:
+    """Returns Windows-1252 if the best guess reads as that does. Others are offered, with their words."""
+    scores = {it: n for it, n in scores.items() if it not in _DOS_AND_MAC or n >= _LEAST_FOR_DOS_AND_MAC}
+    words = {it: tuple(sample.decode(it, "replace").split()) for it in (*scores, "cp1252")}
+    shown = {it: repr(" ".join(words[it][:3])[:80]) for it in words}
+    likely = [it for it in scores if scores[it] >= max(scores.values()) * _LIKELY_SHARE]
     if context.habits.get("encoding") == "cp1252" and "cp1252" in likely:
         return "cp1252"
-    names = [found, *(it["encoding"] or found for it in guesses)]
-    words = {it: sample.decode(it, "replace").split() for it in (*names, "cp1252")}
-    is_western = words[found] == words["cp1252"]
-    # The name to offer is the best guess that does not mix scripts in most words.
-    found = next(
-        it for it in words if 2 * sum(map(bool, map(_MIXED_WORD.match, words[it]))) <= len(words[it])
-    )
-    quote = f"that gives {' '.join(words[found][:3])[:80]!r}" if words[found] else ""
-    if not is_western:
+    if likely and words[likely[0]] != words["cp1252"]:
+        readings: dict[tuple[str, ...], str] = {}
+        # Each reading is offered once, and the first is the best that does not mix scripts in most words.
+        for name in sorted(words, key=lambda it: _mixes_scripts(words[it])):
+            if name in likely or not readings:
+                readings.setdefault(words[name], "cp1252" if words[name] == words["cp1252"] else name)
+        offered = list(readings.values())[:3]
         raise Rejected(
             "bad_encoding",
-            f"it is not UTF-8, and seems to be {found}",
-            to_try("If that is right", {"encoding": found}),
-            "If not, save it as UTF-8, or name another there, such as cp1252",
-            quote=quote,
+            f"it is not UTF-8, and seems to be {offered[0]}",
+            *(to_try(f"If {name} gives the right words", {"encoding": name}) for name in offered),
+            "Otherwise, save it as UTF-8, or name another encoding there",
+            quote=", ".join(f"{name} gives {shown[name]}" for name in offered),
         )
+    quote = f"that gives {shown['cp1252']}" if sample else ""
     otherwise = Remedy("If that is wrong", asks={"read.encoding": "its encoding"})
     context.note(
         Fault("bad_encoding", "It is not UTF-8, so Windows-1252 was assumed", (otherwise,), quote=quote)
     )
     return "cp1252"
+
+
+def _mixes_scripts(words: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, map(_MIXED_WORD.match, words))) > len(words)
 
 
 def _refuse_utf8_lines(piece: bytes, first_line: int) -> None:

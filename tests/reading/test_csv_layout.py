@@ -131,6 +131,12 @@ def test_windows_1252_is_remarked_on_until_it_is_named():
         ("Привет", "cp1251"),
         ("こんにちは", "shift_jis"),
         ("김철수,서울,이영희,부산", "cp949"),
+        ("Müller,Köln,Straße", "cp850"),
+        ("Hélène,Besançon,Château", "mac_roman"),
+        ("Łódź,Wałęsa,Świętokrzyska,książka", "iso8859_2"),
+        ("山田太郎,東京都,ありがとう", "euc_jp"),
+        ("お支払い,カード,大阪府", "cp932"),
+        ("สมชาย ใจดี,กรุงเทพมหานคร", "cp874"),
     ],
 )
 def test_another_script_is_refused_until_its_encoding_is_named(names, encoding):
@@ -138,6 +144,9 @@ def test_another_script_is_refused_until_its_encoding_is_named(names, encoding):
     error = refusal(data)
     assert (error.code, "`read.encoding`" in str(error)) == ("bad_encoding", True)
     assert read(data, encoding=encoding).column("name") == names.split(",")
+    offered = error.faults[0].remedies[0].settings["read.encoding"]
+    assert data.decode(offered) == data.decode(encoding)
+    assert f"{offered} gives '{names.replace(',', ' ').split()[0]}" in str(error)
 
 
 def test_the_encoding_that_is_offered_does_not_mix_scripts_in_a_word():
