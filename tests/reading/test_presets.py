@@ -77,7 +77,6 @@ def test_datastreams_own_files(load, public_data, backwards):
 @pytest.mark.parametrize(
     ("preset", "content", "rows"),
     [
-        ("postgres", "1\ta\\tb\\nc\\\\N\tt\n2\t\\N\tf\n\\.\n", [(1, "a\tb\nc\\N", True), (2, None, False)]),
         ("postgres", '1,"a\tb",t\n2,,f\n3,"",\n', [(1, "a\tb", True), (2, None, False), (3, "", None)]),
         ("postgres", '1,"a,b",t\n2,,f\n', [(1, "a,b", True), (2, None, False)]),
         ("postgres", "1|a,b|t\n", [(1, "a,b", True)]),
@@ -98,6 +97,12 @@ def test_datastreams_own_files(load, public_data, backwards):
 )
 def test_database_dialects(preset, content, rows):
     assert read(content, preset=preset, names=("id", "v", "b")).rows == rows
+
+
+def test_copy_as_text():
+    content = "1\ta\\tb\\nc\\\\N\tt\n2\t\\N\tf\n\\.\n"
+    rows = read(content, preset="postgres", names=("id", "v", "b"), quote="").rows
+    assert rows == [(1, "a\tb\nc\\N", True), (2, None, False)]
 
 
 AWKWARD = [
@@ -158,6 +163,8 @@ def test_a_dump_of_awkward_values_is_read_exactly(writer, mark, names):
         ("COPY as text", "|", ("id", "v"), ["C:\\temp", ""]),
         ("COPY as text", "\t", ("id", "v"), ['"a"']),
         ("COPY as text", ",", ("id", "v"), ["C:\\temp", ""]),
+        ("COPY as text", ",", ("id", "v"), ['"Ann"', ""]),
+        ("COPY as CSV", "\t", ("id", "v"), ["a", "\\N"]),
         ("OUTFILE", ",", ("id", "v"), ["a", "NULL"]),
         ("OUTFILE with quotes", "\t", ("id", "v"), ["a", None]),
     ],
@@ -178,10 +185,9 @@ def test_a_dump_may_show_its_dialect_late_and_break_a_value_between_blocks(small
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_short_dump_is_exact_or_names_a_setting(writer):
-    # A tab-separated CSV file whose only oddity is the text \\N has the very bytes of a usual text dump.
-    random, pool = Random(1), [it for it in AWKWARD if (writer, it) != ("COPY as CSV", "\\N")]
+    random = Random(1)
     for _ in range(40):
-        values, names = random.sample(pool, 2), random.choice([("id", "v"), ("v", "id"), ("v",)])
+        values, names = random.sample(AWKWARD, 2), random.choice([("id", "v"), ("v", "id"), ("v",)])
         content = dump(writer, values, random.choice(",|\t"), names)
         try:
             assert (
@@ -191,12 +197,11 @@ def test_a_short_dump_is_exact_or_names_a_setting(writer):
             assert any(f"`read.{name}`" in str(error) for name in ("quote", "escape", "delimiter"))
 
 
-def test_commas_with_no_backslash_are_postgres_csv():
-    content, options = '1,"Ann"\n2,\n', {"preset": "postgres", "names": ("id", "v")}
-    result = read(content, **options)
-    assert result.column("v") == ["Ann", None]
-    assert "`read.quote`" in result.report.notes[0]
-    assert read(content, quote="", **options).column("v") == ['"Ann"', ""]
+@pytest.mark.parametrize(
+    ("content", "values"), [("1\t\\N\n\\N\ta\n", [None, "a"]), ('1,"a"\n,\n', ["a", None])]
+)
+def test_a_null_in_a_column_of_numbers_shows_the_dialect(content, values):
+    assert read(content, {"id": "INT64"}, preset="postgres", names=("id", "v")).column("v") == values
 
 
 @pytest.mark.parametrize("values", [("a\nb", "Nancy"), ("a\n", "NULL"), ("a\n", "02134"), ("a\n", None)])
@@ -208,7 +213,7 @@ def test_cloud_sql_s_line_ends_in_a_value_before_any_other(values):
 def test_a_dump_s_header_gives_its_width_and_its_delimiter():
     options = {"preset": "postgres", "header": True, "positions": ("v",)}
     assert read('id,v\n1,"a,b|c"\n2,\n', **options).rows == [(1, "a,b|c"), (2, None)]
-    assert read("v\na,b\n\\N\n", **options).rows == [("a,b",), (None,)]
+    assert read("v\na,b\n\\N\n", quote="", **options).rows == [("a,b",), (None,)]
 
 
 def test_mysql_s_bytes_are_raw():

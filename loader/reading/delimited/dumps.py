@@ -21,6 +21,7 @@ from loader.reading.delimited.lines import Pieces
 
 _NULL = "\\N"
 _DELIMITERS = "\t,|;"
+_SAMPLE_LINES = 1000
 
 
 class DialectChoice:
@@ -33,24 +34,18 @@ class DialectChoice:
         self.dialect = self._narrowed(sample, is_plain=False)[0][0]
         self._disagreeing: set[Dialect] = set()
         """The dialects that would have given other values than `dialect` did."""
-        self._is_usual_csv = self.dialect.delimiter == "," and self.dialect.width > 1
-        """True while there are commas and no backslash, where blanks and quotes mean what they do in CSV."""
 
     def check(self, data: bytes, is_last: bool) -> None:
         """Has the file read again if the data rules `dialect` out, and refuses it if a doubt is left."""
         if len(self._possible) > 1:
             self._possible, marks = self._narrowed(data.decode(), self.dialect.open_quote_null)
             self._disagreeing |= {it for it in marks if marks[it] != marks[self.dialect]}
-            self._is_usual_csv &= b"\\" not in data and not self._context.preset.quotes_all_text
         if self.dialect not in self._possible:
             first, last = self._possible[0], self._possible[-1]
             shared = {"quote": first.quote} if first.quote == last.quote else {"escape": "\\"}
             better = _settings_for(first) if first == last else shared
             raise Reread(self._context.settings.model_copy(update=better))
-        is_open = is_last and self._disagreeing.intersection(self._possible)
-        if is_open and self._is_usual_csv:
-            self._context.note("It was read as CSV. If COPY wrote it as text, set `read.quote` to none.")
-        elif is_open:
+        if is_last and self._disagreeing.intersection(self._possible):
             raise Rejected(
                 "ambiguous_layout",
                 "nothing shows how it quotes and escapes its values, and they differ by that",
@@ -70,21 +65,25 @@ class DialectChoice:
             return self._possible, marks
         fitting = [it for it in self._possible if _share_written(text, it, context, is_plain) == 1]
         quoting, first = [it for it in fitting if it.quote], self._possible[0]
-        has_quotes = _starts_a_cell(text, first, '"')
-        # A database's usual export is known by its markup, though a value could in theory spell the same.
-        if first.delimiter == "\t" and not has_quotes and _has_cell(text, first, _NULL):
-            fitting = [it for it in fitting if _NULL in it.nulls]
-        elif (
-            first.delimiter == ","
-            and has_quotes
-            and quoting
-            and (context.preset.quotes_all_text or '""' in text)
-        ):
+        has_markup = _starts_a_cell(text, first, '"') and (context.preset.quotes_all_text or '""' in text)
+        # The quotes of a usual CSV export are taken as such, though values could in theory spell the same.
+        if first.delimiter == "," and quoting and has_markup:
             fitting = quoting
         elif first.delimiter == "," and not quoting and "\\" not in text:
             # Other tools quote less than MySQL does, and a stray quote must not turn CSV into text.
             fitting = []
+        elif len(fitting) > len(quoting):  # Then no quote hides a delimiter, and lines split plainly.
+            nulls = _nulls_in_typed_columns(text, first.delimiter, context)
+            fitting = [it for it in fitting if nulls <= set(it.nulls)] or fitting
         return fitting or self._possible, marks
+
+
+def _nulls_in_typed_columns(text: str, delimiter: str, context: Context) -> set[str]:
+    """Returns the spellings of NULL in the table's columns of numbers and times, which hold no text."""
+    rows = [line.split(delimiter) for line in text.split("\n", _SAMPLE_LINES)[:-1]]
+    names = rows[0] if context.settings.header and rows else context.positions
+    typed = [at for at, name in enumerate(names) if context.is_typed(name)]
+    return {row[at] for row in rows if len(row) == len(names) for at in typed} & {"", _NULL}
 
 
 def _allowed(sample: str, delimiter: str, context: Context) -> list[Dialect]:
