@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from loader.reading.cells import TOTAL, kind_of
 from loader.reading.chunks import Chunk, Context
-from loader.reading.row_sample import EDGE_ROWS, decimal_mark, equal_rows, numbers_in
-from loader.reading.summaries import Column, may_have_figure
+from loader.reading.row_sample import EDGE_ROWS, decimal_mark, equal_rows, lone_cells, numbers_in
+from loader.reading.summaries import CLOSING_LABEL, FIGURE_LABEL, Column, may_have_figure
 
 _MOST_ROWS = 2000
 
@@ -31,12 +31,13 @@ def even_files(chunk: Chunk, starts: list[int], context: Context) -> list[bool]:
     cells = [text.array.take(edges).fill_null("").to_pylist() for text in texts]
     marks = (decimal_mark(list(filter(None, it))[:EDGE_ROWS]) for it in cells)
     numbers = [numbers_in(text, mark) for text, mark in zip(texts, marks, strict=True) if mark]
-    with_sums = {files[at] for column in numbers for at in _files_with_sums(column, starts)}
+    uneven = {files[at] for column in numbers for at in _files_with_sums(column, starts)}
+    uneven |= {files[bisect(starts, row) - 1] for row in lone_cells(texts)}
     even = {
         rows
         for rows, at in zip(small, range(0, len(edges), 4), strict=True)
         if lines[at + 3] - lines[at] < len(rows)
-        and rows not in with_sums
+        and rows not in uneven
         and _has_even_edges([it[at : at + 4] for it in cells], (_listed(it, rows) for it in numbers))
     }
     return [rows in even for rows in files]
@@ -61,11 +62,17 @@ def _files_with_sums(numbers: pa.Array, starts: list[int]) -> Iterator[int]:
 def _has_even_edges(edges: list[list[str]], numbers: Iterable[Column]) -> bool:
     """`edges` has the first two and the last two cells of each column."""
     first, second, previous, last = lead = edges[0]
+    if any(CLOSING_LABEL.match(it[0]) or CLOSING_LABEL.match(it[3]) for it in edges):
+        return False
+    has_label = any(FIGURE_LABEL.match(cell.strip()) for column in edges[:2] for cell in column)
     if set(map(kind_of, lead)) in ({"number"}, {"time"}):
-        # A row that starts with an id or a date of its own is only odd as a sum.
-        return (first != second and previous != last) or not may_have_figure(numbers)
+        # A row that starts with an id or a date of its own is only odd as a sum, or as a balance alone.
+        blanks = [row.count("") for row in zip(*edges, strict=True)]
+        if blanks[0] > blanks[1] or blanks[3] > blanks[2]:
+            return False
+        return (first != second and previous != last) or not (has_label or may_have_figure(numbers))
     is_alike = all(len(set(map(kind_of, it))) == 1 and not any(map(TOTAL.fullmatch, it)) for it in edges)
-    return is_alike and not may_have_figure(numbers)
+    return is_alike and not (has_label or may_have_figure(numbers))
 
 
 def _listed(numbers: pa.Array, rows: range) -> Column:

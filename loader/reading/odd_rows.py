@@ -10,6 +10,7 @@ from itertools import takewhile
 
 import pyarrow as pa
 
+from loader.model.columns.names import column_name
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading.advice import to_try
@@ -104,6 +105,8 @@ class _Judge:
                 self._refuse_sums([it for it in rows if it in sums])
             if is_odd and (is_apart or is_header) and is_whole:
                 self._refuse_second_table(at)
+            if is_odd and usual.is_note(row) and not self._are_bad([row]):
+                self._refuse_note(row, usual)
 
     def _is_footer(
         self,
@@ -216,6 +219,16 @@ class _Judge:
             f"it seems to have subtotals, as a row is the sum of those above it (line {lines})",
             to_try("To read them as rows, which `where` can then drop", {"check_rows": False}),
             *(self._footer_remedy("If the data ends above that line", at, True) if is_near_end else ()),
+        )
+
+    def _refuse_note(self, row: SampledRow, usual: UsualRows) -> None:
+        """Offers a condition that drops such rows, as `read.nulls` alone would keep them as rows of NULLs."""
+        name = column_name(self._names[usual.differences(row).gaps[0]])
+        condition = {"where": f'a condition that drops them, such as "$input.{name} IS NOT NULL"'}
+        raise _unclear(
+            f"line {row.line} has only a note among the rows, such as a page number or a heading",
+            replace(to_try("If such lines are not data", {"check_rows": False}, 1), asks=condition),
+            "Or have the sender leave them out",
         )
 
     def _refuse_second_table(self, at: int) -> None:

@@ -64,7 +64,7 @@ class Unseen(NamedTuple):
 
 
 class RowSample:
-    """Holds the rows at both edges, those around an empty line, and those that equal the sum above them."""
+    """Holds the rows at both edges, and those around an empty line, a lone cell or a likely sum."""
 
     def __init__(self, names: list[str], delimiter: str) -> None:
         self.names = names
@@ -90,7 +90,7 @@ class RowSample:
             picked.update(range(size))
         elif len(self.rows) < _MOST_ROWS:
             equal = (equal_rows(numbers[at], above[at])[:3].to_pylist() for at in numbers)
-            for index in chain(_after_gaps(chunk.lines, texts), *equal):
+            for index in chain(_after_gaps(chunk.lines, texts), lone_cells(texts)[:_MOST_PICKS], *equal):
                 picked.update(range(max(index - NEIGHBOURS, 0), min(index + 2, size)))
         rows = self._whole_rows(chunk, sorted(picked), texts, numbers, above)
         for row in sorted([*rows, *self._broken_rows(chunk, rows)], key=lambda row: row.line):
@@ -186,6 +186,14 @@ def numbers_in(text: Scalars, mark: str) -> pa.Array:
 def equal_rows(values: pa.Array, sums: pa.Array) -> pa.Array:
     error = pc.abs(pc.subtract(values, sums))
     return pc.indices_nonzero(pc.less(error, pc.multiply(pc.abs(values), pa.scalar(ROUNDING))))
+
+
+def lone_cells(texts: list[Scalars]) -> list[int]:
+    """Returns the rows that have a value in only one of several columns, like a page number or a heading."""
+    if len(texts) < 2 or sum(not text.array.null_count for text in texts) > 1:
+        return []
+    filled = reduce(pc.add, (text.array.is_valid().cast(pa.int64()) for text in texts))
+    return true_rows(pc.equal(filled, _ONE))
 
 
 def _after_gaps(lines: pa.Array, texts: list[Scalars]) -> list[int]:

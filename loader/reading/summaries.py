@@ -1,4 +1,4 @@
-"""Finds the rows that sum up others: totals anywhere, and means, extremes and counts at a table's edges.
+"""Finds the rows that sum up others: totals anywhere, and means, extremes, counts and balances at the edges.
 
 Small numbers agree by chance, as 1, 2 and 3 do. So a row counts only if the odds against chance are long
 enough, and they need to be less long at an edge of the table, or for a row that also looks unlike the others.
@@ -7,6 +7,7 @@ enough, and they need to be less long at an edge of the table, or for a row that
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from loader.reading.cells import TOTAL, TYPED
 from loader.reading.row_sample import EDGE_ROWS, NEIGHBOURS, ROUNDING, RowSample, SampledRow, Unseen
@@ -15,11 +16,16 @@ from loader.reading.usual_rows import UsualRows
 _ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 20, 200, 10_000
 _RARITY = {"sum": 1, "mean": 2, "least": 4, "greatest": 4, "count": 4}
 """A rarer kind of row is more likely to be chance, so its odds are divided by more."""
-_ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW = 300, 10
-_FIGURE = re.compile(
-    r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|(min|max)(imum)?|count|平均)\b"
+_ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW, _ODDS_OF_LABEL = 300, 10, 1e7
+FIGURE_LABEL = re.compile(
+    r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|count|平均|最[大小高低].?"
+    r"|(m[ií]n|m[aá]x|massi|мин|макс)(i?m(um|al|[aoe])|имум)?|(low|high|small|larg)est|(höch|tief|klein)st\w*)\b"
 )
-"""Short labels that settle a doubt, where round numbers could agree by chance. Long ones stand out anyway."""
+"""Data often repeats its least or greatest value, so only a label tells such a row from a summary."""
+CLOSING_LABEL = re.compile(
+    r"(?i)\s*((closing|ending|final) balance|(end|eind|schluss)saldo|(saldo|solde) final)"
+)
+"""A statement with no column of balances has nothing else by which to tell its closing balance."""
 _MOST_FIGURES = 5
 """This many rows at the end may each give a figure of the table."""
 
@@ -31,24 +37,35 @@ def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[Sampled
     """Returns the sampled rows that sum up others. `is_whole` says that the sample reaches the file's end."""
     rows = [row for row in sample.rows if any(row.numbers.values())]
     found = _sums_of_rows_above(rows, is_whole, usual)
-    if not is_whole or len(rows) < 3:
+    if not is_whole:
         return found
-    first = rows[0]
-    # A total may head the whole table, or the rows down to the next one of its own form.
-    alike = next((at for at, row in enumerate(rows) if at and row.kinds == first.kinds), 0)
-    for sums, end in ((sample.sums, len(rows)), (rows[alike].sums_above, alike)):
-        below = {it: total - first.numbers.get(it, 0) for it, total in sums.items()}
-        if _odds_of_sum(first, below, rows[1:end][:EDGE_ROWS], usual) >= _ODDS_AT_START:
-            found.add(first)
+    if len(rows) > 2 and _heads_its_parts(rows, sample.sums, usual):
+        found.add(rows[0])
     rows, unseen = [row for row in sample.rows if row.numbers], sample.unseen()
+    found.update(it[0] for it in (rows, rows[::-1]) if it and _is_balance(it[0], it[1:NEIGHBOURS]))
     for edge, body in _edges(len(rows)):
-        odds = (_odds_of_figure(row, rows[body], unseen, usual) for row in rows[edge])
-        if best := next(odds):
-            # The rows below the first may give figures that are not known here, such as a median.
+        first, *below = rows[edge]
+        if best := _odds_of_figure(first, rows[body], unseen, usual):
+            # The rows below it may give figures that are not known here, such as a median. Those with a
+            # label are found by themselves, and must not draw in a row of data above them.
+            odds = (
+                _odds_of_figure(it, rows[body], unseen, usual) for it in below if not _has_figure_label(it)
+            )
             best *= math.prod((it or 1 / _ODDS_OF_ANOTHER_ROW) / _ODDS_OF_ANOTHER_ROW for it in odds)
             if best >= _ODDS_OF_FIGURES * (1 if edge.start else _ODDS_AT_START / _ODDS_AT_END):
                 found.update(rows[edge])
     return found
+
+
+def _heads_its_parts(rows: list[SampledRow], totals: dict[int, float], usual: Usual) -> bool:
+    """True if the first row is the sum of the whole table, or of the rows down to the next of its form."""
+    first = rows[0]
+    alike = next((at for at, row in enumerate(rows) if at and row.kinds == first.kinds), 0)
+    for sums, end in ((totals, len(rows)), (rows[alike].sums_above, alike)):
+        below = {it: total - first.numbers.get(it, 0) for it, total in sums.items()}
+        if _odds_of_sum(first, below, rows[1:end][:EDGE_ROWS], usual) >= _ODDS_AT_START:
+            return True
+    return False
 
 
 def may_have_figure(columns: Iterable[Column]) -> bool:
@@ -76,8 +93,8 @@ def _edges(size: int) -> Iterator[tuple[slice, slice]]:
         yield slice(0, 1), slice(1, None)
 
 
-def _figures(own: float, column: Column, unseen: Unseen) -> set[str]:
-    """Names the figures of the column that a value equals."""
+def _figures(own: float, column: Column, unseen: Unseen, is_labelled: bool = False) -> set[str]:
+    """Names the figures of the column that a value equals. `is_labelled` says that its row claims one."""
     values = [it for it in column if it is not None]
     if not values:
         return set()
@@ -85,7 +102,8 @@ def _figures(own: float, column: Column, unseen: Unseen) -> set[str]:
     least, greatest = min(min(values), unseen.least), max(max(values), unseen.greatest)
     exact = {"least": least, "greatest": greatest, "count": count}
     # A value that the column has several times is no sign of an extreme, unless the column has no other.
-    names = {name for name, it in exact.items() if own == it and (values.count(own) < 2 or least == greatest)}
+    is_telling = is_labelled or values.count(own) < 2 or least == greatest
+    names = {name for name, it in exact.items() if own == it and is_telling}
     half = _last_digit(own) * 0.500001
     return names | {name for name, it in (("sum", total), ("mean", total / count)) if abs(own - it) <= half}
 
@@ -104,18 +122,21 @@ def _odds_of_figure(
     row: SampledRow, body: list[SampledRow], unseen: dict[int, Unseen], usual: Usual
 ) -> float:
     """Estimates how many rows of data it would take for one to have the same figure in all of its columns."""
+    others = body[-EDGE_ROWS:] if row.place else body[:EDGE_ROWS]
+    is_labelled = _has_figure_label(row) and not any(map(_has_figure_label, others))
     names, columns = set(_RARITY), []
     for at, own in row.numbers.items():
         values = [it.numbers[at] for it in body if at in it.numbers]
         # A column of one value, such as a year, agrees with any figure and shows none.
         if set(values) - {own}:
-            names &= _figures(own, values, unseen[at])
+            names &= _figures(own, values, unseen[at], is_labelled)
             columns.append((own, values))
-    if not (names and columns):
+    if not (names and (columns or is_labelled)):
         return 0
-    others = body[-EDGE_ROWS:] if row.place else body[:EDGE_ROWS]
     if (around := usual(others)).has_own_lead(row) and row.cells[0] != others[-1].cells[0]:
         return 0
+    if is_labelled:
+        return _ODDS_OF_LABEL
     name = min(names, key=_RARITY.__getitem__)
     odds: dict[tuple[float, ...], float] = {}
     for own, values in columns:
@@ -129,15 +150,45 @@ def _odds_of_figure(
         if values in (sorted(values), sorted(values, reverse=True)) and len(values) > 3:
             # In a sorted column, the next value is expected beside the last one.
             chance = min(chance, 2 * abs(own - values[-1 if row.place else 0]) / step + 1)
-        is_extreme = name in ("least", "greatest")
-        most = len(values) ** (2 if len(set(values)) == len(values) else 1) if is_extreme else math.inf
+        if name in ("least", "greatest") and len(set(values)) < len(values):
+            chance = min(chance, len(values))
+        elif name in ("least", "greatest") and any(it.numbers == row.numbers for it in body):
+            chance = min(chance, len(values) ** 2)  # Two rows may share a price, however many digits it has.
         # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
         low, high = min(values), max(values)
         curve = tuple(round((it - low) / (high - low or 1), 1) for it in values[:3])
         trend = curve if name == "mean" else (values.index(low), values.index(high))
-        odds[trend] = max(min(chance, most), odds.get(trend, 0))
-    points = 4 if _FIGURE.fullmatch(row.cells[0]) else around.oddness(row) or 2 * around.has_long_label(row)
+        odds[trend] = max(chance, odds.get(trend, 0))
+    points = around.oddness(row) or 2 * around.has_long_label(row)
     return _weighted(math.prod(odds.values()), points) / _RARITY[name]
+
+
+def _has_figure_label(row: SampledRow) -> bool:
+    return any(FIGURE_LABEL.match(row.cells[at]) for at in row.filled[:2])
+
+
+def _is_balance(row: SampledRow, others: list[SampledRow]) -> bool:
+    """True if the row only states the running balance at one end of the others. The nearest comes first."""
+    if [it for it in (row, *others) if any(map(CLOSING_LABEL.match, it.cells))] == [row] and others:
+        return True
+    others = [it for it in others if len(it.numbers) > 1]
+    if len(others) < 2:
+        return False
+    # A column of one value, such as the account's number, says nothing.
+    own = [it for at, it in row.numbers.items() if any(other.numbers.get(at) != it for other in others)]
+    if len(own) != 1 or "text" not in row.kinds:
+        return False
+    for at in others[0].numbers:
+        balances = [own[0], *(it.numbers.get(at, math.nan) for it in others)]
+        moves = [round(abs(one - other), 6) for one, other in pairwise(balances)]
+        amounts = [{abs(it) for column, it in other.numbers.items() if column != at} for other in others]
+        # The rows may run either way, so each move is the amount of the row before it or after it.
+        fits = all(
+            move in one | other for move, (one, other) in zip(moves, pairwise([{0.0}, *amounts]), strict=True)
+        )
+        if fits and set(moves[1:]) - {0, 1}:  # A column that only counts up is no balance.
+            return True
+    return False
 
 
 def _weighted(odds: float, oddness: int) -> float:

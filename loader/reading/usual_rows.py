@@ -63,6 +63,12 @@ class UsualRows:
             return False
         return self.oddness(row, is_apart) >= _ODD_FROM
 
+    def is_note(self, row: SampledRow) -> bool:
+        """True if the row has one cell, which is no value of its column. A name alone is a sparse row."""
+        words, gaps, remarks = self.differences(row)
+        is_foreign = words or remarks or (self._has_odd_lead(row) and " " in row.cells[self._lead])
+        return bool(is_foreign and gaps and len(row.filled) == 1 and not row.is_broken)
+
     def oddness(self, row: SampledRow, is_apart: bool = False) -> int:
         """Adds up the points of the signs that the row is no data."""
         words, gaps, remarks = self.differences(row)

@@ -10,7 +10,7 @@ import pytest
 
 from loader.model.errors import Rejected
 from tests.support.packing import zipped
-from tests.support.reading import read, refusal, workbook
+from tests.support.reading import one_table, read, refusal, workbook
 
 PEOPLE = "name,n\na,1\nb,2\n"
 ORDERS = "id,item,amount\n1,nail,2.5\n2,bolt,4.5\n"
@@ -81,6 +81,17 @@ def advised(content, setting, columns=None, **options):
         ("year,item,n\n2024,a,125\n2024,b,210\n2024,c,33\n", "2024,Ukupno,368\n"),
         ("item,n,mean\na,125,3.1\nb,210,4.2\nc,33,9.0\n", "Ukupno,368,5.4\n"),
         (STATEMENT, "Saldo,,,596.50\n"),
+        (STATEMENT, "2025-01-31,Loppusaldo,,596.50\n"),
+        (STATEMENT, "2025-01-04,Kontostand,596.50,\n"),
+        (STATEMENT, "2025-01-31,Closing balance,0.00,596.50\n"),
+        ("day,text,sum\n2025-01-02,Rent,-400\n2025-01-03,Tea,-2.5\n", "2025-01-31,Closing balance,97.5\n"),
+        (
+            "day,text,out,in,left\n2025-01-02,Rent,400,,600\n2025-01-03,Pay,,75,675\n2025-01-04,Tea,2,,673\n",
+            "2025-01-31,Stav,,,673\n",
+        ),
+        ("shop,n\nOslo,3\nRome,9\nBern,3\nKiel,9\n", "Lowest,3\nMax.,9\n"),
+        ("shop,n\nOslo,20\nRome,0\nBern,1\n", "Min value,0\n"),
+        ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\n", "Muu,35,1.75\n"),
         (STATEMENT, "2025-01-31,Summa,-403.50,\n"),
         ("shop,sales\nOslo,120\nRome,340\n", "총계,460\n"),
         ("shop,share\nOslo,50.5%\nRome,30.25%\nBern,19.25%\n", "Alle,100.00%\n"),
@@ -176,6 +187,30 @@ def test_a_missing_footer_does_not_cost_a_row(table, saved):
 def test_subtotals_between_the_rows(text, saved, small_blocks):
     assert "subtotals" in str(refusal(saved(text)))
     assert len(followed(saved(text)).rows) == text.count("\n") - 1
+
+
+def with_note(note, lead):
+    rows = f"{lead},tea,5\n{lead},rent,7\n" * 25
+    return f"a,item,n\n{rows}{note}\n{rows}"
+
+
+@both_formats
+@pytest.mark.parametrize("note", ["Page 1 of 2,,", ",,- 1 -", "Seite 1/2,,"])
+@pytest.mark.parametrize("lead", ["2025-01-02", "Oslo"])
+@pytest.mark.parametrize("columns", [None, {"item": "STRING"}])
+def test_a_note_between_the_rows(saved, note, lead, columns):
+    assert "line 52 has only a note" in str(refusal(saved(with_note(note, lead)), columns))
+
+
+def test_the_advice_for_a_note_leaves_no_row_of_nulls(project):
+    text = with_note("Page 1 of 2,,", "2025-01-02")
+    remedy = refusal(text).faults[0].remedies[0]
+    settings = {name.removeprefix("read."): it for name, it in remedy.settings.items()}
+    condition = remedy.asks["where"].partition("such as ")[2]
+    project.configure(one_table(f"mode: append, where: {condition}, read: {json.dumps(settings)}"))
+    project.drop("a.csv", text)
+    project.run()
+    assert project.rows("SELECT COUNT(*), COUNT(DATE_ADD(a, INTERVAL 1 DAY)) FROM d.t") == [(100, 100)]
 
 
 def test_a_chance_sum_is_no_surer_for_a_second_column_in_proportion():
@@ -356,6 +391,7 @@ def test_a_headerless_file_that_gains_a_column_is_told_of_the_names():
         ("region,sales\n", "Keskiarvo,83.33\n", "Nord,120\nSüd,80\nWest,50\n"),
         ("region,sales\n", "Suomi,250\n", "Nord,120\nSüd,80\nWest,50\n"),
         ("day,text,sum\n", ",Opening balance,5\n", "2025-01-01,a,1\n2025-01-02,b,7\n2025-01-03,c,2\n"),
+        ("Date,Text,Amount,Balance\n", "2025-01-01,Alku,,1000.00\n", STATEMENT.partition("\n")[2]),
         ("part,mass\n", "\n,kg\n", "a,1\nb,3\n"),
         ("name,age\n", "Your name,Your age\n", "Ann,31\nBo,45\n"),
     ],
@@ -389,6 +425,12 @@ def test_skipped_labels_keep_the_numbers_of_the_lines():
         "day,n\n2025-01-01,10.5\n2025-01-02,30.25\n2025-01-03,20\n2025-01-04,20.25\n",
         "day,paid\n2025-01-01,10.50\n2025-01-02,20.25\n2025-01-03,30.75\n",
         "name,n,m\nAnn,1,2\nBo,3,4\nCy,,\n",
+        "name,n,m\n" + "Ann,1,2\nBo,3,4\n" * 8 + "USA,,\n" + "Cy,5,6\n" * 30,
+        "id,item,qty\n1,a,1\n2,b,1\n3,c,1\n4,d,\n",
+        STATEMENT + "2025-01-31,Interest,0.00,596.50\n",
+        "day,kind,sum\n2025-01-01,Closing balance,5\n2025-01-02,Closing balance,7\n",
+        "item,price\nNail,2.49\nBolt,24.99\nAxe,19.99\nSaw,34.95\nDrill,89.99\nNut,2.49\n",
+        "name,age\nAnn,31\nBo,45\nCy,28\nMax,33\n",
         ",name,age\nx,Ann,3\ny,Bo,4\n",
         "item,n\nTotal assets,1\nTotal debt,2\n" + "Equity,1\n" * 30 + "Total staff,3\n",
         "film,year\nAlien,1979\nHeat,1995\nTotal Recall,1990\n",
