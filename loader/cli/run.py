@@ -86,9 +86,10 @@ def _refuse_to_load_twice(
     head: Head,
     files: Sequence[SourceFile],
 ) -> None:
-    it = loading.invocation
-    ownership = Ownership(loading.destination(table), it.state.store, it.ports.warehouse, it.time.now)
-    if ownership.keeps_out(it.retrier.call(lambda: it.ports.warehouse.table(table))):
+    """Stops the run before it records files for a table that another state has loaded."""
+    invocation, warehouse = loading.invocation, loading.invocation.ports.warehouse
+    ownership = Ownership(loading.destination(table), invocation.state.store, warehouse, invocation.time.now)
+    if ownership.keeps_out(invocation.retrier.call(lambda: warehouse.table(table))):
         raise ConfigError(
             f"The label of {table} shows that it is loaded under another state, or one that was deleted. "
             f"This state has no receipts for those files, and would apply them again. Give --state the other "

@@ -80,6 +80,7 @@ def _parse_since(text: str, now: datetime) -> datetime:
 def _wait_for(
     session: Session, places: list[Place], patience: timedelta, earliest: datetime | None
 ) -> tuple[dict[Place, list[Story]], dict[Place, _Progress]]:
+    """Polls until every file is done, one has failed, or time is up. Returns how each stands then."""
     time = session.invocation.time
     give_up, pause = time.now() + patience, _FIRST_PAUSE_SECONDS
     stories: dict[Place, list[Story]] = {}
@@ -113,7 +114,7 @@ def _stories(session: Session, place: Place, earliest: datetime | None) -> list[
         uploads = [live] if live else [it.file for it in story.records.entries] if story else []
         if story is None or (earliest and not any(it.created >= earliest for it in uploads)):
             reason = f"It has not been uploaded {when}."
-        elif earliest is None and _is_last_times(story, session.invocation.time.started):
+        elif earliest is None and _is_previous_upload(story, session.invocation.time.started):
             reason = (
                 f"Its name is one that is used again, and its last upload was {story.state} over "
                 f"{_RECENT_HOURS} hours ago. To accept that one, give an earlier time or an age as --since."
@@ -125,8 +126,8 @@ def _stories(session: Session, place: Place, earliest: datetime | None) -> list[
     return [story_in(route.table) for route in routes]
 
 
-def _is_last_times(story: Story, started: datetime) -> bool:
-    """True for yesterday's upload of a name such as latest.csv, which today's has yet to overwrite."""
+def _is_previous_upload(story: Story, started: datetime) -> bool:
+    """True if the story is of an old upload of a name such as latest.csv, and today's is yet to come."""
     if story.receipt is None or story.receipt.finished >= started - timedelta(hours=_RECENT_HOURS):
         return False
     name, uploads = story.delivery.name, {it.id for it in story.records.entries}
@@ -134,6 +135,7 @@ def _is_last_times(story: Story, started: datetime) -> bool:
 
 
 def _progress(session: Session, story: Story) -> _Progress:
+    """Says whether the file is done with in one table, has failed there, or may still load."""
     if story.table is None or story.state in ("rejected", "held", "undone") or story.code == "skipped":
         return "failed"
     if story.state in ("pending", "waiting"):

@@ -23,7 +23,7 @@ _HISTORY_PAUSE = timedelta(minutes=5)  # BigQuery allows a table 1,500 load jobs
 def keep_loading(
     loading: Loading, source: Source, active: set[TableRef], floor: Floor, common: CommonOptions
 ) -> None:
-    """Never returns. `active` has the tables that may have work left from before."""
+    """Loads new files until interrupted. `active` has the tables that may have work left from before."""
     complain(f"Watching {source.folder or f'gs://{source.bucket}/{source.prefix}'}. Press Ctrl-C to stop.")
     invocation, last_stops = loading.invocation, dict[TableRef, Stop]()
     history_pause = _HISTORY_PAUSE if is_cloud(common.state) else timedelta()

@@ -101,9 +101,8 @@ def columns_checked_by(check: Check) -> list[str]:
 
 def checked_roles(settings: TableSettings) -> Roles:
     """Lists the file's columns that checks read. A computed one is left out, as no file need have it."""
-    computed = {match_key(column.name) for column in settings.columns if column.expr}
     named = ((f"the check {it.name}", name) for it in settings.checks for name in columns_checked_by(it))
-    return [role for role in named if match_key(role[1]) not in computed]
+    return [role for role in named if match_key(role[1]) not in settings.computed_columns]
 
 
 def identifying_columns(settings: TableSettings) -> list[str]:

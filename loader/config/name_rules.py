@@ -61,11 +61,11 @@ def check_columns(table: DraftSettings[TableSettings]) -> None:
         if listed.required and listed.field and listed.field.mode == "REPEATED":
             message = f"{listed.name} is an ARRAY, which cannot be required"
             table.fault(("columns", listed.name, "required"), message)
-    excluded = set(map(match_key, settings.exclude))
+    excluded = settings.excluded_columns
     for setting, column in stored_roles(settings):
         if match_key(column) in excluded:
             table.fault("exclude", f"exclude has {column}, which {setting} needs in the table")
-    computed = {match_key(column.name) for column in settings.columns if column.expr}
+    computed = set(settings.computed_columns)
     assigned = {match_key(name) for clause in settings.clauses for name, _ in clause.assignments or ()}
     for column in settings.exclude:
         if match_key(column) in computed | assigned:
@@ -76,7 +76,7 @@ def check_columns(table: DraftSettings[TableSettings]) -> None:
     for setting, _, message in unsuited(settings, declared_fields(settings)):
         table.fault(setting.partition(".")[0], message)
     _check_aliases(table)
-    _check_own_columns(table, computed)
+    _check_own_columns(table)
     key = set(map(match_key, settings.key))
     for column in settings.history.overwrite:
         if match_key(column) in key:
@@ -100,10 +100,10 @@ def _check_aliases(table: DraftSettings[TableSettings]) -> None:
                 table.fault(("columns", column.name), message)
 
 
-def _check_own_columns(table: DraftSettings[TableSettings], computed: set[str]) -> None:
+def _check_own_columns(table: DraftSettings[TableSettings]) -> None:
     """Refuses a column that the loader fills itself, if another setting uses it too."""
     settings = table.settings
-    taken = dict.fromkeys(computed, "an expr")
+    taken = dict.fromkeys(settings.computed_columns, "an expr")
     taken |= {match_key(column): "overwrite" for column in settings.history.overwrite}
     taken |= {match_key(column): "key" for column in settings.key}
     for setting, column in own_columns(settings):

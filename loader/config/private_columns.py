@@ -1,4 +1,7 @@
-"""Says whether a table has private columns, whose values no message, log or bad row may show."""
+"""Says whether a table has private columns, whose values no message, log or bad row may show.
+
+A column is private if it is under `exclude`, has access rules, or is replaced by an `expr` such as a hash.
+"""
 
 import re
 
@@ -35,7 +38,7 @@ def hidden_columns(settings: TableSettings) -> list[str]:
 
 def has_private_columns(settings: TableSettings) -> bool:
     """Says whether a file's column is excluded, protected, masked, or read and replaced by an expression."""
-    computed = {match_key(column.name) for column in settings.columns if column.expr}
+    computed = set(settings.computed_columns)
     read = (name for _, text in settings.expressions for name in input_columns(text) or ())
     is_hidden = bool(settings.exclude or hidden_columns(settings)) or is_protected(*settings.schema_fields)
     related = (name for pattern in settings.files for name in pattern.read.related_inputs)

@@ -44,7 +44,7 @@ def removes_children(settings: TableSettings) -> bool:
         return False
     identity = settings.identity
     if isinstance(identity, str):
-        from loader.model.sql.checks import identity_columns  # sqlglot is slow to import.
+        from loader.model.sql.parsing import identity_columns  # sqlglot is slow to import.
 
         identity = tuple(identity_columns(identity))
     from_parent = {match_key(it.name) for it in settings.columns if it.expr and reads_only_parent(it.expr)}

@@ -9,6 +9,7 @@ from loader.model.columns.types import TIME_TYPES, WIDENING
 from loader.model.sql.quoting import type_name
 from loader.model.values import Field
 
+MAX_CLUSTERING = 4
 CLUSTERABLE = (*WIDENING, *TIME_TYPES, "STRING", "BOOL", "GEOGRAPHY", "RANGE")
 _ORDERED = (*WIDENING, *TIME_TYPES, "FLOAT64", "TIME", "STRING", "BYTES", "BOOL")
 

@@ -1,4 +1,4 @@
-"""Errors, sorted by what happens next."""
+"""Declares the loader's exceptions. The class of one decides what happens next, such as a hold or a retry."""
 
 import traceback
 from collections.abc import Iterable
@@ -116,6 +116,7 @@ class HeadMoved(LoaderError):
 
 
 def describe_bug(error: Exception, *, with_message: bool = True) -> str:
+    """Words an unexpected exception for a message, with the last few places in its traceback."""
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     place = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     detail = f" ({str(error)[:300]})" if with_message else ""

@@ -1,4 +1,4 @@
-"""What is wrong with a delivery or a table, as data, and how that is worded for whoever runs the loader.
+"""Declares `Fault`, which says as data what is wrong with a delivery or a table, and words it for a person.
 
 A fault keeps the file's values apart from its words. Values can therefore be left out for a table with
 private columns, and no code has to take a sentence apart.

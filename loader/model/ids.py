@@ -1,4 +1,4 @@
-"""Names that the loader makes up."""
+"""Makes the digests and random tokens that go into the names of objects, jobs and tables."""
 
 import hashlib
 import json

@@ -1,4 +1,8 @@
-"""Sorts a service's errors by what happens next, from reason and message alone."""
+"""Sorts the failures of BigQuery and other services into kinds, which decide what the loader does next.
+
+A rate limit is retried, for example, while an invalid value is blamed on a file. Only a failure's reason and
+message are used, so the embedded warehouse's failures are sorted in the same way.
+"""
 
 import re
 from enum import StrEnum
@@ -77,6 +81,7 @@ def is_full_disk(failure: Failure) -> bool:
 
 
 def check_report(failure: Failure) -> str | None:
+    """Returns the report of the `result` check that caused the failure, or None if none did."""
     found = _CHECK_REPORT.match(failure.message)
     return bytes.fromhex(found[1]).decode(errors="replace") if found else None
 

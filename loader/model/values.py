@@ -1,4 +1,7 @@
-"""Values that every layer shares. Those that state objects hold are part of the stored format."""
+"""Declares the plain values that every package shares, such as `Field`, `TableRef` and `SourceFile`.
+
+Those that state objects hold are part of the stored format.
+"""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -25,8 +28,11 @@ DEFAULT_COLLATION = "default_collation"
 """The key of the default collation among a table's options, though DDL gives it its own clause."""
 
 Row = dict[str, Any]
-"""A result row. STRUCT is a dict, ARRAY a list, NUMERIC a Decimal, TIMESTAMP an aware datetime,
-DATETIME a naive one, and JSON its parsed value."""
+"""One row of a query's result.
+
+A STRUCT is a dict, an ARRAY a list, a NUMERIC a Decimal, and JSON its parsed value. A TIMESTAMP is a datetime
+with a zone, and a DATETIME is one without.
+"""
 
 TypeName = Literal[
     "STRING", "BYTES", "INT64", "NUMERIC", "BIGNUMERIC", "FLOAT64", "BOOL", "DATE", "TIME", "DATETIME",
@@ -87,6 +93,8 @@ class Partitioning:
 
 @frozen
 class TableSpec:
+    """A table's name, columns and layout."""
+
     ref: TableRef
     fields: tuple[Field, ...]
     partitioning: Partitioning | None = None
@@ -138,7 +146,10 @@ class SourceFile:
     """CRC32C of the stored bytes, in base64, as Cloud Storage gives it."""
     created: datetime
     text_id: str | None = field(default=None, compare=False)
-    """Names its text, once a batch has looked for copies, unless its bytes do. See `staging/copies.py`."""
+    """An id for the file's text, by which a copy with other bytes is found. See `staging/copies.py`.
+
+    It is None until a batch has looked for copies, and if it would equal the id of the file's bytes.
+    """
 
     @property
     def uri(self) -> str:

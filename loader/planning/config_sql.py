@@ -1,4 +1,8 @@
-"""Checks the config's SQL. It is apart from the rest because the parser is slow to import."""
+"""Validates the SQL in a config: its expressions, statements and checks.
+
+`config/` validates everything else. This is apart because the SQL parser is slow to import, and recording an
+event does not need it.
+"""
 
 from collections.abc import Iterator
 
@@ -21,7 +25,7 @@ _SIDES_OF_CLAUSE = {
 
 
 def check_expressions(config: Config) -> None:
-    """Raises ConfigError, with a line for each fault."""
+    """Raises `ConfigError` if any table's SQL is wrong, with a line for each fault."""
     faults = [
         (
             config.lines.get((name, *path)) or config.lines[(name,)],
@@ -35,42 +39,43 @@ def check_expressions(config: Config) -> None:
 
 
 def _problems(settings: TableSettings) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yields each problem in a table's expressions and statement, after the path of its setting."""
     texts = settings.expressions
     if not (texts or settings.sql or isinstance(settings.identity, str)):
         return
-    from loader.model.sql import checks
+    from loader.model.sql import parsing
 
     for path, text in texts:
         in_clause = path[0] == "clauses"
         allowed = _SIDES_OF_CLAUSE[settings.clauses[int(path[1])].when] if in_clause else ("input",)
         is_condition = path[0] in ("where", "delete_when") or (in_clause and path[2] == "if")
-        problems = checks.expression_problems(text, allowed=allowed, condition=is_condition, clause=in_clause)
+        problems = parsing.expression_problems(
+            text, allowed=allowed, condition=is_condition, clause=in_clause
+        )
         yield from ((path, problem) for problem in problems or _unreadable(settings, text))
     if settings.sql:
-        problems = checks.statement_problems(settings.sql)
+        problems = parsing.statement_problems(settings.sql)
         yield from ((("sql",), problem) for problem in problems or _unreadable(settings, settings.sql))
     if isinstance(settings.identity, str):
-        problems = checks.identity_problems(settings.identity)
+        problems = parsing.identity_problems(settings.identity)
         if not problems:
-            excluded = set(map(match_key, settings.exclude))
-            columns = checks.identity_columns(settings.identity)
-            problems = [
-                f"it reads {name}, which is excluded" for name in columns if match_key(name) in excluded
-            ]
+            columns = parsing.identity_columns(settings.identity)
+            excluded = [name for name in columns if match_key(name) in settings.excluded_columns]
+            problems = [f"it reads {name}, which is excluded" for name in excluded]
         yield from ((("identity",), problem) for problem in problems)
 
 
 def _problems_of_checks(settings: TableSettings, config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
     for check in settings.checks:
-        from loader.model.sql import checks
+        from loader.model.sql import parsing
 
         problems = []
         if check.row:
-            problems = checks.expression_problems(check.row, condition=True)
+            problems = parsing.expression_problems(check.row, condition=True)
         elif check.delivery:
-            problems = checks.expression_problems(check.delivery, condition=True, aggregate=True)
+            problems = parsing.expression_problems(check.delivery, condition=True, aggregate=True)
         elif check.result:
-            problems = checks.query_problems(check.result)
+            problems = parsing.query_problems(check.result)
         problems = problems or _unreadable(settings, check.condition or "")
         problems = problems or list(doubted_names(settings, [("it", it) for it in columns_checked_by(check)]))
         if (other := check.references) and (entry := entry_of(other.table, config.tables, config.project)):
@@ -80,6 +85,7 @@ def _problems_of_checks(settings: TableSettings, config: Config) -> Iterator[tup
 
 
 def _unreadable(settings: TableSettings, text: str) -> list[str]:
+    """Returns a problem if the SQL reads `$input._line` of a file that a load job reads."""
     if settings.uses_load_jobs and any((it.column or "").lower() == "_line" for it in references(text)):
         return [f"$input._line {BY_LOAD_JOB}"]
     return []

@@ -1,4 +1,4 @@
-"""What a table's statements would bill in a day. BigQuery bills an update for all that it may rewrite."""
+"""Estimates the bytes that BigQuery would bill for a table in a day, for `loader plan` and `loader check`."""
 
 from datetime import timedelta
 

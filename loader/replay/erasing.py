@@ -120,7 +120,7 @@ def carried_over(past: Past, wanted: TableSpec | None) -> tuple[Erasures | None,
         return erasures, []
     new_names = {match_key(old): match_key(new) for new, old in old_names(settings, table).items()}
     before, today = past.head.memory.definition, definition_of(settings)
-    expressions = {match_key(it.name): it.expr for it in settings.columns if it.expr}
+    expressions = settings.computed_columns
 
     def renamed(erased: Field) -> Field:
         return replace(erased, name=new_names.get(erased.name, erased.name))
@@ -148,7 +148,7 @@ def _refuse_unless_delivered(past: Past, table: TableSpec, names: Iterable[str])
         return
     lacked = set.intersection(*(set(map(match_key, it.lacked)) for it in loaded))
     filled = lacked if settings.sql else lacked & past.filled_by_sql(table)
-    filled -= {match_key(it.name) for it in settings.columns if it.expr}
+    filled -= set(settings.computed_columns)
     if found := [it for it in names if match_key(it) in filled]:
         raise Refused(
             f"No file has the column {found[0]}, which the table's own SQL fills, so these rows could not be "

@@ -54,7 +54,7 @@ class Withheld:
         where = self.settings.where
         if not (where and self.may_erase):
             return "TRUE"
-        computed = {match_key(it.name) for it in self.settings.columns if it.expr}
+        computed = set(self.settings.computed_columns)
         values = {}
         for name in (it.column or "" for it in references(where)):
             field = find_field(stored, name)

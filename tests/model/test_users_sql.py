@@ -1,6 +1,6 @@
 import pytest
 
-from loader.model.sql.checks import (
+from loader.model.sql.parsing import (
     expression_field,
     expression_problems,
     identity_problems,

@@ -60,7 +60,7 @@ class PubSubNotifier:
     deadline: Deadline
 
     def publish(self, topic: str, data: bytes, attributes: Mapping[str, str]) -> None:
-        """`topic` is a full name, or the id of a topic in the loader's project."""
+        """Publishes one message. `topic` is a full name, or the id of a topic in the loader's project."""
         name = topic if topic.startswith("projects/") else f"projects/{self.project}/topics/{topic}"
         message = {
             "data": base64.b64encode(data).decode(),

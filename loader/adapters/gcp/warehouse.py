@@ -35,7 +35,7 @@ class BigQueryWarehouse(BigQueryTables):
     """Strings in the SQL that are sent as query parameters instead, which BigQuery does not log."""
 
     def extras(self, ref: TableRef) -> TableExtras:
-        """Adds the table's indexes. Finding them is billed, so it is skipped if there is another obstacle."""
+        """Adds the table's indexes, unless it has another protection already, as finding them is billed."""
         extras = super().extras(ref)
         if extras.protections:
             return extras

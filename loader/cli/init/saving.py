@@ -35,6 +35,7 @@ class WrittenConfig:
 
 
 def start_config(options: Options, sources: Sources, places: list[Place]) -> WrittenConfig:
+    """Writes a new config for the samples, and never over an existing file."""
     path = Path(options.config)
     taken = ConfigError(
         f"{options.config} exists already. Add to it with --add, or give --config another name."

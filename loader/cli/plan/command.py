@@ -13,9 +13,9 @@ from loader.cli.terminal import iso, moment, say, say_json
 from loader.config.options import absolute, is_cloud
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
-from loader.model.sql.quoting import type_name
-from loader.model.values import Field, split_uri
+from loader.model.values import split_uri
 from loader.model.wording import counted
+from loader.planning.schema.changes import describe_type
 
 if TYPE_CHECKING:
     from loader.cli.plan.preview_watcher import Preview
@@ -91,7 +91,7 @@ def _say_preview(place: Place, preview: "Preview") -> None:
     if preview.columns:
         say(f"  Read as:  {', '.join(f'{name} {_shown(value)}' for name, value in preview.detected.items())}")
         brought = [it for it in preview.columns if it.name not in preview.missing]
-        say(f"  Columns:  {', '.join(f'{it.name} {_type(it)}' for it in brought)}")
+        say(f"  Columns:  {', '.join(f'{it.name} {describe_type(it)}' for it in brought)}")
         if preview.missing:
             say(f"  Lacks:    {', '.join(preview.missing)}")
         say(f"  Rows:     {preview.rows:,}")
@@ -128,10 +128,6 @@ def _shown(value: str) -> str:
     return value if value.replace("-", "").isalnum() else repr(value)
 
 
-def _type(field: Field) -> str:
-    return type_name(field).replace("`", "")
-
-
 def _preview_json(preview: "Preview") -> dict[str, object]:
     route, counts = preview.route, preview.counts
     return {
@@ -144,7 +140,7 @@ def _preview_json(preview: "Preview") -> dict[str, object]:
         "as_of": iso(preview.entry.as_of),
         "path_values": dict(route.path_values),
         "read": dict(preview.detected),
-        "columns": [{"name": it.name, "type": _type(it)} for it in preview.columns],
+        "columns": [{"name": it.name, "type": describe_type(it)} for it in preview.columns],
         "missing_columns": list(preview.missing),
         "rows": preview.rows,
         "bad_rows": preview.bad_rows,

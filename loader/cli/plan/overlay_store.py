@@ -19,7 +19,10 @@ _LARGE = ("staged/", "bad-rows/")
 
 class OverlayStore:
     def __init__(self, real: Store, scratch: str, hidden: tuple[str, ...]) -> None:
-        """Large objects go to the real store's folder `scratch`. Its `hidden` prefixes appear to be empty."""
+        """Lays an empty overlay on the real store, whose `hidden` prefixes then appear to be empty.
+
+        Large objects are written to the real store's folder `scratch`.
+        """
         self._real, self._large, self._hidden = real, Subfolder(real, scratch), (*hidden, *_LARGE)
         self._changed: dict[str, Stored | None] = {}
         """Holds each object that was written, and None for each that was deleted."""

@@ -24,7 +24,10 @@ from loader.state.storage.receipts import Receipts
 def preview(
     session: Session, place: Place, file: SourceFile, route: Route, *, force: bool, counts_rows: bool
 ) -> Preview:
-    """With `counts_rows`, the write really runs, on a clone of the table. Otherwise it is only dry-run."""
+    """Rehearses the file's load into the route's table.
+
+    With `counts_rows`, the write really runs, on a clone of the table. Otherwise it is only dry-run.
+    """
     table, real = route.table, session.invocation
     head = real.state.table(table).head()
     receipts = real.state.table(table).receipts(head.epoch)

@@ -24,11 +24,13 @@ class Dialect:
     width: int = 0
     """How many values a row of a dump has, if that is known. If it has one, an empty line is a row."""
     written: str = ""
-    """How a message tells this dialect from its program's others, as in "If it was written as CSV"."""
+    """The words that tell this dialect from its program's others, as in "If it was written as CSV"."""
 
 
 @frozen
 class Preset:
+    """Describes the files of one program, so that the reader need not detect how they are written."""
+
     name: str
     formats: tuple[str, ...] = ("csv",)
     dialects: tuple[Dialect, ...] = (Dialect(),)

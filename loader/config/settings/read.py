@@ -92,10 +92,12 @@ class ReadSettings(Settings):
 
     @property
     def taken_kind(self) -> RecordKind | None:
+        """The kind of line that `take` names, which gives the table's rows."""
         return next((it for it in self.records if match_key(it.name) == match_key(self.take or "")), None)
 
     @property
     def related_kinds(self) -> list[RecordKind]:
+        """The other kinds of line that have fields, which SQL can read as `$input.KIND.field`."""
         return [kind for kind in self.records if kind.field_names and kind is not self.taken_kind]
 
     @property

@@ -150,6 +150,7 @@ class TableSettings(Settings):
 
     @property
     def traits(self) -> Mode:
+        """What the table's mode is like. Code asks this, and never compares the mode's name."""
         return MODES[self.mode]
 
     @property
@@ -205,8 +206,19 @@ class TableSettings(Settings):
 
     @property
     def deletes_absent_rows(self) -> bool:
+        """True if each delivery is the whole table or scope, so a row that it lacks may be deleted."""
         by_source = any(clause.when == "not_matched_by_source" for clause in self.clauses)
         return self.snapshot or by_source or self.traits.replaces_all_rows
+
+    @property
+    def computed_columns(self) -> dict[str, str]:
+        """The `expr` of each column that has one, by the column's `match_key`."""
+        return {match_key(column.name): column.expr for column in self.columns if column.expr}
+
+    @property
+    def excluded_columns(self) -> set[str]:
+        """The `match_key` of each column under `exclude`."""
+        return set(map(match_key, self.exclude))
 
     @property
     def expressions(self) -> list[tuple[tuple[str, ...], str]]:

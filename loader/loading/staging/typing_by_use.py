@@ -59,7 +59,7 @@ def _text_columns(
         return {}
     # A computed column's type is that of its result, and so says nothing of the file's column.
     settled = {*by_key(existing.fields if existing else ()), *roles.declared_fields(settings)}
-    settled -= {match_key(it.name) for it in settings.columns if it.expr}
+    settled -= set(settings.computed_columns)
     return {
         key: replace(it, field=field, typing=it.typing if field.fields else "fixed")
         for it in report.columns

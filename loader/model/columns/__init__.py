@@ -1,1 +1,1 @@
-"""The names and types of columns."""
+"""Describes columns: their names, types and traits, and how a staging table holds them."""

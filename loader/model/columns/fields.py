@@ -1,4 +1,4 @@
-"""Changes to a field, at any depth."""
+"""Makes changed copies of a `Field`, such as a wider or a NULLABLE one."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -9,6 +9,7 @@ from loader.model.values import Field
 
 
 def by_key(fields: Iterable[Field]) -> dict[str, Field]:
+    """Maps each field's `match_key` to the field."""
     return {match_key(field.name): field for field in fields}
 
 
@@ -25,7 +26,7 @@ def required(field: Field) -> Field:
 
 
 def relaxed(field: Field, nulls: Collection[str], parent: str = "") -> Field:
-    """Returns the field with those at these dotted paths made NULLABLE."""
+    """Returns the field, in which those at the dotted paths `nulls` are made NULLABLE."""
     path = parent + field.name
     mode = "NULLABLE" if field.mode == "REQUIRED" and path in nulls else field.mode
     return replace(
@@ -43,6 +44,7 @@ def extended(field: Field, other: Field) -> Field:
 
 
 def can_widen(field: Field) -> bool:
+    """True for a whole or decimal number that is no ARRAY and has no precision."""
     return field.type in WIDENING and field.mode != "REPEATED" and field.precision is None
 
 
@@ -59,6 +61,7 @@ def holds_exactly(new: Field, old: Field) -> bool:
 
 
 def widened(field: Field, other: Field) -> Field:
+    """Returns the field with the type of `other` if that is a wider number, and otherwise as it is."""
     if can_widen(field) and can_widen(other) and WIDENING.index(other.type) > WIDENING.index(field.type):
         return replace(field, type=other.type)
     return field

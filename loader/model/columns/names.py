@@ -1,4 +1,7 @@
-"""How a name in a file becomes, and finds, a column."""
+"""Turns a file's header into a column's name, and says which names mean the same column.
+
+The header `Order ID` gives the column `Order_ID`. Its `match_key` is `order_id`, as is that of `order-id`.
+"""
 
 import re
 import unicodedata

@@ -1,8 +1,8 @@
-"""The layout of a staging table: the file's columns, then the loader's own.
+"""Declares the columns of a staging table, which holds a batch's rows until they are written to their table.
 
-Staged columns are never REQUIRED and have no length or precision. JSON, GEOGRAPHY, INTERVAL, RANGE,
-DATETIME and TIME are staged as STRING at any depth, as BigQuery does not reliably take them from Parquet,
-and the statement converts them.
+The file's columns come first, and then the loader's own. Staged columns are never REQUIRED and have no length
+or precision. JSON, GEOGRAPHY, INTERVAL, RANGE, DATETIME and TIME are staged as STRING at any depth, as
+BigQuery does not reliably take them from Parquet. The statement that writes the rows converts them.
 """
 
 import hashlib
@@ -51,7 +51,10 @@ _STAND_IN = "_loader_name_"
 
 
 def stand_in(name: str) -> str:
-    """Names a column in staged Parquet. BigQuery has loaded names such as `Größe` as all NULL."""
+    """Returns the name under which a column is staged, which is a hash unless the name is plain ASCII.
+
+    BigQuery has loaded Parquet columns with names such as `Größe` as all NULL.
+    """
     if name.isascii() and name.isidentifier():
         return name
     return _STAND_IN + hashlib.sha256(name.encode()).hexdigest()[:16]

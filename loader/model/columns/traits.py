@@ -1,4 +1,9 @@
-"""What a column may have besides its type: access rules, a collation and a rounding mode."""
+"""Reads, copies and compares a column's "traits": its access rules, collation and rounding mode.
+
+Access rules are policy tags and the like, by which BigQuery hides a column from some readers. A column that
+has any is "protected". The loader never interprets them, but gives them to each column that it copies values
+to.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""BigQuery's types, as people write them."""
+"""Parses and validates BigQuery's types as a config spells them, such as `ARRAY<STRUCT<id INT64>>`."""
 
 import re
 from dataclasses import replace
@@ -58,6 +58,7 @@ def checked(field: Field) -> Field:
 
 
 def refuse_repeats(fields: tuple[Field, ...]) -> None:
+    """Raises ValueError if two of the fields have the same `match_key`."""
     first: dict[str, Field] = {}
     for field in fields:
         if (earlier := first.setdefault(match_key(field.name), field)) is not field:
@@ -75,6 +76,7 @@ def parse_type(text: str) -> Field:
 
 
 def _field(tokens: list[str], name: str, depth: int) -> Field:
+    """Parses one type. `tokens` is a stack with the next token last, and an empty one at its bottom."""
     if depth > MAX_DEPTH:
         raise ValueError(f"types nest at most {MAX_DEPTH} deep")
     if _take(tokens, "ARRAY"):

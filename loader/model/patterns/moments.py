@@ -1,4 +1,4 @@
-"""Dates and times in object names. Without a zone they are UTC."""
+"""Parses the dates and times in object names, for `as_of`. One without a zone is taken to be in UTC."""
 
 import re
 from datetime import UTC, datetime, timedelta

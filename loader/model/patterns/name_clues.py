@@ -1,6 +1,7 @@
-"""What an object's name suggests, though no setting asks for it: a date, or that it is one part of several.
+"""Guesses from an object's name its date, its number as a part of an export, and the words for its content.
 
-These are guesses. They may stop a delivery, but they never decide a row.
+The name eu/sales_2025-01-31_part-2.csv has the date 2025-01-31, the part `part-2`, and words such as `eu` and
+`sales`. No setting asks for these guesses, so they may hold a delivery, but never decide which row wins.
 """
 
 import re
@@ -108,10 +109,10 @@ def part_in(name: str) -> tuple[str, str] | None:
 
 
 def words_in(name: str) -> set[str]:
-    """Returns the words of a path, without what only counts its deliveries, and without its format.
+    """Returns the words of a path that say what the file holds.
 
-    Numbers, dates, ids and words such as `final` count deliveries. So does a file's name of one letter, as in
-    a.csv and b.csv.
+    Its extension is left out, and so is all that only tells one delivery from the next: numbers, dates, ids,
+    words such as `final`, and a file's name of one letter, as in a.csv and b.csv.
     """
     text = re.sub(_RANDOM_ID, "~", re.sub(_ENDINGS, "", normalize("NFC", name).lower()))
     text = re.sub(r"(?<![^/])[a-z]\d*$", "", text)

@@ -1,4 +1,7 @@
-"""Patterns of object names: * stays within a folder, ** crosses folders, {name} captures.
+"""Parses the patterns of the setting `files`, and matches object names against them.
+
+A `*` stays within a folder, `**` crosses folders, and `{name}` captures text. So `{region}/**/*.csv` matches
+eu/2025/a.csv, and captures `eu` as `region`. No wildcard takes a name that starts with `.` or `_`.
 
 Matching remembers its dead ends. A regular expression would not, and one long name could stall it for hours.
 """
@@ -31,6 +34,8 @@ Token = str | Capture | Wildcard
 
 
 class Pattern:
+    """A parsed pattern, as a sequence of literal texts, captures and wildcards."""
+
     def __init__(self, tokens: tuple[Token, ...]) -> None:
         self.tokens = tokens
         self.captures = {token.name: token for token in tokens if isinstance(token, Capture)}
@@ -113,6 +118,7 @@ def _reach(token: Capture | Wildcard, name: str, start: int) -> int:
 
 
 def _ends(name: str, nearest: int, farthest: int, following: str) -> Iterator[int]:
+    """Yields the places from `farthest` down to `nearest` at which the text `following` starts."""
     while nearest <= farthest and (end := name.rfind(following, nearest, farthest + len(following))) >= 0:
         yield end
         farthest = end - 1
@@ -155,6 +161,8 @@ def parse_pattern(text: str) -> Pattern:
 
 @frozen
 class WatchedPrefixes:
+    """The parts of each bucket that the loader looks at, as LOADER_BUCKETS lists them."""
+
     of_bucket: Mapping[str, tuple[str, ...]]
     """Each bucket's prefixes, sorted, and with none inside another. An absent bucket is watched whole."""
 

@@ -1,4 +1,7 @@
-"""The words by which a file's name says when it was made or which version it is, and not what it holds."""
+"""Lists the words that tell a file's time or version, such as `monday` or `final`, and not what it holds.
+
+By these, sales_monday.csv and sales_final.csv count as deliveries of the same thing.
+"""
 
 from unicodedata import normalize
 
@@ -30,5 +33,5 @@ _WORDS.update(_TIMES_AND_VERSIONS.split())
 
 
 def is_serial(word: str) -> bool:
-    """Takes a word in lower case. A month or a weekday may be cut to three or four letters."""
+    """True if the word, in lower case, is one of them. A month or weekday may be cut to 3 or 4 letters."""
     return "".join(filter(str.isalpha, normalize("NFD", word))) in _WORDS

@@ -1,4 +1,4 @@
-"""Which names BigQuery takes for a table, and how the config's names with captures are ranked."""
+"""Validates the names of tables, which in a config may have captures, and spells them for use in keys."""
 
 import re
 from urllib.parse import quote, unquote
@@ -14,6 +14,7 @@ MAX_CAPTURES = 4
 
 
 def table_name_problem(name: str) -> str | None:
+    """Says why the loader cannot use this name for a table, or returns None if it can."""
     if "." not in name:
         return "it names no dataset"
     ref = TableRef.parse(name)

@@ -1,4 +1,8 @@
-"""Text with {captures} in it: a table's name, a schema's path, as_of."""
+"""Parses and fills text with `{captures}` in it, such as the table's name `{tenant}.orders`.
+
+A capture is a part of a file's name that a pattern in `files` picks out. Templates are also used for a schema
+file's path, and for `as_of`, where a capture may have a format, as in `{day:%d.%m.%Y}`.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -97,6 +101,7 @@ def as_of_moment(text: str, captures: Mapping[str, str | None]) -> datetime:
 
 
 def _whole_format(template: Template) -> str | None:
+    """Returns one strptime format for the filled template, or None if its captures have no formats."""
     formats = [capture.format for capture in template.captures]
     if not any(formats):
         return None

@@ -1,4 +1,8 @@
-"""Equality and order for every type, including those that BigQuery cannot compare or group itself."""
+"""Writes the SQL that compares, groups and sorts values of any type.
+
+BigQuery cannot partition a window by a FLOAT64, or test an ARRAY or JSON for equality. Such values are first
+turned into text that is equal exactly where they are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

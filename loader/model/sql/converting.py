@@ -1,4 +1,4 @@
-"""Brings a value from one type to another, matching the fields of a STRUCT by name."""
+"""Writes the SQL that converts a value from one type to another. The fields of a STRUCT go by their names."""
 
 from dataclasses import replace
 
@@ -14,31 +14,41 @@ _PARSERS = {"JSON": "PARSE_JSON({}, wide_number_mode => 'round')", "GEOGRAPHY": 
 _VALUE = "value"
 
 
-def convert(sql: str, held: Field, wanted: Field, depth: int = 0) -> str:
-    """Returns the SQL that converts a value from the type `held` to the type `wanted`.
+def element_at(depth: int) -> str:
+    """Returns the alias of an array's element. Each depth has its own, as arrays can lie inside arrays."""
+    return f"_item{depth}"
+
+
+def each_element(array: str, depth: int, value: str) -> str:
+    """Returns the SQL for the array with each element replaced by `value`, which reads `element_at`."""
+    item, place = element_at(depth), f"_place{depth}"
+    return f"ARRAY(SELECT {value} FROM UNNEST({array}) AS {item} WITH OFFSET AS {place} ORDER BY {place})"
+
+
+def convert(sql: str, given: Field, wanted: Field, depth: int = 0) -> str:
+    """Returns the SQL that converts a value from the type `given` to the type `wanted`.
 
     A plain value becomes a list of one, or the `value` of a STRUCT, as an XML element does when it grows. The
     way back keeps only that one value, so a round trip shows whether a conversion loses anything.
     """
-    if type_name(held, limits=False) == type_name(wanted, limits=False):
+    if type_name(given, limits=False) == type_name(wanted, limits=False):
         return sql
-    if wanted.mode == "REPEATED" != held.mode:
-        value = convert(sql, held, replace(wanted, mode="NULLABLE"), depth)
+    if wanted.mode == "REPEATED" != given.mode:
+        value = convert(sql, given, replace(wanted, mode="NULLABLE"), depth)
         return f"IF({sql} IS NULL, {cast('[]', wanted)}, [{value}])"
-    if held.mode == "REPEATED" != wanted.mode:
-        return convert(f"({sql})[SAFE_OFFSET(0)]", replace(held, mode="NULLABLE"), wanted, depth)
-    if wanted.fields and not held.fields:
-        boxed = Field(held.name, "STRUCT", fields=(replace(held, name=_VALUE),))
+    if given.mode == "REPEATED" != wanted.mode:
+        return convert(f"({sql})[SAFE_OFFSET(0)]", replace(given, mode="NULLABLE"), wanted, depth)
+    if wanted.fields and not given.fields:
+        boxed = Field(given.name, "STRUCT", fields=(replace(given, name=_VALUE),))
         return f"IF({sql} IS NULL, NULL, {convert(f'(STRUCT({sql} AS {_VALUE}))', boxed, wanted, depth)})"
-    if not wanted.fields and find_field(held.fields, _VALUE):
-        return member_of(f"({sql})", held.fields, replace(wanted, name=_VALUE), depth)
+    if not wanted.fields and find_field(given.fields, _VALUE):
+        return member_of(f"({sql})", given.fields, replace(wanted, name=_VALUE), depth)
     if wanted.mode == "REPEATED":
-        item, place = f"_item{depth}", f"_place{depth}"
-        value = convert(item, replace(held, mode="NULLABLE"), replace(wanted, mode="NULLABLE"), depth + 1)
-        return f"ARRAY(SELECT {value} FROM UNNEST({sql}) AS {item} WITH OFFSET AS {place} ORDER BY {place})"
+        old, new = replace(given, mode="NULLABLE"), replace(wanted, mode="NULLABLE")
+        return each_element(sql, depth, convert(element_at(depth), old, new, depth + 1))
     if wanted.type == "STRUCT":
         members = (
-            f"{member_of(sql, held.fields, member, depth)} AS {identifier(member.name)}"
+            f"{member_of(sql, given.fields, member, depth)} AS {identifier(member.name)}"
             for member in wanted.fields
         )
         return f"IF({sql} IS NULL, NULL, STRUCT({', '.join(members)}))"
@@ -53,25 +63,24 @@ def as_stored(sql: str, field: Field, depth: int = 0) -> str:
     A table rounds a decimal to its column's scale, and holds a NULL array as an empty one.
     """
     if field.mode == "REPEATED":
-        item, place = f"_item{depth}", f"_place{depth}"
-        value = as_stored(item, replace(field, mode="NULLABLE"), depth + 1)
-        if value == item:
+        value = as_stored(element_at(depth), replace(field, mode="NULLABLE"), depth + 1)
+        if value == element_at(depth):
             # `groupable` takes a column's own NULL array as empty, but cannot see inside a STRUCT.
             return f"IFNULL({sql}, {cast('[]', field)})" if depth else sql
-        return f"ARRAY(SELECT {value} FROM UNNEST({sql}) AS {item} WITH OFFSET AS {place} ORDER BY {place})"
+        return each_element(sql, depth, value)
     if field.type == "STRUCT":
-        held = {member: f"{sql}.{identifier(member.name)}" for member in field.fields}
-        stored = {member: as_stored(value, member, depth + 1) for member, value in held.items()}
+        given = {member: f"{sql}.{identifier(member.name)}" for member in field.fields}
+        stored = {member: as_stored(value, member, depth + 1) for member, value in given.items()}
         members = ", ".join(f"{value} AS {identifier(member.name)}" for member, value in stored.items())
-        return sql if stored == held else f"IF({sql} IS NULL, NULL, STRUCT({members}))"
+        return sql if stored == given else f"IF({sql} IS NULL, NULL, STRUCT({members}))"
     mode = f", '{HALF_EVEN}'" if field.rounding_mode == HALF_EVEN else ""
     return sql if field.precision is None else f"ROUND({sql}, {field.scale or 0}{mode})"
 
 
-def member_of(row: str, held: tuple[Field, ...], wanted: Field, depth: int = 0) -> str:
+def member_of(row: str, given: tuple[Field, ...], wanted: Field, depth: int = 0) -> str:
     """Returns the member of a row or STRUCT that is named like `wanted`, in that type, or else NULL."""
     names = (wanted.name, stand_in(wanted.name))
-    found = next((field for field in held if field.name in names), None) or find_field(held, wanted.name)
+    found = next((field for field in given if field.name in names), None) or find_field(given, wanted.name)
     if found is None:
         return cast("NULL", wanted)
     return convert(f"{row}.{identifier(found.name)}", found, wanted, depth)

@@ -1,4 +1,4 @@
-"""The statement that replaces a table, definition and rows together."""
+"""Writes the CREATE TABLE AS statement that makes or replaces a table, definition and rows at once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -58,6 +58,7 @@ def _column_type(field: Field) -> str:
 
 
 def _never_inheriting(field: Field) -> Field:
+    """Gives each STRING an explicit collation, so that it does not take the table's default one."""
     if field.type == "STRING":
         return replace(field, collation=field.collation or "")
     return replace(field, fields=tuple(map(_never_inheriting, field.fields)))

@@ -1,4 +1,8 @@
-"""Converts what a load job read to the staging table's types. An inexact value is an error that names it."""
+"""Writes the SQL that converts the values which a load job has read to the types of the staging table.
+
+With `read.engine: bigquery`, the loader never sees a file's rows. So this SQL does what the reader would have
+done: a value that cannot be stored exactly, such as 1.5 for an INT64, raises an error that names it.
+"""
 
 from dataclasses import replace
 
@@ -7,6 +11,7 @@ from loader.model.columns.staged import STAGED_AS_TEXT, staged_field
 from loader.model.columns.types import TIME_TYPES
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
+from loader.model.sql.converting import each_element, element_at
 from loader.model.sql.quoting import cast, identifier, string_literal, type_name
 from loader.model.sql.spelled_times import spelled_time
 from loader.model.values import Field, TimeSpellings
@@ -59,15 +64,13 @@ def from_text(sql: str, wanted: Field, times: TimeSpellings | None, *, inferred:
 
 
 def from_typed(sql: str, loaded: Field, wanted: Field, times: TimeSpellings | None, depth: int = 0) -> str:
+    """Converts a value that the load job read as the type `loaded`. Raises `Rejected` if it cannot fit."""
     if (loaded.mode == "REPEATED") != (wanted.mode == "REPEATED"):
         raise _mismatch(loaded, wanted)
     if wanted.mode != "REPEATED":
         return _element(sql, loaded, wanted, times, depth)
-    item, place = f"_item{depth}", f"_place{depth}"
-    element = _element(item, loaded, wanted, times, depth + 1)
-    if element == item:
-        return sql
-    return f"ARRAY(SELECT {element} FROM UNNEST({sql}) AS {item} WITH OFFSET AS {place} ORDER BY {place})"
+    element = _element(element_at(depth), loaded, wanted, times, depth + 1)
+    return sql if element == element_at(depth) else each_element(sql, depth, element)
 
 
 def _element(sql: str, loaded: Field, wanted: Field, times: TimeSpellings | None, depth: int) -> str:

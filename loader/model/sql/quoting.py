@@ -1,4 +1,4 @@
-"""Names, types and values as GoogleSQL text. Whatever they hold, they stay names and values."""
+"""Writes names, types and values as GoogleSQL text, escaped so that nothing in them can be read as SQL."""
 
 import re
 from datetime import UTC, date, datetime, time

@@ -1,4 +1,8 @@
-"""Finds `$input`, `$target` and tables' names in SQL, and swaps them without touching the other text."""
+"""Finds `$input`, `$target` and the names of tables in a user's SQL, and replaces them.
+
+It only splits the text into tokens, and so needs no parser. Strings and comments are passed over, and all
+other text stays exactly as it was written.
+"""
 
 import re
 from ast import literal_eval
@@ -49,6 +53,7 @@ class Reference:
     """One `$input` or `$target` in a user's SQL, with its place in the text."""
 
     side: str
+    """The word after the $, in lower case."""
     column: str | None
     """The column that it names, or None if it stands for the table, or `*` for all its columns."""
     word_after: str
@@ -96,6 +101,7 @@ def plain_strings(text: str) -> Iterator[re.Match[str]]:
 
 
 def references(text: str) -> Iterator[Reference]:
+    """Yields each `$input` and `$target` in the text, in order."""
     tokens = _tokens(text)
     words = [*(token[0].upper() for token in tokens), ""]
     for index, token in enumerate(tokens):
@@ -147,6 +153,7 @@ def trimmed(text: str) -> str:
 
 
 def substitute(text: str, replacement: Callable[[Reference], str]) -> str:
+    """Returns the text with each reference replaced, and without its final comments and semicolons."""
     text = trimmed(text)
     for reference in reversed(list(references(text))):
         text = text[: reference.start] + replacement(reference) + text[reference.end :]
@@ -190,6 +197,7 @@ def tables_read(text: str) -> set[TableRef]:
 
 
 def target_columns(text: str) -> set[str]:
+    """Returns the columns that the SQL reads as `$target.name`."""
     return {ref.column for ref in references(text) if ref.side == "target" and ref.column}
 
 

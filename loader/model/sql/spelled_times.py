@@ -1,4 +1,4 @@
-"""Reads dates and times by the config's formats and zone, for files that the loader does not read itself."""
+"""Writes the SQL that parses dates and times by the config's formats, for `read.engine: bigquery`."""
 
 import re
 
@@ -35,6 +35,7 @@ def spelled_time(text: str, kind: TypeName, spellings: TimeSpellings) -> str:
 
 
 def _by_format(text: str, kind: TypeName, form: str, zone: str | None) -> str | None:
+    """Returns the SQL that parses the text by one format, or None if that cannot give this kind of time."""
     is_utc = form.endswith(("Z", "UTC"))
     if kind != "TIMESTAMP" and (form in _EPOCHS or "%z" in form or (is_utc and zone)):
         return None

@@ -1,4 +1,7 @@
-"""Tells a column's type from how an expression uses it, where its values alone do not show the type."""
+"""Works out a column's type from how an expression uses it, for a column whose values do not show the type.
+
+In `$input.qty * 2 > 10`, `qty` must be a number. In `SUBSTR($input.zip, 1, 2)`, `zip` must be text.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from loader.model.columns.names import match_key
 from loader.model.columns.types import NUMBER_TYPES
-from loader.model.sql.checks import Unparsed, parse_typed, parsed_field
+from loader.model.sql.parsing import Unparsed, parse_typed, parsed_field
 from loader.model.values import Field
 
 _CONDITION, _NUMBER = Field("", "BOOL"), Field("", "INT64")
@@ -94,6 +97,7 @@ def _is_compared_with_digits(node: exp.Expr) -> bool:
 
 
 def _wanted(node: exp.Expr, condition: bool) -> Field | None:
+    """Returns the type that this node's place in the expression calls for, or None if any would do."""
     parent = node.parent
     if parent is None:
         return _CONDITION if condition else None
@@ -124,6 +128,7 @@ def _type_of(node: exp.Expr) -> Field | None:
 
 
 def _peers(node: exp.Expr, parent: exp.Expr) -> Iterator[exp.Expr]:
+    """Yields the values that the node is compared with, or that may be chosen in its place."""
     for other in parent.iter_expressions():
         is_test = isinstance(parent, exp.If) and other is parent.this
         if not (other is node or is_test or isinstance(other, exp.Null | exp.Unnest)):

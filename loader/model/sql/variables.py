@@ -1,4 +1,8 @@
-"""Puts `${NAME}` back where the value of a variable would be shown, as it may be a secret such as a salt."""
+"""Keeps the values of the config's `${NAME}` variables out of output and logs, as one may be a secret salt.
+
+Text that is shown to a person gets `${NAME}` back in place of the value. In a statement for BigQuery, a
+string with a long value becomes a query parameter, as BigQuery logs statements but not their parameters.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Sequence

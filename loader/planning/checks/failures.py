@@ -27,10 +27,12 @@ def failed_check(
 
 
 def stops(failure: Fault) -> bool:
+    """True if the failed check keeps its delivery out of the table."""
     return failure.action in ("hold", "reject")
 
 
 def action_of(check: Check, *, force: bool) -> str:
+    """Returns the check's `on_fail`, or "forced" if a person has overridden its hold."""
     return "forced" if force and check.on_fail == "hold" else check.on_fail
 
 

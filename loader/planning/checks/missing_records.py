@@ -1,5 +1,8 @@
 """Names a record that a `references` check did not find, and asks later whether it has come.
 
+A delivery of orders may be held because the customer 7 is missing. Its receipt keeps a name for that
+customer, so that one small query can tell whether judging the delivery again is worthwhile.
+
 A name is a hash of the table's settings and the check, followed by a hash of the record's key. So it fits in
 an object's name, and means nothing once the settings have changed.
 """
@@ -24,7 +27,7 @@ def name_prefix(settings: TableSettings, check: Check) -> str:
 
 
 def record_name(prefix: str, key: Sequence[str]) -> str:
-    """`key` has the record's values as `as_text` spells them."""
+    """Returns the name of a record. `key` has its values as `as_text` spells them."""
     return prefix + sha256(",".join(key).encode()).hexdigest()[:_KEY_DIGITS]
 
 

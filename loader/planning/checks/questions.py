@@ -1,4 +1,14 @@
-"""Builds the one query that runs all input checks on all deliveries of a batch."""
+"""Builds the one query that runs a table's checks on the staged rows of a batch, and reads its answers.
+
+Each check adds a SELECT to a UNION, and all give the same columns. Say that check number 0 is `{row:
+$input.qty > 0}`, and that 12 rows of delivery number 2 fail it. The query gives the first few of them:
+
+    asked  delivery  total  file   line  shown         place
+    0      2         12     a.csv  7     {"c0": "-1"}  1
+    0      2         12     a.csv  9     {"c0": "0"}   2
+
+The parameter `at` is always a check's number. `result` checks run after the write, and are in `results.py`.
+"""
 
 import json
 from collections import defaultdict
@@ -31,6 +41,7 @@ from loader.model.sql.statements import (
 )
 from loader.model.values import Field, Row, TableSpec
 from loader.planning.checks.failures import EXAMPLES
+from loader.planning.modes.contract import is_of
 from loader.planning.modes.incoming import DELIVERY, ROW_ORDER
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.target import any_partition
@@ -38,9 +49,9 @@ from loader.planning.modes.target import any_partition
 MOST_SET_ASIDE = 20_000
 """The most rows that a batch can set aside. The write names each, and may be at most 1 MB long."""
 EMPTY = -1
-"""Stands for every delivery that has no rows."""
+"""The delivery's number in an answer that holds for every delivery with no rows."""
 SET_ASIDE = -1
-"""Stands for all the checks that set rows aside."""
+"""The check's number in an answer that lists a row to set aside."""
 
 _TAKEN, _MARKED, _KEPT = "_loader_taken", "_loader_marked", "_loader_kept"
 _DELIVERY, _FILE, _LINE = (column(INPUT, it.name) for it in (staged.DELIVERY, staged.FILE, staged.LINE))
@@ -90,7 +101,10 @@ class Questions:
         *,
         asks_empty: bool,
     ) -> None:
-        """`others` are the referenced tables. `asks_empty` says that some delivery has no staged rows."""
+        """Takes the staged rows, and the tables that `references` checks look in, as `others`.
+
+        A table that does not exist is None there. `asks_empty` says that some delivery has no staged rows.
+        """
         self._arriving = arriving
         self._inputs, self._others, self._asks_empty = inputs, others, asks_empty
         self._settings = settings = inputs.context.settings
@@ -103,7 +117,9 @@ class Questions:
 
     def query(self) -> str | None:
         """Returns the query, or None if no check needs to see the rows."""
-        parts = [part for at, check in enumerate(self._settings.checks) for part in self._ask(at, check)]
+        parts = [
+            part for at, check in enumerate(self._settings.checks) for part in self._queries_for(at, check)
+        ]
         if not parts:
             return None
         parts += [self._rows_set_aside()] if self._aside else []
@@ -119,14 +135,15 @@ class Questions:
     def answers(self, rows: Iterable[Row]) -> Answers:
         return read_answers(rows, self._shown)
 
-    def _ask(self, at: int, check: Check) -> Iterator[str]:
+    def _queries_for(self, at: int, check: Check) -> Iterator[str]:
+        """Yields the parts of the UNION for one check. A `volume` or `result` check has none."""
         if check.row:
             condition = self._inputs.bind(check.row, self._carried)
-            self._mark(at, f"NOT {condition}")
+            self._add_flag(at, f"NOT {condition}")
             names = sorted(input_columns(check.row) or ())
             yield self._failing_rows(at, [(it, self._inputs.read(it)) for it in names])
         elif check.references:
-            self._mark(at, self._is_orphan(at, check))
+            self._add_flag(at, self._is_orphan(at, check))
             yield self._failing_rows(at, [(it, self._inputs.value(it).sql) for it in check.columns])
         elif check.unique:
             yield self._repeats(at, check)
@@ -134,9 +151,9 @@ class Questions:
             yield from self._aggregates(at, self._inputs.bind(check.delivery, self._carried))
 
     def _taken_rows(self) -> str:
+        """Returns a query for the staged rows that `where` takes, with all that the checks read."""
         inputs, settings = self._inputs, self._settings
-        numbers = ", ".join(str(it.number) for it in inputs.context.deliveries)
-        where = [f"{_DELIVERY} IN ({numbers})", *inputs.where]
+        where = [is_of(inputs.context.deliveries), *inputs.where]
         where += [f"NOT {inputs.is_childless}"] if inputs.is_childless else []
         deleted = [inputs.bind(settings.delete_when)] if settings.delete_when else []
         source, width = inputs.table, "1"
@@ -154,10 +171,11 @@ class Questions:
         self._carried[alias] = sql
         return column(INPUT, alias)
 
-    def _mark(self, at: int, fails: str) -> None:
+    def _add_flag(self, at: int, fails: str) -> None:
+        """Gives each row a column that says whether it fails the check. A delete fails none."""
         self._flags[f"_loader_fails_{at}"] = f"IF({column(INPUT, _IS_DELETE)}, FALSE, IFNULL({fails}, FALSE))"
 
-    def _text(self, at: int, values: Sequence[tuple[str, str]]) -> str:
+    def _packed_values(self, at: int, values: Sequence[tuple[str, str]]) -> str:
         """Returns SQL that packs values into one text for `read_answers`. Private tables show no values."""
         shown = {} if self._hides_values else dict(values)
         self._shown[at] = list(shown)
@@ -166,7 +184,9 @@ class Questions:
         return f"TO_JSON_STRING(STRUCT({members}))" if members else _NO_TEXT
 
     def _failing_rows(self, at: int, values: Sequence[tuple[str, str]]) -> str:
-        answer = _answer(at, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._text(at, values), place=_PLACE)
+        answer = _answer(
+            at, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._packed_values(at, values), place=_PLACE
+        )
         rows = select(answer, f"{_MARKED if at in self._aside else _KEPT} AS {INPUT}", [_flag(at)])
         return f"SELECT * FROM {nested(rows)} WHERE place <= {EXAMPLES}"
 
@@ -177,13 +197,16 @@ class Questions:
             (it.name, column(INPUT, it.name)) for it in context.inputs if it.name not in context.missing
         ]
         first_failed = f"CASE {' '.join(f'WHEN {_flag(at)} THEN {at}' for at in self._aside)} END"
-        answer = _answer(SET_ASIDE, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._text(SET_ASIDE, values))
+        answer = _answer(
+            SET_ASIDE, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._packed_values(SET_ASIDE, values)
+        )
         answer |= {"place": _PLACE, "detail": first_failed, "width": column(INPUT, _WIDTH)}
         rows = select(answer, f"{_MARKED} AS {INPUT}", [any_of(map(_flag, self._aside))])
         fits = f"total <= {MOST_SET_ASIDE} OR place = 1"
         return f"SELECT * FROM {nested(rows)} WHERE {fits} ORDER BY delivery, place LIMIT {MOST_SET_ASIDE}"
 
     def _is_orphan(self, at: int, check: Check) -> str:
+        """Returns the condition that the referenced table lacks a row's values, and adds the join for it."""
         assert check.references is not None
         ours = [(self._carry(it.sql), it.field) for it in map(self._inputs.value, check.columns)]
         has_values = all_of(f"{sql} IS NOT NULL" for sql, _ in ours)
@@ -212,9 +235,12 @@ class Questions:
         return f"({has_values} AND {column(alias, '_loader_key_0')} IS NULL)"
 
     def _repeats(self, at: int, check: Check) -> str:
+        """Selects the second row of each value that a `unique` check finds more than once."""
         values = [self._inputs.value(name) for name in check.unique]
         keys = {f"_loader_key_{n}": groupable(self._carry(it.sql), it.field) for n, it in enumerate(values)}
-        text = self._text(at, [(name, it.sql) for name, it in zip(check.unique, values, strict=True)])
+        text = self._packed_values(
+            at, [(name, it.sql) for name, it in zip(check.unique, values, strict=True)]
+        )
         keyed = select_all(f"{_KEPT} AS {INPUT}", plus=keys | {"_loader_text": text})
         same = [_DELIVERY, *columns(INPUT, keys).values()]
         ranks = {
@@ -229,6 +255,7 @@ class Questions:
         return f"SELECT * FROM {nested(rows)} WHERE place <= {EXAMPLES}"
 
     def _aggregates(self, at: int, condition: str) -> Iterator[str]:
+        """Selects the outcome of a `delivery` check for each delivery, and for one with no rows."""
         rows, passes = f"{_KEPT} AS {INPUT}", f"IF({condition}, 1, 0)"
         yield select(_answer(at, _DELIVERY, "COUNT(*)", detail=passes), rows) + f"\nGROUP BY {_DELIVERY}"
         if not self._asks_empty:  # Without rows the condition may divide by zero, so it is not asked in vain.

@@ -1,8 +1,15 @@
-"""Builds `result` checks, which query the table after the write, in a transaction that can roll back."""
+"""Writes the SQL of `result` checks, which query the table as a write has left it.
+
+The write and the checks run in one transaction. A check that finds a row raises an error, which rolls the
+write back. Its message carries a report, from which `failed_result` makes the fault.
+
+    BEGIN TRANSACTION; MERGE ...; SELECT IF(found = 0, 0, ERROR(report)) FROM (...); COMMIT TRANSACTION
+"""
 
 from collections.abc import Sequence
 
 from loader.config.settings.checks import Check
+from loader.config.settings.faults import spelled_out
 from loader.model.faults import Fault
 from loader.model.service_failures import CHECK_FAILED, check_report
 from loader.model.sql.quoting import identifier, string_literal, table_name
@@ -52,7 +59,7 @@ def report_query(check: Check, action: str, target: TableSpec) -> str:
 
 def read_report(report: str, variables: Variables) -> Fault:
     name, action, count, examples = report.split(" ", 3)
-    shown = "".join(it if it.isprintable() else repr(it)[1:-1] for it in masked(examples, variables))
+    shown = spelled_out(masked(examples, variables))
     detail = f", as after the write its query gives {counted(int(count), 'row')}"
     return failed_check(
         name, action, "it does not agree with the rows that the table already has", detail, quote=shown
@@ -65,6 +72,7 @@ def failed_result(failure: Failure, variables: Variables) -> Fault:
 
 
 def _bound_to_target(query: str, target: TableSpec) -> str:
+    """Returns the user's query with the table's name in place of `$target`."""
     table = table_name(target.ref)
     if everywhere := any_partition(target):
         table = nested(select_all(f"{table} AS {TARGET}", everywhere, alias=TARGET))

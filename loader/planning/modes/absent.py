@@ -35,8 +35,8 @@ def present_keys(incoming: Incoming, deliveries: Iterable[StagedDelivery]) -> st
     return sql.distinct(select(keys, f"{rows} AS {INPUT}", [is_of(deliveries)]))
 
 
-def with_absent(incoming: Incoming, source: str, among: Sequence[str]) -> str:
-    """Returns the rows of `source`, plus a delete for each key that it lacks and the target has.
+def with_absent(incoming: Incoming, among: Sequence[str]) -> str:
+    """Returns the rows of the step `_winners`, plus a delete for each key that only the target has.
 
     Only the target's rows that meet `among` count. WHEN NOT MATCHED BY SOURCE would say the same, but
     BigQuery cannot skip partitions for it beside an insert.
@@ -47,7 +47,7 @@ def with_absent(incoming: Incoming, source: str, among: Sequence[str]) -> str:
     values = {name: f"IFNULL({column(INPUT, name)}, {column('_held', name)})" for name in key.names}
     return select(
         values | {DELETED: f"IFNULL({IS_DELETE}, TRUE)"},
-        f"{source} AS {INPUT}\nFULL JOIN {subquery(stored, '_held')} ON {same_key}",
+        f"_winners AS {INPUT}\nFULL JOIN {subquery(stored, '_held')} ON {same_key}",
         star=f"{INPUT}.* EXCEPT ({', '.join((*key.names, DELETED))})",
     )
 

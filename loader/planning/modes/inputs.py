@@ -68,8 +68,8 @@ class Inputs:
         for delivery in context.deliveries:
             for name in delivery.also_missing:
                 self._missing_in[match_key(name)].append(delivery)
-        self._excluded = {match_key(name) for name in context.settings.exclude}
-        self._expressions = {match_key(c.name): c.expr for c in context.settings.columns if c.expr}
+        self._excluded = context.settings.excluded_columns
+        self._expressions = context.settings.computed_columns
 
     @cached_property
     def table(self) -> str:

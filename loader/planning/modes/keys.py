@@ -104,7 +104,7 @@ class Key:
 
 def expression_key(expression: str, field_of: Callable[[str], Field]) -> Key:
     """Returns the key for an `identity` that is an expression over column names. Its one part is text."""
-    from loader.model.sql.checks import bind_bare_names, identity_columns  # The parser is slow to import.
+    from loader.model.sql.parsing import bind_bare_names, identity_columns  # The parser is slow to import.
 
     def as_text(alias: str, _: Field) -> str:
         bound = bind_bare_names(expression, lambda name: column(alias, field_of(name).name))

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
-from loader.model.sql.checks import bind_bare_names
 from loader.model.sql.comparing import as_text, fingerprint
+from loader.model.sql.parsing import bind_bare_names
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, select
 from loader.model.values import Field, SourceFile, TableSpec

@@ -35,7 +35,7 @@ def plan(context: BatchContext) -> Planning:
         for found in findings.answers.get("standing") or ():
             apply_brake(context, context.deliveries[0], found["current_rows"], found["removed_rows"])
         partitions = scopes.partitions
-        rows = with_absent(incoming, "_winners", partitions)
+        rows = with_absent(incoming, partitions)
     else:
         partition_filter = yield from PartitionFilter.start(incoming)
         findings = yield from survey(incoming, partition_filter.questions | log.questions(None))

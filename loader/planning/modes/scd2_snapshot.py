@@ -134,7 +134,7 @@ def _changes(incoming: Incoming, bounds: Bounds, scopes: Scopes, *, repeats: boo
     """Returns steps that end in `CHANGES`: each snapshot's rows, and a delete for each key that it lost."""
     if len(scopes.deliveries) == 1:  # One join then finds the absent keys, with no sorting.
         own = bounds.time_column(scopes.deliveries[0])
-        rows = with_absent(incoming, "_winners", scopes.partitions + bounds.covers(own[TIME]))
+        rows = with_absent(incoming, scopes.partitions + bounds.covers(own[TIME]))
         return {
             "_winners": present_rows(incoming, repeats=repeats),
             CHANGES: select_all(subquery(rows), plus=own),

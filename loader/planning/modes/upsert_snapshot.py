@@ -80,7 +80,7 @@ def _write(incoming: Incoming, judged: JudgedSnapshots, flag: str | None) -> str
     if updated:
         clauses.append(sql.when("MATCHED", [f"NOT {IS_DELETE}", any_of(changes)], sql.update(updated)))
     clauses.append(sql.when("NOT MATCHED", [f"NOT {IS_DELETE}"], sql.insert(inserted)))
-    rows = with_absent(incoming, "_winners", scopes.partitions + is_live)
+    rows = with_absent(incoming, scopes.partitions + is_live)
     return _merge(incoming, scopes, sql.with_steps(steps, rows), clauses)
 
 

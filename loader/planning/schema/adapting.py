@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import starmap
 
 from loader.config.column_roles import declared_fields, exact_roles, own_columns
-from loader.config.role_types import CLUSTERABLE, is_one_of
+from loader.config.role_types import CLUSTERABLE, MAX_CLUSTERING, is_one_of
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.fields import by_key
 from loader.model.columns.names import find_field, match_key
@@ -40,7 +40,7 @@ def adapted_to_config(settings: TableSettings, table: TableSpec, definition: Map
     """Returns the table with the config's renames, exclusions and declared types."""
     new_names = {old: new for new, old in old_names(settings, table).items()}
     declared, own = declared_fields(settings), {match_key(name) for _, name in own_columns(settings)}
-    excluded = set(map(match_key, settings.exclude)) - own
+    excluded = settings.excluded_columns - own
     fields: dict[str, Field] = {}
     for field in table.fields:
         name = new_names.get(field.name, field.name)
@@ -137,7 +137,7 @@ def with_layout(
         else table.clustering
     )
     clustering = [field.name for field in map(now_called, names) if field and is_one_of(field, CLUSTERABLE)]
-    made = replace(made, partitioning=partitioning, clustering=tuple(clustering[:4]))
+    made = replace(made, partitioning=partitioning, clustering=tuple(clustering[:MAX_CLUSTERING]))
     return with_declared_traits(settings, made)
 
 

@@ -21,7 +21,7 @@ def assignments(settings: TableSettings, fields: Sequence[Field]) -> dict[str, l
     pairs = [(column.name, column.expr) for column in settings.columns if column.expr]
     pairs += [pair for clause in settings.clauses for pair in clause.assignments or ()]
     if settings.sql:
-        from loader.model.sql.checks import assigned_by  # The parser is slow to import.
+        from loader.model.sql.parsing import assigned_by  # The parser is slow to import.
 
         pairs += assigned_by(settings.sql, [field.name for field in fields])
     found = defaultdict(list)

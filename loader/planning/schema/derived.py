@@ -80,6 +80,6 @@ def _field_of(name: str, expression: str, inputs: tuple[Field, ...]) -> Field:
 
 @lru_cache(maxsize=256)
 def _expression_field(name: str, expression: str, inputs: tuple[Field, ...]) -> Field | None:
-    from loader.model.sql.checks import expression_field  # sqlglot is slow to import.
+    from loader.model.sql.parsing import expression_field  # sqlglot is slow to import.
 
     return expression_field(name, expression, inputs)

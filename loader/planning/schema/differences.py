@@ -36,7 +36,7 @@ class Difference:
 
 def differences(settings: TableSettings, table: TableSpec) -> list[Difference]:
     """Lists how the table differs from its config, except for what the next batch mends by itself."""
-    stored, excluded = by_key(table.fields), set(map(match_key, settings.exclude))
+    stored, excluded = by_key(table.fields), settings.excluded_columns
     own = {match_key(column) for _, column in own_columns(settings)}
     found = [
         difference

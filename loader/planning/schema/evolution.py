@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from loader.config.role_types import CLUSTERABLE, is_one_of, unsuited
+from loader.config.role_types import CLUSTERABLE, MAX_CLUSTERING, is_one_of, unsuited
 from loader.config.settings.formats import CSV
 from loader.config.settings.presets import preset_named
 from loader.config.settings.read import ReadSettings
@@ -28,8 +28,6 @@ from loader.planning.schema.expected_columns import check_expected_columns
 from loader.planning.schema.inputs import InputColumn, ReadReport
 from loader.planning.schema.known import BLANK, UNSTORED, KnownColumns
 from loader.planning.schema.renames import names_to_remember
-
-_MAX_CLUSTERING = 4
 
 Fields = dict[str, Field]
 
@@ -216,7 +214,7 @@ def _new_table(settings: TableSettings, ref: TableRef, fields: Fields) -> TableS
         fields[match_key(name)]
         for name in (settings.key if settings.cluster_by is None else settings.cluster_by)
     )
-    clustering = [field.name for field in wanted if is_one_of(field, CLUSTERABLE)][:_MAX_CLUSTERING]
+    clustering = [field.name for field in wanted if is_one_of(field, CLUSTERABLE)][:MAX_CLUSTERING]
     return TableSpec(ref, tuple(fields.values()), partitioning, tuple(clustering))
 
 

@@ -83,8 +83,10 @@ class ReadReport:
     """What the reader found in one file, or in all files of a delivery."""
 
     columns: tuple[InputColumn, ...]
-    """The request's columns in their order, widened or extended as the file needs, then the new ones.
-    Every one is staged, as NULL if the file lacks it."""
+    """The request's columns, widened or extended as the file needs, and then the new ones.
+
+    Every one is staged, as NULL if the file lacks it.
+    """
     missing: tuple[str, ...]
     """The request's columns that the file lacks. Always empty for JSON, where absent means NULL."""
     nulls: tuple[str, ...]

@@ -65,8 +65,8 @@ class KnownColumns:
         self.columns = {match_key(column.name): column for column in settings.columns}
         self.declared = roles.declared_fields(settings)
         self.related, self.related_paths = related_keys(settings), related_paths(settings)
-        self.excluded = set(map(match_key, settings.exclude)) | self.related
-        self.computed = {key: column.expr for key, column in self.columns.items() if column.expr}
+        self.excluded = settings.excluded_columns | self.related
+        self.computed = settings.computed_columns
         self.excluded -= self.related & self.computed.keys()
         self.own = _by_column(roles.own_columns(settings))
         self.path = {match_key(name): name for name in settings.path_columns}
@@ -287,6 +287,6 @@ def _words(statement: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _identity_roles(expression: str) -> roles.Roles:
-    from loader.model.sql.checks import identity_columns  # sqlglot is slow to import.
+    from loader.model.sql.parsing import identity_columns  # sqlglot is slow to import.
 
     return [("identity", column) for column in identity_columns(expression)]

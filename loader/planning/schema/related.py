@@ -40,7 +40,7 @@ def typed_by_sql(settings: TableSettings) -> dict[str, InputColumn]:
         return {}
     from loader.model.sql.usage import paths_by_use  # sqlglot is slow to import.
 
-    computed = {match_key(column.name) for column in settings.columns if column.expr}
+    computed = set(settings.computed_columns)
     declared = tuple(
         it for key, it in roles.declared_fields(settings).items() if not (key in computed or it.fields)
     )

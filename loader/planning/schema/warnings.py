@@ -56,7 +56,7 @@ def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
     ]
     listed += [*settings.path_columns, *(column for _, column in roles.own_columns(settings))]
     known = {match_key(name): name for name in listed}
-    excluded = set(map(match_key, settings.exclude))
+    excluded = settings.excluded_columns
     used = [it for it in used if it[0] == "exclude" or match_key(it[1]) not in excluded]
 
     typed = sum(column.field is not None and not column.expr for column in settings.columns)
@@ -65,7 +65,7 @@ def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
         or (typed > 0 and settings.new_columns != "add")
         or all(pattern.read.column_names for pattern in settings.files)
     )
-    computed = {match_key(column.name) for column in settings.columns if column.expr}
+    computed = set(settings.computed_columns)
     for setting, name in dict.fromkeys(used):
         if match_key(name) in known:
             continue

@@ -34,9 +34,10 @@ class Progress:
     """How often the table's rows were all copied again, to replace ones that quoted private values."""
 
     def series(self, first: datetime) -> datetime:
-        """Returns the series of the table's rows, given the whole history's. See `Bookmark.series`.
+        """Returns the `series` for the table's rows, given the `first` of the whole history.
 
-        Each rewrite adds a microsecond, so that two writers which race come to the same value.
+        The views show only the rows of a table's latest series. Each rewrite adds a microsecond, so that two
+        writers which race come to the same value.
         """
         return first + timedelta(microseconds=self.rewrites)
 

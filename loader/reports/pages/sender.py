@@ -1,7 +1,7 @@
 """Gathers the "letter": the page that tells whoever sent a file what became of it, and what to correct.
 
-It leaves our side, so it shows only a fault's place, value and `problem`. The fault's detail and remedies are
-for whoever runs the loader, and may name settings, commands and other people's files.
+The page goes to an outsider, so it shows only a fault's place, value and `problem`. The fault's detail and
+remedies are for whoever runs the loader, and may name settings, commands and other people's files.
 """
 
 from collections.abc import Iterable, Iterator

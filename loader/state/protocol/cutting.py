@@ -55,7 +55,11 @@ def cut_record(record: BatchRecord, members: Sequence[Member], head: Head, volum
 
 
 def next_size(record: BatchRecord, head: Head, most: int) -> int | None:
-    """Limits the next batch after two in a row ended early. One early end may only be a new column."""
+    """Returns the most deliveries for the next batch, or None for no limit.
+
+    The limit is only low after two batches in a row have ended early, as one early end may just be a new
+    column.
+    """
     if not record.cut_short or record.read_in_vain:
         return None
     return _LOOK_AHEAD * len(record.members) if head.next_size else most

@@ -1,4 +1,8 @@
-"""What is stored about one delivery: its inbox entry, and the receipt of each round."""
+"""Declares what is stored about a delivery, which is one upload of a file or of a folder's marker.
+
+Until it is finished, a delivery is an `Entry` in its table's inbox. Each try at it is a "round", which ends
+with a `Verdict` that is stored in a `Receipt`. `loader retry` and `loader skip` start the next round.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
@@ -28,20 +32,22 @@ _upload_id = _remembered(digest)
 
 @_remembered
 def name_id(bucket: str, name: str) -> str:
+    """Returns an id that all uploads under this name share."""
     return digest(bucket, name, length=16)
 
 
 def delivery_id(file: SourceFile) -> str:
+    """Returns the id of this one upload."""
     return _upload_id(file.bucket, file.name, file.generation)
 
 
 def content_id(file: SourceFile) -> str:
-    """Uploads with the same name and bytes have the same id."""
+    """Returns an id that all uploads with the same name and bytes share."""
     return digest(file.bucket, file.name, file.size, file.checksum or file.generation, length=32)
 
 
 def bytes_id(file: SourceFile) -> str:
-    """Uploads with the same size and checksum have the same id, whatever their names."""
+    """Returns an id that all uploads with the same size and checksum share, whatever their names."""
     return digest(file.size, file.checksum or delivery_id(file), length=16)
 
 
@@ -76,10 +82,12 @@ class Verdict:
 
     @property
     def is_for_group(self) -> bool:
+        """True if the delivery is only stopped because another table of the group has stopped it."""
         return self.code == GROUP
 
     @property
     def is_by_person(self) -> bool:
+        """True if the delivery was skipped on request, or was undone."""
         return self.code in ("skipped", UNDONE)
 
 
@@ -123,7 +131,7 @@ class Entry:
     """True while listed files are missing or the manifest is unread. No batch takes the entry then."""
     set_aside: SetAside | None = None
     awaited: tuple[tuple[str, str], ...] = ()
-    """Each referenced table with its last commit, if only `references` checks hold the delivery."""
+    """If only `references` checks hold the delivery, each table that they look in, with its last commit."""
     lacks: str | None = None
     """With `awaited`, the name of one record that those tables lacked, unless this table is private."""
     recheck_round: int | None = None
@@ -149,6 +157,7 @@ class Entry:
 
     @property
     def is_recheck(self) -> bool:
+        """True if the loader started this round by itself, to run the `references` checks again."""
         return self.round == self.recheck_round
 
     def lists(self, name: str) -> bool:

@@ -1,8 +1,8 @@
-"""The rules by which the tables of a group pick the same deliveries, and agree on what becomes of each.
+"""Decides which deliveries the tables of a group take together, and what becomes of each in all of them.
 
 Each table keeps its own head, inbox and receipts, so a table can join or leave a group between any two
 batches. A delivery loads only if every table that wants it either loads it in the same transaction, or is
-already done with it.
+already done with it. What one table takes of a delivery is called its "part".
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -33,10 +33,7 @@ class PartState(Enum):
 
 
 def stops_group(verdict: Verdict) -> bool:
-    """True if this verdict in one table keeps the delivery out of the others.
-
-    A repeat or no rows does not.
-    """
+    """True if this verdict in one table keeps the delivery out of the others. A mere repeat does not."""
     return verdict.is_problem or verdict.is_by_person or verdict.code == "superseded"
 
 
@@ -149,6 +146,7 @@ def agree(
 
 
 def _cause(parts: Mapping[TableRef, PartState | Verdict]) -> tuple[Verdict, TableRef] | None:
+    """Returns a verdict that stops the delivery for a reason of its own, with its table, if there is one."""
     stopped = [(it, table) for table, it in parts.items() if isinstance(it, Verdict) and stops_group(it)]
     return next((it for it in stopped if not it[0].is_for_group), None)
 
@@ -156,6 +154,7 @@ def _cause(parts: Mapping[TableRef, PartState | Verdict]) -> tuple[Verdict, Tabl
 def _kept(
     record: BatchRecord, causes: Mapping[str, tuple[Verdict, TableRef] | None], left_out: set[str]
 ) -> tuple[Member, ...]:
+    """Returns a record's members up to the first that must go back to the inbox, with their new verdicts."""
     kept, has_lost_rows = [], False
     for member in record.members:
         cause = causes[member.entry.id]
@@ -209,7 +208,7 @@ class SwapPart:
     """The arriving delivery, if the group has put it to the table's checks already."""
 
     def as_checked(self, receipt: Receipt) -> Receipt:
-        """The replay does not run those checks again, so their findings are added to its receipt."""
+        """Adds to the arriving delivery's receipt what its checks found, as a replay does not run them."""
         if (member := self.checked) is None or receipt.entry.id != member.entry.id:
             return receipt
         remarks = (*member.remarks, *(it for it in receipt.remarks if it not in member.remarks))

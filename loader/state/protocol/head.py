@@ -1,4 +1,8 @@
-"""The one object per table that changes: who is draining it, how far they are, and what it waits for."""
+"""Declares a table's head, which is the state object that each step of the table's work rewrites.
+
+It says which loader is working on the table, how far the open batch has got, what the table waits for, and
+what earlier batches have learned. `advance.py` makes each new head, and `next_action.py` reads it.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
@@ -14,7 +18,7 @@ from loader.state.protocol.phases import Batch
 
 @frozen
 class Lease:
-    """A lease saves two loaders from doing the same work. Safety never rests on it."""
+    """Says which loader is working on the table. It only saves repeated work: safety never rests on it."""
 
     process: str
     drain: str
@@ -23,6 +27,8 @@ class Lease:
 
 @frozen
 class Wait:
+    """Why the table is left alone until a certain time, such as a rate limit."""
+
     code: str
     reason: str
     until: datetime
@@ -75,8 +81,9 @@ class Split:
     sizes: tuple[int, ...] = ()
     """How many deliveries each of the next batches may take."""
     failure: str | None = None
+    """A digest of the error with which the last delivery failed in a batch of its own."""
     alike: int = 0
-    """How many deliveries in a row met `failure` alone."""
+    """How many deliveries in a row have failed with that error."""
 
 
 @frozen

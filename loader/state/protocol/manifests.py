@@ -1,4 +1,7 @@
-"""What a manifest says of the files that it lists, and how a delivery stands against that."""
+"""Declares what a manifest says of each file that it lists, and words the faults of a delivery that differs.
+
+A manifest is a marker file that lists the files of its delivery, perhaps with their sizes and checksums.
+"""
 
 from collections.abc import Sequence
 
@@ -48,9 +51,10 @@ def mismatch(name: str, actual: str, stated: str) -> Rejected:
 def left_over(
     listed: Sequence[Listed], earlier: Sequence[SourceFile], files: Sequence[SourceFile]
 ) -> list[str]:
-    """Names the `files` that may be left from the `earlier` delivery, with their successors still to come.
+    """Names the listed `files` that are still those of the `earlier` delivery, and may yet be overwritten.
 
-    A size, a checksum or a count would show that. A manifest that adds a name is taken to extend the other.
+    A file for which the manifest states a size, a checksum or a count is not named, as that would show an old
+    one. Nor is any file of a manifest that adds a name, which is taken to extend the earlier delivery.
     """
     if not {it.name for it in files} <= {it.name for it in earlier}:
         return []

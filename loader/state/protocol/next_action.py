@@ -1,7 +1,8 @@
-"""The scheduler, which says what happens next to a table. The drain and `loader status` both ask here.
+"""Decides what happens next to a table, from its head. The drain and `loader status` both ask here.
 
-A drain first runs the errands that may give the table work, then its batches until they stop, and then the
-errands that follow from that stop. An errand that finds new work starts the batches again.
+A drain works through a table's inbox by asking `next_action`, doing that action, and asking again. It first
+runs the errands that may give the table work, then its batches until they stop, and then the errands that
+follow from that stop. An errand that finds new work starts the batches again. Nothing here does I/O.
 """
 
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ from loader.state.protocol.phases import (
 from loader.state.protocol.queue import Front
 
 MAX_STRIKES = 6
+"""A delivery is too heavy to read once it has this many `Reading.strikes`."""
 REFERENCES = "references"
 BUSY = "another loader is working on it"
 
@@ -85,7 +87,7 @@ Seen = Front | BatchContents | None
 
 @frozen
 class Ties:
-    """What can give a table work, apart from its own inbox."""
+    """The other tables and the manifests that can give a table work, apart from its own inbox."""
 
     table: TableRef
     referenced: tuple[TableRef, ...] = ()
@@ -132,6 +134,7 @@ def next_action(head: Head, seen: Seen, asker: Asker, agenda: Agenda) -> do.Acti
 
 
 def _errands(ties: Ties, agenda: Agenda, asker: Asker) -> Iterator[do.Errand]:
+    """Yields the errands that are due, before the batches or after their stop."""
     if (stop := agenda.stop) is None:
         # The file that completed this table's manifest may have completed a referenced table's too.
         yield from map(do.ReviewManifests, ties.with_manifests)
@@ -233,6 +236,7 @@ def _barred(head: Head, seen: Seen, asker: Asker) -> do.Stop | do.Look | None:
 
 
 def _blocked(head: Head, asker: Asker) -> do.Stop | do.Sleep | None:
+    """Returns a stop or a sleep if the table must wait, another loader has it, or time is up."""
     now, wait = asker.now, head.wait
     if wait and wait.until > now:
         if asker.holds_lease and wait.until < asker.work_until:
@@ -248,6 +252,7 @@ def _blocked(head: Head, asker: Asker) -> do.Stop | do.Sleep | None:
 def _for_sealed_batch(
     head: Head, phase: Sealed | Staged | Planned | Restaging, seen: Seen, asker: Asker
 ) -> do.Action | do.Look:
+    """Returns the next step of a batch whose deliveries are fixed, by its phase."""
     batch = head.open_batch
     if not asker.holds_lease or head.wait:
         return do.ChangeHead(LeaseTaken())
@@ -278,7 +283,11 @@ def _for_sealed_batch(
 
 
 def _for_joint_write(joint: JointWrite, seen: BatchContents, turn: Turn | None) -> do.Action:
-    """Only the loader that prepared a transaction may send it. Any other spends its id, to learn its fate."""
+    """Returns the action for a table whose next statement is its group's transaction.
+
+    Only the loader that prepared the transaction may send it. Any other sends a failing statement under the
+    same job id. Either that shows how the transaction ended, or the transaction can never run.
+    """
     if turn is None or turn.job != joint.job:
         return do.RunStatement(WRITE_STEP, Statement(CANCELLING_SQL))
     if turn.script is None:
@@ -287,6 +296,7 @@ def _for_joint_write(joint: JointWrite, seen: BatchContents, turn: Turn | None) 
 
 
 def _for_inbox(head: Head, front: Front, asker: Asker) -> do.Action:
+    """Returns the action for a table with no sealed batch: to open one, to read its files, or to stop."""
     now, batch = asker.now, head.batch
     if not front.keys:
         if batch:

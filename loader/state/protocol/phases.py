@@ -1,6 +1,8 @@
-"""The open batch: its kind, and the phases that it goes through (Reading, Sealed, Staged, Planned).
+"""Declares a table's open batch, with its kind and its phase.
 
-Until a batch is planned, nothing can change the target's rows, so the batch may be given up.
+A batch goes through Reading, Sealed, Staged and Planned, and is then closed. Until it is planned, nothing can
+change the target's rows, so it may be given up. Most batches are a `Load` of deliveries. A "swap" instead
+puts the result of an undo, a migration or a rebuild into the table.
 """
 
 from datetime import datetime
@@ -193,6 +195,7 @@ class Batch:
         return self.planned.written if self.planned else None
 
     def job_id(self, step: str, attempt: int | None = None) -> str:
+        """Returns the id of a step's job. Every loader gets the same, so BigQuery runs the job only once."""
         if step == WRITE_STEP and self.joint:
             return self.joint.job
         return f"loader_{self.id}_{step}_{self.attempt if attempt is None else attempt}"

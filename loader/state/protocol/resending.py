@@ -1,4 +1,8 @@
-"""The rules for new bytes under a name that was loaded before."""
+"""Decides what to do with new bytes under a name that was loaded before.
+
+They may be a correction of the earlier upload, or simply the next delivery, as with a daily latest.csv. The
+setting `resent` can say which. If nothing shows that, and it matters to the table, the upload is held.
+"""
 
 from enum import Enum, auto
 
@@ -71,7 +75,7 @@ def is_repeat(entry: Entry, earlier: Entry) -> bool:
 
 
 def has_files_of(entry: Entry, earlier: Entry) -> bool:
-    """True if the entry has each of the earlier one's files unchanged, as a folder that has only grown."""
+    """True if the entry has all of the earlier one's files unchanged, as a folder that has grown does."""
     return set(map(content_id, entry.files)).issuperset(map(content_id, earlier.files))
 
 
@@ -107,7 +111,10 @@ def _replacing(words: str, file: SourceFile, settings: TableSettings) -> Remedy:
 
 
 def contradicted_count(entry: Entry, earlier: Entry) -> Rejected | None:
-    """Returns a rejection if two manifests give one file different row counts. It may not be read again."""
+    """Returns a rejection if two manifests give the same file different row counts.
+
+    The file may not be read a second time, so nothing else would notice.
+    """
     counted = {content: rows for content, (_, rows) in _stated_rows(earlier).items()}
     for content, (name, rows) in _stated_rows(entry).items():
         if counted.get(content, rows) != rows:

@@ -1,4 +1,7 @@
-"""What a failure leads to: a wait, a smaller batch, a rejected delivery or a held table."""
+"""Decides what a failed call or job leads to: a wait, a rejected delivery or a held table.
+
+`loading/recovery.py` calls these functions, and their outcomes go into the table's head.
+"""
 
 import re
 from collections.abc import Iterable
@@ -39,6 +42,7 @@ _HOLDS = {
 
 
 def hold_for(failure: Failure) -> TableHeld:
+    """Returns the hold for a failure that will not pass by itself, with advice that suits it."""
     if advice := advice_on_limit(failure):
         return TableHeld("past_limit", failure.message, advice)
     for words, remedy in _REMEDIES_BY_MESSAGE.items():
@@ -86,10 +90,10 @@ def wait_after(
 def wait_before_mutating(
     head: Head, recorded: Iterable[datetime], target: TableInfo | None, now: datetime
 ) -> Wait | None:
-    """Returns the wait for deliveries that were `recorded` at those times, if they need one.
+    """Returns the wait before an update of a table with newly streamed rows, if one is needed.
 
-    A buffer does not prove a block, and that of a table that is always streamed to never clears. So
-    deliveries that have sat through one wait go on to try.
+    `recorded` has the times at which the deliveries were recorded. A streaming buffer does not prove that the
+    update would fail, and some tables always have one. So deliveries that have waited once go on to try.
     """
     end, waited = _window_end(target), head.window_waited
     if end is None or end <= now or (waited and any(time <= waited for time in recorded)):
@@ -98,7 +102,10 @@ def wait_before_mutating(
 
 
 def count_lone_failure(split: Split, message: str) -> Split:
-    """Counts a lone delivery's failure. Several alike in a row point to the config, and hold the table."""
+    """Counts the failure of a delivery that had a batch to itself.
+
+    If several in a row fail with the same error, the config is the likelier cause, and the table is held.
+    """
     likeness = digest(re.sub(r"\w*\d\w*", "", message))
     alike = split.alike + 1 if split.failure == likeness else 1
     if alike >= _ALIKE_TO_HOLD:

@@ -1,4 +1,4 @@
-"""The stored form of a swap, which is the last step of an undo, an erasure, a migration or a rebuild.
+"""Declares the stored form of a swap, which is the last step of an undo, erasure, migration or rebuild.
 
 Such a command prepares its result beside the table, in a workspace. The swap is the batch, with no deliveries
 of its own, that puts the result into the table. A shadow is a temporary table into which the command loads

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from loader.adapters.embedded.translation.parsing import AS_WRITTEN, table_ref, unsupported
 from loader.model.errors import ServiceError
-from loader.model.sql.checks import DECLARED_TYPES
+from loader.model.sql.parsing import DECLARED_TYPES
 from loader.model.values import Field, Partitioning, TableSpec
 
 _Type = exp.DataType.Type

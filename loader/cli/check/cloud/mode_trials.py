@@ -58,7 +58,7 @@ def try_case(scratch: ScratchArea, label: str, case: Case) -> None:
 
 
 def try_group(scratch: ScratchArea) -> None:
-    """One file fills two tables, each with its own counts. A second fails a check and changes neither."""
+    """Loads one file into two tables of a group. A second file must fail a check, and change neither."""
     orders, lines = scratch.ref("group_orders"), scratch.ref("group_lines")
     checks = {
         "ordered": {"references": {"columns": "id", "table": str(orders)}},

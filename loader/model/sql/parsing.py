@@ -1,4 +1,8 @@
-"""Parses a user's SQL to check it. What reaches the warehouse is the user's own text, never this parse."""
+"""Parses a user's SQL with sqlglot, to find its mistakes and the types of its results.
+
+What reaches the warehouse is the user's own text, never this parse. sqlglot is slow to import, so the code
+that loads files imports this module only when a config has SQL.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -38,6 +42,8 @@ _INFERRED: dict[exp.DType, TypeName] = {_Type.CHAR: "STRING", _Type.UUID: "STRIN
 
 
 class Unparsed(Exception):
+    """The text is not the SQL that was expected. The message says why."""
+
     pass
 
 
@@ -64,6 +70,11 @@ def _parse(sql: str) -> exp.Expr:
     if not trees or trees[0] is None:
         raise Unparsed("it is empty")
     return trees[0]
+
+
+def _with_placeholders(sql: str) -> str:
+    """Spells `$input` and `$target` as names that parse. Overlong text is left for `_parse` to refuse."""
+    return sql if len(sql) > MAX_LENGTH else substitute(sql, _placeholder)
 
 
 def parse_expression(sql: str) -> exp.Expr:
@@ -104,9 +115,7 @@ def expression_problems(
     """
     problems = _reference_problems(expression[:MAX_LENGTH], allowed)
     try:
-        tree = parse_expression(
-            expression if len(expression) > MAX_LENGTH else substitute(expression, _placeholder)
-        )
+        tree = parse_expression(_with_placeholders(expression))
     except Unparsed as error:
         return [*dict.fromkeys(problems), str(error)]
     for column in tree.find_all(exp.Column):
@@ -138,8 +147,9 @@ def _aggregate_problems(tree: exp.Expr) -> list[str]:
 
 
 def query_problems(sql: str) -> list[str]:
+    """Lists what is wrong with the query of a `result` check."""
     try:
-        tree = _parse(sql if len(sql) > MAX_LENGTH else substitute(sql, _placeholder))
+        tree = _parse(_with_placeholders(sql))
     except Unparsed as error:
         return [str(error)]
     found = list(references(sql))
@@ -153,6 +163,7 @@ def query_problems(sql: str) -> list[str]:
 
 
 def identity_problems(expression: str) -> list[str]:
+    """Lists what is wrong with an `identity` that is an expression."""
     if problems := expression_problems(expression, allowed=()):
         return problems
     tree = parse_expression(trimmed(expression))
@@ -164,8 +175,9 @@ def identity_problems(expression: str) -> list[str]:
 
 
 def statement_problems(sql: str) -> list[str]:
+    """Lists what is wrong with the statement of the mode `sql`."""
     try:
-        tree = _parse(sql if len(sql) > MAX_LENGTH else substitute(sql, _placeholder))
+        tree = _parse(_with_placeholders(sql))
     except Unparsed as error:
         return [str(error)]
     sides = {reference.side for reference in references(sql)}
@@ -231,6 +243,7 @@ def _typed(name: str, parsed: exp.DataType | None) -> Field | None:
 
 
 def parsed_field(name: str, tree: exp.Expr) -> Field | None:
+    """Returns a field of the type that the expression gives, or None if sqlglot cannot tell that."""
     return _typed(name, annotate_types(tree, dialect="bigquery").type)
 
 
