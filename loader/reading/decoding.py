@@ -11,13 +11,13 @@ from loader.reading.chunks import Context
 from loader.reading.streams import HEAD_BYTES, Content
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_DOS_AND_MAC = ("cp850", "mac-roman")
-_LEAST_FOR_DOS_AND_MAC = 0.007
-"""These have letters where Windows-1252 has € and dashes, so a few such signs give them a slight score."""
+_RARE = ("cp850", "mac-roman", "iso8859-2")
+_HANDICAP_OF_RARE = 0.006
+"""These have letters where Windows-1252 has signs such as € and ®, which alone give them a slight score."""
 _CANDIDATES = (
     *_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
     "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949", "euc-jp", "cp874",
-    "iso8859-2", "koi8-r", *_DOS_AND_MAC,
+    "koi8-r", *_RARE,
 )  # fmt: skip
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 _WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
@@ -99,14 +99,15 @@ def _encoding(piece: bytes, line: int, context: Context) -> str:
         return found + ("-be" if codecs.BOM_BE in piece[:4] else "-le")
     if named or found.startswith("utf"):
         return found.removesuffix("-sig")
-    if found.startswith(("cp125", "iso", *_DOS_AND_MAC)):
+    if found.startswith(("cp125", *_RARE)):
         _refuse_utf8_lines(piece, line)
     return _trusted_guess(sample, {it["encoding"] or found: it["confidence"] for it in guesses}, context)
 
 
 def _trusted_guess(sample: bytes, scores: Mapping[str, float], context: Context) -> str:
     """Returns Windows-1252 if the best guess reads as that does. Others are offered, with their words."""
-    scores = {it: n for it, n in scores.items() if it not in _DOS_AND_MAC or n >= _LEAST_FOR_DOS_AND_MAC}
+    lowered = {it: score - _HANDICAP_OF_RARE * (it in _RARE) for it, score in scores.items()}
+    scores = {it: score for it, score in sorted(lowered.items(), key=lambda it: -it[1]) if score >= 0}
     words = {it: tuple(sample.decode(it, "replace").split()) for it in (*scores, "cp1252")}
     shown = {it: repr(" ".join(words[it][:3])[:80]) for it in words}
     likely = [it for it in scores if scores[it] >= max(scores.values()) * _LIKELY_SHARE]
