@@ -1,8 +1,7 @@
 """Tells a new version of a snapshot from another part of it, by the rows that the two have in common.
 
-The files stock_old.csv and stock_new.csv share most rows, so the second may replace the first. The files
-eu.csv and us.csv share none, so loading one over the other would lose rows. `delivery_clashes.py` decides by
-this.
+If stock.csv and inventory.csv share most rows, the second may replace the first. If eu.csv and us.csv share
+none, loading one over the other would lose rows. `delivery_clashes.py` decides by this.
 """
 
 from loader.model.columns.names import find_field, match_key

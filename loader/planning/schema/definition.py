@@ -2,7 +2,7 @@
 
 The table's head stores it. For an upsert that excludes `ssn`, it has entries such as these:
 
-    {"mode": "9f2c41", "rule mode": "9f2c41", "exclude ssn": "b5bea4", "private ssn": "b5bea4"}
+    {"mode": "5d5cf7", "rule mode": "df32ae", "exclude ssn": "8894cd", "private ssn": "8894cd"}
 
 Most entries say how the stored rows were made. If the config differs from those, loading goes on, and `loader
 status` advises a migration. The entries that start with `RULE`, `PRIVATE`, `CHECK` or `GIVEN_UP` say which
