@@ -161,6 +161,9 @@ class Warehouse(Protocol):
     def drop_table(self, ref: TableRef) -> None:
         """Drops a table. A missing one is no error."""
 
+    def purge_deleted(self) -> None:
+        """Removes the bytes of deleted rows and dropped tables, if the service does not do so by itself."""
+
     def start_load(self, job_id: str, uris: Sequence[str], staging: TableSpec) -> None:
         """Starts a job that replaces `staging` with staged Parquet files. A used id starts nothing.
 

@@ -79,7 +79,7 @@ class Restater:
         self._workspace: Workspace | None = None
         self._committed: Restated | None = None
         self._part: SwapPart | None = None
-        self._head_is_damaged = False
+        self._head_is_damaged = self._removes_values = False
 
     def propose(self) -> Restated:
         """Replays the table, and says what would change."""
@@ -187,7 +187,9 @@ class Restater:
             if self._proposal is None and (result := self._propose()).state != "proposed":
                 return result
             assert self._proposal and self._workspace
-            self._discard_others_with_withheld_values(self._workspace)
+            self._removes_values = self._withholds_values()
+            if self._removes_values:
+                self._discard_others(self._workspace)
             proposal, self._proposal = self._proposal, None
             self._open_swap(proposal, self._workspace)
             replayed = proposal.draft.replayed
@@ -196,18 +198,18 @@ class Restater:
                 self._writer.apply(did.LeaseTaken())
         return self._committed
 
-    def _discard_others_with_withheld_values(self, own: Workspace) -> None:
-        """Cancels the table's other commands, if their scratch tables may hold what this one removes.
+    def _withholds_values(self) -> bool:
+        """True if the command removes values that may be stored nowhere afterwards."""
+        if isinstance(self._request, Migrate | Rebuild):
+            withheld = Withheld(self._destination.settings, self._writer.head.memory.definition)
+            return bool(withheld.unkept_columns or withheld.may_erase)
+        return isinstance(self._request, Erase)
+
+    def _discard_others(self, own: Workspace) -> None:
+        """Cancels the table's other commands, as their scratch tables may hold what this one removes.
 
         Such tables are left by a command that was killed, or that waits at its question.
         """
-        withheld = Withheld(self._destination.settings, self._writer.head.memory.definition)
-        changes_config = isinstance(self._request, Migrate | Rebuild)
-        if not (
-            isinstance(self._request, Erase)
-            or (changes_config and (withheld.unkept_columns or withheld.may_erase))
-        ):
-            return
         if others := [it for it in self._state.workspaces.all() if it.id != own.id]:
             self._check_current(own)
             for other in others:
@@ -348,12 +350,23 @@ class Restater:
             raise Interrupted(drained.stop)
         committed, self._committed = self._committed, None
         if head.last_swap == self._workspace.id or head.epoch == self._workspace.epoch:
+            if self._removes_values:
+                self._purge_deleted()
             return replace(committed, receipts=(*committed.receipts, *drained.receipts))
         if drained.swap_failure:
             return self._refused(committed.change, drained.swap_failure)
         if self._state.workspaces.get(self._workspace.id) is None and head.last_swap is None:
             return Restated("refused", committed.change, ("It was cancelled meanwhile.",))
         raise HeadMoved  # Another drainer met its failure. The next try meets it here.
+
+    def _purge_deleted(self) -> None:
+        try:
+            self._queries.jobs.warehouse.purge_deleted()
+        except ServiceError as error:
+            raise LoaderError(
+                f"{self._destination.ref} was changed, but the warehouse's file still has the bytes "
+                f"of what was removed: {error}. The next `loader erase` tries to rewrite it again."
+            ) from error
 
     def _finish_open_work(self) -> Drained:
         return self.finish_work({self._state.ref: self._writer}, None)[self._state.ref]

@@ -18,8 +18,8 @@ class DuckWarehouse:
     """
 
     def __init__(self, path: Path, project: str | None, clock: Clock) -> None:
-        self._clock = clock
-        self._turns = Turns(path.absolute(), project, clock)
+        self._path, self._clock = path.absolute(), clock
+        self._turns = Turns(self._path, project, clock)
 
     def close(self) -> None:
         """Hands the file back at once. A later call takes it again."""
@@ -84,6 +84,12 @@ class DuckWarehouse:
     def drop_table(self, ref: TableRef) -> None:
         with self._turns.take() as session, session.transaction():
             session.catalog.drop(ref)
+
+    def purge_deleted(self) -> None:
+        from loader.adapters.embedded.database.file_format import rewrite
+
+        with self._turns.take() as session:
+            rewrite(session.engine, self._path)
 
     def start_load(self, job_id: str, uris: Sequence[str], staging: TableSpec) -> None:
         from loader.adapters.embedded.database.load_jobs import load

@@ -105,6 +105,9 @@ class BigQueryTables:
             return [found for base in bases if base != ref for found in self._stored_tables_behind(base)]
         return [(ref, table)] if table.get("type") in ("TABLE", "SNAPSHOT") else []
 
+    def purge_deleted(self) -> None:
+        """BigQuery does this by itself, once its time travel and fail-safe storage have run out."""
+
     def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
         """The copy gets one policy, which is named after its grantees so that a change of them shows."""
         policies = {}

@@ -64,6 +64,9 @@ class CopyingWarehouse:
     def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
         """A plan sets no access rules, as the person who asks for one need not be allowed to."""
 
+    def purge_deleted(self) -> None:
+        """A plan deletes nothing of the real tables."""
+
     def create_table(self, spec: TableSpec) -> None:
         with self._real_names():
             self._real.create_table(without_access_rules(replace(spec, ref=self.copy_of(spec.ref))))

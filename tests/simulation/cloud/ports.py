@@ -97,6 +97,9 @@ class Warehouse(_Port):
     def copy_row_policies(self, table, copy):
         pass
 
+    def purge_deleted(self):
+        pass
+
     def set_clustering(self, ref, columns):
         self._call(self._cloud.bigquery.set_clustering, ref, columns)
 

@@ -1,5 +1,6 @@
-"""Opens the DuckDB file: creates it, refuses a foreign or damaged one, and upgrades an old one."""
+"""Opens the DuckDB file: creates it, refuses a foreign or damaged one, upgrades it and rewrites it."""
 
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -7,8 +8,8 @@ from loader.adapters.embedded.database.catalog import DatabaseCatalog
 from loader.adapters.embedded.database.engine import Engine
 from loader.adapters.embedded.database.failures import damaged
 from loader.adapters.embedded.database.jobs import remove_stored_values
-from loader.adapters.embedded.disk import sync
-from loader.adapters.embedded.translation.quoting import DATABASE, LOADER_SCHEMA
+from loader.adapters.embedded.disk import disk_errors, sync
+from loader.adapters.embedded.translation.quoting import DATABASE, LOADER_SCHEMA, text
 from loader.model.errors import ConfigError, ServiceError
 
 FORMAT = 1
@@ -40,6 +41,31 @@ def attach(engine: Engine, path: Path) -> None:
         _upgrade(engine, datetime.fromtimestamp(written, UTC))
 
 
+def rewrite(engine: Engine, path: Path) -> None:
+    """Puts a copy in the attached file's place, as DuckDB leaves the bytes of deleted rows where they are."""
+    path = path.resolve()
+    draft = Path(f"{path}.new")
+    engine.broken = True  # After a failure, the next call opens the file afresh.
+    with disk_errors(path):
+        _remove(draft)
+        try:
+            engine.execute(f"CHECKPOINT {DATABASE}; ATTACH {text(str(draft))} AS draft (TYPE duckdb)")
+            shutil.copymode(path, draft)
+            engine.execute(f"COPY FROM DATABASE {DATABASE} TO draft; CHECKPOINT draft; DETACH draft")
+            engine.detach()
+            draft.replace(path)
+        finally:
+            _remove(draft)
+        sync([path.parent])
+    engine.attach(path)
+    engine.broken = False
+
+
+def _remove(path: Path) -> None:
+    for file in (path, Path(f"{path}.wal")):
+        file.unlink(missing_ok=True)
+
+
 def _upgrade(engine: Engine, written: datetime) -> None:
     """Removes the values that an earlier release stored, and dates each table's last change as `written`.
 
@@ -60,8 +86,8 @@ def _upgrade(engine: Engine, written: datetime) -> None:
 def _create(engine: Engine, path: Path) -> None:
     """Builds the file under another name first, as DuckDB cannot open a half-created file."""
     draft = Path(f"{path}.new")
-    for leftover in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
-        leftover.unlink(missing_ok=True)
+    _remove(draft)
+    Path(f"{path}.wal").unlink(missing_ok=True)
     engine.attach(draft)
     engine.execute(f"BEGIN; {_TABLES} COMMIT; CHECKPOINT {DATABASE}")
     engine.detach()
