@@ -2,7 +2,8 @@
 
 Say that the table has day 1, and then day 3, which lacks the column b and so kept day 1's. When day 2 comes,
 its row loses to day 3's. So day 3's row is taken from the ledger and applied again, with day 2's b as its
-only value. The table is then what it would have been, had the days come in order.
+only value. The table is then what it would have been, had the days come in order. If somebody else has
+since changed that b or deleted the row, an upsert leaves it so.
 """
 
 from collections.abc import Sequence
@@ -12,8 +13,9 @@ from dataclasses import replace
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.sql import statements as sql
+from loader.model.sql.comparing import differs
 from loader.model.sql.quoting import literal
-from loader.model.sql.statements import INPUT, column, columns, nested, select, select_all, subquery
+from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.planning.ledger.layout import (
     ERA,
     FEED,
@@ -75,7 +77,8 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
     deleted, is_new = column(INPUT, DELETED), column(INPUT, _IS_NEW)
     in_order = incoming.key.window(columns(INPUT, position).values())
     values = carried | {flag: f"({column(INPUT, flag)} OR NOT {is_new})" for flag in flags.values()}
-    sources, inheritances = {}, []
+    sources, inheritances, yields = {}, [], {}
+    values[_IS_NEW] = is_new
     for name in heritable:
         value, keeps, source = columns(INPUT, (name, flags[name], f"{flags[name]}_source")).values()
         # A soft delete leaves the values as they are, and any other delete ends them.
@@ -86,6 +89,14 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
         values[name] = f"IF({inherits} AND NOT {source}.gone, {source}.held, {value})"
         values[flags[name]] = f"({values[flags[name]]} AND NOT {inherits})"
         inheritances.append(inherits)
+        if not time:
+            # The table holds what the recorded rows gave, unless somebody else has changed it.
+            earlier = f"{flags[name]}_earlier"
+            recorded_value = f"LAST_VALUE(IF({is_new}, NULL, {said}) IGNORE NULLS)"
+            sources[earlier] = f"{recorded_value} OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
+            values[earlier] = gave = column(INPUT, earlier)
+            is_changed = differs(column(TARGET, name), f"{gave}.held", incoming.values[name].field)
+            yields[name] = f"NOT {is_new} AND NOT {gave}.gone AND {is_changed}"
     both = subquery(f"{fresh}\nUNION ALL {recorded}")
     sourced = subquery(select_all(both, plus=sources))
 
@@ -94,6 +105,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
     steps[INCOMING] = select(values, sourced, [sql.any_of([is_new, *inheritances])])
     result = copy(incoming)
     result.fixed_steps, result.keep_flags = steps, flags
+    result.yields, result.may_insert = yields, [is_new]
     result.values = {name: replace(it, keep=flags.get(name)) for name, it in incoming.values.items()}
     return result
 

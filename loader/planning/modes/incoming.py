@@ -81,6 +81,10 @@ class Incoming:
         """A mode may set this to a query over `UNADJUSTED`, whose rows then become `INCOMING`."""
         self.fixed_steps: dict[str, str] = {}
         """If set, these stand in for `steps`."""
+        self.yields: dict[str, str] = {}
+        """Maps a column to a further condition on which an update leaves the table's value as it is."""
+        self.may_insert: list[str] = []
+        """The conditions on which a row is inserted, if the table lacks its key."""
         self.keep_flags = {
             name: f"_loader_keep_{number}"
             for number, (name, value) in enumerate(self.values.items(), 1)
@@ -194,10 +198,14 @@ class Incoming:
     def updated(self) -> dict[str, str]:
         """Returns the new value of each column that an update may change."""
         return {
-            name: self.value_over(name, column(TARGET, name))
+            name: self._updated_value(name)
             for name, value in self.values.items()
             if name not in self.key.column_names and value.keep != ALWAYS
         }
+
+    def _updated_value(self, name: str) -> str:
+        value = self.value_over(name, held := column(TARGET, name))
+        return f"IF({self.yields[name]}, {held}, {value})" if name in self.yields else value
 
     def value_over(self, name: str, before: str, has_before: str = "") -> str:
         """Returns the SQL for the row's value, or for `before` if the row leaves the column out.

@@ -161,9 +161,8 @@ def _with_hard_deletes(incoming: Incoming, steps: dict[str, str]) -> tuple[str, 
     clauses = [sql.when("MATCHED", [*deletes, *guard], "DELETE")] if deletes else []
     if updated:
         clauses.append(sql.when("MATCHED", guard, sql.update(updated)))
-    clauses.append(
-        sql.when("NOT MATCHED", [f"NOT {test}" for test in deletes], sql.insert(incoming.inserted()))
-    )
+    inserts = [*(f"NOT {test}" for test in deletes), *incoming.may_insert]
+    clauses.append(sql.when("NOT MATCHED", inserts, sql.insert(incoming.inserted())))
     return sql.with_steps(steps, "SELECT * FROM _winners"), clauses
 
 
@@ -202,6 +201,10 @@ def _with_soft_deletes(
         sql.when(
             "MATCHED", [IS_DELETE, is_unflagged, *_not_older(incoming, "_last")], sql.update({flag: "TRUE"})
         ),
-        sql.when("NOT MATCHED", [has_values], sql.insert(incoming.inserted() | {flag: IS_DELETE})),
+        sql.when(
+            "NOT MATCHED",
+            [has_values, *incoming.may_insert],
+            sql.insert(incoming.inserted() | {flag: IS_DELETE}),
+        ),
     ]
     return sql.with_steps(steps | {"_latest": f"{latest} AND {is_staged}"}, rows), clauses
