@@ -256,6 +256,17 @@ class _Explainer:
         began = [at for at in fitting if starts_then(entries[at])] or fitting[:1]
         return list(entries[: began[-1] + 1]) if began else []
 
+    def _ends_version(self, name: str, version: Row) -> bool:
+        """True for the columns that say that a version is closed, which its own file did not set."""
+        history = self._settings.history
+        end = find_field(self._fields, history.valid_to) if self._settings.traits.keeps_history else None
+        if not end or match_key(name) not in map(match_key, (history.valid_to, history.current or "")):
+            return False
+        is_open = version[end.name] is None or (
+            history.open_end and version[end.name][:10] == history.open_end[:10]
+        )
+        return not is_open
+
     def _origin(
         self,
         field: Field,
@@ -283,7 +294,8 @@ class _Explainer:
         if is_adopted and not (giving and self.identity and not self._settings.traits.keeps_history):
             return ValueOrigin(name, value, "baseline")
         # A value that no row has as it is, such as a sum, is the work of the last delivery to touch it.
-        entry = next(reversed(giving or entries), None)
+        is_by_no_row = (field.default and not giving) or self._ends_version(name, made)
+        entry = None if is_by_no_row else next(reversed(giving or entries), None)
         return ValueOrigin(
             name, value, "file", *((entry.file, entry.line, entry.delivery.loaded) if entry else ())
         )

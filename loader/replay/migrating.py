@@ -27,10 +27,12 @@ from loader.replay.merging import Sides
 from loader.replay.migration_risks import (
     check_risks,
     conversion_risks,
+    deletions_by_others,
     depends_on_unrecorded_order,
     unfilled_columns,
     unrecorded_changes,
 )
+from loader.replay.mode_columns import ModeColumns
 from loader.replay.past import Past, in_order_of_receipts
 from loader.replay.recorded import Recorded, Translation, replayed_fields
 from loader.replay.replaying import Replay, stage
@@ -44,6 +46,14 @@ _SETTINGS_OF_LAYOUT = ("partition_by", "cluster_by", "schema")
 _HOLDS_OF_ORDER = ("likely_part", "out_of_order", "far_ahead", "below_watermark", "moved_rows")
 """A shadow only collects the files' rows. The replay that follows judges them by these holds."""
 _NOT_UNIQUE = "The table would not be unique on its key: several rows would share {count} of its values."
+_ADOPTED_HISTORY = (
+    "The table had {count} closed versions or deleted rows before its ledger began, which would be lost, "
+    "such as:"
+)
+_UNFIT_BASELINE = (
+    "The rows from before the ledger began do not fit today's config: {problem}. "
+    "Mend them in the table, and run `loader migrate {table} --from-now`."
+)
 
 
 def draft_migration(past: Past, drift: Sequence[Difference], *, force: bool) -> Draft | None:
@@ -99,9 +109,13 @@ class _Migration:
         # The columns in which each row is to get a new value.
         fresh = {match_key(it.name) for it in wanted.fields} - set(self.change.new_keys.values())
         fresh |= {match_key(it.column) for it in self.change.drift if it.column and it.of_rows}
+        if self._mode_columns(Rows.of(self.change.table), wanted, era=-1).keeps_ids:
+            fresh.discard(match_key(past.settings.history.surrogate_key or ""))
         sides = self._sides(new.rows, wanted, fresh)
         if self._keeps_baseline:
             risks = list(conversion_risks(self.change, wanted, deliveries))
+            if past.baseline and (lost := self._mode_columns(Rows.of(past.baseline), wanted, era=0).lost):
+                risks.append(Risk(lost.count(), _ADOPTED_HISTORY, rows=lost))
         else:
             unfilled = unfilled_columns(past, wanted)
             changing = {*fresh, *sides.unrepeatable.columns, *(match_key(it.name) for it in unfilled)}
@@ -119,6 +133,8 @@ class _Migration:
         risks += (Risk.of_conflicts(merge.conflicts), *check_risks(past, preview))
         if past.identity and self.change.changes_matching and not past.settings.clauses:
             risks.append(Risk(previewed.count_repeated(past.key_of(past.identity, wanted)), _NOT_UNIQUE))
+        if self._keeps_baseline and self.change.changes_matching:
+            risks += deletions_by_others(self.change, sides, previewed)
         erasures, lapsing = carried_over(past, wanted)
         return Draft(
             wanted=wanted,
@@ -135,8 +151,9 @@ class _Migration:
         past, table, translator = self.past, self.change.table, self.change.translator
 
         def converted(rows: Rows) -> Rows:
-            parsable = translator.without_stray_text(rows, wanted) if self.shadow else rows
-            return translator.converted(parsable, wanted, past.head.memory.definition)
+            own = self._mode_columns(rows, wanted, era=-1)
+            parsable = translator.without_stray_text(own.carried(), wanted) if self.shadow else own.carried()
+            return own.paired(translator.converted(parsable, wanted, past.head.memory.definition), new)
 
         old = Rows.of(past.scratch.keep("old", converted(past.replayed(past.counted(), table))))
         sides = past.sides(
@@ -148,6 +165,14 @@ class _Migration:
         has_other_identity = self.change.changed_settings & {"mode", "key", "scope", "history"}
         identity = () if has_other_identity else sides.identity
         return replace(sides, identity=identity, unrepeatable=sides.unrepeatable.without(fresh))
+
+    def _mode_columns(self, rows: Rows, wanted: TableSpec, *, era: int) -> ModeColumns:
+        """`era` is the ledger's era whose mode these rows are in."""
+        today, ledger = self.past.settings, self.past.ledger
+        before = (
+            ledger.eras[era].settings(today) if self._keeps_baseline and ledger and ledger.eras else today
+        )
+        return ModeColumns(rows, before, today, wanted)
 
     def _gone(self, receipts: Sequence[Receipt]) -> list[Receipt]:
         """Returns those whose files can no longer be read. The bucket is asked once about each."""
@@ -234,16 +259,19 @@ class _Migration:
         self, unread: Sequence[Receipt], recorded: dict[int, Recorded], lacking: dict[int, list[str]]
     ) -> None:
         """Keeps the recorded rows of files that are gone where they suffice, and drops the others."""
-        kept = []
+        kept, would_mix, today = [], False, era_of(self.past.settings)
+        # With no drift, the command can only be meant to read the files by other settings.
+        rereads = not (self.change.drift or ACCEPTED in self.past.head.memory.definition)
         for receipt in unread:
             own = recorded.get(upload_number(receipt.entry.id))
             if own and not lacking[own.era]:
                 kept.append(receipt.entry.file.uri)
+                would_mix |= rereads and own.rules.definition != today.definition
             elif receipt.staged_rows:
                 recorded.pop(upload_number(receipt.entry.id), None)
                 self.is_whole = False
         if kept:
-            self.remarks.append(
+            (self.overridable if would_mix else self.remarks).append(
                 f"These files are gone, so their rows stay as they were read: {listed(kept)}."
             )
 
@@ -300,7 +328,8 @@ class _Migration:
         new = past.replay(wanted, self._new_ledger(deliveries, wanted))
         if self._keeps_baseline and past.baseline:
             definition = self.change.baseline_definition
-            baseline = self.change.translator.converted(Rows.of(past.baseline), wanted, definition)
+            adopted = self._mode_columns(Rows.of(past.baseline), wanted, era=0).carried("GENERATE_UUID()")
+            baseline = self.change.translator.converted(adopted, wanted, definition)
             if new.ledger.baseline:
                 baseline = Rows.of(past.scratch.fill(new.ledger.baseline, baseline))
             new.start_with(baseline)
@@ -314,7 +343,15 @@ class _Migration:
             return self.change.translator.of(delivery, wanted)
 
         ordered = [replace(it, place=place) for place, it in enumerate(past.in_order(deliveries, settings))]
-        new.apply(stage(past.scratch, ordered, translate), era=era_of(settings))
+        try:
+            new.apply(stage(past.scratch, ordered, translate), era=era_of(settings))
+        except TableHeld as held:
+            problem, scratch = held.faults[0].problem, str(new.table.ref)
+            if scratch not in problem:
+                raise
+            # These rows are the baseline's, so the usual advice to mend the table would not be enough.
+            problem = problem.replace(scratch, str(past.ref))
+            raise Refused(_UNFIT_BASELINE.format(problem=problem, table=past.ref)) from held
         receipts = {upload_number(it.entry.id): it for it in self._loaded}
         for upload, error in new.stopped.items():
             self._stop(receipts[upload], verdict_for(error, receipts[upload].entry.file))

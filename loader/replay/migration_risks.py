@@ -18,12 +18,17 @@ from loader.planning.schema.definition import (
 )
 from loader.replay.config_change import ConfigChange
 from loader.replay.drafts import UNEXPLAINED_ROWS, Risk
+from loader.replay.merging import Sides
 from loader.replay.past import Past
 from loader.replay.recorded import Recorded
 from loader.replay.replaying import runs_of
 from loader.replay.rows import RowChange, Rows
 
 _DELETED_ROWS = "Somebody has deleted {count} rows of the files, which would come back."
+_DELETED_KEYS = "Somebody has deleted keys of which {count} older rows would come back, such as:"
+_DELETED_WINNERS = (
+    "{count} rows would lose to newer ones that somebody has deleted, so their keys would go, such as:"
+)
 
 
 def unfilled_columns(past: Past, wanted: TableSpec) -> list[Field]:
@@ -50,6 +55,24 @@ def unrecorded_changes(
         changing = changing | past.filled_by_sql(change.table)
         same = [it.name for it in new.fields if match_key(it.name) not in changing]
         yield Risk(old.count_absent_from([new], same), UNEXPLAINED_ROWS, "rows go or change")
+
+
+def deletions_by_others(change: ConfigChange, sides: Sides, result: Rows) -> Iterator[Risk]:
+    """Finds where a new key or mode would take back somebody's delete, or widen it."""
+    past, today = change.past, change.past.settings
+    before = past.ledger.eras[-1].settings(today) if past.ledger and past.ledger.eras else today
+
+    def lacked_by(other: Rows, rows: Rows, among: Rows, names: Sequence[str]) -> Rows:
+        known = f"{rows.text(names)} IN (SELECT {among.text(names)} FROM {among.source})"
+        return rows.absent_from(other, past.key_of(names, TableSpec(past.ref, rows.fields))).where(known)
+
+    old_key = [change.new_keys.get(match_key(it), it) for it in (*before.scope, *before.key)]
+    if before.key and all(find_field(result.fields, it) for it in old_key):
+        returning = lacked_by(sides.live, result, sides.old, old_key)
+        yield Risk(returning.count(), _DELETED_KEYS, "rows come", returning)
+    if today.key:
+        vanishing = lacked_by(result, sides.live, sides.new, (*today.scope, *today.key))
+        yield Risk(vanishing.count(), _DELETED_WINNERS, "rows go", vanishing)
 
 
 def conversion_risks(

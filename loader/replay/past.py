@@ -141,10 +141,14 @@ class Past:
         ledger = Ledger(self.scratch.named_table(f"{load.name}_ledger"), records=True)
         shadow = self.load_shadow(replace(load, ledger=ledger))
         self.shadows.append(shadow)
-        if not (shadow.marks and shadow.memory.ledger):
-            return shadow, []
-        source = LedgerReader(shadow.marks, shadow.memory.ledger)
-        return shadow, source.deliveries(self.scratch.look_up(source.listing()))
+        return shadow, self.listed(shadow.marks, shadow.memory.ledger)
+
+    def listed(self, table: TableSpec | None, ledger: Ledger | None) -> list[Recorded]:
+        """Lists the deliveries of a scratch ledger, which has no table if it recorded nothing."""
+        if not (table and ledger):
+            return []
+        source = LedgerReader(table, ledger)
+        return source.deliveries(self.scratch.look_up(source.listing()))
 
     def can_be_read(self, entry: Entry) -> bool:
         return all(map(self.landing.can_be_read, entry.files))

@@ -22,6 +22,8 @@ class Resender:
     ) -> None:
         """`writer` has the head under which the upload was found."""
         self._entry, self._writer, self._epoch = resend.entry, writer, writer.head.epoch
+        place = "the place of its earlier upload" if resend.replaces else "its place among the loaded files"
+        self._problem = f"it cannot take {place}"
         arriving = replace(resend.entry, accepted=resend.checked is not None)
         self._restater = restater_for(Undo(resend.replaces, arriving, arriving.force, resend.if_harmless))
 
@@ -45,15 +47,18 @@ class Resender:
     def _stop_of(self, result: Restated) -> Stop | None:
         """Returns why the table must wait, if it must. An upload that was refused is held."""
         if result.state == "refused":
-            _order_hold(self._entry, result, self._writer, self._epoch)
+            _order_hold(self._entry, self._problem, result, self._writer, self._epoch)
         return result.stop if result.stop and result.stop.until else None
 
 
-def _order_hold(entry: Entry, result: Restated, writer: HeadWriter, epoch: int) -> None:
+def _order_hold(entry: Entry, problem: str, result: Restated, writer: HeadWriter, epoch: int) -> None:
+    # Alone, --force would take a correction as one more delivery.
+    both = Remedy("To go ahead all the same, retry it with both --replace and --force")
+    forcing = both if entry.is_correction else Remedy("To go ahead all the same", command=FORCE)
     fault = Fault(
         "resent",
-        "it cannot take the place of its earlier upload",
-        (Remedy("To go ahead all the same", command=FORCE),) if result.may_force else (),
+        problem,
+        (forcing,) if result.may_force else (),
         file=entry.file.uri,
         quote=" ".join(result.objections),  # These may show rows, which an erasure must be able to remove.
     )

@@ -22,6 +22,8 @@ from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, defin
 from loader.replay.recorded import LedgerReader, Recorded, Translation, replayed_fields
 from loader.replay.rows import Rows
 
+_IMPLIED = {("DATE", "DATETIME"), ("INT64", "FLOAT64")}
+"""Pairs of an old type and a new one that reads each text of the old as the same value."""
 _PARSED = ("INT64", "NUMERIC", "BIGNUMERIC", "FLOAT64", "BOOL", "DATE", "DATETIME", "TIME", "TIMESTAMP")
 _ONLY_IN_FILES = ("path_columns", "missing_columns")
 
@@ -58,7 +60,7 @@ class Translator:
             reasons.append("the ledger lacks the file and line of a row that a snapshot only repeats")
         for field in wanted.fields:
             stored = source.stored(self.renamed.get(field.name, field.name))
-            if stored and match_key(field.name) not in computed and not holds_exactly(field, stored):
+            if stored and match_key(field.name) not in computed and not _follows_from(field, stored):
                 reasons.append(f"the new type of {field.name} must see the file's text")
         return reasons
 
@@ -183,6 +185,13 @@ class Translator:
                 yield name
             elif _needs_text(expression, name, stored):
                 yield name  # A hash of the recorded number could differ from that of the file's text.
+
+
+def _follows_from(new: Field, old: Field) -> bool:
+    """True if the recorded value gives what its file would give in the new type."""
+    if (new.mode == "REPEATED") == (old.mode == "REPEATED") and (old.type, new.type) in _IMPLIED:
+        return True
+    return holds_exactly(new, old)
 
 
 def _reads_place(expression: str) -> bool:

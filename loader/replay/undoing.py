@@ -14,6 +14,7 @@ from loader.model.values import SourceFile, TableSpec
 from loader.planning.ledger import amending
 from loader.planning.ledger.layout import STAGED_PASSES, upload_number
 from loader.planning.ledger.recording import era_of, stores_snapshots
+from loader.planning.ledger.state import Ledger
 from loader.planning.modes.absent import refuse_removal
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import orders_by_as_of
@@ -120,7 +121,7 @@ class _Undoing:
         past = self.past
         undone = [it for it in past.recorded(of=[entry]) if it.undone] if entry.was_undone else []
         if undone and not self.taken and self._can_come_back(undone[-1], entry):
-            self.arriving = [replace(max(undone, key=lambda it: it.loaded), undone=None)]
+            self.arriving = self._with_marks(replace(max(undone, key=lambda it: it.loaded), undone=None))
             self.arrival = replace(past.receipts.last_loaded(entry.file), entry=entry)
             return
         load = ShadowLoad(
@@ -145,10 +146,20 @@ class _Undoing:
 
     def _can_come_back(self, recorded: Recorded, entry: Entry) -> bool:
         """True if the undone delivery can be restored from the ledger, without reading its file again."""
-        past = self.past
-        if recorded.layout is None and orders_by_as_of(past.settings):  # A migration kept it without marks.
-            return False
-        return recorded.rules == era_of(past.settings) or not past.can_be_read(entry)
+        return recorded.rules == era_of(self.past.settings) or not self.past.can_be_read(entry)
+
+    def _with_marks(self, recorded: Recorded) -> list[Recorded]:
+        """Records an undone delivery anew if a migration kept it without the marks that its mode needs."""
+        past, stated = self.past, dict.fromkeys(recorded.source.ledger.stated, 0)
+        if recorded.layout is not None or not orders_by_as_of(past.settings):
+            return [recorded]
+        replay = past.replay(self.wanted, Ledger(past.scratch.new_table("ledger"), True, stated=stated))
+        replay.apply(past.stage([recorded], self.wanted), era=recorded.rules)
+        if error := replay.stopped.get(recorded.upload):
+            raise self._stopped(error)
+        return [
+            replace(it, place=recorded.source.ledger.count) for it in past.listed(replay.marks, replay.ledger)
+        ]
 
     def _sides_from_ledger(self, own: list[Recorded]) -> Sides:
         """Replays the keys that the recorded deliveries `own` touched, with them and without them."""
@@ -359,7 +370,7 @@ class _Undoing:
         if self.taken and past.reader:
             statements.append(amending.mark_undone(ledger, [it.entry.id for it in self.taken], now))
         for it in self.arriving:
-            if self.shadow:
+            if it.source is not past.reader:
                 ledger, statement = amending.add_arrival(
                     ledger, it.source.spec, it.source.ledger, it.place, now
                 )

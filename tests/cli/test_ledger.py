@@ -63,6 +63,10 @@ def everything_kept(shell):
     return "".join([*texts, *(it.read_bytes().decode("latin-1") for it in files)])
 
 
+def is_on_disk(shell, text):
+    return any(text.encode() in it.read_bytes() for it in (shell.root / ".loader").rglob("*") if it.is_file())
+
+
 def test_verify_shows_what_others_have_done_to_an_adopted_table(shell):
     shell.configure({"t": UPSERT})
     shell("query", "CREATE TABLE shop.t AS SELECT id, 0 AS v FROM UNNEST([1, 8, 9]) AS id")
@@ -149,7 +153,10 @@ def test_blame_names_the_line_that_set_a_value_in_other_modes(shell, mode, expec
     shell.configure({"t": f"{DATED}, mode: {mode}"})
     for day, text in enumerate(("1,10 / 2,20", "2,20 / 1,10", "1,11 / 2,20"), 1):
         send(shell, day, f"id,v / {text}")
-    found = [row["v"] for row in origins(shell, "id=1")]
+    blamed = origins(shell, "id=1")
+    if "scd2" in mode:  # The file that began a version did not end it.
+        assert [row["valid_to"][2] for row in blamed] == [None, "2025-01-03.csv"]
+    found = [row["v"] for row in blamed]
     assert sorted((value, file[8:10], line) for value, _, file, line in found) == expected
 
 
@@ -222,11 +229,11 @@ def test_erase_leaves_no_trace_and_nothing_brings_the_person_back(shell, setting
     shell.drop("2025-01-01.csv", "id,email,v\n1,ada@x,1\n42,erika@x,1\n")
     last = shell.drop("2025-01-02.csv", f"id,email,v\n1,ada@x,2\n42,erika@x,2\n{bad}")
     shell.run()
-    assert "erika@x" in everything_kept(shell)
+    assert "erika@x" in everything_kept(shell) and is_on_disk(shell, "erika@x")
     shell("restore", "shop.t", "--at", "9999-01-01", "--into", "shop.earlier")
     erased = do(shell, "erase", "shop.t", "email=erika@x")
     assert erased["removed"] >= 1 and "also erased from shop.earlier" in str(erased)
-    assert "erika@x" not in everything_kept(shell)
+    assert "erika@x" not in everything_kept(shell) and not is_on_disk(shell, "erika@x")
     assert rows(shell, "DISTINCT email", "earlier") == [("ada@x",)]
     shell.drop("2025-01-03.csv", "id,email,v\n1,ada@x,3\n44,erika@x,3\n")
     assert "`loader erase` erased earlier" in str(shell.run())
@@ -255,7 +262,7 @@ def test_hashing_a_column_needs_no_file_and_leaves_no_plain_value(shell):
     second = send(shell, 2, "id,email / 1,bo@x")
     shell.configure({"t": f"{UPSERT}, columns: {{{HASHED}}}"})
     assert do(shell, "migrate")["files_read"] == 0
-    assert "@x" not in everything_kept(shell)
+    assert "@x" not in everything_kept(shell) and not is_on_disk(shell, "ada@x")
     do(shell, "undo", second)
     assert rows(shell) == [
         (id_, hashlib.sha256(it).hexdigest()) for id_, it in ((1, b"ada@x"), (9, b"old@x"))

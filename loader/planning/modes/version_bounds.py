@@ -1,14 +1,15 @@
 """Reads and writes the two columns that say when a row of an scd2 table began and ceased to be true.
 
 Each such row is a version. Tables spell a version's end in different ways: an open one may be NULL or
-9999-12-31, and a closed one may be the last day or the day after. `Bounds` hides that, so inside the mode's
-own subqueries an end is always exclusive, and NULL while the version is open.
+9999-12-31, and a closed one may be the last day or the day after. `VersionColumns` hides that, so inside
+the mode's subqueries an end is always exclusive, and NULL while the version is open.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import MAXYEAR, UTC, date, datetime
 from typing import Any
 
+from loader.config.settings.sections import History
 from loader.model.columns.names import match_key
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
@@ -30,21 +31,75 @@ OLD = "_loader_old"
 _CALENDAR = ("DATE", "DATETIME", "TIMESTAMP")
 
 
-class Bounds:
+class VersionColumns:
     """Writes the SQL that reads and sets a version's start and end, as the `history` settings spell them."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._context = inputs.context
-        history = self._history = inputs.context.settings.history
-        self.start, self.end = inputs.target_field(history.valid_from), inputs.target_field(history.valid_to)
-        self._current = inputs.target_field(history.current) if history.current else None
-        self._surrogate = inputs.target_field(history.surrogate_key) if history.surrogate_key else None
+    def __init__(self, history: History, field_of: Callable[[str], Field]) -> None:
+        self._history = history
+        self.start, self.end = field_of(history.valid_from), field_of(history.valid_to)
+        self._current = field_of(history.current) if history.current else None
+        self._surrogate = field_of(history.surrogate_key) if history.surrogate_key else None
         self.managed = [
             field.name for field in (self.start, self.end, self._current, self._surrogate) if field
         ]
+        self._open_end = self._open_end_constant()
+
+    @property
+    def stored_start(self) -> str:
+        return column(TARGET, self.start.name)
+
+    @property
+    def is_open(self) -> str:
+        end = column(TARGET, self.end.name)
+        return f"({end} IS NULL OR {end} >= {self._open_end})" if self._open_end else f"{end} IS NULL"
+
+    @property
+    def stored_end(self) -> str:
+        end = convert(self._step(column(TARGET, self.end.name), "ADD"), self.end, self.start)
+        return f"IF({self.is_open}, NULL, {end})" if self._open_end else end
+
+    def ending(self, end: str) -> dict[str, str]:
+        """Returns the values to store for a version with this end."""
+        stored = self._step(convert(end, self.start, self.end), "SUB")
+        values = {self.end.name: f"IFNULL({stored}, {self._open_end})" if self._open_end else stored}
+        if self._current:
+            values[self._current.name] = convert(f"({end} IS NULL)", Field("", "BOOL"), self._current)
+        return values
+
+    def new_version(self, start: str, end: str) -> dict[str, str]:
+        """Returns the values of the history's own columns for a version that is inserted."""
+        surrogate = {self._surrogate.name: "GENERATE_UUID()"} if self._surrogate else {}
+        return {self.start.name: start} | self.ending(end) | surrogate
+
+    def _step(self, sql: str, direction: str) -> str:
+        """Moves an inclusive end by the smallest step of its type. `direction` is ADD or SUB."""
+        if not self._history.inclusive_end:
+            return sql
+        if self.end.type not in _CALENDAR:
+            return f"({sql} {'+' if direction == 'ADD' else '-'} 1)"
+        unit = "DAY" if self.end.type == "DATE" else "MICROSECOND"
+        return f"{self.end.type}_{direction}({sql}, INTERVAL 1 {unit})"
+
+    def _open_end_constant(self) -> str | None:
+        text = self._history.open_end
+        if text is None:
+            return None
+        if self.end.type not in _CALENDAR:
+            return cast(literal(text, Field("", "STRING")), self.end)
+        moment = datetime.fromisoformat(text)
+        if self.end.type == "TIMESTAMP":
+            return literal(moment.replace(tzinfo=moment.tzinfo or UTC), self.end)
+        return literal(moment.date() if self.end.type == "DATE" else moment.replace(tzinfo=None), self.end)
+
+
+class Bounds(VersionColumns):
+    """Compares the stored versions with the times of a batch's changes."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs.context.settings.history, inputs.target_field)
+        self._context = inputs.context
         time = Field(TIME, self.start.type, "REQUIRED")
         self.time = CarriedColumn(time, time)
-        self._open_end = self._open_end_constant()
 
     def overwrites(self, name: str) -> bool:
         """True if a change of the column updates the version in place, by `history.overwrite`."""
@@ -74,20 +129,6 @@ class Bounds:
         """Returns the delivery's time as a constant, under the name `TIME`."""
         return {TIME: literal(self.time_of(delivery), self.start)}
 
-    @property
-    def stored_start(self) -> str:
-        return column(TARGET, self.start.name)
-
-    @property
-    def is_open(self) -> str:
-        end = column(TARGET, self.end.name)
-        return f"({end} IS NULL OR {end} >= {self._open_end})" if self._open_end else f"{end} IS NULL"
-
-    @property
-    def stored_end(self) -> str:
-        end = convert(self._step(column(TARGET, self.end.name), "ADD"), self.end, self.start)
-        return f"IF({self.is_open}, NULL, {end})" if self._open_end else end
-
     def reaches(self, time: str) -> str:
         """Returns the condition that the stored version is open, or does not end before that time."""
         return f"IFNULL({self.stored_end} >= {time}, TRUE)"
@@ -95,19 +136,6 @@ class Bounds:
     def covers(self, time: str) -> list[str]:
         """Returns the conditions that the stored version was true at that time."""
         return [f"{self.stored_start} <= {time}", f"IFNULL({self.stored_end} > {time}, TRUE)"]
-
-    def ending(self, end: str) -> dict[str, str]:
-        """Returns the values to store for a version with this end."""
-        stored = self._step(convert(end, self.start, self.end), "SUB")
-        values = {self.end.name: f"IFNULL({stored}, {self._open_end})" if self._open_end else stored}
-        if self._current:
-            values[self._current.name] = convert(f"({end} IS NULL)", Field("", "BOOL"), self._current)
-        return values
-
-    def new_version(self, start: str, end: str) -> dict[str, str]:
-        """Returns the values of the history's own columns for a version that is inserted."""
-        surrogate = {self._surrogate.name: "GENERATE_UUID()"} if self._surrogate else {}
-        return {self.start.name: start} | self.ending(end) | surrogate
 
     def first_after(self, time: str) -> str:
         """Returns the SQL for the stored version's first bound, start or end, that is after the time."""
@@ -153,23 +181,3 @@ class Bounds:
                 f"{ref} has versions whose {end} is {answers['last_bound']}, which looks like an open end",
                 Remedy(asks={"history.open_end": "that value"}),
             )
-
-    def _step(self, sql: str, direction: str) -> str:
-        """Moves an inclusive end by the smallest step of its type. `direction` is ADD or SUB."""
-        if not self._history.inclusive_end:
-            return sql
-        if self.end.type not in _CALENDAR:
-            return f"({sql} {'+' if direction == 'ADD' else '-'} 1)"
-        unit = "DAY" if self.end.type == "DATE" else "MICROSECOND"
-        return f"{self.end.type}_{direction}({sql}, INTERVAL 1 {unit})"
-
-    def _open_end_constant(self) -> str | None:
-        text = self._history.open_end
-        if text is None:
-            return None
-        if self.end.type not in _CALENDAR:
-            return cast(literal(text, Field("", "STRING")), self.end)
-        moment = datetime.fromisoformat(text)
-        if self.end.type == "TIMESTAMP":
-            return literal(moment.replace(tzinfo=moment.tzinfo or UTC), self.end)
-        return literal(moment.date() if self.end.type == "DATE" else moment.replace(tzinfo=None), self.end)
