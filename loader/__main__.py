@@ -30,6 +30,11 @@ def main() -> None:
         _exit_at_once()
 
 
+# Python keeps its frames in blocks of 16 KiB, and asks the system for a new one at each call that crosses a
+# block's end, which a run does thousands of times. A large first frame gets a block with room for the rest.
+main.__code__ = main.__code__.replace(co_stacksize=2**15)
+
+
 def _on_interrupt(handler: "signal._HANDLER") -> None:
     # A shell tells its background jobs to ignore Ctrl-C.
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
