@@ -37,6 +37,11 @@ _CONFIG: dict[str, Any] = {
     "checkpoint_threshold": "1MB",
     "write_buffer_row_group_count": 1,
 }
+_ROW_GROUP_ROWS = 32_768
+"""Each thread compresses the row groups that it fills. One thread compresses the rest, at the commit.
+
+With DuckDB's usual 122,880 rows, most batches would fill no group.
+"""
 # Starting an instance takes many times longer than attaching a file to one.
 _spare: dict[int, "Engine"] = {}  # The key is the process id, as an instance's threads do not cross a fork.
 _MACRO_NAME = re.compile(r"bq_[a-z0-9_]+(?=\()")
@@ -73,8 +78,8 @@ class Engine:
 
     def attach(self, path: Path, *, read_only: bool = False) -> None:
         self._attached = path
-        options = "TYPE duckdb, READ_ONLY" if read_only else "TYPE duckdb"
-        self.execute(f"ATTACH {text(str(path))} AS {DATABASE} ({options})")
+        options = "READ_ONLY" if read_only else f"ROW_GROUP_SIZE {_ROW_GROUP_ROWS}"
+        self.execute(f"ATTACH {text(str(path))} AS {DATABASE} (TYPE duckdb, {options})")
 
     def detach(self) -> None:
         self.execute(f"DETACH DATABASE IF EXISTS {DATABASE}")
