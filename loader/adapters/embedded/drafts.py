@@ -94,9 +94,11 @@ def _discard(draft: str) -> None:
 def link(draft: str, path: str) -> bool:
     """Gives the draft a name that is free, and says whether it could. Not every disk has links."""
     try:
-        if not os.path.isdir(folder := os.path.dirname(path)):
-            os.makedirs(folder, exist_ok=True)
-        os.link(draft, path)
+        try:
+            os.link(draft, path)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.link(draft, path)
     except OSError:
         return False
     return True

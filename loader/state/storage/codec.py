@@ -6,6 +6,7 @@ instance cannot misread it.
 
 import json
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -24,7 +25,11 @@ Value = TypeVar("Value")
 
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+    if is_dataclass(kind):
+        # Pydantic then reuses the schema for the classes that hold this one, as it does for its own classes.
+        kind.__pydantic_core_schema__ = adapter.core_schema  # type: ignore[attr-defined]
+    return adapter
 
 
 def encode(value: object) -> bytes:

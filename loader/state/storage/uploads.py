@@ -44,7 +44,8 @@ class Uploads:
     def add(self, receipts: Sequence[Receipt], workers: Workers) -> None:
         keys = dict.fromkeys(self._key(topic, it) for it in receipts for topic in self._topics(it))
         dated = [self._dates + key for key in date_keys(receipts)] if self._is_dated else []
-        codec.put_all_new(self._store, [(key, codec.encode(True)) for key in (*keys, *dated)], workers)
+        content = codec.encode(True)
+        codec.put_all_new(self._store, [(key, content) for key in (*keys, *dated)], workers)
 
     def dates(self) -> DeliveryDates:
         return dates_in(self._store.keys(self._dates))
