@@ -98,7 +98,7 @@ class ParquetObject:
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.unwritten.append(batch)
-        self._bytes += batch.nbytes
+        self._bytes += pa.ipc.get_record_batch_size(batch)  # `nbytes` takes eight times as long.
         if self._bytes > _IN_MEMORY_BYTES:
             self._flush()
 
