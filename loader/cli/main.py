@@ -3,55 +3,53 @@
 import gc
 import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 
 import typer
 
-from loader.cli.check.command import check
 from loader.cli.common import with_common_options
-from loader.cli.dbt import dbt_sources
-from loader.cli.init.command import init, schema
-from loader.cli.plan.command import plan
-from loader.cli.query import query
-from loader.cli.replay.commands import erase, migrate, rebuild, undo
-from loader.cli.replay.explaining import blame, restore, verify
-from loader.cli.report import report
-from loader.cli.retry import retry, skip
-from loader.cli.run import run
-from loader.cli.status import status
 from loader.cli.terminal import complain
-from loader.cli.wait import wait
 from loader.model.errors import ConfigError, LoaderError
 
-app = typer.Typer(
-    name="loader",
-    help="Merge files into BigQuery tables, or into DuckDB on this machine: once each, in any order.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    init,
-    check,
-    plan,
-    run,
-    wait,
-    query,
-    status,
-    report,
-    retry,
-    skip,
-    undo,
-    migrate,
-    rebuild,
-    erase,
-    verify,
-    blame,
-    restore,
-    dbt_sources,
-):
-    app.command()(with_common_options(command))
-app.command()(schema)
+COMMANDS = {
+    "init": "init.command",
+    "check": "check.command",
+    "plan": "plan.command",
+    "run": "run",
+    "wait": "wait",
+    "query": "query",
+    "status": "status",
+    "report": "report",
+    "retry": "retry",
+    "skip": "retry",
+    "undo": "replay.commands",
+    "migrate": "replay.commands",
+    "rebuild": "replay.commands",
+    "erase": "replay.commands",
+    "verify": "replay.explaining",
+    "blame": "replay.explaining",
+    "restore": "replay.explaining",
+    "dbt-sources": "dbt",
+    "schema": "init.command",
+}
+"""Maps each subcommand, in the order of the help, to the module that has a function of its name."""
+
+
+def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        name="loader",
+        help="Merge files into BigQuery tables, or into DuckDB on this machine: once each, in any order.",
+        callback=lambda: None,  # Without one, typer would take a lone subcommand for the whole command.
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        function = getattr(import_module(f"loader.cli.{COMMANDS[name]}"), name.replace("-", "_"))
+        app.command()(function if name == "schema" else with_common_options(function))
+    return app
 
 
 def main() -> None:
@@ -60,7 +58,8 @@ def main() -> None:
     # The allocator would also ask for huge pages, and clearing those costs a short run more than they save.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     try:
-        app()
+        # Only the help and a mistyped name need the other subcommands, which take time to import.
+        application(COMMANDS.keys() & sys.argv[1:2] or COMMANDS)()
     except LoaderError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, ConfigError) else 1)

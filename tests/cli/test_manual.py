@@ -5,7 +5,7 @@ import re
 
 import typer
 
-from loader.cli.main import app
+from loader.cli.main import application
 from loader.model.service_failures import Kind
 from loader.state.protocol import deliveries, manifests, next_action
 from tests.cli.manual import ROOT, page
@@ -55,7 +55,7 @@ def test_the_runbook_has_one_entry_for_each_code():
 
 def test_every_command_and_option_is_documented():
     text = page("commands.md")
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         [usage] = re.findall(rf"^\| \[`loader {name}\b(.*?)`\]", text, re.M)
         options = {(it.secondary_opts or it.opts)[0] for it in command.params if it.opts[0].startswith("--")}
         assert set(re.findall(r"--[\w-]+", usage)) == options - {"--config", "--state", "--json"}

@@ -8,7 +8,7 @@ from typer.main import get_command
 
 from loader.adapters.gcp.permissions import Resource
 from loader.cli.check.cloud import checking
-from loader.cli.main import app
+from loader.cli.main import application
 from tests.reports.pages.reading import Page
 from tests.support.fault_proxy import ALWAYS, edit_reply, endpoint, is_job_get, refuse
 from tests.support.iam import Grants
@@ -75,7 +75,7 @@ def test_every_command_works(cloud, grants, monkeypatch):
     monkeypatch.setattr(checking, "ASSUMPTIONS", {})
     loader("check", "--cloud")
     assert [it.split()[0] for it in grants.refused] == ["bigquery.datasets.insert"]  # It then uses staging.
-    assert typed == set(get_command(app).commands)
+    assert typed == set(get_command(application()).commands)
 
 
 def test_a_migration_that_may_not_list_row_policies_names_the_permission(cloud, bigquery):

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from typer.main import get_command
 
-from loader.cli.main import app
+from loader.cli.main import application
 from tests.deployment.log_filters import entry, extract, matches
 
 TWO_HOURS = 7200
@@ -124,7 +124,7 @@ def test_each_field_of_the_sink_has_one_type(deployment, entries):
 
 
 def test_every_alert_gives_commands_that_exist(deployment):
-    commands = get_command(app).commands
+    commands = get_command(application()).commands
     for policy in deployment.all("google_monitoring_alert_policy"):
         calls = re.findall(r"`loader (\w+)([^`]*)`", policy["documentation"][0]["content"])
         assert calls, policy["display_name"]
