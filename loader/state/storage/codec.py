@@ -4,13 +4,13 @@ An object of an older format is upgraded as it is read. One of a newer format is
 instance cannot misread it.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from loader.model.errors import ConfigError, DamagedObject, DamagedState, VersionConflict
 from loader.model.ports import Store, Workers
@@ -70,7 +70,7 @@ def value_of(store: Store, key: str, data: bytes, kind: type[Value], owner: Tabl
 def decode(kind: type[Value], data: bytes) -> tuple[int, Value | None]:
     """Returns the format, and the value unless the format is newer than this release's."""
     stored_kind: type = kind
-    document = json.loads(data)
+    document = from_json(data)
     format_, fields = document["format"], document["data"]
     if format_ > FORMAT:
         return format_, None
