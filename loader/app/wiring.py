@@ -221,6 +221,13 @@ class Installation:
             self._claimed = True
         return invocation
 
+    def start_warehouse(self) -> None:
+        """Lets DuckDB start on another core, for a command that has other work to do first."""
+        if self.embedded:
+            from loader.adapters.embedded.database.engine import Engine
+
+            Engine.start_spare()
+
     def admin(self, deadline: Deadline) -> Admin:
         from loader.adapters.gcp.warehouse import BigQueryWarehouse
 

@@ -75,6 +75,8 @@ class CommonOptions:
     ) -> Iterator[Session]:
         """Opens the loader. Without `claim`, a new state is not marked as this project's, so stays empty."""
         with self.installation() as installation:
+            if buckets:  # Listing them comes first.
+                installation.start_warehouse()
             yield Session(installation.invocation(NO_DEADLINE, buckets=buckets, claim=claim))
 
     @contextmanager

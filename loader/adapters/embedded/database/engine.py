@@ -44,6 +44,7 @@ With DuckDB's usual 122,880 rows, most batches would fill no group.
 """
 # Starting an instance takes many times longer than attaching a file to one.
 _spare: dict[int, "Engine"] = {}  # The key is the process id, as an instance's threads do not cross a fork.
+_starting: list[threading.Thread] = []
 _MACRO_NAME = re.compile(r"bq_[a-z0-9_]+(?=\()")
 
 
@@ -65,8 +66,22 @@ class Engine:
         self.execute(memory_settings(default_limit))
 
     @classmethod
+    def start_spare(cls) -> None:
+        """Starts an instance on another thread, as DuckDB does that outside the interpreter's lock."""
+
+        def start() -> None:
+            with suppress(Exception):  # `for_file` then meets the fault again, and reports it.
+                cls().release()
+
+        if os.getpid() not in _spare:
+            (thread := threading.Thread(target=start, name="warehouse-start")).start()
+            _starting.append(thread)
+
+    @classmethod
     def for_file(cls, path: Path) -> "Engine":
         """Returns an instance that spills beside `path`, with nothing attached."""
+        for thread in _starting:
+            thread.join()
         setting = f"SET temp_directory = {text(f'{path}.tmp')}"
         with suppress(KeyError, ServiceError):  # No spare, or its spill folder is already in use.
             spare = _spare.pop(os.getpid())
