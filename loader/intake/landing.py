@@ -72,6 +72,14 @@ class Landing:
             return self._with_manifest(replace(entry, parts=(), listed=()), route, manifest)
         return self._with_folder(entry, route)
 
+    def entry_after_undo(self, undone: Entry, route: Route, *, epoch: int = 0, force: bool = False) -> Entry:
+        """Like `entry_for`. A marker whose files have expired keeps them, as the ledger has their rows."""
+        entry = self.entry_for(undone.file, route, epoch=epoch, force=force)
+        is_gone = entry.waits or (entry.verdict and entry.verdict.code in ("overwritten", "empty_folder"))
+        if undone.parts and is_gone:
+            return replace(entry, parts=undone.parts, listed=undone.listed, waits=False, verdict=None)
+        return entry
+
     def with_listed_files(self, table: TableRef, entry: Entry) -> Entry:
         """Looks for each file of a manifest that has been read. The entry waits unless all are there."""
 

@@ -30,7 +30,10 @@ class Orders:
         was_undone: bool = False,
     ) -> None:
         """Starts the round after `stopped`, whose receipt was found under `epoch`, by today's config."""
-        if route := self.landing.router.route_to(table, stopped.file.name):
+        route = self.landing.router.route_to(table, stopped.file.name)
+        if route and was_undone:
+            entry = self.landing.entry_after_undo(stopped, route, force=force)
+        elif route:
             entry = self.landing.entry_for(stopped.file, route, force=force)
         else:
             entry = replace(stopped, recorded=self.landing.time.now(), verdict=None, force=force)

@@ -332,7 +332,10 @@ class _OtherParts:
         last, route = self._last_receipt(entry), self.landing.router.route_to(self.table, entry.file.name)
         if route is None or (last and not follows_retry(entry, last)):
             return []
-        own = self.landing.entry_for(entry.file, route, epoch=self._epoch, force=entry.force)
+        if last and last.verdict.state == UNDONE:
+            own = self.landing.entry_after_undo(last.entry, route, epoch=self._epoch, force=entry.force)
+        else:
+            own = self.landing.entry_for(entry.file, route, epoch=self._epoch, force=entry.force)
         own = replace(own, recorded=entry.recorded, is_correction=entry.is_correction)
         if last:
             round_ = last.entry.round + 1

@@ -1,6 +1,6 @@
 """Works out what a changed config means for a table's columns, and for how its rows are matched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -154,8 +154,17 @@ class ConfigChange:
         ledger, stored = self.past.ledger, self.past.head.memory.definition
         first = ledger.eras[0].definition if ledger and ledger.eras else None
         if first is not None and ACCEPTED in stored:  # `--from-now` applied no expression to these rows.
-            return {key: it for key, it in stored.items() if key in first}
-        return dict(stored or first or (self.translator.definition if self.past.head.memory.loaded else {}))
+            return self.made_by({key: it for key, it in stored.items() if key in first})
+        return self.made_by(
+            stored or first or (self.translator.definition if self.past.head.memory.loaded else {})
+        )
+
+    def made_by(self, definition: Mapping[str, str]) -> dict[str, str]:
+        """Returns the definition for `Translator.converted`, by which a newly private column gets hidden."""
+        # The head notes a private column at the next batch, and the first era only at the next migration.
+        ledger = self.past.ledger
+        first = ledger.eras[0].definition if ledger and ledger.eras else self.translator.definition
+        return self.translator.without_plain_expressions(definition, first)
 
     @property
     def types_in_files(self) -> dict[str, str]:

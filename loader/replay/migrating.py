@@ -29,6 +29,7 @@ from loader.replay.migration_risks import (
     conversion_risks,
     deletions_by_others,
     depends_on_unrecorded_order,
+    emptied_columns,
     unfilled_columns,
     unrecorded_changes,
 )
@@ -133,6 +134,8 @@ class _Migration:
         risks += (Risk.of_conflicts(merge.conflicts), *check_risks(past, preview))
         if past.identity and self.change.changes_matching and not past.settings.clauses:
             risks.append(Risk(previewed.count_repeated(past.key_of(past.identity, wanted)), _NOT_UNIQUE))
+        if self._keeps_baseline:
+            risks += emptied_columns(self.change, previewed)
         if self._keeps_baseline and self.change.changes_matching:
             risks += deletions_by_others(self.change, sides, previewed)
         erasures, lapsing = carried_over(past, wanted)
@@ -149,11 +152,12 @@ class _Migration:
     def _sides(self, new: Rows, wanted: TableSpec, fresh: set[str]) -> Sides:
         """Gives the table and its replay by the old config the new columns, to merge them with `new`."""
         past, table, translator = self.past, self.change.table, self.change.translator
+        made_by = self.change.made_by(past.head.memory.definition)
 
         def converted(rows: Rows) -> Rows:
             own = self._mode_columns(rows, wanted, era=-1)
             parsable = translator.without_stray_text(own.carried(), wanted) if self.shadow else own.carried()
-            return own.paired(translator.converted(parsable, wanted, past.head.memory.definition), new)
+            return own.paired(translator.converted(parsable, wanted, made_by), new)
 
         old = Rows.of(past.scratch.keep("old", converted(past.replayed(past.counted(), table))))
         sides = past.sides(

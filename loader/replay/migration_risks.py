@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from loader.model.columns import staged
 from loader.model.columns.fields import by_key, holds_exactly
 from loader.model.columns.names import find_field, match_key
-from loader.model.sql.comparing import differs
+from loader.model.sql.comparing import differs, has_value
 from loader.model.sql.converting import as_stored, convert
 from loader.model.sql.statements import INPUT, column, nested, select
 from loader.model.values import Field, TableSpec
@@ -73,6 +73,20 @@ def deletions_by_others(change: ConfigChange, sides: Sides, result: Rows) -> Ite
     if today.key:
         vanishing = lacked_by(result, sides.live, sides.new, (*today.scope, *today.key))
         yield Risk(vanishing.count(), _DELETED_WINNERS, "rows go", vanishing)
+
+
+def emptied_columns(change: ConfigChange, result: Rows) -> Iterator[Risk]:
+    """Finds the values lost to a computed column's new type, which only rows of files get afresh."""
+    live, computed = Rows.of(change.table), named(change.translator.definition, COMPUTED)
+    for key, old in by_key(live.fields).items():
+        new = find_field(result.fields, change.new_keys[key])
+        if new and match_key(new.name) in computed and not holds_exactly(new, old):
+            before, after = (
+                rows.where(f"NOT IFNULL({has_value(column(INPUT, it.name), it)}, FALSE)")
+                for rows, it in ((live, old), (result, new))
+            )
+            text = f"The new type of {new.name} would leave it empty in {{count}} more rows."
+            yield Risk(f"{after.count()} - {before.count()}", text)
 
 
 def conversion_risks(

@@ -20,6 +20,7 @@ from loader.replay.requests import Examples, ShownRow
 _ROW, _IDENTITY, _COUNT, _NUMBER, _MATCH = (
     f"_loader_{name}" for name in ("row", "identity", "count", "number", "match")
 )
+_CELL = "_loader_cell"
 _EXAMPLES = 3
 
 
@@ -100,6 +101,15 @@ class Rows:
             if match_key(it.name) not in unshown
         }
         return f"{select({_NUMBER: '1'} | texts, self.source)}\nLIMIT {_EXAMPLES}"
+
+    def cells(self, names: Iterable[str]) -> str:
+        """Returns a query for each value other than NULL in these columns, as text with its place."""
+        texts = (
+            f"CONCAT('{at}:', {as_text(column(INPUT, it.name), it)})"
+            for at, it in enumerate(self.named(names).values())
+        )
+        source = f"{self.source}, UNNEST([{', '.join(texts)}]) AS {_CELL}"
+        return select({_ROW: _CELL}, source, [f"{_CELL} IS NOT NULL"])
 
     def count_absent_from(self, others: Sequence["Rows"], names: Sequence[str]) -> str:
         """Returns the SQL that counts the rows in none of `others`, comparing `names`. Repeats count."""

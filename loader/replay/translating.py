@@ -71,10 +71,10 @@ class Translator:
         """
         then, source, settings = delivery.rules.definition, delivery.source, self.settings
         fields = replayed_fields(settings, wanted, source)
-        computed = self._recomputed(then, source)
+        computed, plain = self._recomputed(then, source), self.without_plain_expressions(then, then)
 
         def if_readable(expression: str | None) -> str | None:
-            return expression if expression and not any(self._missing(expression, then, source)) else None
+            return expression if expression and not any(self._missing(expression, plain, source)) else None
 
         is_judged = then.get("where") == self.definition.get("where") and not depends_on_time(
             settings.where or ""
@@ -88,6 +88,16 @@ class Translator:
             None if is_judged else if_readable(settings.where),
             None if deletes_alike else if_readable(settings.delete_when or "FALSE"),
         )
+
+    def without_plain_expressions(self, made_by: Mapping[str, str], era: Mapping[str, str]) -> dict[str, str]:
+        """Leaves out each expression that today's replaces with one that hides the value, such as a hash.
+
+        What it gave is then hashed like a file's value, or it would stay in the clear. `era` is the
+        definition that tells which columns were private.
+        """
+        newly_private = set(named(self.definition, PRIVATE)) - set(named(era, PRIVATE))
+        plain = {COMPUTED + key for key in newly_private} & era.keys()
+        return {key: it for key, it in made_by.items() if key not in plain}
 
     def converted(self, rows: Rows, wanted: TableSpec, made_by: Mapping[str, str]) -> Rows:
         """Gives rows that come from no delivery, such as adopted ones, the new columns.

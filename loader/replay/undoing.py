@@ -9,7 +9,7 @@ from datetime import datetime
 
 from loader.model.columns import staged
 from loader.model.errors import ConfigError, DeliveryError
-from loader.model.sql.statements import INPUT, column, nested, select
+from loader.model.sql.statements import INPUT, column, columns, distinct, nested, select
 from loader.model.values import SourceFile, TableSpec
 from loader.planning.ledger import amending
 from loader.planning.ledger.layout import STAGED_PASSES, upload_number
@@ -30,7 +30,15 @@ from loader.replay.rows import RowChange, Rows
 from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
 from loader.replay.undoing_from_files import ReplayedFromFiles, is_from, replayed_from_files, unrecorded_rows
 from loader.state.protocol.batches import LOADED
-from loader.state.protocol.deliveries import UNDONE, Entry, Receipt, Verdict, replaced_verdict, verdict_for
+from loader.state.protocol.deliveries import (
+    UNDONE,
+    Entry,
+    Receipt,
+    Verdict,
+    content_id,
+    replaced_verdict,
+    verdict_for,
+)
 from loader.state.protocol.head import Memory
 from loader.state.protocol.resending import held_as_resent
 
@@ -120,8 +128,9 @@ class _Undoing:
         """Gets the rows of the upload to load: from the ledger if it was undone, and else from its file."""
         past = self.past
         undone = [it for it in past.recorded(of=[entry]) if it.undone] if entry.was_undone else []
-        if undone and not self.taken and self._can_come_back(undone[-1], entry):
-            self.arriving = self._with_marks(replace(max(undone, key=lambda it: it.loaded), undone=None))
+        last = max(undone, key=lambda it: it.loaded, default=None)
+        if last and not self.taken and self._can_come_back(last, entry):
+            self.arriving = self._with_marks(replace(last, undone=None))
             self.arrival = replace(past.receipts.last_loaded(entry.file), entry=entry)
             return
         load = ShadowLoad(
@@ -146,7 +155,30 @@ class _Undoing:
 
     def _can_come_back(self, recorded: Recorded, entry: Entry) -> bool:
         """True if the undone delivery can be restored from the ledger, without reading its file again."""
-        return recorded.rules == era_of(self.past.settings) or not self.past.can_be_read(entry)
+        past = self.past
+        if entry.parts is not None and not self._has_its_parts(recorded, entry):
+            return False
+        return recorded.rules == era_of(past.settings) or not past.can_be_read(entry)
+
+    def _has_its_parts(self, recorded: Recorded, entry: Entry) -> bool:
+        """True if the recorded rows are those of the files that the marker now brings to the table."""
+        past = self.past
+        if set(map(content_id, entry.files)) != set(
+            map(content_id, past.receipts.last_loaded(entry.file).entry.files)
+        ):
+            return False
+        if not past.settings.traits.only_adds_rows:
+            return True
+        # The rows of a file that several deliveries list are recorded under only one of them.
+        others = (
+            it.entry for it in past.receipts.every_round if it.verdict == LOADED and it.entry.id != entry.id
+        )
+        shared = {file.name for it in others for file in it.files} & {it.name for it in entry.files}
+        due = {it.name for it in self._without_shared_files(entry).files}
+        [rows] = past.rows_of([recorded], self.wanted)
+        files = distinct(select(columns(INPUT, [staged.FILE.name]), rows.source))
+        found = [f"{it[staged.FILE.name]}/" for it in past.scratch.look_up(files)] if shared else []
+        return all(any(it.startswith(f"{name}/") for it in found) == (name in due) for name in shared)
 
     def _with_marks(self, recorded: Recorded) -> list[Recorded]:
         """Records an undone delivery anew if a migration kept it without the marks that its mode needs."""
@@ -310,7 +342,10 @@ class _Undoing:
         return found.sides
 
     def _others_only_deleted(self, merge: ByRow) -> bool:
-        """True if the rows that are missing were deleted by others, and not changed. That is no conflict."""
+        """True if the rows that are missing were deleted by others, and not changed. That is no conflict.
+
+        Rows have no identity here, so any row of others that shares a value with one may be that row.
+        """
         past, queries, sides = self.past, self.past.scratch.queries, merge.sides
         if not queries.row(select({"absent": merge.conflicts.count()}))["absent"]:
             return True
@@ -318,7 +353,13 @@ class _Undoing:
             return False
         made = past.replayed(past.counted(), self.wanted)
         foreign = RowChange(Rows.of(self._table, self.wanted.fields), made, sides.unrepeatable.columns)
-        return not queries.row(select({"foreign": foreign.going_from(foreign.old).count()}))["foreign"]
+        missing, theirs = (
+            Rows.of(past.scratch.keep_current("unmatched", it)).cells(foreign.compared)
+            for it in (merge.conflicts, foreign.going_from(foreign.old))
+        )
+        return not queries.rows(
+            f"SELECT 1 AS found FROM {nested(f'{missing} INTERSECT DISTINCT {theirs}')} LIMIT 1"
+        )
 
     def _without_shared_files(self, entry: Entry) -> Entry:
         """Leaves out the files that another loaded manifest lists, as `append` added those only once."""

@@ -353,11 +353,13 @@ def test_a_cell_that_somebody_else_changed_stays_and_one_that_both_changed_is_sh
 
 def test_an_appended_row_that_somebody_deleted_is_no_conflict(shell):
     shell.configure({"t": f"{DATED}, mode: append"})
-    send(shell, 1, "id / 1")
-    wrong = send(shell, 2, "id / 2 / 3")
-    shell("query", "DELETE FROM shop.t WHERE id = 2")
+    send(shell, 1, "id,v / 1,a")
+    wrong = send(shell, 2, "id,v / 2,b / 3,c")
+    shell("query", "UPDATE shop.t SET v = 'x' WHERE id = 2")
+    assert "id=2, v=b" in do(shell, "undo", wrong, status=1)["objections"][0]
+    shell("query", "UPDATE shop.t SET id = 9 WHERE id = 2")  # That is a delete and an unrelated insert.
     do(shell, "undo", wrong)
-    assert rows(shell) == [(1,)]
+    assert rows(shell) == [(1, "a"), (9, "x")]
 
 
 @pytest.mark.parametrize(

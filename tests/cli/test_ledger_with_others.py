@@ -1,8 +1,11 @@
 """Adopted rows and other writers' changes, through late files, corrections and changes of mode."""
 
+import hashlib
+import shutil
+
 import pytest
 
-from tests.cli.test_ledger import APPEND, HISTORY, UPSERT, do, rows, send
+from tests.cli.test_ledger import APPEND, HASHED, HISTORY, UPSERT, do, everything_kept, rows, send
 
 DELETES = f"{UPSERT}, delete_when: $input.v = 0"
 
@@ -129,6 +132,56 @@ def test_an_undone_file_that_is_gone_comes_back_after_a_migration(shell, setting
     send(shell, 2, "id,v,d / 1,2,2025-01-02")
     assert rows(shell) == [(1, 3.0, "2025-01-03T00:00:00")]
     shell("verify")
+
+
+def test_a_folder_comes_back_from_the_ledger_unless_its_files_have_changed(shell):
+    shell.configure({"t": "files: '*/*.csv', wait_for: _SUCCESS, mode: append"})
+    shell.drop("a/1.csv", "id\n1\n")
+    marker = shell.drop("a/_SUCCESS", "")
+    shell.run()
+    do(shell, "undo", marker)
+    shell.drop("a/1.csv", "id\n2\n")
+    shell("retry", marker)
+    do(shell, "undo", marker)
+    shutil.rmtree(shell.root / "landing/a")
+    shell("retry", marker)
+    assert rows(shell) == [(2,)]
+
+
+def test_a_manifest_comes_back_with_the_file_that_it_shares_once(shell):
+    shell.configure({"t": "files: '**/*.csv', wait_for: list, manifest: {file: file}, mode: append"})
+    for name in "abc":
+        shell.drop(f"d/{name}.csv", f"id\n{name}\n")
+    first = shell.drop("1/list", "file\n/d/a.csv\n/d/b.csv\n")
+    second = shell.drop("2/list", "file\n/d/b.csv\n/d/c.csv\n")
+    shell.run()
+    for manifest in (second, first):
+        do(shell, "undo", manifest)
+    for manifest, expected in ((second, "bc"), (first, "abc")):
+        shell("retry", manifest)
+        assert rows(shell) == [(it,) for it in expected]
+    do(shell, "undo", second)
+    shutil.rmtree(shell.root / "landing/d")
+    shell("retry", second)
+    assert rows(shell) == [("a",), ("b",), ("c",)]
+
+
+def test_a_column_that_was_only_tidied_is_hashed_in_every_row(shell):
+    shell.configure({"t": f"{UPSERT}, columns: {{email: {{expr: TRIM($input.email)}}}}"})
+    shell("query", "CREATE TABLE shop.t AS SELECT 9 AS id, 'old@x' AS email")
+    send(shell, 1, "id,email / 1,ada@x")
+    shell.configure({"t": f"{UPSERT}, columns: {{{HASHED}}}"})
+    do(shell, "migrate", "--force")
+    assert "@x" not in everything_kept(shell)
+    assert rows(shell) == [(n, hashlib.sha256(it).hexdigest()) for n, it in ((1, b"ada@x"), (9, b"old@x"))]
+
+
+def test_an_expression_of_another_type_does_not_wipe_adopted_values_unasked(shell):
+    shell.configure({"t": f"{UPSERT}, columns: {{w: {{expr: 2 * $input.v}}}}"})
+    shell("query", "CREATE TABLE shop.t AS SELECT 9 AS id, 1 AS v, 99 AS w")
+    send(shell, 1, "id,v / 1,1")
+    shell.configure({"t": f"{UPSERT}, columns: {{w: {{expr: $input.v > 0}}}}"})
+    assert "empty in 1 more rows" in do(shell, "migrate", status=1)["objections"][0]
 
 
 def test_a_migration_does_not_mix_two_readings_unasked(shell):

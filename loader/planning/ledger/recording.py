@@ -24,12 +24,12 @@ from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.survey import Asking
 from loader.planning.schema.changes import patched_fields
-from loader.planning.schema.definition import COMPUTED, EXCLUDED, definition_of
+from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, definition_of
 
 MarkOf = Callable[[StagedDelivery], Mapping[str, str]]
 """Gives the stored columns of a delivery's mark, as constants."""
 
-_OF_VALUES = (COMPUTED, EXCLUDED, "where", "delete_when", "as_of", "path_columns", "missing_columns")
+_OF_VALUES = (COMPUTED, EXCLUDED, PRIVATE, "where", "delete_when", "as_of", "path_columns", "missing_columns")
 
 
 def stores_snapshots(settings: TableSettings) -> bool:
