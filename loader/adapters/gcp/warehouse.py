@@ -1,4 +1,4 @@
-"""Runs load jobs and queries on BigQuery. With `tables.py`, this is the warehouse in the cloud.
+"""Runs load jobs and queries on BigQuery. With `tables.py` and `protections.py`, it is the warehouse.
 
 The client's `job_retry` is off: it would send a statement again under an id that the loader has not recorded.
 """
@@ -14,6 +14,7 @@ from loader.adapters.gcp import resources
 from loader.adapters.gcp.calls import call, call_with_retries
 from loader.adapters.gcp.clients import bigquery_library
 from loader.adapters.gcp.failures import ignoring
+from loader.adapters.gcp.protections import BigQueryProtections
 from loader.adapters.gcp.resources import ApiJson
 from loader.adapters.gcp.tables import BigQueryTables
 from loader.model.errors import ServiceError
@@ -30,7 +31,7 @@ RESULT_PAGE_ROWS = 20_000
 
 
 @frozen
-class BigQueryWarehouse(BigQueryTables):
+class BigQueryWarehouse(BigQueryTables, BigQueryProtections):
     secrets: Collection[str] = field(default=(), repr=False)
     """Strings in the SQL that are sent as query parameters instead, which BigQuery does not log."""
 
