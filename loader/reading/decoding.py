@@ -28,7 +28,8 @@ _MIXED_WORD = re.compile(r"(?=.*[A-Za-z]).*[\u0370-\u06ff\u0e00-\u0e7f]")
 """A word with both Latin letters and Greek, Cyrillic, Hebrew, Arabic or Thai ones."""
 _LIKELY_SHARE = 0.25
 """An encoding remains possible if its score is at least this share of the best one."""
-_REMEDIES = Remedy("Save all of the file as UTF-8"), Remedy("Or", asks={"read.encoding": "its encoding"})
+_ITS_ENCODING = {"read.encoding": "its encoding"}
+_REMEDIES = Remedy("Save all of the file as UTF-8"), Remedy("Or", asks=_ITS_ENCODING)
 
 
 def count_lines(data: bytes) -> int:
@@ -39,6 +40,11 @@ def count_lines(data: bytes) -> int:
 
 def text_pieces(content: Content, context: Context, size: int) -> Iterator[tuple[bytes, bool]]:
     """Yields pieces of whole characters, and whether each is the last."""
+    return ((piece, is_last) for piece, is_last, _ in numbered_pieces(content, context, size))
+
+
+def numbered_pieces(content: Content, context: Context, size: int) -> Iterator[tuple[bytes, bool, int]]:
+    """Yields the same, with the line on which each piece starts."""
     setting = context.settings.encoding
     encoding, decoder, line, is_first, is_last = None, None, 1, True, False
     while not is_last:
@@ -61,8 +67,8 @@ def text_pieces(content: Content, context: Context, size: int) -> Iterator[tuple
                 raise Rejected("bad_encoding", f"line {line} is not valid {encoding}", *_REMEDIES) from None
         while is_first and piece.startswith(codecs.BOM_UTF8):
             piece = piece[3:]
+        yield piece.removesuffix(b"\x1a") if is_last else piece, is_last, line  # DOS ended files with \x1a.
         line, is_first = line + (0 if is_last else count_lines(piece)), False
-        yield piece.removesuffix(b"\x1a") if is_last else piece, is_last  # DOS ended its files with \x1a.
 
 
 def _sample(piece: bytes) -> bytes:
@@ -128,11 +134,16 @@ def _trusted_guess(sample: bytes, scores: Mapping[str, float], context: Context)
             quote=", ".join(f"{name} gives {shown[name]}" for name in offered),
         )
     quote = f"that gives {shown['cp1252']}" if sample else ""
-    otherwise = Remedy("If that is wrong", asks={"read.encoding": "its encoding"})
+    otherwise = Remedy("If that is wrong", asks=_ITS_ENCODING)
     context.note(
         Fault("bad_encoding", "It is not UTF-8, so Windows-1252 was assumed", (otherwise,), quote=quote)
     )
     return "cp1252"
+
+
+def zero_byte(line: int) -> Rejected:
+    problem = f"line {line} holds a zero byte, so the file is corrupt or is not text"
+    return Rejected("unsupported_format", problem, Remedy("If it is text", asks=_ITS_ENCODING))
 
 
 def _mixes_scripts(words: Sequence[str]) -> bool:

@@ -22,6 +22,10 @@ _MARKS = (
     Remedy("If decimals follow a point", {"read.decimal": "."}),
     Remedy("If they follow a comma", {"read.decimal": ","}),
 )
+_DOUBTS = {
+    "ambiguous_number": ("its mark could be a decimal or a thousands mark", _MARKS),
+    "ambiguous_date": ("it could have the day or the month first", DATE_ORDERS),
+}
 
 
 def walk(plans: tuple[ColumnPlan, ...]) -> list[ColumnPlan]:
@@ -29,6 +33,7 @@ def walk(plans: tuple[ColumnPlan, ...]) -> list[ColumnPlan]:
 
 
 def is_refused(plan: ColumnPlan) -> bool:
+    """True if the column could be read in two ways, and cannot be kept as text instead."""
     return plan.doubt is not None and plan.field.type != "STRING"
 
 
@@ -123,14 +128,8 @@ def _date_format(day_first: bool, mark: str) -> str:
 
 def _doubt(plan: ColumnPlan, outcome: str, *more: Remedy) -> Fault:
     assert plan.doubt
-    setting, value = plan.doubt
-    code, problem, remedies = "ambiguous_date", "it could have the day or the month first", DATE_ORDERS
-    if setting == "decimal":
-        code, problem, remedies = (
-            "ambiguous_number",
-            "its mark could be a decimal or a thousands mark",
-            _MARKS,
-        )
+    code, value = plan.doubt
+    problem, remedies = _DOUBTS[code]
     return Fault(code, problem + outcome, (*remedies, *more), column=plan.slot.path, value=value)
 
 
@@ -170,10 +169,10 @@ def _remark(plan: ColumnPlan, context: Context) -> None:
         )
 
 
-def _says_something(value: str, others: str) -> bool:
-    """True if NULL would lose a sentence, an amount such as "12 kg", a date among zeros, or a currency.
+def _has_a_meaning(value: str, others: str) -> bool:
+    """True if the value is no spelling of NULL: a sentence, "12 kg", a date among numbers, or a currency.
 
-    So it would for a 0 among dates, as `read.nulls` applies to every column.
+    A 0 among dates counts too, as `read.nulls` would blank the zeros of every other column.
     """
     is_figure = kind_of(value) == ("time" if others == "numbers" else "number")
     is_currency = value.isalpha() and bool(currency_of(f"9 {value}"))  # The row may have been shifted.
@@ -184,6 +183,6 @@ def _remedies_for_strays(path: str, values: list[str], others: str, context: Con
     nulls = {"read.nulls": (*(context.settings.nulls or ()), *values)}
     as_null = Remedy("If that means NULL in any column", nulls, left_out=0, quotes_values=True)
     as_text = declaring("To keep the column as text", path, "STRING")
-    if len(values) > MOST_LISTED or any(_says_something(it, others) for it in values):
+    if len(values) > MOST_LISTED or any(_has_a_meaning(it, others) for it in values):
         return as_text, Remedy("Otherwise, mend those values")
     return as_null, as_text

@@ -59,12 +59,9 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
     context.detected["header"] = str(has_header).lower()
     if not has_header:
         return _by_position([rows[index] for index in used], context)
-    at = used[0] if settings.skip_rows is not None or settings.preset else _below_titles(rows, used, context)
-    if (
-        settings.skip_rows is None
-        and not settings.preset
-        and (later := _later_header(rows, used, at, context))
-    ):
+    seeks_titles = settings.skip_rows is None and not settings.preset
+    at = _below_titles(rows, used, context) if seeks_titles else used[0]
+    if seeks_titles and (later := _later_header(rows, used, at, context)):
         raise Rejected(
             "ambiguous_layout",
             f"line {lines_above(later) + 1} looks more like its header than line {lines_above(at) + 1}, so "
@@ -87,10 +84,8 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
         names.pop()
     if settings.names:
         if len(settings.names) != len(names):
-            problem, detail = (
-                f"its header has {len(names)} names",
-                f", but `read.names` has {len(settings.names)}",
-            )
+            problem = f"its header has {len(names)} names"
+            detail = f", but `read.names` has {len(settings.names)}"
             raise Rejected("bad_header", problem, "Make them agree", detail=detail)
         names = list(settings.names)
     below = [index for index in used if index > at]
@@ -142,6 +137,7 @@ def _is_underline(cells: Cells, width: int) -> bool:
 
 
 def _repeats_names(cells: Cells, context: Context) -> bool:
+    """True if a file that was expected to have no header starts with the names of its columns."""
     keys = [match_key(cell) for cell in filled_cells(cells)]
     if context.preset.has_operation_column and keys[:1] == ["op"]:
         return True
@@ -183,6 +179,7 @@ def _with_widths(names: Sequence[str | None], at: int | None, width: int, rows: 
 
 
 def _below_titles(rows: Sequence[Cells], used: list[int], context: Context) -> int:
+    """Returns the index of the first row below any titles. `used` lists the rows that are not empty."""
     first = used[0]
     if context.count_known(rows[first]) > 1:
         return first

@@ -46,19 +46,19 @@ def refusing_odd_rows(
                 is_first = not sample.count
                 sample.add(held)
                 if is_first:  # A sample of the file may end with this chunk.
-                    _Judge(sample, header, context).check(is_whole=False)
+                    _OddRowCheck(sample, header, context).check(is_whole=False)
                 yield held
             held = chunk
     if held:
         if sample.count or not even_files(held, [0, len(held.lines)], context)[0]:
             sample.add(held)
-            judge = _Judge(sample, header, context)
-            judge.check(is_whole=True)
-            judge.check_footer(footer())
+            odd_rows = _OddRowCheck(sample, header, context)
+            odd_rows.check(is_whole=True)
+            odd_rows.check_footer(footer())
         yield held
 
 
-class _Judge:
+class _OddRowCheck:
     """Goes through a sample of a file's rows, and raises `Rejected` at the first that seems not to be data.
 
     `UsualRows` and `summary_rows` say which rows are odd. Where such a row stands decides what it is called,
@@ -105,7 +105,7 @@ class _Judge:
                 self._refuse_sums([it for it in rows if it in sums])
             if is_odd and (is_apart or is_header) and is_whole:
                 self._refuse_second_table(at)
-            if is_odd and usual.is_note(row) and not self._are_bad([row]):
+            if is_odd and usual.is_note(row) and not self._will_be_set_aside([row]):
                 self._refuse_note(row, usual)
 
     def _is_footer(
@@ -118,13 +118,14 @@ class _Judge:
     ) -> bool:
         """True if the row is odd or set off by an empty line, and none of the `rest` below it is data."""
         if any(
-            usual.has_own_lead(it) or (usual.is_plain(it) and not usual.is_odd(it)) for it in set(rest) - sums
+            usual.starts_with_id(it) or (usual.is_plain(it) and not usual.is_odd(it))
+            for it in set(rest) - sums
         ):
             return False
         is_notice = len(row.filled) == 1 and any(usual.is_odd(it, True) for it in rest)
         stands_alone = not rest and len(row.filled) > 1 and sum(it.is_apart for it in self._rows) == 1
         is_set_off = (
-            is_apart and (is_notice or stands_alone) and not (usual.has_own_lead(row) or row.is_broken)
+            is_apart and (is_notice or stands_alone) and not (usual.starts_with_id(row) or row.is_broken)
         )
         return row in sums or is_set_off or usual.is_odd(row, is_apart)
 
@@ -151,13 +152,13 @@ class _Judge:
                     it.has_typed and it.cells[0] == rows[0].cells[0] != "" for it in rows[:count]
                 )
                 if not is_stray and all(row in sums or usual.is_odd(row) for row in rows[:count]):
-                    return 0 if self._are_bad(rows[:count]) else count
+                    return 0 if self._will_be_set_aside(rows[:count]) else count
         return int(
             rows[0] in sums
             or (bool(TOTAL.fullmatch(rows[0].cells[0])) and self._usual(rows[1:]).is_odd(rows[0]))
         )
 
-    def _are_bad(self, rows: list[SampledRow]) -> bool:
+    def _will_be_set_aside(self, rows: list[SampledRow]) -> bool:
         """True if the rows will be set aside as bad ones in any case, which the config allows."""
         typed = [at for at, name in enumerate(self._names) if self._context.is_typed(name)]
         return self._context.sets_rows_aside and all(
@@ -170,14 +171,14 @@ class _Judge:
         cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
         if self._header.row is None:
             raise _unclear(
-                cause, to_try("If they are not data", {"skip_rows": last.line}, count), self._keep()
+                cause, to_try("If they are not data", {"skip_rows": last.line}, count), self._keeping_remedy()
             )
         remedies = [
             to_try("If they are not data", {"skip_below_header": self._header.skipped + count}, count)
         ]
         if len(last.filled) == len(self._names) and not last.has_typed and not settings.skip_below_header:
             remedies.append(to_try(f"If line {last.line} is the header", {"skip_rows": last.line - 1}, count))
-        raise _unclear(cause, *remedies, self._keep("skip_below_header"))
+        raise _unclear(cause, *remedies, self._keeping_remedy("skip_below_header"))
 
     def _footer_remedy(self, purpose: str, at: int, starts_with_sum: bool = False) -> list[Remedy]:
         """Offers nothing that would leave out more rows of figures than it keeps, unless they are totals."""
@@ -191,7 +192,7 @@ class _Judge:
             )
         return [to_try(purpose, {"skip_footer": self._context.settings.skip_footer + lines}, count)]
 
-    def _keep(self, setting: str | None = None) -> Remedy:
+    def _keeping_remedy(self, setting: str | None = None) -> Remedy:
         """Returns the remedy that keeps the rows.
 
         A setting of 0 turns off only its own check, so it is preferred where it is not in use.
@@ -201,7 +202,7 @@ class _Judge:
         return to_try("If they are data", {"check_rows": False})
 
     def _refuse_footer(self, at: int, starts_with_sum: bool) -> None:
-        if not self._are_bad(self._rows[at:]):
+        if not self._will_be_set_aside(self._rows[at:]):
             cause = f"from line {self._rows[at].line} on, its rows look like totals or notes"
             remedies = self._footer_remedy("If they are not data", at, starts_with_sum)
             row, usual = self._rows[at], self._usual(self._rows[max(at - EDGE_ROWS, 0) : at])
@@ -210,7 +211,7 @@ class _Judge:
                 remedies = [
                     replace(it, settings={**it.settings, "read.check_rows": False}) for it in remedies
                 ]
-            raise _unclear(cause, *remedies, self._keep("skip_footer"))
+            raise _unclear(cause, *remedies, self._keeping_remedy("skip_footer"))
 
     def _refuse_sums(self, rows: list[SampledRow]) -> None:
         lines, at = ", ".join(str(row.line) for row in rows[:5]), self._rows.index(rows[0])
@@ -234,7 +235,7 @@ class _Judge:
     def _refuse_second_table(self, at: int) -> None:
         """Offers the rows above the one at this index or those below it, and the larger part first."""
         row = self._rows[at]
-        if self._are_bad([row]):
+        if self._will_be_set_aside([row]):
             return
         remedies = self._footer_remedy("To load only the rows above it", at)
         start = next((it for it in self._rows[at:] if len(it.filled) > 1), row)
@@ -245,7 +246,7 @@ class _Judge:
         raise _unclear(
             f"the rows from line {row.line} on may be another table or section",
             *sorted(remedies, key=lambda remedy: remedy.left_out or 0),
-            self._keep(),
+            self._keeping_remedy(),
             "To load several tables, send each as a file of its own",
         )
 

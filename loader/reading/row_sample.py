@@ -55,7 +55,7 @@ class SampledRow:
 
 
 class Unseen(NamedTuple):
-    """The figures of a column's numbers in the rows that a sample lacks."""
+    """The sum, count and extremes of a column's numbers in the rows that were not sampled."""
 
     total: float = 0
     size: int = 0
@@ -154,7 +154,7 @@ class RowSample:
 
 
 def decimal_mark(texts: Cells) -> str | None:
-    """Returns None unless the column starts with numbers. A wrong mark scales every value alike."""
+    """Guesses the decimal mark, or returns None for text. Sums still add up under a wrong guess."""
     cells = filled_cells(texts)
     numbers = [shape_of(cell) for cell in cells if kind_of(cell) == "number"]
     if 2 * len(numbers) <= len(cells):

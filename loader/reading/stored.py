@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, cast
 
 from loader.config.settings.read import ReadSettings
 from loader.model.errors import LoaderError, Rejected
+from loader.model.faults import Remedy
 from loader.model.values import SourceFile
 from loader.reading import limits
 from loader.reading.chunks import Reread
@@ -72,6 +73,13 @@ class StoredFile(io.RawIOBase):
 
 def corrupt(detail: str) -> Rejected:
     return Rejected("corrupt_file", "it is cut off or corrupt", "Upload it again, whole", quote=detail)
+
+
+def cut_off(sign: str, *remedies: Remedy | str, line: int | None = None) -> Rejected:
+    """Refuses text that lacks its end. `remedies` are for a file that is whole after all."""
+    return Rejected(
+        "corrupt_file", f"it seems cut off: {sign}", "Upload it again, whole", *remedies, line=line
+    )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Finds the rows that sum up others: totals anywhere, and means, extremes, counts and balances at the edges.
 
+Such a number is called a figure of the other rows.
 Small numbers agree by chance, as 1, 2 and 3 do. So a row counts only if the odds against chance are long
 enough, and they need to be less long at an edge of the table, or for a row that also looks unlike the others.
 """
@@ -133,7 +134,7 @@ def _odds_of_figure(
             columns.append((own, values))
     if not (names and (columns or is_labelled)):
         return 0
-    if (around := usual(others)).has_own_lead(row) and row.cells[0] != others[-1].cells[0]:
+    if (around := usual(others)).starts_with_id(row) and row.cells[0] != others[-1].cells[0]:
         return 0
     if is_labelled:
         return _ODDS_OF_LABEL

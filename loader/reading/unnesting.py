@@ -1,4 +1,4 @@
-"""`read.unnest`: turns the rows of a file into the elements of one of their lists."""
+"""Turns the rows of a file into the elements of one of their lists, for `read.unnest`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -39,7 +39,7 @@ class UsualRows:
             if kind in TYPED and 3 * count >= 2 * len(self._values[at]):
                 self._typed[at] = kind
 
-    def has_own_lead(self, row: SampledRow) -> bool:
+    def starts_with_id(self, row: SampledRow) -> bool:
         """True if the row starts with an id or a date as the others do, which totals and notes lack."""
         return row.kinds[self._lead] == self._typed.get(self._lead)
 
@@ -59,14 +59,19 @@ class UsualRows:
     def is_odd(self, row: SampledRow, is_apart: bool = False) -> bool:
         """True if the row differs enough to be no data. `is_apart` says that an empty line is above it."""
         is_too_long = len(row.cells) > len(self._names) and not is_apart
-        if not self._rows or not any(row.cells[: len(self._names)]) or is_too_long or self.has_own_lead(row):
+        if (
+            not self._rows
+            or not any(row.cells[: len(self._names)])
+            or is_too_long
+            or self.starts_with_id(row)
+        ):
             return False
         return self.oddness(row, is_apart) >= _ODD_FROM
 
     def is_note(self, row: SampledRow) -> bool:
         """True if the row has one cell, which is no value of its column. A name alone is a sparse row."""
         words, gaps, remarks = self.differences(row)
-        is_foreign = words or remarks or (self._has_odd_lead(row) and " " in row.cells[self._lead])
+        is_foreign = words or remarks or (self._has_odd_first_cell(row) and " " in row.cells[self._lead])
         return bool(is_foreign and gaps and len(row.filled) == 1 and not row.is_broken)
 
     def oddness(self, row: SampledRow, is_apart: bool = False) -> int:
@@ -88,7 +93,7 @@ class UsualRows:
         counts = [row.cells[at] for at in without_digits if row.kinds[at] == "number" and len(self._rows) > 2]
         signs = (
             (4, is_total and len(self._names) > 1),
-            (3, remarks or self._has_odd_lead(row)),
+            (3, remarks or self._has_odd_first_cell(row)),
             (3, len(remarks) > 1),
             (2, words),
             (2, len(lettered) > 1 and not any(row.kinds[at] == kind for at, kind in self._typed.items())),
@@ -113,7 +118,7 @@ class UsualRows:
         lengths = list(map(len, self._values[self._lead]))
         return len(lengths) > 2 and len(row.cells[self._lead]) > 1.25 * max(lengths) + 1
 
-    def _has_odd_lead(self, row: SampledRow) -> bool:
+    def _has_odd_first_cell(self, row: SampledRow) -> bool:
         """True if the first cell stands out, like Average among K1 and K2, or T where all others are D."""
         cell, values = row.cells[self._lead], self._values[self._lead]
         if len(values) < 3 or not cell or self._lead in self._typed:

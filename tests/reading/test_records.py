@@ -105,7 +105,7 @@ def test_delimited_kinds_and_what_stops_a_file(project):
     for number, (content, words) in enumerate(
         {
             "H|a\nD|4|1\nT|1|2\n": "total",
-            "H|a\nD|4|1\nT|1|1\nD|5|1\n": "line 4: it seems cut off, as the row has no tail line below",
+            "H|a\nD|4|1\nT|1|1\nD|5|1\n": "line 4: it seems cut off: the row has no tail line below",
             "H|a\n": "no rows and no tail line",
             "D|4|1\nT|1|1\n": "line 1: the row has no head line above",
             "H|a\nX|4|1\nT|1|1\n": "of no known kind",

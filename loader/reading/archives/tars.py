@@ -1,4 +1,4 @@
-"""Tar files. One may be compressed as a whole, so it is read from its start and never backwards."""
+"""Opens tar files. One may be compressed as a whole, so it is read from its start and never backwards."""
 
 import tarfile
 from contextlib import AbstractContextManager

@@ -145,12 +145,12 @@ def _rows(grid: Iterator[list[Any]], margin: int, scan: SheetScan) -> Iterator[R
     special = {row for row, _ in chain(scan.texts, scan.digits)}
     for index, cells in enumerate(grid):
         if index in special:
-            cells = [_as_shown(cell, (index, margin + at), scan) for at, cell in enumerate(cells)]
+            cells = [_as_displayed(cell, (index, margin + at), scan) for at, cell in enumerate(cells)]
         is_blank = all(type(cell) is str and (not cell or cell.isspace()) for cell in cells)
         yield index + 1, [] if is_blank else cells
 
 
-def _as_shown(cell: Any, place: Place, scan: SheetScan) -> Any:
+def _as_displayed(cell: Any, place: Place, scan: SheetScan) -> Any:
     if place in scan.digits and type(cell) in (int, float) and 0 <= cell <= 2**53 and cell == int(cell):
         return str(int(cell)).zfill(scan.digits[place])
     return scan.texts.get(place, cell)

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from loader.reading import limits
+from loader.reading.chunks import Context
+from loader.reading.decoding import numbered_pieces
+from loader.reading.streams import Content
 
 Pieces = Iterator[tuple[bytes, bool]]
 """Each piece comes with whether it is the last. There is always a last."""
@@ -12,28 +15,27 @@ Pieces = Iterator[tuple[bytes, bool]]
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
-def whole_lines(pieces: Pieces) -> Pieces:
+def table_lines(content: Content, context: Context, footer: bytearray) -> tuple[Pieces, int]:
+    """Returns the text and the number of its first line. What `read.skip_footer` drops goes into `footer`."""
+    settings = context.settings
+    pieces, line = _without_top(_whole_lines(content, context), settings.skip_rows or 0)
+    return _without_footer(pieces, settings.skip_footer, footer) if settings.skip_footer else pieces, line
+
+
+def _whole_lines(content: Content, context: Context) -> Pieces:
     rest = b""
-    for piece, is_last in pieces:
-        if is_last:
-            yield rest + piece, True
-            return
+    for piece, is_last, line in numbered_pieces(content, context, limits.BLOCK_BYTES):
         # A carriage return at the very end may have its line feed in the next piece.
-        end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-        if end:
-            yield b"".join((rest, memoryview(piece)[:end])), False
-            rest = piece[end:]
-        else:
-            rest += piece
-            if len(rest) > limits.ROW_BYTES:
-                raise LongLine
+        end = len(piece) if is_last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+        if end or is_last:
+            yield b"".join((rest, memoryview(piece)[:end])), is_last
+            rest = b""
+        rest += piece[end:]
+        if len(rest) > limits.ROW_BYTES:
+            raise limits.row_too_large(line)
 
 
-class LongLine(Exception):
-    """The line after those already given is past the limit."""
-
-
-def without_top(pieces: Pieces, count: int) -> tuple[Pieces, int]:
+def _without_top(pieces: Pieces, count: int) -> tuple[Pieces, int]:
     """Drops the first `count` lines. Also returns the number of the first line that is left."""
     line = 1
     while count:
@@ -46,7 +48,7 @@ def without_top(pieces: Pieces, count: int) -> tuple[Pieces, int]:
     return pieces, line
 
 
-def without_footer(pieces: Pieces, count: int, footer: bytearray) -> Pieces:
+def _without_footer(pieces: Pieces, count: int, footer: bytearray) -> Pieces:
     """Puts the last lines into `footer`. Empty lines, and lines of only delimiters, do not count."""
     held = b""
     for piece, is_last in pieces:
@@ -57,7 +59,7 @@ def without_footer(pieces: Pieces, count: int, footer: bytearray) -> Pieces:
             end = max(body.rfind(b"\n"), body.rfind(b"\r")) + 1
         held = data[end:]
         if len(held) > limits.ROW_BYTES:
-            raise LongLine
+            raise limits.too_large("the text that `read.skip_footer` leaves out", limits.ROW_BYTES)
         if is_last:
             footer += held
         if end or is_last:

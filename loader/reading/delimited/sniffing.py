@@ -43,9 +43,9 @@ def sniff(sample: str, context: Context) -> TableStart:
     dialect = choice.dialect
     if expected := _as_expected(text, dialect, delimiter, context):
         dialect, rows = expected
-        if not settings.names:  # Nothing below would find fault with these two rows.
-            names, context.detected["header"] = tuple(rows[0].cells), "true"
-            header = Header(names, 0, 1, range(len(names), len(names) + 1), len(names))
+        if not settings.names:  # The checks below would all pass on such a header and row.
+            width, context.detected["header"] = len(rows[0].cells), "true"
+            header = Header(tuple(rows[0].cells), 0, 1, range(width, width + 1), width)
             return TableStart(dialect, header, skipped, skipped + rows[0].end, choice)
     elif delimiter or dialect.from_database:
         dialect = replace(dialect, delimiter=delimiter or dialect.delimiter)
@@ -61,23 +61,22 @@ def sniff(sample: str, context: Context) -> TableStart:
     if settings.delimiter:
         _check_set_delimiter(rows, text, dialect, context)
     header = _header(rows, sample, skipped, context)
-    if header.row is not None and (fault := rows[header.row].fault):
+    names = None if header.row is None else rows[header.row]
+    if names and names.fault:
         raise Rejected(
             "bad_header",
-            f"in the header, {fault}",
+            f"in the header, {names.fault}",
             "Mend it",
             Remedy("If there are lines above the header", asks={"read.skip_rows": "their number"}),
             Remedy("If it has another delimiter", asks={"read.delimiter": "that one"}),
         )
-    if header.row is not None and header.widths.start == 1 and not delimiter and not dialect.from_database:
+    if names and len(names.cells) == header.widths.start == 1 and not (delimiter or dialect.from_database):
         # The file has one column, so a mark that splits only some of its values is part of them.
         values = [text[row.start : row.end] for row in rows[header.first_row :] if not row.is_blank]
-        if len(rows[header.row].cells) == 1:
-            check_one_column(text[rows[header.row].start : rows[header.row].end], values, context)
+        check_one_column(text[names.start : names.end], values, context)
         is_decimal = any("," in value for value in values) and all(map(_DECIMAL_COMMA.fullmatch, values))
-        if len(rows[header.row].cells) == 1:
-            dialect = replace(dialect, delimiter=";" if is_decimal else ",", padded=False)
-    above = skipped + (0 if header.row is None else rows[header.row].start)
+        dialect = replace(dialect, delimiter=";" if is_decimal else ",", padded=False)
+    above = skipped + (names.start if names else 0)
     first = header.first_row
     return TableStart(dialect, header, above, skipped + (rows[first - 1].end if first else 0), choice)
 

@@ -13,15 +13,16 @@ from loader.model.faults import Remedy
 from loader.reading import grids, limits
 from loader.reading.cells import Cells as AnyCells
 from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
-from loader.reading.decoding import count_lines, text_pieces
+from loader.reading.decoding import count_lines, zero_byte
 from loader.reading.delimited.blocks import split_block
 from loader.reading.delimited.dumps import DialectChoice, with_bytes_in_hex, with_plain_line_ends
 from loader.reading.delimited.layout_checks import check_stray_quote_in_row, check_stray_quotes
-from loader.reading.delimited.lines import LongLine, Pieces, whole_lines, without_footer, without_top
+from loader.reading.delimited.lines import Pieces, table_lines
 from loader.reading.delimited.rows import UNCLOSED, Cells, Row, split_rows
 from loader.reading.delimited.sniffing import sniff
 from loader.reading.headers import Header
 from loader.reading.odd_rows import refusing_odd_rows
+from loader.reading.stored import cut_off
 from loader.reading.streams import Content
 from loader.reading.types.values import ArrowValues
 
@@ -45,23 +46,14 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
         yield Chunk([], line_range(1, 0))
         return
     splitter, pieces = started
-    try:
-        yield from refusing_odd_rows(splitter.chunks(pieces), splitter.header, context, splitter.footer_rows)
-    except LongLine:
-        raise limits.row_too_large(splitter.line) from None
+    yield from refusing_odd_rows(splitter.chunks(pieces), splitter.header, context, splitter.footer_rows)
 
 
 def start(content: Content, context: Context) -> tuple["Splitter", Pieces] | None:
     """Reads up to the first row, and gives the text from there on. None for an empty file."""
-    settings, footer = context.settings, bytearray()
-    pieces = whole_lines(text_pieces(content, context, limits.BLOCK_BYTES))
-    try:
-        pieces, line = without_top(pieces, settings.skip_rows or 0)
-        if settings.skip_footer:
-            pieces = without_footer(pieces, settings.skip_footer, footer)
-        first, is_last = next(pieces)
-    except LongLine:
-        raise limits.row_too_large(1) from None
+    footer = bytearray()
+    pieces, line = table_lines(content, context, footer)
+    first, is_last = next(pieces)
     _check_text(first[:4096], line, context, is_start=True)
     end = re.compile(rb"\r\n?|\n|\Z").search(first, _SAMPLE_BYTES) if len(first) > _SAMPLE_BYTES else None
     sample = first[: end.end() if end else None].decode()
@@ -101,14 +93,12 @@ def _check_text(data: bytes, line: int, context: Context, is_start: bool = False
         if not (hole := _HOLE.search(data)):
             return
         at = hole.start()
-    raise Rejected(
-        "unsupported_format",
-        f"line {line + count_lines(data[:at])} holds a zero byte, so the file is corrupt or is not text",
-        Remedy("If it is text", asks={"read.encoding": "its encoding"}),
-    )
+    raise zero_byte(line + count_lines(data[:at]))
 
 
 class Splitter:
+    """Splits the rows below a header: a block at once if it is regular, and otherwise row by row."""
+
     def __init__(self, dialect: Dialect, header: Header, context: Context, line: int) -> None:
         self.dialect = dialect
         self.header = header
@@ -133,7 +123,7 @@ class Splitter:
                 used = yield from self._split_row_by_row(text, is_last)
                 rest = text[used:].encode()
             if len(rest) > limits.ROW_BYTES:
-                raise LongLine
+                raise limits.row_too_large(self.line)
 
     def footer_rows(self) -> list[AnyCells]:
         return [row.cells for row in split_rows(self.footer.decode(), self.dialect) if not row.is_blank]
@@ -215,12 +205,7 @@ class Splitter:
         if row.fault == UNCLOSED or (not row.fault and count < least and not is_ended):
             cause = UNCLOSED if row.fault else f"the last row has {count} of {least} values"
             if_whole = (Remedy("If quotes are only text", {"read.quote": ""}),) if row.fault else _IF_SHORT
-            raise Rejected(
-                "corrupt_file",
-                f"it seems cut off: at line {self.line}, {cause}",
-                "Upload it again, whole",
-                *if_whole,
-            )
+            raise cut_off(f"at line {self.line}, {cause}", *if_whole)
         if row.fault:
             return row.fault, ()
         if count in header.widths and not any(cell and not cell.isspace() for cell in row.cells[width:]):

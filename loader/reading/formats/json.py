@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
-from loader.model.errors import Rejected
 from loader.reading import limits
 from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
 from loader.reading.decoding import text_pieces
@@ -13,6 +12,7 @@ from loader.reading.formats.json_blocks import BlockSplitter
 from loader.reading.formats.json_cursor import Cursor
 from loader.reading.formats.json_root import documents, guess_root, root_path, sole_list, under_guess
 from loader.reading.formats.object_rows import ParsedRow, in_chunks
+from loader.reading.stored import cut_off
 from loader.reading.streams import Content
 from loader.reading.types.json_text import DECODER, InvalidJson, parse_json
 
@@ -100,5 +100,4 @@ def _unended_line(text: str, number: int) -> ParsedRow:
     try:
         return ParsedRow(number, parse_json(text), len(text))
     except InvalidJson as error:
-        problem = f"it seems cut off: at line {number}, the last, {error}"
-        raise Rejected("corrupt_file", problem, "Upload it again whole") from None
+        raise cut_off(f"at line {number}, the last, {error}") from None

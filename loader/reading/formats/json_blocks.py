@@ -16,7 +16,7 @@ from loader.reading import limits
 from loader.reading.decoding import count_lines
 from loader.reading.formats.json_numbers import MARK, with_quoted_numbers
 from loader.reading.types.json_text import parse_json, parsed_or_text
-from loader.reading.types.text import NULL_TEXT, Scalars
+from loader.reading.types.text import Scalars, with_nulls
 from loader.reading.types.values import ArrowValues, Members, ObjectValues, Values
 
 
@@ -112,7 +112,7 @@ class _SplitValues(ArrowValues):
     def __init__(self, array: pa.Array, nulls: Collection[str], parsed: Callable[[], Values]) -> None:
         """In `array`, numbers are the strings that start with the mark."""
         if nulls and array.type == pa.string():
-            array = pc.if_else(pc.is_in(array, pa.array(nulls, pa.string())), NULL_TEXT, array)
+            array = with_nulls(array, nulls)
         super().__init__(array, "string")
         self._nulls, self._parsed = nulls, parsed
         if array.null_count == len(array):

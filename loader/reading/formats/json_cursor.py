@@ -84,32 +84,24 @@ class Cursor:
             self.last_size, self._at = end - self._at, end
             return value
 
-    def items(self) -> Iterator[None]:
+    def items(self, brackets: str = "[]") -> Iterator[None]:
         """Stops before each item of an array, which the caller must read."""
-        self.take("[")
-        if self.peek() == "]":
-            self.take("]")
-            return
-        while True:
+        opening, closing = brackets
+        self.take(opening)
+        mark = self.take(closing) if self.peek() == closing else ","
+        while mark == ",":
             self.peek()
             yield None
-            if self.take(",]") == "]":
-                return
+            mark = self.take("," + closing)
 
     def members(self) -> Iterator[str]:
         """Stops before each value of an object, which the caller must read."""
-        self.take("{")
-        if self.peek() == "}":
-            self.take("}")
-            return
-        while True:
+        for _ in self.items("{}"):
             if self.peek() != '"':
                 self.take('"')
             key = self.value()
             self.take(":")
             yield key
-            if self.take(",}") == "}":
-                return
 
     def skip(self) -> None:
         """Passes over a value that may be larger than a row."""

@@ -1,4 +1,4 @@
-"""Lines of fixed width, and files that have several kinds of line, fixed or delimited.
+"""Reads lines of fixed width, and files that have several kinds of line, fixed or delimited.
 
 Arrow does the work, a block of lines at a time. With `read.fields`, all lines are of one kind.
 """
@@ -14,12 +14,12 @@ from loader.config.settings.records import RecordKind
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.reading import limits
 from loader.reading.chunks import BrokenRow, Chunk, Context, Reread, line_range
-from loader.reading.decoding import count_lines, text_pieces
-from loader.reading.delimited.lines import LongLine, whole_lines, without_footer, without_top
+from loader.reading.decoding import count_lines, zero_byte
+from loader.reading.delimited.lines import table_lines
 from loader.reading.formats.record_fields import Lines, numbered, split_fields
 from loader.reading.related import Objects, Repeated, related_columns
+from loader.reading.stored import cut_off
 from loader.reading.streams import Content
 from loader.reading.types.values import Members
 
@@ -36,6 +36,8 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
 
 
 class _Reader:
+    """Makes rows of the kind of line that `read.take` names, with the kinds that stand above and below it."""
+
     def __init__(self, context: Context) -> None:
         settings = context.settings
         self._context = context
@@ -73,27 +75,20 @@ class _Reader:
         return Reread(self._context.settings, {name: pa.concat_batches(it) for name, it in ahead.items()})
 
     def _blocks(self, content: Content) -> Iterator[_Block]:
-        settings, line = self._context.settings, 1
-        pieces = whole_lines(text_pieces(content, self._context, limits.BLOCK_BYTES))
-        try:
-            pieces, line = without_top(pieces, settings.skip_rows or 0)
-            if settings.skip_footer:
-                pieces = without_footer(pieces, settings.skip_footer, bytearray())
-            for piece, is_last in pieces:
-                if b"\0" in piece and not settings.encoding:
-                    raise _zero_byte(line + count_lines(piece[: piece.index(b"\0")]))
-                texts = _split_lines(piece)
-                # What follows the last line end is no line, unless the file ends without one.
-                is_open = bool(texts[-1].as_py().strip())
-                texts = texts if is_open else texts[:-1]
-                lines = pa.record_batch({"number": line_range(line, len(texts)), "text": texts})
-                block = self._by_kind(lines, is_last)
-                line += len(texts)
-                if is_open:
-                    self._check_open_line(block, line - 1)
-                yield block
-        except LongLine:
-            raise limits.row_too_large(line) from None
+        pieces, line = table_lines(content, self._context, bytearray())
+        for piece, is_last in pieces:
+            if b"\0" in piece and not self._context.settings.encoding:
+                raise zero_byte(line + count_lines(piece[: piece.index(b"\0")]))
+            texts = _split_lines(piece)
+            # What follows the last line end is no line, unless the file ends without one.
+            is_open = bool(texts[-1].as_py().strip())
+            texts = texts if is_open else texts[:-1]
+            lines = pa.record_batch({"number": line_range(line, len(texts)), "text": texts})
+            block = self._by_kind(lines, is_last)
+            line += len(texts)
+            if is_open:
+                self._check_open_line(block, line - 1)
+            yield block
 
     def _by_kind(self, lines: Lines, is_last: bool) -> _Block:
         is_filled = pc.not_equal(pc.ascii_ltrim_whitespace(lines["text"]), "")
@@ -129,12 +124,8 @@ class _Reader:
             needed = max((last for _, _, last in kind.fields), default=0)
             others = pc.min_max(pc.utf8_length(lines["text"][:-1])).as_py()
             if len(lines) > 1 and length < needed <= others["min"] == others["max"]:
-                raise Rejected(
-                    "corrupt_file",
-                    f"it seems cut off, as its last line has {length} characters, not {others['min']}",
-                    "Upload it again or, if it is whole, end that line",
-                    line=number,
-                )
+                sign = f"its last line has {length} characters, not {others['min']}"
+                raise cut_off(sign, "If it is whole, end that line", line=number)
 
     def _chunk(self, block: _Block) -> Chunk:
         rows = split_fields(self._without_header(block.lines[self._taken.name]), self._taken, self._context)
@@ -201,32 +192,14 @@ class _Reader:
                 raise self._nothing_below(kind)
         has_only_top = self._last_lines and not any(kind.name in self._last_lines for kind in self._below)
         if self._below and has_only_top:
-            raise Rejected(
-                "corrupt_file",
-                f"it seems cut off, as it has no rows and no {self._below[-1].name} line",
-                "Upload it again, whole",
-            )
+            raise cut_off(f"it has no rows and no {self._below[-1].name} line")
 
     def _nothing_below(self, kind: RecordKind) -> Rejected:
-        return Rejected(
-            "corrupt_file",
-            f"it seems cut off, as the row has no {kind.name} line below it",
-            "Upload it again, whole",
-            f"If that line comes before its rows, list {kind.name} first in `read.records`",
-            line=self._last_row,
-        )
+        if_above = f"If that line comes before its rows, list {kind.name} first in `read.records`"
+        return cut_off(f"the row has no {kind.name} line below it", if_above, line=self._last_row)
 
 
 def _split_lines(piece: bytes) -> pa.Array:
     if b"\r" in piece:
         piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return pc.split_pattern(pa.array([piece], pa.binary()), "\n").flatten().view(pa.string())
-
-
-def _zero_byte(line: int) -> Rejected:
-    return Rejected(
-        "unsupported_format",
-        "it holds a zero byte, so the file is corrupt or is not text",
-        Remedy("If it is text", asks={"read.encoding": "its encoding"}),
-        line=line,
-    )

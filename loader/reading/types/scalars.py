@@ -18,7 +18,7 @@ from loader.model.faults import Fault
 from loader.reading.staged_parquet import SCALAR_TYPES
 from loader.reading.types import arrow_types, json_text, numbers, time_casts, times
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit, bad_value
-from loader.reading.types.text import NULL_TEXT, Scalars
+from loader.reading.types.text import NULL_TEXT, Scalars, with_nulls
 from loader.reading.types.values import true_rows
 
 TIME_TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME"})
@@ -48,8 +48,7 @@ def convert_scalars(scalars: Scalars, rule: Rule) -> Converted:
     if scalars.origin == "plain":
         rule = rule._replace(decimal=".", thousands=None)
     if rule.nulls:  # A quoted spelling of NULL is text only in a STRING column.
-        is_null = pc.is_in(scalars.array, pa.array(rule.nulls, pa.string()))
-        scalars = scalars.with_values(pc.if_else(is_null, NULL_TEXT, scalars.array))
+        scalars = scalars.with_values(with_nulls(scalars.array, rule.nulls))
     if rule.type in NUMBER_TYPES or rule.type in TIME_TYPES:
         return _by_shape(scalars, rule)
     return _within_length(_one_by_one(scalars.array, rule), rule)

@@ -27,6 +27,8 @@ _NOUNS = {"NUMERIC": "numbers", "BOOL": "true or false", "DATE": "dates", "TIME"
 
 
 class Strays:
+    """Counts the values of a text column by the type that each would have alone."""
+
     def __init__(self) -> None:
         self._counts: Counter[TypeName] = Counter()
         self._examples: dict[TypeName, dict[str, None]] = {}

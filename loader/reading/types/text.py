@@ -1,5 +1,6 @@
 """Holds a column of text, and sorts its many values into a few shapes, such as 99.99, to judge those."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
@@ -19,6 +20,11 @@ _FEW = 1000
 
 def shape_of(value: str) -> str:
     return value.encode().translate(_NINES).decode()
+
+
+def with_nulls(array: pa.Array, spellings: Collection[str], null: pa.Scalar | str = NULL_TEXT) -> pa.Array:
+    """Puts `null` in place of each of these spellings."""
+    return pc.if_else(pc.is_in(array, pa.array(spellings, pa.string())), null, array)
 
 
 class Scalars:
@@ -76,11 +82,7 @@ class Scalars:
 
     def blanking(self, spellings: tuple[str, ...] | None) -> "Scalars":
         """Puts blanks in place of the spellings of NULL, which are still here if they were quoted."""
-        if not spellings:
-            return self
-        return self.with_values(
-            pc.if_else(pc.is_in(self.array, pa.array(spellings, pa.string())), "", self.array)
-        )
+        return self.with_values(with_nulls(self.array, spellings, "")) if spellings else self
 
     def first(self) -> str | None:
         array = self.array.drop_null() if self.array.null_count else self.array

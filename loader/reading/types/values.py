@@ -22,6 +22,8 @@ VALUE = "value"
 
 
 class Values(ABC):
+    """One column of a chunk, whose values may be scalars, objects or lists."""
+
     forms: frozenset[Form]
     """The forms that the values have. The set is empty if all are NULL."""
 
