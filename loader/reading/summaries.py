@@ -177,7 +177,8 @@ def _is_balance(row: SampledRow, others: list[SampledRow]) -> bool:
         return False
     # A column of one value, such as the account's number, says nothing.
     own = [it for at, it in row.numbers.items() if any(other.numbers.get(at) != it for other in others)]
-    if len(own) != 1 or "text" not in row.kinds:
+    has_stray_amount = any(row.kinds[at] == "text" for other in others for at in other.numbers)
+    if len(own) != 1 or "text" not in row.kinds or has_stray_amount:
         return False
     for at in others[0].numbers:
         balances = [own[0], *(it.numbers.get(at, math.nan) for it in others)]

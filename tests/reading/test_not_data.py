@@ -328,6 +328,7 @@ def test_advice_that_gives_no_clean_table_is_not_offered():
         ("name,a,b\nx,n/a,-\ny,1,2\nz,3,4\n", "line 2"),
         ("name,score,rank\nBo,4,1\nCy,5,2\nAnn,absent,absent\n", "line 4"),
         ("amount\n1\n2\nn/a\n", "line 4"),
+        (STATEMENT.replace("-400.00", "n/a") + "2025-01-05,Pay,70.00,666.50\n", "line 2"),
         ("name,paid\na,$5\nb,free\nc,$7\nd,free\ne,$1\n", "lines 3, 5"),
         ("day,paid\nPending,5\nPending,6\n2025-01-01,7\n2025-01-02,9\n2025-01-03,1\n", "lines 2, 3"),
     ],
