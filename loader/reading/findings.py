@@ -22,10 +22,6 @@ _MARKS = (
     Remedy("If decimals follow a point", {"read.decimal": "."}),
     Remedy("If they follow a comma", {"read.decimal": ","}),
 )
-_DOUBTS = {
-    "ambiguous_number": ("its mark could be a decimal or a thousands mark", _MARKS),
-    "ambiguous_date": ("it could have the day or the month first", DATE_ORDERS),
-}
 
 
 def walk(plans: tuple[ColumnPlan, ...]) -> list[ColumnPlan]:
@@ -128,9 +124,12 @@ def _date_format(day_first: bool, mark: str) -> str:
 
 def _doubt(plan: ColumnPlan, outcome: str, *more: Remedy) -> Fault:
     assert plan.doubt
-    code, value = plan.doubt
-    problem, remedies = _DOUBTS[code]
-    return Fault(code, problem + outcome, (*remedies, *more), column=plan.slot.path, value=value)
+    setting, value = plan.doubt
+    if setting == "decimal":
+        fault = Fault("ambiguous_number", f"its mark could be a decimal or a thousands mark{outcome}", _MARKS)
+    else:
+        fault = Fault("ambiguous_date", f"it could have the day or the month first{outcome}", DATE_ORDERS)
+    return replace(fault, remedies=(*fault.remedies, *more), column=plan.slot.path, value=value)
 
 
 def _remark(plan: ColumnPlan, context: Context) -> None:

@@ -213,6 +213,11 @@ def test_the_advice_for_a_note_leaves_no_row_of_nulls(project):
     assert project.rows("SELECT COUNT(*), COUNT(DATE_ADD(a, INTERVAL 1 DAY)) FROM d.t") == [(100, 100)]
 
 
+def test_a_first_transaction_with_a_stray_amount_is_no_opening_balance():
+    text = STATEMENT.replace("-400.00", "n/a") + "2025-01-05,Pay,70.00,666.50\n"
+    assert followed(text).column("Text") == ["Rent", "Tea", "Fee", "Pay"]
+
+
 def test_a_chance_sum_is_no_surer_for_a_second_column_in_proportion():
     nets = (2172.25, 4694.31, 6866.72, 5526.88, 522.35)
     rows = (f"{at + 70},shop {at},{net},{net * 1.19:.2f}\n" for at, net in enumerate(nets))
@@ -328,7 +333,6 @@ def test_advice_that_gives_no_clean_table_is_not_offered():
         ("name,a,b\nx,n/a,-\ny,1,2\nz,3,4\n", "line 2"),
         ("name,score,rank\nBo,4,1\nCy,5,2\nAnn,absent,absent\n", "line 4"),
         ("amount\n1\n2\nn/a\n", "line 4"),
-        (STATEMENT.replace("-400.00", "n/a") + "2025-01-05,Pay,70.00,666.50\n", "line 2"),
         ("name,paid\na,$5\nb,free\nc,$7\nd,free\ne,$1\n", "lines 3, 5"),
         ("day,paid\nPending,5\nPending,6\n2025-01-01,7\n2025-01-02,9\n2025-01-03,1\n", "lines 2, 3"),
     ],

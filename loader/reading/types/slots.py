@@ -43,7 +43,7 @@ class ColumnPlan:
     wrapped: bool = False
     """True if each element is staged inside a STRUCT, as BigQuery's arrays hold neither arrays nor NULLs."""
     doubt: tuple[str, str] | None = None
-    """If the column could be read in two ways, the code of that fault and a value that shows it."""
+    """If the column could be read in two ways, the setting that would settle it and a value that shows it."""
     assumes_point: bool = dataclasses.field(default=False, compare=False)
     """True if nothing shows whether its 1.234 has a decimal point, but nothing speaks against it."""
 
@@ -288,13 +288,13 @@ class Slot:
         if kind in NUMBER_TYPES:
             decimal = mark or "."
             if mark is None and evidence.unclear_number:
-                doubt = ("ambiguous_number", evidence.unclear_number)
+                doubt = ("decimal", evidence.unclear_number)
         elif kind in TIME_TYPES and (orders := inference.set_day_orders(settings, kind == "DATE")):
             day_first = orders.pop() if len(orders) == 1 else None
         elif kind in TIME_TYPES:
             day_first = inference.day_is_first(evidence, self.path, locale)
             if day_first is None and evidence.unclear_date and not evidence.types:
-                doubt = ("ambiguous_date", evidence.unclear_date)
+                doubt = ("date_format", evidence.unclear_date)
         if doubt and self.typing == "open" and not self.is_needed:
             kind = "STRING"
         rule = Rule(
