@@ -84,9 +84,8 @@ class Cursor:
             self.last_size, self._at = end - self._at, end
             return value
 
-    def items(self, brackets: str = "[]") -> Iterator[None]:
+    def items(self, opening: str = "[", closing: str = "]") -> Iterator[None]:
         """Stops before each item of an array, which the caller must read."""
-        opening, closing = brackets
         self.take(opening)
         mark = self.take(closing) if self.peek() == closing else ","
         while mark == ",":
@@ -96,7 +95,7 @@ class Cursor:
 
     def members(self) -> Iterator[str]:
         """Stops before each value of an object, which the caller must read."""
-        for _ in self.items("{}"):
+        for _ in self.items("{", "}"):
             if self.peek() != '"':
                 self.take('"')
             key = self.value()
