@@ -3,12 +3,15 @@ import gc
 import os
 import signal
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.main
 
 from loader.adapters.embedded.database import engine
 from loader.adapters.embedded.warehouse import DuckWarehouse
+from loader.reports.history.writer import HistoryWriter
 from tests.support import install_emulators
 from tests.support.emulators import running_emulators
 from tests.support.fault_proxy import proxied
@@ -21,6 +24,10 @@ os.environ["NO_GCE_CHECK"] = "True"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # As the command does. With so many modules loaded, each full collection is slow.
 gc.set_threshold(100_000, 20, 20)
+# Also as the command does, each test starts in a frame that leaves room for Python's later frames.
+pytest.Function.runtest.__code__ = pytest.Function.runtest.__code__.replace(co_stacksize=2**15)
+# Typer would build the parsers of all commands again for each command that a test types.
+typer.main.get_command = cache(typer.main.get_command)
 # With a few rows, handing work to a thread takes longer than doing it. No test cuts the power, so none needs
 # to wait for the disk. The processes that tests start run as a user's do.
 engine._CONFIG |= {"threads": 1, "fsync_mode": "NONE"}
@@ -41,6 +48,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.nodeid.removeprefix("tests/").partition("/")[0], 0))
 
 
+def pytest_collection_finish():
+    """What has been imported and collected lasts to the end, so the garbage collector can pass it over."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
     """Keeps what the loader stores for this machine out of the home folder."""
@@ -57,6 +69,12 @@ def tables_predate_drops(request, monkeypatch):
 
     if not request.node.get_closest_marker("real_table_times"):
         monkeypatch.setattr(DuckWarehouse, "table", table)
+
+
+@pytest.fixture
+def without_history(monkeypatch):
+    """Spares each command the copying of its receipts. It is for tests that never look at the history."""
+    monkeypatch.setattr(HistoryWriter, "catch_up", lambda writer: [])
 
 
 @pytest.fixture(scope="session")

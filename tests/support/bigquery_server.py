@@ -1,5 +1,6 @@
 """Serves the BigQuery emulator on loopback. Runs in the emulators' environment, not the project's."""
 
+import gc
 import runpy
 import sys
 import threading
@@ -75,6 +76,7 @@ def paths(original, cursor, uri):
 
 
 def main():
+    gc.set_threshold(100_000, 20, 20)  # With so many modules loaded, each full collection is slow.
     duckdb.connect = connect_offline
     sys.modules["pandas"] = None  # DuckDB would search the path for it again at each parameter.
     from local_bigquery import app
@@ -90,8 +92,9 @@ def main():
     load.paths = partial(paths, load.paths)
     NODE_RULES.append(by_position)
     STATEMENT_RULES.insert(0, limit_after_ignoring_nulls)
-    for lesson in ("bigquery_replacing.py", "bigquery_transactions.py", "bigquery_tidying.py"):
-        runpy.run_path(str(Path(__file__).with_name(lesson)))["install"]()
+    for lesson in ("replacing", "transactions", "tidying", "remembering"):
+        runpy.run_path(str(Path(__file__).with_name(f"bigquery_{lesson}.py")))["install"]()
+    gc.freeze()
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_keep_alive=3600)
 
 

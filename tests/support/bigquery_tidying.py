@@ -5,6 +5,7 @@ earlier tests in it, those scans would take longer than everything else.
 """
 
 from local_bigquery import app
+from local_bigquery.catalog import metadata
 from local_bigquery.engine import database
 
 _STORED = """
@@ -33,7 +34,7 @@ def drop_new_tables():
         if (kind, name) not in _kept["stored"]:
             database.execute(f"DROP {kind} IF EXISTS {database.quote(*name)} CASCADE")
     for records, name in _RECORDS.items():
-        database.execute(
+        metadata.execute(
             f"DELETE FROM emulator.{records} WHERE NOT list_contains(?, {name})", [_kept["described"]]
         )
 
