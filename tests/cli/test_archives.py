@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.packing import tarred, zipped
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 ORDERS = "files: '*.zip', mode: append, read: {members: 'orders*.csv'}"
 SOURCE = "columns: {source: {expr: $input._file}}"
 

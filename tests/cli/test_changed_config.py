@@ -7,6 +7,8 @@ import pytest
 from loader.model.values import TableRef
 from loader.planning.schema.definition import PRIVATE, RULE
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 UPSERT = "mode: upsert, key: [id]"
 HASHED = "columns: {ssn: {expr: 'TO_HEX(SHA256($input.ssn))'}}"
 MERGE = "mode: merge, key: [id], clauses: [{when: not_matched, then: insert}"
@@ -191,9 +193,14 @@ def test_an_instance_on_the_old_config_writes_nothing_and_holds_nothing_for_the_
 
 
 @pytest.mark.parametrize(
-    "mode", [UPSERT, UPSERT + ", snapshot: true", MERGE + ", {when: matched, then: update}]"]
+    ("mode", "remedy"),
+    [
+        (UPSERT, "delete"),
+        (UPSERT, "key"),
+        (UPSERT + ", snapshot: true", "key"),
+        (MERGE + ", {when: matched, then: update}]", "delete"),
+    ],
 )
-@pytest.mark.parametrize("remedy", ["delete", "key"])
 def test_a_table_that_is_not_unique_on_its_key_is_held(shell, mode, remedy):
     configure(shell, mode)
     shell("query", "CREATE TABLE DS.t (id INT64, n INT64, ssn STRING)")

@@ -8,6 +8,8 @@ import pytest
 from loader.loading.steps.load import Stager
 from loader.loading.steps.read import Reader
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 TABLES = {name: f"files: '{name}/*', mode: append" for name in ("hurt", "well")}
 
 

@@ -20,6 +20,8 @@ from tests.planning.modes.events import debezium
 from tests.support.packing import zipped
 from tests.support.reading import workbook
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 KEY = pysequoia.Tsk.generate("test")
 KEYED = "mode: upsert, key: [id]"
 FEED = f"{KEYED}, read: {{preset: debezium}}"

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 CONFIG = 'tables:\n  "{tenant}.orders": {files: "{tenant}/*.csv", mode: upsert, key: [id]SETTINGS}\n'
 OTHER = '  own.notes: {files: "*.txt", mode: append}\n'
 

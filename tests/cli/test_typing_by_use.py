@@ -4,6 +4,8 @@ from hashlib import sha256
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 
 @pytest.mark.parametrize("exclude", ["[]", "[x]"])
 @pytest.mark.parametrize(

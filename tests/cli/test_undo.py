@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 DATED = "files: '{day}.csv', as_of: '{day}'"
 PRICES = f"{DATED}, mode: upsert, key: [id], delete_when: '$input.v < 0'"
 HISTORY = f"{DATED}, mode: scd2, key: [id], snapshot: true, max_delete_percent: 100"

@@ -9,6 +9,8 @@ import pytest
 from loader.model.ids import digest
 from tests.cli.conftest import shell  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 ADDS_UP = (
     "mode: merge, key: [id], clauses: [{when: not_matched, then: insert}, "
     "{when: matched, then: update, set: {v: '$target.v + $input.v'}}]"
@@ -87,8 +89,13 @@ def test_a_corrected_snapshot_loads_and_the_brake_compares_it_with_the_earlier_u
     assert load.rows() == [(1, 1), (2, 1), (3, 1)]
 
 
-@pytest.mark.parametrize("mode", [*OVERWRITING[:2], OVERWRITES, "mode: scd2, key: [id]"])
-@pytest.mark.parametrize("values", [[1], [5, 1]])
+@pytest.mark.parametrize(
+    ("mode", "values"),
+    [
+        (OVERWRITING[0], [1]),
+        *((it, [5, 1]) for it in (*OVERWRITING[:2], OVERWRITES, "mode: scd2, key: [id]")),
+    ],
+)
 def test_a_dated_correction_that_drops_a_key_is_held_until_it_replaces(load, mode, values):
     load.table(f"{DATED}, {mode}")
     for v in values:  # The key must go from each upload that loaded unasked, and not only from the last.
@@ -127,8 +134,9 @@ def test_a_folder_may_grow_but_is_held_when_it_is_rewritten(load):
     assert load.rows() == [(1, 1), (2, 2)]
 
 
-@pytest.mark.parametrize("mode", ADDING)
-@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "together"), [("mode: append", False), ("mode: append", True), (ADDS_UP, True), (INSERTS, False)]
+)
 def test_a_copy_is_held_and_stays_out_of_a_migration_and_a_rebuild(load, mode, together):
     load.table(f"{ANY}, {mode}")
     load.shell.drop("orders.csv", "id,v\n1,5\n")

@@ -20,6 +20,8 @@ from tests.support.clock import FakeClock
 from tests.support.packing import tarred, zipped
 from tests.support.project import Project
 
+pytestmark = pytest.mark.usefixtures("without_history")
+
 
 @pytest.fixture
 def make(tmp_path, emulators):

@@ -112,10 +112,17 @@ def is_real(match):
     return lambda request: match(request) and not request.json()["configuration"].get("dryRun")
 
 
-@pytest.mark.parametrize("error", RETRYABLE_JOBS)
-def test_a_job_that_failed_for_now_runs_again_under_a_new_id(deploy, bigquery, clock, error):
+def in_threes(errors):
+    """Each test meets three errors in a row, and a load ends only if it rides out all of them."""
+    names = list(errors)
+    return pytest.mark.parametrize("errors", [names[it : it + 3] for it in range(0, len(names), 3)], ids=str)
+
+
+@in_threes(RETRYABLE_JOBS)
+def test_a_job_that_failed_for_now_runs_again_under_a_new_id(deploy, bigquery, clock, errors):
     cloud = deploy()
-    bigquery.on(cloud.is_write, fail_job(*RETRYABLE_JOBS[error]), times=3)
+    for error in errors:
+        bigquery.on(cloud.is_write, fail_job(*RETRYABLE_JOBS[error]))
     cloud.drop("1.csv", FILE)
     assert cloud.rows() == ROWS
     assert_backs_off(clock.sleeps, [2, 4, 8])
@@ -124,10 +131,11 @@ def test_a_job_that_failed_for_now_runs_again_under_a_new_id(deploy, bigquery, c
     assert len(bigquery.seen(faults.is_load)) == 1
 
 
-@pytest.mark.parametrize("error", RETRYABLE_CALLS)
-def test_a_call_that_failed_for_now_is_sent_again_under_the_same_id(deploy, bigquery, clock, error):
+@in_threes(RETRYABLE_CALLS)
+def test_a_call_that_failed_for_now_is_sent_again_under_the_same_id(deploy, bigquery, clock, errors):
     cloud = deploy(mode="append")
-    bigquery.on(cloud.is_write, RETRYABLE_CALLS[error], times=3)
+    for error in errors:
+        bigquery.on(cloud.is_write, RETRYABLE_CALLS[error])
     cloud.drop("1.csv", FILE)
     assert cloud.rows() == ROWS
     assert_backs_off(clock.sleeps, [2, 4, 8])

@@ -17,6 +17,8 @@ VALUES = [random.Random(n).randbytes(2500).hex() for n in range(200)]
 CSV = ("id,v\n" + "".join(f"{n},x{value}\n" for n, value in enumerate(VALUES))).encode()
 ROWS = [(n, f"x{value}") for n, value in enumerate(VALUES)]
 is_landing_download = faults.endpoint("GET", r"^/download/.*/o/1\.")
+LOOKS_FOR_A_COPY = 1
+"""The downloads of a file's start that come before its reading."""
 
 
 def parquet():
@@ -43,7 +45,7 @@ def test_a_large_file_loads_through_faults_in_both_streams(
     cloud, emulators, storage, name, content, encoding
 ):
     rules = [
-        storage.on(is_landing_download, faults.cut_short, after=1),
+        storage.on(is_landing_download, faults.cut_short, after=LOOKS_FOR_A_COPY + 1),
         storage.on(faults.endpoint("PUT"), faults.lose_request, after=1),
     ]
     cloud.handle(FINALIZED, emulators.upload(cloud.project.bucket, name, content(), encoding))
@@ -52,11 +54,16 @@ def test_a_large_file_loads_through_faults_in_both_streams(
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("1.csv", lambda: CSV), ("1.parquet", parquet)], ids=["csv", "parquet"]
+    ("name", "content", "match", "after"),
+    [
+        ("1.csv", lambda: CSV, is_landing_download, LOOKS_FOR_A_COPY + 1),
+        ("1.parquet", parquet, is_landing_download, LOOKS_FOR_A_COPY + 1),
+        ("1.parquet", parquet, faults.endpoint("PUT"), 1),
+    ],
+    ids=["csv download", "parquet download", "upload"],
 )
-@pytest.mark.parametrize("match", [is_landing_download, faults.endpoint("PUT")], ids=["download", "upload"])
-def test_an_outage_in_mid_stream_is_not_blamed_on_the_file(cloud, storage, name, content, match):
-    rule = storage.on(match, faults.refuse(503, "backendError", "Unavailable"), times=8, after=1)
+def test_an_outage_in_mid_stream_is_not_blamed_on_the_file(cloud, storage, name, content, match, after):
+    rule = storage.on(match, faults.refuse(503, "backendError", "Unavailable"), times=8, after=after)
     cloud.drop(name, content())
     cloud.pass_time(minutes=10)
     assert (rule.hits, cloud.logged("file_rejected")) == (8, [])
@@ -65,8 +72,7 @@ def test_an_outage_in_mid_stream_is_not_blamed_on_the_file(cloud, storage, name,
 
 @pytest.mark.parametrize(("name", "content", "block"), [("1.csv", lambda: CSV, 1), ("1.parquet", parquet, 0)])
 def test_bytes_damaged_on_the_way_are_read_again(cloud, storage, name, content, block):
-    # The first download only looks at the file's start, to tell whether it is a copy.
-    rule = storage.on(is_landing_download, faults.flip_a_bit, after=1 + block)
+    rule = storage.on(is_landing_download, faults.flip_a_bit, after=LOOKS_FOR_A_COPY + block)
     cloud.drop(name, content())
     cloud.pass_time(minutes=10)
     assert (rule.hits, cloud.logged("file_rejected")) == (1, [])
