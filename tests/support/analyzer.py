@@ -22,6 +22,9 @@ _CANNOT_BE_PARSED = re.compile(r"ALTER|BEGIN|COMMIT|CREATE[^(]* (CLONE|COPY) ")
 _COLUMN_COLLATION = re.compile(r"(?<=STRING) COLLATE '[^']*'")
 """The analyzer is built without support for these, so it is shown the columns without them."""
 _CONSTANT_DIGITS = re.compile(r"(?<![\w<`])\d+")
+_QUOTED = re.compile(r"`[^`]*`|'(?:[^'\\]|\\.)*'")
+_PLAIN_TEXT = re.compile(r"'[\w ./=-]*[a-z][\w ./=-]*'")
+"""Such as a file's name or an id. It has no escape, and is no date."""
 _CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 _MOST_CATALOGS = 40
 _catalogs = {}
@@ -43,12 +46,15 @@ def analyze(sql, find_table):
     return statements
 
 
-def analyze_queries(monkeypatch):
-    """Analyzes all that the loader runs on the embedded warehouse. Returns the list of what has passed."""
+def analyze_queries(monkeypatch, *, skip=()):
+    """Analyzes all that the loader runs on the embedded warehouse. Returns the list of what has passed.
+
+    A statement that starts with a word in `skip` passes unseen.
+    """
     passed, start_query = [], DuckWarehouse.start_query
 
     def checked(warehouse, job_id, sql, **options):
-        passed.extend(analyze(sql, warehouse.table))
+        passed.extend([sql] if sql.startswith(skip) else analyze(sql, warehouse.table))
         start_query(warehouse, job_id, sql, **options)
 
     monkeypatch.setattr(DuckWarehouse, "start_query", checked)
@@ -60,11 +66,16 @@ def _analyze_unless_known(sql, find_table):
     found = [find_table(TableRef.parse(name.replace("`", ""))) for name in names]
     tables = tuple(it and (it.spec.fields, it.spec.partitioning) for it in found)
     unnamed = _TABLE.sub(lambda match: match[0].replace(match[1], f"table_{names.index(match[1])}"), sql)
-    # Statements that differ only in their tables' names and in digits are one shape.
-    accepted = _accepted_shapes() / _digest(repr((_CONSTANT_DIGITS.sub("0", unnamed), tables)))
+    accepted = _accepted_shapes() / _digest(repr((_shape(unnamed), tables)))
     if not accepted.exists():
         _analyze(unnamed, tables)
         accepted.touch()
+
+
+def _shape(sql):
+    """Statements that differ only in digits and in plain text have one shape."""
+    textless = _QUOTED.sub(lambda match: "'text'" if _PLAIN_TEXT.fullmatch(match[0]) else match[0], sql)
+    return _CONSTANT_DIGITS.sub("0", textless)
 
 
 @cache
@@ -90,13 +101,10 @@ def _analyze(sql, tables):
     from zetasql.core.exceptions import ServerError
 
     client, language = _started()
-    request = types.AnalyzeRequest(
-        sql_statement=sql,
-        registered_catalog_id=_catalog_id(tables),
-        options=types.AnalyzerOptions(language_options=language),
-    )
+    request = types.AnalyzeRequest(sql_statement=sql, registered_catalog_id=_catalog_id(tables)).to_proto()
+    request.options.language_options.CopyFrom(language)
     try:
-        client.call_grpc_func("ZetaSqlLocalService_Analyze", request.to_proto(), empty_pb2.Empty)
+        client.call_grpc_func("ZetaSqlLocalService_Analyze", request, empty_pb2.Empty)
     except ServerError as error:
         raise InvalidSql(f"{error}\n{sql}") from None
 
@@ -111,9 +119,9 @@ def _catalog_id(tables):
         catalog = types.SimpleCatalog(
             name="bigquery",
             table=[_table(f"table_{place}", *table) for place, table in enumerate(tables) if table],
-            builtin_function_options=types.ZetaSQLBuiltinFunctionOptions(language_options=language),
         )
         request = types.RegisterCatalogRequest(simple_catalog=catalog).to_proto()
+        request.simple_catalog.builtin_function_options.language_options.CopyFrom(language)
         response = type(types.RegisterResponse().to_proto())
         reply = client.call_grpc_func("ZetaSqlLocalService_RegisterCatalog", request, response)
         _catalogs[tables] = reply.registered_id
@@ -163,7 +171,7 @@ def _started():
         for feature in language.enabled_language_features
         if not _NOT_IN_BIGQUERY.search(types.LanguageFeature(feature).name)
     ]
-    return client, language
+    return client, language.to_proto()
 
 
 def _table(name, fields, partitioning):
