@@ -196,7 +196,7 @@ def test_a_file_that_meets_only_instances_from_before_a_migration_is_left_to_a_n
 
 def test_a_rebuild_that_an_erasure_overtakes_does_not_bring_the_rows_back(story_of, monkeypatch):
     """An erasure cancels the other commands that it finds. This one begins too late to be found."""
-    monkeypatch.setattr(Restater, "_discard_others_with_withheld_values", lambda *given: None)
+    monkeypatch.setattr(Restater, "_discard_others", lambda *given: None)
     story = story_of(Target("append"), ("in/0.csv", Content(0)))
     cloud, ref = story.cloud, story.targets[0].ref
 
