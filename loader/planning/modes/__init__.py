@@ -12,5 +12,5 @@ Start with `contract.py` and `append.py`. Nothing here does I/O, and the files s
     rival     A mark, a stored row or an earlier delivery that may be newer than a staged row of its key.
     snapshot  A delivery that holds all rows of its table, or of one scope, such as a region.
     feed      Files of inserts, updates and deletes that were captured from a database's log.
-    to hold   To stop a delivery until a person decides. `loader retry --force` then "forces" it in.
+    to hold   To stop a delivery until a person decides. A retry with --force then "forces" it in.
 """
