@@ -241,7 +241,8 @@ def report():
         statements, billed, daily, unpruned = _daily_bills(settings)
         shares = f"{billed / unpruned:.2%} of {unpruned / 1e9:.0f} GB | {daily / unpruned:.2%}"
         print(f"| {label} | {statements} | {billed / 1e9:.2f} GB | {shares} |", flush=True)
-    print("\n| A day's snapshot | Billed | With `keep_for: 0s` |\n|---|---|---|")
+    print("\n| A day's snapshot | Billed | With `keep_for: 0s` | More |\n|---|---|---|---|")
     for mode in SNAPSHOT_MODES:
-        bills = (_snapshot_bill(it) / 1e9 for it in (mode, f"{mode}\n    keep_for: 0s"))
-        print("| `{}` | {:.0f} GB | {:.0f} GB |".format(mode.split()[0], *bills), flush=True)
+        billed, without = (_snapshot_bill(it) / 1e9 for it in (mode, f"{mode}\n    keep_for: 0s"))
+        more = billed / without - 1
+        print(f"| `{mode.split()[0]}` | {billed:.0f} GB | {without:.0f} GB | {more:.0%} |", flush=True)

@@ -25,7 +25,8 @@ MODES = (
     "append",
     "sql, sql: 'INSERT INTO $target (id, price) SELECT id, price FROM $input'",
 )
-SNAPSHOT_ROWS = 2000
+SNAPSHOT_MODES = ("upsert, key: [id], snapshot: true", "replace")
+SNAPSHOT_ROWS, TIMED_ROWS = 2000, 200_000
 HEADER = "id,price,customer,name,email,country,quantity,active,day,updated_at\n"
 
 
@@ -65,9 +66,9 @@ def _logical_bytes(shop, ref):
     )
 
 
-def _space_of_a_year():
+def _space_of_a_year(mode):
     """Each day another row in a hundred changes."""
-    with _table("upsert, key: [id], snapshot: true, keep_for: forever") as shop:
+    with _table(f"{mode}, keep_for: forever") as shop:
         for day in range(365):
             _drop(shop, day, ((id_, (id_ + day) // 100) for id_ in range(SNAPSHOT_ROWS)))
             if day % 100 == 0:
@@ -77,6 +78,18 @@ def _space_of_a_year():
         rows = [shop.rows(f"SELECT COUNT(*) FROM {it}")[0][0] for it in both]
         sizes = [_logical_bytes(shop, it) for it in both]
     return rows[0] / rows[1], sizes[0] / sizes[1], sizes[1] / rows[1]
+
+
+def _seconds_of_a_snapshot(settings, repeats):
+    """Returns the median CPU time of the snapshots that follow the first."""
+    with _table(settings) as shop:
+        seconds = []
+        for day in range(1 + repeats):
+            _drop(shop, day, ((id_, (id_ + day) // 100) for id_ in range(TIMED_ROWS)))
+            started = time.process_time()
+            assert [it.state for it in shop.run()] == ["loaded"]
+            seconds.append(time.process_time() - started)
+    return statistics.median(seconds[1:])
 
 
 def _undo_among(files, repeats):
@@ -100,8 +113,14 @@ def report(repeats):
     for mode in MODES:
         counts = (_statements_of_a_batch(it) for it in (mode, f"{mode}, keep_for: 0s"))
         print("| `{}` | {} | {} |".format(mode.partition(", sql")[0], *counts), flush=True)
-    print("\n| A year of snapshots: times the table's rows | Times its bytes | Bytes a row |\n|---|---|---|")
-    print("| {:.2f} | {:.2f} | {:.0f} |".format(*_space_of_a_year()), flush=True)
+    print("\n| A year of snapshots | Times the table's rows | Times its bytes | Bytes a row |")
+    print("|---|---|---|---|")
+    for mode in SNAPSHOT_MODES:
+        print("| `{}` | {:.2f} | {:.2f} | {:.0f} |".format(mode, *_space_of_a_year(mode)), flush=True)
+    print(f"\n| A snapshot of {TIMED_ROWS:,} rows | CPU seconds | With `keep_for: 0s` |\n|---|---|---|")
+    for mode in SNAPSHOT_MODES:
+        times = (_seconds_of_a_snapshot(it, repeats) for it in (mode, f"{mode}, keep_for: 0s"))
+        print("| `{}` | {:.2f} | {:.2f} |".format(mode, *times), flush=True)
     print("\n| Files | Statements | Receipts read | Files opened | CPU seconds |\n|---|---|---|---|---|")
     for files in (400, 4000):
         print("| {:,} | {} | {} | {} | {:.2f} |".format(files, *_undo_among(files, repeats)), flush=True)

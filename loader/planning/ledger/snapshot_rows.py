@@ -16,8 +16,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
-from loader.model.sql.comparing import differs, fingerprint, has_value
-from loader.model.sql.quoting import string_literal, table_name
+from loader.model.sql.comparing import as_text, differs, fingerprint, has_value
+from loader.model.sql.quoting import cast, string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, columns, nested, select, window
 from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.ledger.layout import (
@@ -43,6 +43,7 @@ NEXT = "_loader_next"
 _ROW, _IN_SLOT = "_row", "_slot"
 _SLOT = (SERIES.name, DIGEST.name, COPY.name)
 _WINDOW = f"\nWINDOW {_IN_SLOT} AS ({window(columns(_ROW, _SLOT).values(), [column(_ROW, NUMBER.name)])})"
+_TEXT = Field("text", "STRING")
 _IS_STAGED, _FOLLOWS, _ENDS = "_loader_is_staged", "_loader_follows", "_loader_ends"
 
 
@@ -59,7 +60,10 @@ def slot_digest(ledger: TableRef, of_slot: Mapping[str, tuple[str, Field]]) -> s
     which a sender does not know, so that no file can be made to have two slots with one digest.
     """
     salt = string_literal(digest(str(ledger), *of_slot, length=16))
-    hashed = f"TO_HEX(MD5(CONCAT({salt}, {fingerprint(list(of_slot.values()))})))"
+    # The embedded warehouse writes JSON ten times as fast if a cast shows that every member is text.
+    texts = (as_text(*it) for it in of_slot.values())
+    members = [(it if it.startswith("CAST(") else cast(it, _TEXT), _TEXT) for it in texts]
+    hashed = f"TO_HEX(MD5(CONCAT({salt}, {fingerprint(members)})))"
     return f"FROM_HEX(SUBSTR({hashed}, 1, {2 * DIGEST_BYTES}))"
 
 
