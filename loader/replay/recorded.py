@@ -42,6 +42,7 @@ from loader.planning.ledger.snapshot_rows import UNTIL, whole_rows
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import Position
 from loader.planning.modes.keys import Key
+from loader.planning.schema.inputs import ANY_COLUMN
 from loader.replay.rows import Rows
 
 _ENTRY, _DELIVERY, _SELECTED = "_entry", "_delivery", "_selected"
@@ -126,9 +127,7 @@ class LedgerReader:
                 row[layout.KEPT.name],
             )
             delivery = found.get(identity) or Recorded(self, **known)
-            found[identity] = replace(
-                delivery, kept=delivery.kept.union(filter(None, (kept or "").split("`")))
-            )
+            found[identity] = replace(delivery, kept=delivery.kept.union(layout.names_in(kept)))
         return sorted(found.values(), key=lambda it: it.applied)
 
 
@@ -148,6 +147,7 @@ class Recorded:
     loaded: datetime
     undone: datetime | None
     series: int | None
+    blank: str | None
     kept: frozenset[str] = field(default=frozenset(), compare=False)
     """The `match_key`s of the columns that some of its rows leave out."""
     is_judged: bool = False
@@ -164,6 +164,10 @@ class Recorded:
     @property
     def rules(self) -> Era:
         return self.source.ledger.eras[self.era]
+
+    def is_blank_in(self, name: str) -> bool:
+        """True if its rows are NULL in a column that came after it, and so do not leave that out."""
+        return any(layout.token(it) in (self.blank or "") for it in (name, ANY_COLUMN))
 
     def counted_at(self, time: datetime) -> bool:
         return self.loaded <= time and not (self.undone and self.undone <= time)
@@ -248,9 +252,12 @@ class Translation:
 
         def condition(name: str) -> str | None:
             key = match_key(self._recorded_name(name))
-            if stated.get(key, era + 1) > era:
-                return "TRUE" if self.settings.missing_columns != "clear" or key in kept else None
-            return layout.leaves_out(own(layout.KEPT), key) if key in kept else None
+            if stated.get(key, era + 1) <= era:
+                return layout.leaves_out(own(layout.KEPT), key) if key in kept else None
+            are_blank = [it.is_blank_in(key) for it in deliveries]
+            if all(are_blank) or (self.settings.missing_columns == "clear" and key not in kept):
+                return None
+            return f"NOT {layout.is_blank(own(layout.BLANK), key)}" if any(are_blank) else "TRUE"
 
         found = {}
         for it in self.fields:

@@ -14,7 +14,7 @@ from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import TARGET, columns, insert_into, select
 from loader.model.values import SourceFile, TableSpec
-from loader.planning.ledger.layout import LAYOUT, UPLOAD, only_marks, plain
+from loader.planning.ledger.layout import LAYOUT, UPLOAD, names_in, only_marks, plain
 from loader.planning.ledger.recording import record_without_marks, stores_snapshots
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, Computed, Plan, StagedDelivery, is_of
@@ -44,8 +44,13 @@ class StagedRun:
 
 def runs_of(deliveries: Sequence[Recorded]) -> Iterator[dict[int, Recorded]]:
     """Numbers the deliveries, and cuts them into runs that one query can read."""
-    numbered = enumerate(deliveries)
-    for _, run in groupby(numbered, lambda it: (it[1].source, it[1].era, it[0] // _MOST_STAGED)):
+
+    def likeness(numbered: tuple[int, Recorded]) -> object:
+        number, delivery = numbered
+        # A snapshot's rows do not have the `blank` of its header.
+        return delivery.source, delivery.era, delivery.series and delivery.blank, number // _MOST_STAGED
+
+    for _, run in groupby(enumerate(deliveries), likeness):
         yield dict(run)
 
 
@@ -213,6 +218,7 @@ class Replay:
             path_values={**dict.fromkeys(settings.scope), **self._path_values(delivery.name)},
             force=not delivery.is_judged,
             recorded=delivery.loaded,
+            blank=names_in(delivery.blank),
             upload=delivery.upload,
             loaded=delivery.loaded,
             place=delivery.place,

@@ -138,6 +138,7 @@ class DeliveryReader:
                 bad_row_keys=tuple(part.bad_row_key for part in parts if part.bad_row_key),
                 path_values=_shared_values(routes),
                 dated_ahead=report.dated_ahead,
+                blank=report.blank,
                 is_plain_file=entry.parts is None and not any(part.is_archive for part in parts),
                 remarks=tuple(remarks)[:_MOST_REMARKS],
             )

@@ -161,6 +161,7 @@ def _staged_delivery(member: Member, now: datetime | None) -> StagedDelivery:
         member.also_missing,
         member.dated_ahead,
         member.is_plain_file,
+        member.blank,
         upload_number(entry.id),
         now,
     )

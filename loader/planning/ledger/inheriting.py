@@ -17,6 +17,7 @@ from loader.model.sql.comparing import differs
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
 from loader.planning.ledger.layout import (
+    BLANK,
     ERA,
     FEED,
     KEPT,
@@ -25,6 +26,7 @@ from loader.planning.ledger.layout import (
     NUMBER,
     PART,
     REMOVES,
+    is_blank,
     leaves_out,
     own_value,
     value_column,
@@ -128,13 +130,13 @@ def check_late_snapshots(incoming: Incoming, marks: Marks, late: Sequence[Staged
 
 
 def _left_out(incoming: Incoming, name: str) -> str:
-    """Returns the condition that a recorded row leaves out the column, or predates it."""
-    ledger = incoming.context.recording
-    conditions = [leaves_out(own_value(incoming.context.existing_marks, MARK, KEPT), name)]
-    if ledger and incoming.settings.missing_columns == "keep":
-        conditions.append(
-            f"IFNULL({column(MARK, ERA.name)} < {ledger.stated.get(match_key(name), ledger.era)}, FALSE)"
-        )
+    """Returns the condition that a recorded row leaves out the column, or predates it and was not NULL."""
+    ledger, spec = incoming.context.recording, incoming.context.existing_marks
+    conditions = [leaves_out(own_value(spec, MARK, KEPT), name)]
+    since = ledger.stated.get(match_key(name), ledger.era) if ledger else 0
+    if since and incoming.settings.missing_columns == "keep":
+        was_null = is_blank(own_value(spec, MARK, BLANK), name)
+        conditions.append(f"(IFNULL({column(MARK, ERA.name)} < {since}, FALSE) AND NOT {was_null})")
     return sql.any_of(conditions)
 
 

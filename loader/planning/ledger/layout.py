@@ -18,8 +18,9 @@ from loader.model.columns.traits import protected_like
 from loader.model.ids import digest
 from loader.model.sql.quoting import cast, string_literal
 from loader.model.sql.references import input_columns, names
-from loader.model.sql.statements import column
+from loader.model.sql.statements import any_of, column
 from loader.model.values import Field, Partitioning, TableRef, TableSpec
+from loader.planning.schema.inputs import ANY_COLUMN
 
 MARK = "_mark"
 """The alias of a ledger's row where it is read as a mark."""
@@ -53,16 +54,18 @@ REMOVES = Field("removes", "BOOL")
 """True if the row met `delete_when`."""
 KEPT = Field("kept", "STRING")
 """The joined `token`s of the columns that the row leaves out."""
+BLANK = Field("blank", "STRING")
+"""The joined `token`s of the delivery's `ReadReport.blank`. Its rows leave out any other later column."""
 FEED = {
     Field("feed_deleted", "BOOL"): staged.DELETED,
     Field("feed_sequence", "STRING"): staged.SEQUENCE,
     Field("feed_changed_at", "TIMESTAMP"): staged.CHANGED_AT,
 }
 OF_EVERY_MARK = (LAYOUT, AS_OF, CREATED, NAME)
-OF_DELIVERY = (*OF_EVERY_MARK, UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, SERIES)
+OF_DELIVERY = (*OF_EVERY_MARK, UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, SERIES, BLANK)
 OF_EVERY_ROW = (UPLOAD, NUMBER, PLACE, ERA, LOADED, UNDONE, FILE, PART, LINE)
 OF_SNAPSHOTS = (DIGEST, COPY, PARTIAL, ABSENT)
-OF_RECORDING = (*OF_EVERY_ROW, SERIES, *OF_SNAPSHOTS, REMOVES, KEPT, *FEED)
+OF_RECORDING = (*OF_EVERY_ROW, SERIES, *OF_SNAPSHOTS, REMOVES, KEPT, BLANK, *FEED)
 """A ledger always has `OF_EVERY_ROW`. It gains the others only when needed, as a NULL takes time to write."""
 
 STAGED_PASSES, STAGED_REMOVES = Field("_loader_passes", "BOOL"), Field("_loader_removes", "BOOL")
@@ -85,13 +88,22 @@ def series_number(*parts: object) -> int:
 
 
 def token(name: str) -> str:
-    """Spells a column for `KEPT`. No name has a backtick, so one token is never found inside another."""
+    """Spells a column for `KEPT` or `BLANK`. No name has a backtick, so no token is found in another."""
     return f"`{match_key(name)}`"
 
 
+def names_in(tokens: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, (tokens or "").split("`")))
+
+
 def leaves_out(kept: str, name: str) -> str:
-    """Returns the condition that the value `kept` of the column `KEPT` lists this column."""
+    """Returns the condition that the value `kept` of the column `KEPT` or `BLANK` lists this column."""
     return f"IFNULL(STRPOS({kept}, {string_literal(token(name))}) > 0, FALSE)"
+
+
+def is_blank(blank: str, name: str) -> str:
+    """Returns the condition that the value `blank` of the column `BLANK` covers this column."""
+    return any_of(leaves_out(blank, it) for it in (name, ANY_COLUMN))
 
 
 def kept_text(conditions: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """The statement that adds a batch to the ledger. Where the mode has marks, it is their statement too."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -9,7 +10,7 @@ from itertools import pairwise
 from loader.config.column_roles import own_columns
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
-from loader.model.columns.names import match_key
+from loader.model.columns.names import find_field, match_key
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
 from loader.model.sql.quoting import literal, string_literal
@@ -73,6 +74,7 @@ def wanted_spec(context: BatchContext, marks: TableSpec | None) -> TableSpec:
         layout.OF_SNAPSHOTS: stores_snapshots(settings),
         (layout.REMOVES,): has_headers or inputs.removes,
         (layout.KEPT,): has_headers or settings.is_change_feed or inputs.kept_conditions(),
+        (layout.BLANK,): _blanks(context, NUMBER.name),
         tuple(layout.FEED): settings.is_change_feed,
     }
     optional = [it for fields, needed in is_needed.items() if needed for it in fields]
@@ -100,8 +102,7 @@ def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]
     steps, values = _entries(incoming)
     values |= _of_deliveries(context)
     headers = [_header(incoming, scopes, it) | {SERIES.name: "0"} for it in context.deliveries]
-    query = sql.union([(values, INCOMING), (columns(INPUT, headers[0]), nested(sql.constant_rows(headers)))])
-    return (Statement(sql.insert_into(context.marks, values | headers[0], sql.with_steps(steps, query))),)
+    return (_with_headers(context, steps, values, INCOMING, headers),)
 
 
 def record_rows(incoming: Incoming, mark: Mapping[str, str]) -> Statement:
@@ -130,7 +131,18 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
         changes, names = snapshot_rows.changes(cells, of_slot, source, names, stored)
         steps, source = steps | changes, [*changes][-1]
     headers = [{**_header(incoming, scopes, it), **mark_of(it)} for it in scopes.deliveries]
-    row, header = columns(INPUT, names), columns(INPUT, headers[0])
+    return _with_headers(context, steps, columns(INPUT, names), source, headers)
+
+
+def _with_headers(
+    context: BatchContext,
+    steps: Mapping[str, str],
+    row: dict[str, str],
+    source: str,
+    headers: Sequence[Mapping[str, str]],
+) -> Statement:
+    """Appends a `row` for each row of the step `source`, and the headers."""
+    header = columns(INPUT, headers[0]) | _blanks(context, column(INPUT, NUMBER.name))
     query = sql.union([(row, source), (header, nested(sql.constant_rows(headers)))])
     return Statement(sql.insert_into(context.marks, row | header, sql.with_steps(steps, query)))
 
@@ -185,6 +197,19 @@ def _number(context: BatchContext, delivery: StagedDelivery) -> int:
     return context.recording.count + delivery.number - context.deliveries[0].number
 
 
+def _blanks(context: BatchContext, number: str) -> dict[str, str]:
+    """Returns the SQL for `BLANK`, if any delivery needs it, given that for a delivery's `NUMBER`."""
+    if any(find_field(context.target.fields, it) for it in context.settings.exclude):
+        return {}  # Even a row of JSON leaves an excluded column as it is.
+    numbers = defaultdict(list)
+    for delivery in (it for it in context.deliveries if it.blank):
+        numbers["".join(map(layout.token, delivery.blank))].append(str(_number(context, delivery)))
+    cases = (
+        f"WHEN {number} IN ({', '.join(it)}) THEN {string_literal(text)}" for text, it in numbers.items()
+    )
+    return {layout.BLANK.name: f"CASE {' '.join(cases)} END"} if numbers else {}
+
+
 def _constants(context: BatchContext, delivery: StagedDelivery) -> dict[Field, int | datetime | None]:
     ledger = context.recording
     assert ledger is not None
@@ -219,7 +244,7 @@ def _of_deliveries(context: BatchContext) -> dict[str, str]:
             values[field.name] = (
                 f"{value} + {offset}" if field == NUMBER else f"[{', '.join(each)}][OFFSET({offset})]"
             )
-    return values
+    return values | _blanks(context, values[NUMBER.name])
 
 
 def _series(scopes: Scopes, delivery: StagedDelivery) -> int:

@@ -48,6 +48,8 @@ class StagedDelivery:
     """True if the reader saw a first `order_by` value that may be far ahead."""
     is_plain_file: bool = False
     """True if it is known to be one file, and no folder or archive."""
+    blank: tuple[str, ...] = ()
+    """The columns that the table lacks so far and in which its rows are NULL, as in `ReadReport`."""
 
     upload: int = 0
     """This and the three below are what the ledger records of it, as `ledger/layout.py` describes."""

@@ -12,6 +12,9 @@ from loader.model.faults import Note
 from loader.model.frozen import frozen
 from loader.model.values import Field
 
+ANY_COLUMN = "_"
+"""Stands for every column in a list of names. No file's column can have this name."""
+
 
 @frozen
 class InputColumn:
@@ -117,3 +120,11 @@ class ReadReport:
     """How many of `rows` only stand for a parent whose list is empty, and are never stored."""
     dated_ahead: bool = False
     """True if some row's `ordering` value lies far ahead of the file's own time."""
+
+    @property
+    def blank(self) -> tuple[str, ...]:
+        """The columns that are NULL in every row and so have no type yet. In JSON that is `ANY_COLUMN`."""
+        if not self.tabular:
+            return (ANY_COLUMN,)
+        unseen = (it.field.name for it in self.columns if it.typing == "unseen")
+        return tuple(it for it in unseen if it not in self.missing)

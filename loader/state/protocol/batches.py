@@ -61,6 +61,8 @@ class Member:
     """How many of `rows` only stand for a parent whose list is empty."""
     is_plain_file: bool = False
     """True if it is known to be one file, and no folder or archive."""
+    blank: tuple[str, ...] = ()
+    """The columns that the table lacks so far and in which its rows are NULL, as in `ReadReport`."""
 
     @property
     def delivered_rows(self) -> int:

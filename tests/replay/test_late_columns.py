@@ -1,0 +1,29 @@
+"""A late file brings a new column. A newer row takes its value only if that row left the column out."""
+
+from contextlib import closing
+
+import pytest
+
+from loader.app.loading import Loading
+from loader.model.values import Counts, TableRef
+from tests.replay.test_stories import TABLE, analyze_queries, config_of
+from tests.support.project import Project
+
+UPSERT = {"mode": "upsert", "key": ["id"], "files": "{region}/{day}.*", "as_of": "{day}"}
+SNAPSHOTS = UPSERT | {"snapshot": True, "path_columns": ["region"], "scope": ["region"]}
+
+
+@pytest.mark.parametrize("settings", [UPSERT, SNAPSHOTS], ids=["rows", "snapshots"])
+def test_only_a_row_that_left_the_column_out_takes_the_late_value(tmp_path, monkeypatch, settings):
+    analyze_queries(monkeypatch)
+    with closing(Project(tmp_path, config_of(settings))) as project:
+        project.drop("eu/2025-01-02.jsonl", '{"id": 1, "a": 2, "b": null}\n')
+        project.drop("us/2025-01-02.csv", "id,a\n2,2\n")
+        project.drop("za/2025-01-02.csv", "id,a,b\n3,2,\n")
+        project.run()
+        for id_, region in enumerate(("eu", "us", "za"), 1):
+            project.drop(f"{region}/2025-01-01.csv", f"id,a,b\n{id_},1,late\n")
+        assert [it.state for it in project.run()] == ["loaded"] * 3
+
+        assert project.rows(f"SELECT a, b FROM {TABLE} ORDER BY id") == [(2, None), (2, "late"), (2, None)]
+        assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
