@@ -207,13 +207,15 @@ class Translation:
             """A row that a snapshot only repeats has the file and line that it had in an earlier snapshot."""
             return f"IF({own(NUMBER)} = {column(_DELIVERY, NUMBER.name)}, {own(place)}, NULL)"
 
+        # Among a snapshot's rows of one key, the one without a `COPY` must come last.
+        part = f"IFNULL({own(layout.PART)}, 0)"
         origin = {
             staged.DELIVERY: column(_DELIVERY, staged.DELIVERY.name),
             staged.AS_OF: column(_DELIVERY, layout.AS_OF.name),
             staged.CREATED: column(_DELIVERY, layout.CREATED.name),
             staged.NAME: column(_DELIVERY, layout.NAME.name),
             staged.FILE: f"IFNULL({unless_repeated(layout.FILE)}, {column(_DELIVERY, layout.NAME.name)})",
-            staged.PART: f"IFNULL(-{own(layout.COPY)}, IFNULL({own(layout.PART)}, 0))",
+            staged.PART: f"IFNULL(-{own(layout.COPY)}, GREATEST({part}, 0))" if first.series else part,
             staged.LINE: unless_repeated(layout.LINE),
             **{it: own(stored) for stored, it in layout.FEED.items()},
         }

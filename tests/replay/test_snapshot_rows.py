@@ -149,3 +149,13 @@ def test_erasing_an_adopted_row_that_has_no_key_spares_the_snapshots_of_its_scop
         assert [it.state for it in project.run()] == ["loaded"]
         assert project.restate(TABLE, Erase({"v": "g"})).state == "done"
         assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
+
+
+@pytest.mark.parametrize("snapshots", [KEYED], indirect=True)
+def test_the_last_row_of_a_repeated_key_still_wins_in_a_migrated_ledger(snapshots):
+    snapshots.load([row(1, price=0.5), row(1, price=1.5), row(1, price=2.5)])
+    project, wider = snapshots.project, SETTINGS["columns"] | {"id": "NUMERIC"}
+    project.configure(config_of(SETTINGS | KEYED | {"columns": wider}))
+    assert project.restate(TABLE, Migrate()).state == "done"
+    assert project.rows(f"SELECT price FROM {TABLE}") == [(2.5,)]
+    assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()

@@ -297,7 +297,8 @@ def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, r
     if key.parts and not repeats:
         return select(row | {COPY.name: "CAST(NULL AS INT64)"}, joined)
     # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
-    backwards = (f"{it} DESC" for it in columns(INPUT, (layout.PART.name, layout.LINE.name)).values())
+    part, line = columns(INPUT, (layout.PART.name, layout.LINE.name)).values()
+    backwards = (f"IFNULL({part}, 0) DESC", f"{line} DESC")  # In a replay, earlier copies have parts below 0.
     among_equals = window(columns(INPUT, (NUMBER.name, DIGEST.name)).values(), backwards)
     occurrence = {COPY.name: f"NULLIF(ROW_NUMBER() OVER ({among_equals}), 1)"}
     return select(occurrence, f"{nested(select(row, joined))} AS {INPUT}", star="*")
