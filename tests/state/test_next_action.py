@@ -50,6 +50,10 @@ CASES = {
     "queued files": (Head(), QUEUED, ASKER, do.OpenBatch(Reading("a", 2))),
     "an open batch": (head_in(Reading("a", 2)), QUEUED, HOLDER, do.ReadFiles(QUEUED, False)),
     "a death": (head_in(Reading("a", 2), lease=LEASE), QUEUED, ASKER, do.ChangeHead(did.BatchHalved(2))),
+    "a death at one delivery with two keys": (
+        head_in(Reading("a", 2), lease=LEASE), replace(QUEUED, keys=QUEUED.keys[:1] * 2), ASKER,
+        do.OpenBatch(Reading("a", 2, strikes=1)),
+    ),
     "old receipts": (Head(unindexed_from="r"), QUEUED, ASKER, do.IndexReceipts("r")),
     "a sealed batch needs the lease": (head_in(Staged("r")), None, ASKER, do.ChangeHead(did.LeaseTaken())),
     "sealed": (head_in(Sealed("r", "job")), SEALED, HOLDER, do.LoadStaging("job", RECORD)),
