@@ -81,10 +81,10 @@ class HistoryTables:
     def refs(self) -> set[TableRef]:
         return {self.spec.ref, *map(self._ref, _VIEWS)}
 
-    def exists(self) -> bool:
-        """Says whether the table is there with all its columns. `create` adds those that it lacks."""
+    def find(self) -> TableInfo | None:
+        """Describes the table if it is there with all its columns. `create` adds those that it lacks."""
         found = self._find_own(self.spec.ref, tuple(field.name for field in _RELEASED_FIELDS))
-        return found is not None and not _lacking(found)
+        return None if found is None or _lacking(found) else found
 
     def create(self) -> None:
         self.retrier.call(lambda: self.warehouse.create_table(self.spec))

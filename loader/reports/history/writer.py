@@ -101,7 +101,7 @@ class HistoryWriter:
         oldest = literal(self.time.now() - kept, _TIME)
         rows = table_name(self.tables.spec.ref)
         try:
-            if self.tables.exists():
+            if self.tables.find():
                 self._run_statement(f"DELETE FROM {rows} WHERE place IS NOT NULL AND finished < {oldest}")
         except LoaderError as error:
             message = f"Old bad rows may stay in the history until the next reconciling sweep: {error}"
@@ -149,16 +149,18 @@ class HistoryWriter:
     def _current_bookmark(self, stored: codec.Rewritable[Bookmark]) -> Bookmark | None:
         """Returns the bookmark, or None if another writer changed it first.
 
-        If the bookmark or the table is missing, the history starts anew.
+        The history starts anew if the bookmark or the table is missing, or if the table has lost all the
+        rows that were copied to it, as when it is dropped and made again.
         """
-        bookmark, exists = stored.get(), self.tables.exists()
-        if bookmark and exists and bookmark.dataset == self.tables.spec.ref.dataset:
+        bookmark, table = stored.get(), self.tables.find()
+        is_intact = bookmark and table and (table.filled or not bookmark.tables)
+        if bookmark and is_intact and bookmark.dataset == self.tables.spec.ref.dataset:
             return bookmark
         bookmark = self._series_after(bookmark)
         # The bookmark comes first. Otherwise a crash would leave an empty table that seems up to date.
         if not stored.put(bookmark):
             return None
-        if not exists:
+        if not table:
             self.tables.create()
             # Another writer may meanwhile have filled a table that was then dropped, and this one is empty.
             while (found := stored.get()) != bookmark:

@@ -98,6 +98,9 @@ def test_it_is_made_again_from_the_receipts_and_what_is_left_of_their_bad_rows(s
     shell("query", "DROP TABLE loader_state.history_rows")
     shell.run()
     assert (asked(shell, LOADS), asked(shell, BAD_ROWS)) == (loads, found[2:])
+    shell("query", "DELETE FROM loader_state.history_rows WHERE TRUE")
+    shell.run()
+    assert asked(shell, LOADS) == loads
 
     # It begins again if it cannot tell how far it has got.
     (shell.root / ".loader/history.json").write_text("damaged")

@@ -140,6 +140,7 @@ class ModelEngine:
 
     def append(self, job_id, objects, table):
         self.rows_of(table.ref).extend(row for data in objects for row in pickle.loads(data))
+        self._tables[table.ref] = replace(self._tables[table.ref], filled=self.clock.now())
         return Job(job_id, True)
 
     def run(self, job_id, sql, max_bytes_billed):
