@@ -167,7 +167,8 @@ class Recorded:
 
     def is_blank_in(self, name: str) -> bool:
         """True if its rows are NULL in a column that came after it, and so do not leave that out."""
-        return any(layout.token(it) in (self.blank or "") for it in (name, ANY_COLUMN))
+        listed = layout.names_in(self.blank)
+        return (match_key(name) in listed) != (ANY_COLUMN in listed)
 
     def counted_at(self, time: datetime) -> bool:
         return self.loaded <= time and not (self.undone and self.undone <= time)

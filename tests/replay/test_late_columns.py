@@ -27,3 +27,17 @@ def test_only_a_row_that_left_the_column_out_takes_the_late_value(tmp_path, monk
 
         assert project.rows(f"SELECT a, b FROM {TABLE} ORDER BY id") == [(2, None), (2, "late"), (2, None)]
         assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
+
+
+def test_that_holds_in_a_table_that_still_has_an_excluded_column(tmp_path, monkeypatch):
+    analyze_queries(monkeypatch)
+    with closing(Project(tmp_path, config_of(UPSERT))) as project:
+        project.drop("eu/2025-01-01.csv", "id,a,pin\n1,1,7\n")
+        project.run()
+    with closing(Project(tmp_path, config_of(UPSERT | {"exclude": ["pin"]}))) as project:
+        project.drop("eu/2025-01-03.jsonl", '{"id": 1, "a": 3, "pin": 9}\n')
+        project.run()
+        project.drop("eu/2025-01-02.csv", "id,a,pin,b\n1,2,8,late\n")
+        assert [it.state for it in project.run()] == ["loaded"]
+
+        assert project.rows(f"SELECT a, pin, b FROM {TABLE}") == [(3, 7, None)]

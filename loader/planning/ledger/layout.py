@@ -18,7 +18,7 @@ from loader.model.columns.traits import protected_like
 from loader.model.ids import digest
 from loader.model.sql.quoting import cast, string_literal
 from loader.model.sql.references import input_columns, names
-from loader.model.sql.statements import any_of, column
+from loader.model.sql.statements import column
 from loader.model.values import Field, Partitioning, TableRef, TableSpec
 from loader.planning.schema.inputs import ANY_COLUMN
 
@@ -55,7 +55,10 @@ REMOVES = Field("removes", "BOOL")
 KEPT = Field("kept", "STRING")
 """The joined `token`s of the columns that the row leaves out."""
 BLANK = Field("blank", "STRING")
-"""The joined `token`s of the delivery's `ReadReport.blank`. Its rows leave out any other later column."""
+"""The joined `token`s of the delivery's `ReadReport.blank`. Its rows leave out any other later column.
+
+Beside `ANY_COLUMN`, the other tokens are the exceptions to it.
+"""
 FEED = {
     Field("feed_deleted", "BOOL"): staged.DELETED,
     Field("feed_sequence", "STRING"): staged.SEQUENCE,
@@ -103,7 +106,7 @@ def leaves_out(kept: str, name: str) -> str:
 
 def is_blank(blank: str, name: str) -> str:
     """Returns the condition that the value `blank` of the column `BLANK` covers this column."""
-    return any_of(leaves_out(blank, it) for it in (name, ANY_COLUMN))
+    return f"({leaves_out(blank, name)} != {leaves_out(blank, ANY_COLUMN)})"
 
 
 def kept_text(conditions: Mapping[str, str]) -> str:

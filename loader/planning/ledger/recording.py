@@ -26,6 +26,7 @@ from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.survey import Asking
 from loader.planning.schema.changes import patched_fields
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, definition_of
+from loader.planning.schema.inputs import ANY_COLUMN
 
 MarkOf = Callable[[StagedDelivery], Mapping[str, str]]
 """Gives the stored columns of a delivery's mark, as constants."""
@@ -199,11 +200,13 @@ def _number(context: BatchContext, delivery: StagedDelivery) -> int:
 
 def _blanks(context: BatchContext, number: str) -> dict[str, str]:
     """Returns the SQL for `BLANK`, if any delivery needs it, given that for a delivery's `NUMBER`."""
-    if any(find_field(context.target.fields, it) for it in context.settings.exclude):
-        return {}  # Even a row of JSON leaves an excluded column as it is.
+    # Even a row of JSON leaves an excluded column as it is.
+    excluded = {match_key(it) for it in context.settings.exclude if find_field(context.target.fields, it)}
     numbers = defaultdict(list)
-    for delivery in (it for it in context.deliveries if it.blank):
-        numbers["".join(map(layout.token, delivery.blank))].append(str(_number(context, delivery)))
+    for delivery in context.deliveries:
+        listed = set(map(match_key, delivery.blank))
+        if names := listed | excluded if ANY_COLUMN in delivery.blank else listed - excluded:
+            numbers["".join(map(layout.token, sorted(names)))].append(str(_number(context, delivery)))
     cases = (
         f"WHEN {number} IN ({', '.join(it)}) THEN {string_literal(text)}" for text, it in numbers.items()
     )
