@@ -1,4 +1,4 @@
-"""Offers a setting only once the file has been read with it, and has given a clean table."""
+"""Tests a refused file's remedies by reading it again with their settings, and offers those that work."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -8,11 +8,11 @@ from loader.model.errors import DeliveryError, Rejected
 from loader.model.faults import Remedy
 
 _MOST_STEPS = 4
-"""A file may need a setting each for its titles, its labels, its totals and its stray values."""
+"""How many remedies may be merged, as a file may need one each for titles, labels, totals and strays."""
 
 
 def to_try(purpose: str, settings: Mapping[str, object], left_out: int = 0) -> Remedy:
-    """Makes a remedy of settings under `read`. It is tried before it is offered, as it counts `left_out`."""
+    """Makes a remedy of `read` settings for `advised` to test. `left_out` counts the rows that they skip."""
     return Remedy(purpose, {f"read.{name}": it for name, it in settings.items()}, left_out=left_out)
 
 
@@ -21,7 +21,10 @@ Trial = Callable[[ReadSettings], object]
 
 
 def advised(error: Rejected, settings: ReadSettings, trial: Trial) -> Rejected:
-    """Keeps the remedies that work. If the likeliest does not, it adds the fault that this one leaves."""
+    """Returns the error without the remedies of its first fault that fail their trial.
+
+    Only remedies with a `left_out` are tried. If the first of them fails, the fault that it leaves is added.
+    """
     first, *others = error.faults
     outcomes = [_tried(remedy, settings, trial, _MOST_STEPS) for remedy in _untried(error)]
     if not outcomes:

@@ -16,7 +16,7 @@ TOTAL = re.compile(
     r"(?i)\b(grand ?|sub ?)?(total[est]?|totaal|sum(me|m?a)?|(ins)?gesamt|razem|celkem|összesen|yhteensä"
     r"|toplam|итого|всего|[合总總][計计]|합계)\b(:.*)?"
 )
-"""Sums are found in any language, but only a word tells North 10, South 20, Total 30 from three regions."""
+"""The word "total" in many languages. North 10, South 20, Total 30 could otherwise be three regions."""
 
 _DIGIT = re.compile("[0-9]")
 

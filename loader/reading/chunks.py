@@ -35,18 +35,19 @@ class Context:
         self.key_sources = request.key_sources
         self.exact_names = frozenset(alias.strip() for it in request.columns for alias in it.aliases)
         self.habits = {name: it for name, it in request.habits.items() if applies(name, request.settings)}
-        """The table's habits that no setting overrides."""
+        """What earlier files showed of how the sender writes, such as the decimal mark, unless it is set."""
         self.known: dict[str, Field | None] = dict.fromkeys(map(match_key, (*request.key, *request.dropped)))
-        """The columns that the table expects, by match key. They settle what a file leaves open."""
+        """Maps the `match_key` of each column that the table expects to its field, or None if untyped."""
         for column in request.columns:
             for name in (column.field.name, *column.aliases):
                 self.known[match_key(name)] = None if column.typing == "unseen" else column.field
 
         self.tabular = True
         self.detected: dict[str, str] = {}
+        """How the file is being read, mostly as `read` settings: {"delimiter": ";"}."""
         self.notes: list[Note] = []
         self.shown_habits: dict[str, str] = {}
-        """The habits that the file's bytes and layout show, as opposed to its values."""
+        """The habits that this file shows by its bytes and layout, such as its encoding."""
         self.headers: tuple[str, ...] = ()
         """The header at each position, if the file's columns have positions."""
         self.parent_rows: int | None = None
@@ -65,6 +66,7 @@ class Context:
         return any(field for key, field in self.known.items() if key not in related)
 
     def count_known(self, names: Iterable[str | None]) -> int:
+        """Counts the distinct names that the table expects, which tells a header from other rows."""
         return len({match_key(name) for name in names if name and len(name) <= 300} & self.known.keys())
 
     def is_typed(self, name: str) -> bool:
@@ -101,7 +103,7 @@ class BrokenRow(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """The arrays of a feed's `CHANGE_FIELDS`."""
+    """What a feed says of each row: whether it is a delete, its order, its time and the columns left out."""
 
     deleted: pa.Array
     sequence: pa.Array
@@ -126,6 +128,7 @@ class Chunk:
 
     @property
     def places(self) -> pa.Array:
+        """The line of the file to name in a message about each row."""
         return self.lines if self.parent_lines is None else self.parent_lines
 
 

@@ -55,6 +55,7 @@ class ColumnMatcher:
             self.slots[name].is_key = True
 
     def name_for(self, header: str) -> str | None:
+        """Returns the table's name for this header, or None if no column so far has that name or alias."""
         return self._exact.get(header.strip()) or self._names.get(match_key(header))
 
     def match(self, chunk: Chunk) -> dict[str, Values]:
@@ -99,6 +100,7 @@ class ColumnMatcher:
         return name
 
     def locale(self) -> FileLocale:
+        """Returns the decimal mark and date order on which the file's columns have agreed so far."""
         evidence = (inner.evidence for slot in self.slots.values() for inner in slot.walk())
         return FileLocale.of(evidence, self._context.detected.get("delimiter"), self._context.habits)
 

@@ -35,9 +35,10 @@ class TypedChunk(NamedTuple):
     batch: pa.RecordBatch
     bad_rows: list[BadRow]
     nulls: set[str]
+    """The dotted paths of the fields that hold a NULL in some good row."""
     text_bytes: int
     column_bytes: int
-    """The size of the columns that the file has had so far. It is only measured where `text_bytes` is."""
+    """The size of the typed columns. It and `text_bytes` are 0 unless the rows came from JSON or XML."""
     empty_lists: int
     """How many rows of `batch` only stand for a parent whose list is empty."""
 
@@ -58,6 +59,7 @@ class ChunkConverter:
         return values
 
     def convert(self, chunk: Chunk) -> TypedChunk:
+        """Types the chunk by what this and earlier chunks have shown. Bad rows are left out of the batch."""
         values = self.observe(chunk)
         plans, arrays, faults = self._typed_columns(values, len(chunk.lines))
         for name, column in values.items():

@@ -13,7 +13,7 @@ from loader.reading.streams import HEAD_BYTES, Content
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _RARE = ("cp850", "mac-roman", "iso8859-2")
 _HANDICAP_OF_RARE = 0.006
-"""These have letters where Windows-1252 has signs such as € and ®, which alone give them a slight score."""
+"""Taken off the scores of `_RARE`, which read Windows-1252's € and ® as letters and so gain a little."""
 _CANDIDATES = (
     *_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
     "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949", "euc-jp", "cp874",
@@ -39,12 +39,12 @@ def count_lines(data: bytes) -> int:
 
 
 def text_pieces(content: Content, context: Context, size: int) -> Iterator[tuple[bytes, bool]]:
-    """Yields pieces of whole characters, and whether each is the last."""
+    """Reads about `size` bytes at a time, and yields each piece as UTF-8, with whether it is the last."""
     return ((piece, is_last) for piece, is_last, _ in numbered_pieces(content, context, size))
 
 
 def numbered_pieces(content: Content, context: Context, size: int) -> Iterator[tuple[bytes, bool, int]]:
-    """Yields the same, with the line on which each piece starts."""
+    """Yields what `text_pieces` does, and the line on which each piece starts."""
     setting = context.settings.encoding
     encoding, decoder, line, is_first, is_last = None, None, 1, True, False
     while not is_last:
@@ -111,7 +111,10 @@ def _encoding(piece: bytes, line: int, context: Context) -> str:
 
 
 def _trusted_guess(sample: bytes, scores: Mapping[str, float], context: Context) -> str:
-    """Returns Windows-1252 if the best guess reads as that does. Others are offered, with their words."""
+    """Returns Windows-1252 if it reads as the best guess does, or is likely and earlier files had it.
+
+    Otherwise it refuses the file, and offers the likeliest encodings with the words that they give.
+    """
     lowered = {it: score - _HANDICAP_OF_RARE * (it in _RARE) for it, score in scores.items()}
     scores = {it: score for it, score in sorted(lowered.items(), key=lambda it: -it[1]) if score >= 0}
     words = {it: tuple(sample.decode(it, "replace").split()) for it in (*scores, "cp1252")}

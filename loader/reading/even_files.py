@@ -16,10 +16,11 @@ _MOST_ROWS = 2000
 
 
 def even_files(chunk: Chunk, starts: list[int], context: Context) -> list[bool]:
-    """Says of each file in a chunk whether it is even. `starts` has their first rows, and the last one's end.
+    """Says of each file in the chunk whether it is "even", which means plainly free of such rows.
 
-    A file is even if it has no empty line, the rows at its edges are of one form, and no row seems to sum up
-    others. All the files share each call to Arrow, which costs more than their rows do.
+    False only means that the full check must decide. `starts` has each file's first row, and then the end of
+    the last. An even file has no empty line, has first and last rows like their neighbours, and has no row
+    that seems to sum up others. The files are judged together, as a call to Arrow costs more than their rows.
     """
     files = [range(*it) for it in pairwise(starts)]
     small = [rows for rows in files if 1 < len(rows) <= _MOST_ROWS]

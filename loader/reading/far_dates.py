@@ -1,6 +1,7 @@
 """Notices a row that is dated so far ahead that it would outrank every later one.
 
-The plan gives the verdict, as it knows `where`. Noticing it here spares other batches a look-up.
+This refuses nothing, as `where` may yet drop the row. It tells the mode's plan which batches need a query to
+find out.
 """
 
 from datetime import datetime
@@ -14,6 +15,7 @@ from loader.reading.converter import TypedChunk
 
 
 def is_dated_ahead(chunk: TypedChunk, ordering: str | None, written: datetime) -> bool:
+    """True if the column `ordering` has a time more than `FAR_AHEAD` after the file was `written`."""
     field = next((plan.field for plan in chunk.plans if plan.field.name == ordering), None)
     if field is None or field.type not in TIME_TYPES or field.mode == "REPEATED":
         return False

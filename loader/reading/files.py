@@ -21,7 +21,10 @@ from loader.reading.stored import open_stored
 def read_file(
     open_file: Callable[[], BinaryIO], file: SourceFile, request: ReadRequest, sink: Sink
 ) -> ReadReport:
-    """Raises `Rejected` or `Held` for a fault of the file. Errors of the stream and the sink pass on."""
+    """Gives the file's typed rows to the sink, and reports on them. `open_file` may be called many times.
+
+    A fault of the file raises `Rejected` or `Held`. Errors of the stream and of the sink pass through.
+    """
     try:
         return _read(open_file, file, request, sink)
     except DeliveryError as found:

@@ -1,4 +1,7 @@
-"""Reviews a file that was read: refuses unclear values, remarks on guesses, and notes its sender's habits."""
+"""Reviews a file that was read: refuses unclear values, remarks on guesses, and notes its sender's habits.
+
+A habit is a way of writing, such as the decimal mark, that the table remembers for reading later files.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -58,6 +61,7 @@ def with_findings(
     bad_rows: int,
     nulls: Iterable[str],
 ) -> ReadReport:
+    """Completes a report that so far only describes columns with this file's counts, notes and habits."""
     return replace(
         report,
         rows=rows,

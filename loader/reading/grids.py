@@ -19,7 +19,7 @@ def unnamed(index: int) -> str:
 
 
 def distinct_names(header: Header, context: Context) -> list[str | None]:
-    """Numbers a name that comes again, as in Units and Units_2. A # beside Number is such a name too."""
+    """Returns the names with repeats numbered, as in Units and Units_2. A column # counts as Number."""
     names, seen = list(header.names), set()
     taken = {match_key(name) for name in names if name}
     symbols = {match_key(name) for name in names if name and len(name) == 1 and not name.isalnum()}
@@ -55,7 +55,10 @@ def _has_values(values: Values) -> bool:
 def without_repeated_headers(
     header: Header, columns: list[pa.Array], lines: pa.Array, context: Context
 ) -> pa.Array | None:
-    """Returns the rows to keep if some repeat the header, as they do where files were joined end to end."""
+    """Returns the indexes of the rows that do not repeat the header, or None if no row repeats it.
+
+    Headers repeat where files were joined end to end. One that repeats in another order is refused.
+    """
     places = [(columns[index], name) for index, name in enumerate(header.names) if name]
     if header.row is None or len(places) < 2:
         return None

@@ -28,8 +28,9 @@ class Header:
     row: int | None
     """The header's index among the rows given, or None if the file has no header."""
     first_row: int
+    """The index of the first row below the header and the rows that are skipped with it."""
     widths: range
-    """How many cells a row may have: from the last that has a name, to empty ones past `names`."""
+    """How many cells a row may have: at least up to the last name, and perhaps some empty ones after it."""
     usual_width: int
     skipped: int = 0
     """How many rows that are not empty lie between it and `first_row`."""
@@ -44,9 +45,10 @@ def _looks_like_data(cells: Cells, context: Context) -> bool:
 
 
 def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], context: Context) -> Header:
-    """Finds the header among the first rows.
+    """Finds the header among the first rows, or refuses the file if that is unclear.
 
-    A blank row is given as no cells. `lines_above` gives the `read.skip_rows` that starts at a row.
+    A blank row is given as no cells. `lines_above(index)` counts the file's lines above that row, for
+    messages.
     """
     settings = context.settings
     used = [index for index, cells in enumerate(rows) if cells]

@@ -89,7 +89,7 @@ class Expansion:
             raise too_large("its decompressed size", INFLATED_BYTES)
 
     def add_values(self, size: int, to_come: int = 0) -> None:
-        """Counts a binary format's values, with dictionaries, shared strings and runs spelled out."""
+        """Counts a binary format's decoded values. `to_come` is the least that the rest will add."""
         self._values += size
         if self._values + to_come > max(FREE_VALUE_BYTES, self._in_proportion) and self._most < math.inf:
             raise Rejected(
@@ -102,6 +102,7 @@ class Expansion:
 
 
 def decoder_memory(file_size: int) -> int:
+    """Returns how many bytes of memory the process that decodes a file of this size may take."""
     least, usual = DECODER_BYTES
     # A wide file needs a page of each column at once, so a large one is given more.
     return min(least + INFLATION_RATIO * file_size, usual) + 2 * file_size

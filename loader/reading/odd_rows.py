@@ -31,9 +31,11 @@ _LONGEST_FOOTER = 20
 def refusing_odd_rows(
     chunks: Iterable[Chunk], header: Header, context: Context, footer: Callable[[], list[Cells]] = list
 ) -> Generator[Chunk]:
-    """Passes each chunk on once the next has come, so that a total is refused before it is called a bad row.
+    """Yields the chunks unchanged, and raises `Rejected` if some row seems not to be data.
 
-    `footer` gives the rows that `read.skip_footer` left out, once the chunks have ended.
+    Each chunk is held back until the next has come, so that a closing total is refused as that, and not
+    reported as a bad row. `footer` gives the rows that `read.skip_footer` left out, once the chunks have
+    ended.
     """
     if context.settings.preset or not context.settings.check_rows:
         yield from chunks

@@ -58,7 +58,7 @@ class _NoSink:
 
 @dataclass
 class _FilePass:
-    """What one pass over a file has given. It is void if its plans changed midway or are in doubt."""
+    """What one pass over a file has given. It is void if a column's plan changed midway, or is in doubt."""
 
     plans: tuple[ColumnPlan, ...]
     is_void: bool = False
@@ -95,7 +95,7 @@ class ContentReader:
         self._converter = ChunkConverter(request, self._context)
 
     def attempt(self, opener: Opener, sink: Sink) -> ReadReport | None:
-        """Returns None if what the sink was given is void, and the file must be read again."""
+        """Reads the file once. Returns None if the sink's rows are void, and the caller must try again."""
         request, context, converter = self._request, self._context, self._converter
         is_large = self._file.size >= limits.THREADS_FROM_BYTES and not request.sample
         chunks = read_chunks(opener, context)
@@ -121,6 +121,7 @@ class ContentReader:
 
 
 def read_whole(opener: Opener, file: SourceFile, request: ReadRequest, sink: Sink) -> ReadReport:
+    """Reads the file as often as it takes for one pass to keep the same settings and types throughout."""
     reader = ContentReader(file, request)
     while (report := reader.attempt(opener, sink)) is None:
         pass
@@ -129,7 +130,7 @@ def read_whole(opener: Opener, file: SourceFile, request: ReadRequest, sink: Sin
 
 @contextmanager
 def trying_advice(opener: Opener, file: SourceFile, request: ReadRequest) -> Iterator[None]:
-    """Reads an unclear file again with each remedy, or the start of a large one, to see which work."""
+    """Catches a refusal, and drops the remedies that fail when tried on the file, or a large one's start."""
     is_large = file.size > limits.BLOCK_BYTES
 
     def trial(settings: ReadSettings) -> None:

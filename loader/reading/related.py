@@ -1,4 +1,7 @@
-"""Cuts a row's related inputs, such as `_parent`, down to the fields that the table's SQL reads."""
+"""Cuts a row's related inputs down to the fields that the table's SQL reads.
+
+These come from outside the row: the `_parent` of an unnested element, or another kind of line in its file.
+"""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -63,7 +66,7 @@ def _copied(values: Values) -> Values:
 def related_columns(whole: Values, paths: Iterable[Path], found: set[Path], above: Path = ()) -> Members:
     """Returns the fields of `whole` that the paths lead to. An inner field that the file lacks is NULL.
 
-    The paths that the file does have are added to `found`, as match keys.
+    The paths that the file has are added to `found`, as match keys. `above` is the path of `whole` itself.
     """
     wanted: dict[str, list[Path]] = {}
     for path in paths:

@@ -37,6 +37,7 @@ class SampledRow:
     numbers: dict[int, float]
     """The row's numbers, by the index of their column."""
     sums_above: dict[int, float]
+    """The sum of each column of numbers over all the rows above, sampled or not."""
     is_broken: bool = False
     is_apart: bool = False
     """True if an empty line is right above it."""
@@ -77,6 +78,7 @@ class RowSample:
         self._marks: dict[int, str] = {}
 
     def add(self, chunk: Chunk) -> None:
+        """Samples the file's next chunk, and adds all of its numbers to the sums of their columns."""
         size, given = len(chunk.lines), {name: values.scalars for name, values in chunk.columns}
         # A column with no name is only in the chunks where it has a value.
         texts = [given.get(name) or Scalars(pa.nulls(size, pa.string()), "text") for name in self.names]
@@ -184,6 +186,7 @@ def numbers_in(text: Scalars, mark: str) -> pa.Array:
 
 
 def equal_rows(values: pa.Array, sums: pa.Array) -> pa.Array:
+    """Returns the indexes at which a value other than 0 equals its sum, to within `ROUNDING`."""
     error = pc.abs(pc.subtract(values, sums))
     return pc.indices_nonzero(pc.less(error, pc.multiply(pc.abs(values), pa.scalar(ROUNDING))))
 

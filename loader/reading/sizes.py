@@ -6,10 +6,7 @@ from loader.reading import limits
 
 
 def expanded_size(array: pa.Array) -> int:
-    """Returns the array's weight against the limits.
-
-    NULLs and booleans take almost no room in Arrow, but cost a reader and a table as other values do.
-    """
+    """Returns the array's bytes, but at least `VALUE_BYTES` a value, as even a NULL costs work to load."""
     return max(int(array.nbytes), limits.VALUE_BYTES * _value_count(array))
 
 

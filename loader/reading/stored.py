@@ -28,6 +28,7 @@ class StoredFile(io.RawIOBase):
 
     @contextmanager
     def sorting_errors(self) -> Iterator[None]:
+        """Turns a library's error into a refusal of the file as corrupt, unless the stream itself failed."""
         try:
             yield
         except Exception as error:
@@ -89,6 +90,7 @@ def open_stored(
     settings: ReadSettings,
     counter: type[limits.Expansion] = limits.Expansion,
 ) -> Iterator[Content]:
+    """Opens the file's bytes, still packed. `counter` is the class that limits how far they may expand."""
     most = math.inf if settings.engine == "bigquery" else limits.INFLATED_BYTES
     with open_file() as stream:
         stored = StoredFile(stream)

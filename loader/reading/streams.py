@@ -73,6 +73,7 @@ class Content:
         self.closed = False
 
     def inside(self, layer: str, stream: Any, file_size: int | None = None) -> "Content":
+        """Returns the content of `stream`, which was unpacked from this one by removing `layer`."""
         size = self.file_size if file_size is None else file_size
         return Content(stream, size, self.expansion, self.sorting_errors, (*self.layers, layer), self.pgp)
 
@@ -115,7 +116,10 @@ def is_packed(data: bytes) -> bool:
 
 
 def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True) -> Content:
-    """Removes layers down to plain content, a workbook or an archive. A zip of one file may count as one."""
+    """Removes compression and PGP until plain content, a workbook or an archive is left.
+
+    With `opens_lone_member`, a zip of one file counts as compression. `stack` closes what is opened here.
+    """
     while found := _LAYER.match(content.head):
         layer = str(found.lastgroup)
         if layer == "tar":

@@ -1,8 +1,8 @@
 """Finds the rows that sum up others: totals anywhere, and means, extremes, counts and balances at the edges.
 
-Such a number is called a figure of the other rows.
-Small numbers agree by chance, as 1, 2 and 3 do. So a row counts only if the odds against chance are long
-enough, and they need to be less long at an edge of the table, or for a row that also looks unlike the others.
+Such a number is called a figure of the other rows. Small numbers agree by chance, as 1, 2 and 3 do. So a
+match gets odds: 200 means that about one row of data in 200 would match as well. A row is found if its odds
+reach a threshold, which is lower at the table's edges. Looking unlike the other rows raises its odds.
 """
 
 import math
@@ -31,6 +31,7 @@ _MOST_FIGURES = 5
 """This many rows at the end may each give a figure of the table."""
 
 Usual = Callable[[list[SampledRow]], UsualRows]
+"""Describes what some rows have in common, so that another row can be compared with them."""
 Column = Sequence[float | None]
 
 
@@ -70,7 +71,7 @@ def _heads_its_parts(rows: list[SampledRow], totals: dict[int, float], usual: Us
 
 
 def may_have_figure(columns: Iterable[Column]) -> bool:
-    """Tests quickly whether a row at an edge has a figure of the other rows in each of these columns."""
+    """Tests quickly whether some row at an edge equals a figure of the other rows in every column."""
     edges: list[tuple[slice, slice]] | None = None
     for column in columns:
         inner = [it for it in column[1:-NEIGHBOURS] if it is not None]

@@ -1,8 +1,8 @@
 """Reads small delimited files of one layout as one block, as a call to Arrow costs more than their rows do.
 
-Each file must come out as it would alone. So its start and its rows are judged by themselves, and so is its
-locale, where any value of the block depends on one. A file for which that cannot be shown, such as one with a
-bad row, is left out, for the caller to read alone.
+Each file must give the rows and report that it would give alone. So its header, its odd rows and, where they
+matter, its decimal mark and date order are still judged file by file. A file that might come out otherwise,
+such as one with a bad row, gets no report, and the caller reads it alone.
 """
 
 import io
@@ -69,7 +69,7 @@ class _Text(NamedTuple):
 def may_join(request: ReadRequest, *, is_one_delivery: bool = False) -> bool:
     """True if files can be read together under this request.
 
-    A column whose type is still open may only be shared by the files of one delivery.
+    A column whose type is still being inferred rules that out, unless the files are all of one delivery.
     """
     settings = request.settings
     if settings.engine != "loader" or settings.members is not None or preset_named(settings.preset).is_feed:
@@ -97,7 +97,10 @@ def read_together(
 
 
 def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) -> _Text | None:
-    """Reads a file up to its rows. Returns None unless it is delimited, small and without any fault there."""
+    """Reads a file up to its first row. Returns None unless it is small, delimited and faultless so far.
+
+    `number` is the caller's label for the file, and `blank` is an unused context, which is copied for it.
+    """
     context, stored = blank.for_file(file.name), open_stored(lambda: io.BytesIO(data), file, blank.settings)
     with suppress(DeliveryError, Reread), stored as packed, ExitStack() as stack:
         content, found = identify(packed, stack, context)

@@ -28,6 +28,7 @@ class _Rows(NamedTuple):
 
 
 def unnested(chunks: Iterator[Chunk], context: Context) -> Iterator[Chunk]:
+    """Yields chunks with a row for each element, and with what the config reads of `_parent` and `_index`."""
     file_format = FORMATS[context.detected["format"]]
     if "unnest" not in file_format.settings:
         raise Rejected(

@@ -9,7 +9,7 @@ from loader.reading.chunks import Context
 from loader.reading.row_sample import NEIGHBOURS, SampledRow
 
 _ODD_FROM = 4
-"""One difference is usually a stray value or a sparse row, so few signs are worth this much alone."""
+"""The points from which a row is odd. Most signs give fewer, as one difference is usually a stray value."""
 _MOST_WORDS_IN_A_VALUE = 3
 
 
@@ -25,7 +25,7 @@ class Differences(NamedTuple):
 
 
 class UsualRows:
-    """Holds what some rows have in common. Their lead is the first column in which they have values."""
+    """Holds what some rows have in common. Their "lead" is the first column in which any has a value."""
 
     def __init__(self, rows: list[SampledRow], names: list[str], context: Context) -> None:
         self._rows, self._names, self._context = [row for row in rows if not row.is_broken], names, context
@@ -75,7 +75,7 @@ class UsualRows:
         return bool(is_foreign and gaps and len(row.filled) == 1 and not row.is_broken)
 
     def oddness(self, row: SampledRow, is_apart: bool = False) -> int:
-        """Adds up the points of the signs that the row is no data."""
+        """Scores the signs that the row is not data. From `_ODD_FROM` points up, it may count as odd."""
         words, gaps, remarks = self.differences(row)
         lead, first, context = self._lead, row.filled[0], self._context
         # Where the table has text, a word is a value like any other.

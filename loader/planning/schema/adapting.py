@@ -37,7 +37,10 @@ def old_names(settings: TableSettings, table: TableSpec) -> dict[str, str]:
 
 
 def adapted_to_config(settings: TableSettings, table: TableSpec, definition: Mapping[str, str]) -> TableSpec:
-    """Returns the table with the config's renames, exclusions and declared types."""
+    """Returns the table with the config's renames, exclusions, declared types and layout.
+
+    `definition` holds digests of the settings that loaded the table, by their names. `with_layout` uses it.
+    """
     new_names = {old: new for new, old in old_names(settings, table).items()}
     declared, own = declared_fields(settings), {match_key(name) for _, name in own_columns(settings)}
     excluded = settings.excluded_columns - own
@@ -107,7 +110,13 @@ def _inheriting(field: Field, old: Field | None) -> Field:
 def with_layout(
     settings: TableSettings, made: TableSpec, table: TableSpec, definition: Mapping[str, str]
 ) -> TableSpec:
-    """Sets the partitions and clustering. If the config has never named them, the table keeps its own."""
+    """Gives `made` its partitions and clustering, and the traits that the config declares.
+
+    A layout that the config names wins. Otherwise that of `table` is kept, with two exceptions. If the config
+    has dropped `partition_by`, there are no partitions. If it has dropped `cluster_by` or changed `key`, the
+    key gives the clustering. `definition` shows such changes: it has digests of the settings that loaded
+    `table`.
+    """
     renamed = {old: new for new, old in old_names(settings, table).items()}
 
     def now_called(name: str) -> Field | None:
@@ -142,6 +151,8 @@ def with_layout(
 
 
 def same_partitions(one: Partitioning | None, other: Partitioning | None) -> bool:
+    """True if both have the same column and the same unit or range. `require_filter` does not count."""
+
     def comparable(it: Partitioning | None) -> object:
         return it and (match_key(it.column or ""), it.range or it.unit)
 
@@ -149,6 +160,8 @@ def same_partitions(one: Partitioning | None, other: Partitioning | None) -> boo
 
 
 def has_same_columns(table: TableSpec, wanted: TableSpec) -> bool:
+    """True if the names, types and modes agree, in any order, and the same fields have a collation."""
+
     def comparable(it: TableSpec) -> object:
         collated = {path for path, field in leaves(it.fields) if field.collation}
         return sorted(map(describe_field, it.fields)), collated

@@ -17,7 +17,10 @@ _VOLATILE = frozenset(
 
 
 def assignments(settings: TableSettings, fields: Sequence[Field]) -> dict[str, list[str]]:
-    """Maps each column's `match_key` to the expressions that may fill it."""
+    """Maps each column's `match_key` to the expressions that may fill it.
+
+    `fields` are the table's columns in order, for an INSERT that does not list its own.
+    """
     pairs = [(column.name, column.expr) for column in settings.columns if column.expr]
     pairs += [pair for clause in settings.clauses for pair in clause.assignments or ()]
     if settings.sql:

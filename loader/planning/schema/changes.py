@@ -15,7 +15,10 @@ from loader.model.values import Field, Partitioning, TableInfo, TableSpec
 
 
 def patched_fields(existing: TableSpec, target: TableSpec) -> tuple[Field, ...] | None:
-    """Returns the table's fields with additions, relaxations and new traits, or None if there are none."""
+    """Returns the table's fields after the patch, or None if none is needed.
+
+    A patch also gives a column the target's access rules and rounding mode, if it has none of its own.
+    """
     patched = _patched(existing.fields, target.fields)
     return None if patched == existing.fields else patched
 
@@ -48,7 +51,10 @@ def widening_statement(existing: TableSpec, target: TableSpec) -> str | None:
 
 
 def cannot_widen(existing: TableInfo, target: TableSpec, cause: str) -> Rejected | TableHeld:
-    """Returns the error to raise when BigQuery has refused the ALTER TABLE, for the reason `cause`."""
+    """Returns the error to raise when BigQuery has refused the ALTER TABLE, for the reason `cause`.
+
+    If streaming is the cause, the table is held, as the same file will load later. Otherwise it is rejected.
+    """
     needs = " and ".join(f"{old.name} to be {new.type}" for old, new in _widenings(existing.spec, target))
     if existing.streaming_buffer or "streaming" in cause.lower():
         return TableHeld(

@@ -56,7 +56,12 @@ class TableConfig:
         return definition_of(self.settings)
 
     def conflicts(self, stored: Definition, mode_memory: Mapping[str, str]) -> list[Conflict]:
-        """Compares the config with the definition and mode memory in the head of a loaded table."""
+        """Lists the reasons why this config may not write to a loaded table, one for each column or setting.
+
+        `stored` is the definition in the table's head. `mode_memory` is what the mode noted at its last
+        write, such as the key. It is only needed for a definition from an earlier release, which has no
+        `RULE` entries.
+        """
         today = self.definition
         changed = (
             self._changed_rules(stored)
@@ -75,6 +80,7 @@ class TableConfig:
             ),
             *(
                 describe_change(key)
+                # A setting that is back at its value from before a migration shows an outdated config.
                 for key in named(stored, GIVEN_UP)
                 if stored[GIVEN_UP + key] == today.get(key, "")
             ),
@@ -140,8 +146,9 @@ def describe_change(key: str) -> Conflict:
 def hold_if_written_otherwise(context: BatchContext, planned: Plan, last_inserted: int) -> None:
     """Holds a table whose last write used another mode, key or order than the planned one.
 
-    This is for a table whose definition an earlier release stored, without rules. Its memory and marks tell
-    instead.
+    This is for a table whose definition an earlier release stored, which is too little to tell. So the key
+    and the layout of the marks, which the last write noted in `context.memory`, are compared with the plan's.
+    `last_inserted` counts the rows that it inserted: rows with no marks show a mode that kept none.
     """
     if planned.write is None:
         return

@@ -23,7 +23,7 @@ from loader.model.values import TableSpec
 Definition = Mapping[str, str]
 
 COMPUTED, EXCLUDED, OWN, FROM_PATH = "expr ", "exclude ", "own ", "path "
-"""Each of these prefixes starts the keys for one kind of column."""
+"""The prefixes for a column that has an `expr`, is excluded, is the mode's own, or comes from the path."""
 RULE = "rule "
 """Starts the key of a setting on which new rows must agree with old ones. Its digest ignores spelling."""
 PRIVATE = "private "
@@ -74,9 +74,11 @@ def definition_of(settings: TableSettings, loaded: TableSpec | None = None) -> d
 
 
 def after_batch(stored: Definition, settings: TableSettings, table: TableSpec | None) -> dict[str, str]:
-    """Returns the definition of a table that has rows already, once these settings have added some.
+    """Returns the definition to store once these settings have added rows to a table that had some.
 
-    Checks and private columns are remembered at once. So are the rules, if an earlier release stored none.
+    The entries on how the rows were made stay as `stored`, since the older rows have not changed. Today's
+    rules and private columns are added, and today's checks replace the stored ones. If nothing was stored, it
+    is today's definition, less the computed columns that `table` lacks.
     """
     today = definition_of(settings, table)
     binding = {key: value for key, value in today.items() if key.startswith((RULE, PRIVATE, CHECK))}
@@ -85,10 +87,10 @@ def after_batch(stored: Definition, settings: TableSettings, table: TableSpec | 
 
 
 def after_migration(stored: Definition, settings: TableSettings) -> dict[str, str]:
-    """Returns the definition after a migration.
+    """Returns the definition to store after a migration to these settings.
 
-    It keeps the old digest of each changed setting, by which a config from before the migration is
-    recognised.
+    The old digest of each changed setting stays under `GIVEN_UP`, so that a config from before the migration
+    is recognised and cannot write.
     """
     today = definition_of(settings)
     earlier = {key: stored[GIVEN_UP + key] for key in named(stored, GIVEN_UP)}
@@ -106,7 +108,7 @@ def named(definition: Definition, kind: str) -> list[str]:
 
 
 def own_columns_of(definition: Definition) -> list[str]:
-    """Returns the columns that the mode filled, or the usual ones if no definition was stored."""
+    """Returns the columns that the mode filled or, if no definition was stored, scd2's default ones."""
     return named(definition, OWN) if definition else ["valid_from", "valid_to", "is_current"]
 
 

@@ -1,7 +1,8 @@
 """Chooses the types of the columns that no file fills.
 
 Those are the columns with an `expr`, those that only a merge clause sets, and the mode's own, such as
-`valid_from`. A type in the table or the config wins. Otherwise it is worked out from the SQL.
+`valid_from`. A type in the table or the config wins. Otherwise it is worked out from the SQL. Every mapping
+of columns here is keyed by `match_key`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -32,7 +33,10 @@ def computed_fields(known: KnownColumns, inputs: tuple[Field, ...]) -> Iterator[
 def assigned_fields(
     known: KnownColumns, fields: Mapping[str, Field], inputs: tuple[Field, ...]
 ) -> Iterator[Field]:
-    """Yields the columns that only a clause's `set` names."""
+    """Yields the columns that a clause's `set` names and that `fields`, the table's columns so far, lack.
+
+    Only a new table gains them. For an existing one the name may be a slip, so the delivery is rejected.
+    """
     for key, (name, expression) in known.assigned.items():
         if key in fields:
             continue

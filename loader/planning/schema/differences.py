@@ -79,11 +79,16 @@ def drift(
     definition: Mapping[str, str] | None,
     mode_memory: Mapping[str, str] = {},
 ) -> list[Difference]:
-    """Lists all that `loader migrate` would mend. `definition` is None if no file has been loaded yet."""
+    """Lists all that `loader migrate` would mend.
+
+    `definition` holds digests of the settings that loaded the rows. It is None if no file has been loaded,
+    and empty if none were stored. `mode_memory` is what the mode noted at its last write, such as the key.
+    """
     found, declared = differences(settings, table), declared_fields(settings)
     ordering = {match_key(name) for _, name in (*matching_roles(settings), *ordering_roles(settings))}
     for new, old in old_names(settings, table).items():
-        # Marks go by the names of their columns, and two columns become one only by reading the files.
+        # A rename affects the rows if it merges two columns, changes the type, or may touch the marks, which
+        # go by the names of their columns.
         typed, stored = declared.get(match_key(new)), by_key(table.fields)[match_key(old)]
         of_rows = (
             bool(find_field(table.fields, new))

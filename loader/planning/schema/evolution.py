@@ -42,7 +42,7 @@ class Fit:
     missing: tuple[str, ...]
     """The inputs that the delivery lacks."""
     inferred: Mapping[str, str]
-    """The types that were inferred from files. The next fit needs them, and the table does not show them."""
+    """What to pass to the next `fit`, as the table does not show it: inferred types, and names seen."""
     guessed: bool = False
     """True if the delivery has no rows, and would create a table with columns whose types nothing shows."""
     remarks: tuple[str, ...] = dataclasses.field(default=(), compare=False)
@@ -58,7 +58,9 @@ def fit(
 ) -> Fit:
     """Returns what the table must become to take the delivery, or raises Rejected, Held or TableHeld.
 
-    Fitting the same delivery to the result changes nothing.
+    `existing` is None for a table that is yet to be made. `inferred` is the last fit's `Fit.inferred`, and
+    `report` is what the reader found in the delivery. `force`, from `loader retry --force`, lets through
+    columns that seem renamed. Fitting the same delivery to the result changes nothing.
     """
     if existing is None and not settings.create_table:
         raise TableHeld(
@@ -112,7 +114,8 @@ def _waiting_for_a_value(
 ) -> dict[str, str]:
     """Finds new columns that hold only NULLs. A type cannot change later, so none is chosen for them yet."""
     reads = [pattern.read for pattern in known.settings.files]
-    # Of a file for a load job only the start was read. Without names, values go by the table's order.
+    # No column waits if a load job reads the file, as only its start was seen, or if files have no names, as
+    # their values go by the table's order of columns.
     if not report.rows or any(it.engine != "loader" or not (it.infer and _has_names(it)) for it in reads):
         return {}
     in_clauses = {match_key(name) for _, text in known.settings.expressions for name in target_columns(text)}

@@ -20,7 +20,10 @@ _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of 
 
 
 def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool) -> None:
-    """Raises `Rejected` or `Held` if the columns are not as expected. `force` passes likely renames."""
+    """Raises `Rejected` or `Held` if the columns that the reader reports do not suit the table.
+
+    `force`, from `loader retry --force`, skips the checks for renamed columns, and no others.
+    """
     names = {match_key(column.field.name): column.field.name for column in report.columns}
     new = {key: name for key, name in names.items() if key not in known.inputs}
     for key, (setting, column) in known.own.items():
@@ -40,6 +43,7 @@ def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool)
     present = listed([name for name in report.order if match_key(name) not in known.path]) or "no columns"
     expected = {key: name for key, name in missing.items() if _is_expected(known, key)}
     if _shares_no_column(known, report) and known.excluded:
+        # The header may be a row of data, so the message must not quote it.
         present = _HIDDEN_NAMES
     if faults := list(_lacking_named_columns(known, report, missing, present)):
         raise Rejected.of(faults)

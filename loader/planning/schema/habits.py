@@ -1,10 +1,10 @@
 """Remembers how a table's sender writes files, and holds a file that contradicts that.
 
-Say that a file has the date 31/01/2025. The table learns the "habit" `date_format.day = %d/%m/%Y`, by which a
+Say that a file has the date 31/01/2025. The table learns the "habit" `date_format = %d/%m/%Y`, by which a
 later file with only 01/02/2025 is read as February. A file with 01/31/2025 is held.
 
 A habit's name is its kind, followed by a dot and a column's path if it concerns only that column. A habit
-never changes once it is learned, so a file that is replayed later is read as it was the first time.
+that decides how values are read never changes, so a file that is replayed is read as it was the first time.
 """
 
 from collections.abc import Mapping
@@ -58,15 +58,16 @@ def usual(habits: Habits, name: str) -> str | None:
 
 
 def is_news(habits: Habits, name: str, value: str) -> bool:
-    """True if a file that shows this value would teach the table something, or contradict it."""
+    """True if this value of the habit is new to the table, contradicts it, or confirms an assumption."""
     earlier = usual(habits, name)
     return earlier is None or not _agree(name, earlier, value) or earlier == ASSUMED_POINT != value
 
 
 def habits_after(request: ReadRequest, report: ReadReport, *, force: bool) -> dict[str, str]:
-    """Returns the habits once this delivery has loaded. Raises `Held` if it contradicts one.
+    """Returns the table's habits once this delivery has loaded. Raises `Held` if it contradicts one.
 
-    A delivery that is forced in teaches nothing on the points that it contradicts.
+    With `force`, from `loader retry --force`, it loads anyway, and the habits that it contradicts stay as
+    they were. The habit "keys" lists the keys that every JSON or XML file has had, and so can only shrink.
     """
     after, disputed = dict(request.habits), set()
     for name, value in report.habits:

@@ -50,7 +50,7 @@ class ReadRequest:
     dropped: tuple[str, ...] = ()
     """Excluded columns that no expression reads. They never leave the reader."""
     secret: tuple[str, ...] = ()
-    """Protected columns, and those only for expressions to read."""
+    """Columns that are read but private: those with access rules, and those that only SQL may read."""
     hides_values: bool = False
     """True if the table has private columns, so no fault, note or bad row may quote a value."""
     new_columns: Literal["add", "ignore", "reject"] = "add"
@@ -62,7 +62,7 @@ class ReadRequest:
     key_sources: tuple[str, ...] = ()
     """The match keys of the file's columns that the key is made from, aliases included."""
     ordering: str | None = None
-    """The column by which rows first outrank each other."""
+    """The first column of `order_by` or `watermark`, in which the reader looks for times far ahead."""
     max_bad_rows: int | None = 0
     """More bad rows than this reject the file. With None, the caller judges their number."""
     may_allow_bad_rows: bool = True
@@ -76,7 +76,7 @@ class ReadRequest:
     related_types: Mapping[str, InputColumn] = field(default_factory=dict)
     """The types that the config demands of fields in `related`, by their dotted match keys."""
     keeps_childless: bool = False
-    """If true, a row with no `_index` is staged for each parent whose list is empty."""
+    """If true, a parent whose list is empty stages a row with no `_index`, so that its old rows can go."""
     seeks_root: bool = False
     """If true, a JSON document's only list of objects gives its rows, whatever else the document holds."""
 
@@ -113,7 +113,7 @@ class ReadReport:
     gaps: tuple[tuple[str, str], ...] = ()
     """Pairs each column that only some members of an archive have with one member that lacks it."""
     habits: tuple[tuple[str, str], ...] = ()
-    """The file's habits that the request lacks, by name. A name comes twice if the file shows two values."""
+    """The file's ways of writing that are news to the table, such as ("decimal", ","). A name may repeat."""
     parent_rows: int | None = None
     """With `read.unnest`, how many rows the file itself has, bad ones included."""
     empty_lists: int = 0
@@ -123,7 +123,10 @@ class ReadReport:
 
     @property
     def blank(self) -> tuple[str, ...]:
-        """The columns that are NULL in every row and so have no type yet. In JSON that is `ANY_COLUMN`."""
+        """The columns that the file has, but with only NULLs and no type yet.
+
+        In JSON and XML, where an absent key is NULL too, any column could be one, so it is `ANY_COLUMN`.
+        """
         if not self.tabular:
             return (ANY_COLUMN,)
         unseen = (it.field.name for it in self.columns if it.typing == "unseen")

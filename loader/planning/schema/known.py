@@ -58,6 +58,11 @@ class KnownColumns:
     def __init__(
         self, settings: TableSettings, existing: TableSpec | None, inferred: Mapping[str, str]
     ) -> None:
+        """`existing` is None for a table that is yet to be made.
+
+        `inferred` is what earlier deliveries showed and the table does not: the type first inferred for each
+        number column, and the entries under prefixes such as `UNSTORED` and `BLANK`.
+        """
         self.settings = settings
         self.existing = existing
         self.inferred = inferred if existing else {}
@@ -208,6 +213,7 @@ class KnownColumns:
             # The declared type is the result's. What the expression starts from may be anything.
             earlier = self._remembered_type(key, name)
             return InputColumn(earlier or Field(name, "STRING"), aliases, "open" if earlier else "unseen")
+        # An inferred number refuses codes such as 007, except where leading zeros are mere padding.
         is_guarded = not by_sql and not (key in self.path and key.rpartition("_")[2] in _PADDED_IN_PATHS)
         if field := self.table.get(key) or self.declared.get(key):
             is_nested = bool(field.fields) or field.mode == "REPEATED"
@@ -229,6 +235,7 @@ class KnownColumns:
         return replace(found, field=required(found.field)) if self.is_required(key) else found
 
     def is_required(self, key: str) -> bool:
+        """True if the config demands a value in the column. The table's own REQUIRED does not count here."""
         declared, column = self.declared.get(key), self.columns.get(key)
         return bool((declared and declared.mode == "REQUIRED") or (column and column.required))
 

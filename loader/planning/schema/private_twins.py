@@ -35,7 +35,11 @@ _TIDYING = re.compile(
 
 
 def check_twins(known: KnownColumns, report: ReadReport, new: list[tuple[str, ...]]) -> None:
-    """Raises `Held` if one of the `new` columns or nested fields is named like a private one."""
+    """Raises `Held` if a new column or nested field is named like a private one.
+
+    `new` has their paths, such as ("ssn_no",) or ("person", "ssn"). A column is private if it is excluded, or
+    if its `expr` hides the file's value, as a hash does.
+    """
     hidden = {
         name: [name, *(known.columns[key].aliases if key in known.columns else ())]
         for key, name in known.private.items()

@@ -24,6 +24,7 @@ from loader.planning.schema.inputs import InputColumn
 
 
 def path_key(path: Iterable[str]) -> str:
+    """Returns a dotted path that is equal for all spellings of a field, as `match_key` is for one name."""
     return ".".join(map(match_key, path))
 
 
@@ -65,7 +66,10 @@ def declared_members(field: Field, parents: tuple[str, ...] = ()) -> Iterator[tu
 def struct_of(
     name: str, members: Sequence[tuple[Sequence[str], Field]], earlier: Field | None
 ) -> Field | None:
-    """Builds a STRUCT with each field at its path. The types that earlier files showed fill in the rest."""
+    """Builds the STRUCT `name` from `members`, each of which is a path inside it and the field to put there.
+
+    `earlier`, the STRUCT that earlier files showed, adds its other fields. With neither, the result is None.
+    """
     structs = [_nested((name, *path), field) for path, field in members]
     return reduce(extended, [*structs, *filter(None, [earlier])]) if structs else earlier
 

@@ -52,6 +52,11 @@ class LikelyRename(Held):
         adds_columns: bool,
         is_private: bool = False,
     ) -> None:
+        """`lacking` names the missing columns. The flags choose the advice for a file that is no rename.
+
+        `adds_columns` says that the table takes new columns, and `is_private` that the missing ones are
+        private.
+        """
         self.choices = choices
         self._lacking, self._adds_columns, self._is_private = lacking, adds_columns, is_private
         self.faults = self.ranked_by({}, {}).faults
@@ -62,6 +67,7 @@ class LikelyRename(Held):
         return sum(map(len, self.choices.values())) > 1
 
     def ranked_by(self, stored: Samples, brought: Samples) -> Held:
+        """Returns the hold, ranked with the help of some values from the table and some from the file."""
         pairs = ranked_pairs(self.choices, stored, brought)
         best = one_to_one(pairs)
         candidates = list(dict.fromkeys(new for _, new in pairs))

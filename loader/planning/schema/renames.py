@@ -33,7 +33,10 @@ _SIGNS = re.compile(r"[%‰#&@*]|(?<![\w ])-|-(?![\w ])")
 
 
 def check_rename(known: KnownColumns, report: ReadReport, missing: Mapping[str, str]) -> None:
-    """Raises `LikelyRename` if the file lacks the columns `missing`, and brings new ones that they may be."""
+    """Raises `LikelyRename` if the file lacks some columns, and brings new ones that could be the same.
+
+    `missing` maps the `match_key` of each column that it lacks to its name.
+    """
     new = {
         key: candidate
         for key, candidate in (_new_columns(known, report) | _ignored_columns(known, report)).items()
@@ -52,7 +55,8 @@ def check_rename(known: KnownColumns, report: ReadReport, missing: Mapping[str, 
 def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names: bool) -> None:
     """Holds a file in which a private column seems renamed, as its values would then be stored.
 
-    Unlike other renames, this is checked in JSON too.
+    A column is private if it is excluded, or replaced by its `expr`. This is checked in JSON too.
+    `hides_names` keeps the file's names out of the message, for a header that may be a row of data.
     """
     new = {key: it for key, it in _new_columns(known, report).items() if it.field}
     if not (known.private and known.adds_columns):
@@ -118,9 +122,11 @@ def _nested_symbols(path: str, earlier: str, key: str) -> Held:
 def names_to_remember(
     known: KnownColumns, report: ReadReport, stored: Collection[str], *, force: bool
 ) -> dict[str, str]:
-    """Returns what the next delivery's names are compared with.
+    """Returns the notes by which later renames are found: the private columns seen, and headers with symbols.
 
-    An entry must seldom change, as deliveries that leave different ones cannot share a batch.
+    `stored` has the `match_key` of each of the table's columns. Only `force`, a forced retry, replaces a
+    noted header or notes a seen column as absent. Deliveries that leave different notes cannot share a batch,
+    so the notes must seldom change.
     """
     memory = {key: value for key, value in known.inferred.items() if key.startswith((_PRIVATE, _HEADER))}
     present = _present_private(known, report)

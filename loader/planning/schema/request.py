@@ -23,7 +23,11 @@ def read_request(
     existing: TableSpec | None,
     inferred: Mapping[str, str],
 ) -> ReadRequest:
-    """Returns the request for a delivery's first file. Holds a table that its config contradicts."""
+    """Returns the request for a delivery's first file. Holds a table that its config contradicts.
+
+    `read` and `path_values` are the settings and captures of the pattern that matched the file. `existing` is
+    None for a table that is yet to be made, and `inferred` holds the types that earlier files showed.
+    """
     if existing:
         hold_if_different(settings, existing)
     known = KnownColumns(settings, existing, inferred)
@@ -37,6 +41,7 @@ def read_request(
             dropped += column.aliases
     # Nobody can tell which columns a statement reads, so all are staged, though not all are stored.
     takes_new = known.adds_columns or (settings.sql is not None and settings.new_columns == "ignore")
+    # A computed key has no value until the SQL runs, so the reader cannot check it for NULL.
     key_is_read = not any(match_key(name) in known.computed for name in settings.key)
     first_order = list(known.ordering)[:1]
     return ReadRequest(

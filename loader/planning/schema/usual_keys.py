@@ -23,14 +23,20 @@ _Keys = dict[str, bool]
 
 
 def keys_after(earlier: str | None, report: ReadReport) -> str:
-    """Returns the text to remember: those of the `earlier` keys that this file has too."""
+    """Returns the text to remember: those of the `earlier` keys that this file has too.
+
+    For the first file, `earlier` is None, and its own first `_MOST_KEYS` keys are taken.
+    """
     brought = _brought(report)
     keys = dict(list(brought.items())[:_MOST_KEYS]) if earlier is None else _parsed(earlier)
     return " ".join(key if keys[key] and brought[key] else f"{key}?" for key in keys if key in brought)
 
 
 def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
-    """Raises `Held` if a usual key seems to be renamed, or if the file has none of the table's keys."""
+    """Raises `Held` if a usual key seems renamed, or if the file has none of the table's keys.
+
+    `stored` is the text that `keys_after` last gave.
+    """
     usual, brought = _parsed(stored), _brought(report)
     lost = [key for key in usual if key not in brought]
     if not lost:

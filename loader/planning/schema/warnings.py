@@ -18,7 +18,7 @@ def table_warnings(settings: TableSettings) -> list[str]:
 
 
 def tables_that_commit_apart(tables: Mapping[str, TableSettings]) -> Iterator[str]:
-    """Finds the tables that take their files from one manifest, and are not in one group."""
+    """Yields a warning for tables that take their files from one manifest, but are not in one group."""
     sharing: dict[tuple[str | None, str], list[str]] = {}
     for name, settings in tables.items():
         for pattern in settings.files if settings.manifest and "{" not in name else ():
@@ -47,7 +47,11 @@ def _unknown_names(settings: TableSettings) -> Iterator[str]:
 
 
 def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
-    """Yields the names that look like slips. An undeclared name alone is none, as files may bring it."""
+    """Yields a warning for each name in `used`, its pairs of setting and column, that looks like a slip.
+
+    Files may bring an undeclared column. So a name is only doubted if it is close to a declared one, or if
+    the config seems to list every column.
+    """
     listed = [it.name for it in settings.schema_fields] + [it.name for it in settings.columns]
     listed += [
         name

@@ -41,6 +41,7 @@ class OpenMember(NamedTuple):
             yield self.archive.inside(str(self.archive.container), stream, self.member.size)
 
     def in_memory(self) -> "OpenMember":
+        """Returns a copy that holds the member's bytes, and so can be opened after the archive moves on."""
         with naming(self.file), self.archive.sorting_errors(), self.open_stream() as stream:
             data = read_fully(stream.read, self.member.size + 1)
         if len(data) > self.member.size:  # Only a zip can understate a size, and it can be opened again.

@@ -1,8 +1,8 @@
 """Reads an archive's members into one set of staged rows.
 
-Each member is read as a file of its own would be, starting from the columns that those before it needed.
-If one needs more, the rest are only surveyed, and then all are read again.
-Small members that show nothing new are read together, with the same result.
+Each member is read like a file, starting from the columns and types that those before it showed. If it adds
+or changes one, the rest are read only to learn their types, and then all are read again. Small members that
+change nothing are read together, with the same result.
 """
 
 from collections.abc import Iterator

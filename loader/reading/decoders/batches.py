@@ -35,7 +35,11 @@ def even_batches(
     expected_rows: int | None,
     julian: JulianDates | None,
 ) -> Iterator[DecodedBatch]:
-    """Yields at least one batch, which may have no rows."""
+    """Regroups a decoder's batches into chunks of bounded size. Yields at least one, which may be empty.
+
+    `expected_rows` is the count that the file states, if any. `julian` converts dates from the Julian
+    calendar.
+    """
     if sum(1 for _ in _names(schema)) > 3 * limits.COLUMNS:  # Lists and maps add levels of their own.
         raise limits.too_many_columns()
     count = 0

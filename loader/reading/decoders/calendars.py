@@ -81,7 +81,10 @@ def _same_date(julian_day: int) -> int:
 
 
 def julian_by_metadata(metadata: Mapping[bytes, bytes], has_int96: bool = False) -> JulianDates | None:
-    """Goes by the keys that Spark and Hive write in Parquet and Avro files."""
+    """Returns a converter if the metadata of Spark or Hive says that the calendar is Julian, or else None.
+
+    `has_int96` says that the file has Parquet's old kind of timestamp, for which Spark has a separate key.
+    """
     if b"false" in (metadata.get(b"writer.date.proleptic"), metadata.get(b"writer.proleptic")):
         # In Parquet, Hive's key speaks of dates only.
         return JulianDates(

@@ -85,7 +85,7 @@ def matches_whole(data: bytes | pa.Buffer, grammar: pc.MatchSubstringOptions) ->
 
 
 def split_block(data: bytes, dialect: Dialect, width: int, first_line: int) -> Block | None:
-    """Returns None unless every row is well formed and has `width` cells."""
+    """Returns the columns, or None unless all rows are well formed, `width` wide and safe for Arrow."""
     if not data or not _is_regular(data, dialect):
         return None
     columns = _split_with_arrow(data, dialect, width)

@@ -36,7 +36,10 @@ class DialectChoice:
         """The dialects that would have given other values than `dialect` did."""
 
     def check(self, data: bytes, is_last: bool) -> None:
-        """Has the file read again if the data rules `dialect` out, and refuses it if a doubt is left."""
+        """Rules out dialects by the next piece of text. Raises `Reread` if the one in use is among them.
+
+        At the last piece, it refuses the file if the dialects that are left would give different values.
+        """
         if len(self._possible) > 1:
             self._possible, marks = self._narrowed(data.decode(), self.dialect.open_quote_null)
             self._disagreeing |= {it for it in marks if marks[it] != marks[self.dialect]}
@@ -207,7 +210,7 @@ def _escaped_line_end(dialect: Dialect) -> re.Pattern[bytes]:
 
 
 def with_plain_line_ends(pieces: Pieces, dialect: Dialect) -> Pieces:
-    """Drops the quote that ESCAPED BY '"' puts before a line end inside a value, as it looks like its end."""
+    """Drops the quote that ESCAPED BY '"' puts before a line end in a value, or it would close the value."""
     pattern, held = _escaped_line_end(dialect), b""
     for piece, is_last in pieces:
         data = pattern.sub(rb"\1", held + piece)

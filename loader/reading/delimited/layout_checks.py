@@ -107,6 +107,7 @@ def check_stray_quotes(columns: list[pa.Array], lines: pa.Array, delimiter: str,
 
 
 def check_stray_quote_in_row(cells: list[str], line: int, delimiter: str, width: int) -> None:
+    """Refuses a row whose quoted value spans lines that each look like a whole row of `width` cells."""
     rows = [text.split(delimiter) for text in delimiter.join(cells).splitlines() if text]
     if width < 2 or len(rows) < 2 or any(len(row) != width for row in rows):
         return

@@ -30,9 +30,11 @@ class TableStart(NamedTuple):
     offset: int
     """How many characters come before the first row of data."""
     choice: DialectChoice
+    """Checks the rest of the file against the dialect, where a preset allows several."""
 
 
 def sniff(sample: str, context: Context) -> TableStart:
+    """Finds the dialect and the header in the start of a file, or refuses the file if they are unclear."""
     settings = context.settings
     delimiter, skipped = settings.delimiter, 0
     if told := _SEP_LINE.match(sample):

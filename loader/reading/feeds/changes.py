@@ -15,6 +15,7 @@ from loader.reading.types.times import EPOCH
 from loader.reading.types.values import Values
 
 FULL_LOAD, CHANGE = "0", "1"
+"""The stages that start a sequence, so that every change sorts after the rows of a full load."""
 _DIGITS = re.compile("[0-9]+")
 _POSTGRES_POSITION = re.compile("([0-9A-Fa-f]{1,8})/([0-9A-Fa-f]{1,8})")
 _FIXED_HEX = re.compile(r"\s*0x[0-9A-Fa-f.]+\s*|[0-9A-Fa-f]{8}(:[0-9A-Fa-f]{4,8}){2}")
@@ -43,7 +44,10 @@ def sortable(part: Any) -> str:
 
 
 def sequence(stage: str, parts: Iterable[Any]) -> str:
-    """Marks store this text, so its form must stay. `modes/log_order.py` takes it apart."""
+    """Returns text that sorts changes: the stage, and then the `parts`, such as a time and a log position.
+
+    Marks store this text and `modes/log_order.py` takes it apart, so its form must not change.
+    """
     return " ".join([stage, *map(sortable, parts)])
 
 
@@ -57,6 +61,7 @@ def milliseconds(moment: datetime) -> int:
 
 
 def column(chunk: Chunk, name: str) -> Values | None:
+    """Returns the column whose header has `name` as its match key, if there is one."""
     return next((values for header, values in chunk.columns if match_key(header) == name), None)
 
 

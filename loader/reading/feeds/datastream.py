@@ -18,6 +18,7 @@ _DELETES = ("DELETE", "UPDATE-DELETE")
 
 
 def unwrap(chunk: Chunk, context: Context) -> Chunk:
+    """Turns events into the rows in their `payload`, each with its order and whether it is a delete."""
     payload = changes.column(chunk, "payload")
     if payload is None or changes.column(chunk, "source_metadata") is None:
         if len(chunk.lines):

@@ -37,6 +37,7 @@ def _flattened() -> Rejected:
 
 
 def unwrap(chunk: Chunk, context: Context) -> Chunk:
+    """Turns events into the rows that they change, each with its order and whether it is a delete."""
     context.tabular = False
     if len(chunk.lines) and not any(changes.column(chunk, name) for name in ("op", "payload")):
         is_flattened = any(header == "__deleted" for header, _ in chunk.columns)

@@ -55,6 +55,7 @@ class Undecodable(Exception):
 
 
 def is_placeholder(value: Any) -> bool:
+    """True if Debezium sent this in place of a value that is unchanged and was not logged."""
     return value in _PLACEHOLDERS or (type(value) is dict and value.get("wkb") in _SHAPES)
 
 
@@ -109,6 +110,7 @@ class RowDecoder:
         self._shown: dict[str, set[str]] = {}
 
     def decoded(self, row: dict[str, Any], schema: Any, side: str) -> dict[str, Any]:
+        """Decodes one row of an event. `side` names the event's field that held it, such as "after"."""
         fields = _fields(_fields(schema).get(side))
         decoded = {}
         for name, value in row.items():

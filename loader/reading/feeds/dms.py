@@ -31,6 +31,7 @@ def positions(names: list[str], rows: Sequence[Sequence[str | None]], context: C
 
 
 def unwrap(chunk: Chunk, context: Context) -> Chunk:
+    """Takes out the column Op, where D marks a delete, and orders changes by file name and then by line."""
     is_load = _is_full_load(context)
     operations = column(chunk, "op")
     columns = [(name, values) for name, values in chunk.columns if values is not operations]

@@ -11,6 +11,7 @@ _NUMBERS = ("$numberInt", "$numberLong", "$numberDouble", "$numberDecimal")
 
 
 def document(text: str, side: str) -> Any:
+    """Parses a document into plain values. `side` names the event's field that held it, for the message."""
     try:
         return _plain(parse_json(text))
     except (InvalidJson, ValueError, OverflowError, KeyError, TypeError):

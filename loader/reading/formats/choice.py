@@ -35,7 +35,7 @@ class IsArchive(Rejected):
 
 
 def read_chunks(opener: Opener, context: Context) -> Generator[Chunk]:
-    """Yields at least one chunk, which may have no rows."""
+    """Unpacks a file and yields its untyped rows. There is at least one chunk, which may be empty."""
     with opener() as packed, ExitStack() as stack:
         content, found = identify(packed, stack, context)
         chunks = import_module(f"loader.reading.formats.{found.reader}").read(content, context)
@@ -50,6 +50,7 @@ def read_chunks(opener: Opener, context: Context) -> Generator[Chunk]:
 
 
 def identify(packed: Content, stack: ExitStack, context: Context) -> tuple[Content, Format]:
+    """Unpacks the content and tells its format. Raises `IsArchive` for an archive."""
     content = unpack(packed, stack)
     if content.container in ("zip", "tar"):
         raise IsArchive("unsupported_format", "it is an archive inside an archive. Upload it by itself")

@@ -152,6 +152,7 @@ class Splitter:
         return len(data)
 
     def split_at_once(self, data: bytes) -> Chunk | None:
+        """Splits whole rows with Arrow and advances `line`. Returns None if they must be split one by one."""
         block = split_block(data, self.dialect, self.header.usual_width, self.line)
         width = len(self.header.names)
         if block is None or any(column.null_count < len(column) for column in block.columns[width:]):

@@ -13,6 +13,8 @@ _SPACE = re.compile(r"[ \t\r\n\x1e\ufeff]*")
 
 
 class Cursor:
+    """A position in JSON text. `more` gives the pieces that follow `text`, and is read only as needed."""
+
     def __init__(self, text: str, more: Iterator[str]) -> None:
         self._text = text
         self._more = more
@@ -51,6 +53,7 @@ class Cursor:
                 return self._text[self._at : self._at + 1]
 
     def take(self, allowed: str) -> str:
+        """Consumes and returns the next character, and refuses the file unless it is one of `allowed`."""
         found = self.peek()
         if not found or found not in allowed:
             expected = f"expected {' or '.join(map(repr, allowed))}" if found else "it ends too soon"
@@ -60,6 +63,7 @@ class Cursor:
         return found
 
     def value(self) -> Any:
+        """Parses the next whole value, and sets `last_size` to the length of its text."""
         self.peek()
         while True:
             try:

@@ -22,6 +22,8 @@ _MOST_IN_ENVELOPE = 10
 
 
 class RootGuess(NamedTuple):
+    """The top-level key that seems to hold the rows, and the sample's keys, which may be skipped."""
+
     key: str
     others: list[str]
 
@@ -68,7 +70,10 @@ def _outline(sample: str, is_whole: bool, context: Context, *, is_deep: bool) ->
 
 
 def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | None:
-    """Finds the list that earlier files had their rows in, or else a lone document's only list of data."""
+    """Guesses which top-level list holds the rows: that of earlier files, or else the only list of data.
+
+    Returns None if the file seems not to wrap its rows. `is_whole` says that the sample is all of the file.
+    """
     outline = {} if context.settings.preset else _outline(sample, is_whole, context, is_deep=False)
     # A list of objects, or an empty one, may hold the rows. Each comes with how many known columns it has.
     candidates: dict[str, int] = {}
@@ -119,12 +124,13 @@ def sole_list(sample: str, is_whole: bool, context: Context) -> str | None:
 
 
 def documents(cursor: Cursor, path: list[str]) -> Iterator[None]:
+    """Moves the cursor to each row under `path` in each document, and yields for the caller to read it."""
     while cursor.peek():
         yield from descend(cursor, path)
 
 
 def descend(cursor: Cursor, path: list[str]) -> Iterator[None]:
-    """Reads one document, stopping before each row, which the caller must read."""
+    """Moves the cursor to each row under `path` in one document, and yields for the caller to read it."""
     if not path:
         yield from cursor.items() if cursor.peek() == "[" else [None]
         return

@@ -23,7 +23,7 @@ class ParsedRow(NamedTuple):
 def in_chunks(
     parsed: Iterable[ParsedRow | BrokenRow], context: Context, kind: type[ObjectValues] = ObjectValues
 ) -> Iterator[Chunk]:
-    """Yields at least one chunk."""
+    """Yields at least one chunk. `kind` is the class that holds the values, as XML has its own."""
     remaining, number, is_full = iter(parsed), 0, True
     while is_full:
         rows, lines, broken, keys, size, is_full = [], [], [], set[str](), 0, False

@@ -24,6 +24,7 @@ def numbered(lines: Lines) -> Iterator[tuple[int, str]]:
 
 
 def split_fields(lines: Lines, kind: RecordKind, context: Context) -> Chunk:
+    """Cuts the lines at fixed positions if their kind has `fields`, and otherwise at a delimiter."""
     numbers, broken = lines["number"], list[BrokenRow]()
     if kind.fields:
         arrays = _sliced(lines["text"], kind, context.settings.nulls or ())

@@ -34,6 +34,7 @@ _KEY_PROBLEMS = {
 
 @contextmanager
 def opened(content: Content) -> Iterator[Content]:
+    """Gives the message's plaintext. On leaving, it reads the rest, so that the end is always checked."""
     if content.pgp is None:
         raise Rejected(
             "encrypted",

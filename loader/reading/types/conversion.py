@@ -52,7 +52,10 @@ class _Replan(Exception):
 def convert_column(
     values: Values, slot: Slot, locale: FileLocale
 ) -> tuple[ColumnPlan, pa.Array, dict[int, Misfit]]:
-    """Converts a column by the narrowest plan that its values allow."""
+    """Converts a column, and widens its type as far as the values need and the slot allows.
+
+    Returns the final plan, the typed array, and the values that still do not fit, by their rows.
+    """
     while True:
         plan = slot.plan(slot.path, locale)
         with suppress(_Replan):

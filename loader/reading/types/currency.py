@@ -15,6 +15,7 @@ _AMOUNT = re.compile(rf"[\s(+-]*(?:({_SIGN})[\s(+.,-]*9[\W9]*|[.,]?9[\W9]*?({_SI
 
 
 def currency_of(shape: str) -> str | None:
+    """Returns the currency in an amount's shape, which has 9 for each digit: "$9.99" gives "$"."""
     found = _AMOUNT.fullmatch(shape) if len(shape) < 100 else None
     return found and (found[1] or found[2])
 

@@ -49,6 +49,7 @@ def _meaning(shape: str, decimal: str | None, thousands: str | None) -> ShapeMea
 
 
 def meaning_of(shape: str, decimal: str | None = None, thousands: str | None = None) -> ShapeMeaning:
+    """Judges a shape, which is a value with 9 for each digit. With no `decimal`, both marks are tried."""
     return _meaning(shape, decimal, thousands) if len(shape) <= 120 else ShapeMeaning("STRING")
 
 
@@ -57,6 +58,8 @@ def decimal_setting(settings: ReadSettings) -> str | None:
 
 
 class Evidence:
+    """Gathers one column's evidence. Without `inferring`, the type is known, and `kinds` stays empty."""
+
     def __init__(self, settings: ReadSettings, inferring: bool) -> None:
         self._settings = settings
         self._decimal = decimal_setting(settings)
@@ -75,6 +78,7 @@ class Evidence:
         self.has_round_thousands = False
         """Some unclear value ends in a zero, as 1.500 does."""
         self.day_first: set[bool] = set()
+        """Holds True after a date such as 31/01/2025, and False after one such as 01/31/2025."""
         self.date_marks: set[str] = set()
         self.unclear_date: str | None = None
         """A value such as 03/04/2025."""

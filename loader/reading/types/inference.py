@@ -47,8 +47,9 @@ class FileLocale(NamedTuple):
 def decimal_mark(
     evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings, *, may_group: bool
 ) -> str | None:
-    """Returns None if some value would differ by the choice, and nothing settles it.
+    """Chooses the decimal mark of the column at `path`. Returns None if a value such as 1,234 stays unclear.
 
+    The setting decides, then the column's values, then the file's other columns and earlier files.
     `may_group` is true if the column's type or currency suggests that the point in 1.500 groups thousands.
     """
     if chosen := decimal_setting(settings):
@@ -79,13 +80,17 @@ def decimal_mark(
 
 
 def is_mark_open(evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings) -> bool:
+    """True if the column has a value such as 1.234, and no setting, value or earlier file shows the mark."""
     is_shown = evidence.decimal_marks or locale.decimal or decimal_setting(settings) or settings.preset
     is_habit = usual(locale.habits, f"decimal.{path}") not in (None, ASSUMED_POINT)
     return evidence.unclear_number is not None and not (is_shown or is_habit)
 
 
 def set_day_orders(settings: ReadSettings, is_date: bool) -> set[bool]:
-    """Tells for each set format that starts with the day and the month whether the day is first."""
+    """Returns the orders that the configured formats give: True for day first, and False for month first.
+
+    A DATE (`is_date`) goes by `date_format` and other types by `timestamp_format`, or else each by the other.
+    """
     lists = (settings.date_format, settings.timestamp_format)
     for forms in lists if is_date else reversed(lists):
         if orders := {it[1] == "d" for form in forms if (it := re.match(r"%([dm]).?%(?!\1)[dm]", form))}:
@@ -94,6 +99,7 @@ def set_day_orders(settings: ReadSettings, is_date: bool) -> set[bool]:
 
 
 def day_is_first(evidence: Evidence, path: str, locale: FileLocale) -> bool | None:
+    """Tells whether 03/04/2025 is in April in this column, or returns None if nothing settles that."""
     if evidence.day_first:
         return next(iter(evidence.day_first)) if len(evidence.day_first) == 1 else None
     if not evidence.date_marks:
@@ -162,7 +168,10 @@ def _number_types(evidence: Evidence, mark: str) -> list[TypeName]:
 def candidate_types(
     evidence: Evidence, earlier: TypeName | None, mark: str, locale: FileLocale, settings: ReadSettings
 ) -> list[TypeName]:
-    """Returns the types to try in turn. `earlier` held the values of the delivery's earlier files."""
+    """Returns the types to try, narrowest first, if `mark` is the decimal mark.
+
+    `earlier` is the column's type in the delivery's earlier files, whose values must still fit.
+    """
     choices = [_holders(name, settings) for name in evidence.kinds - {"NUMERIC"}]
     if "NUMERIC" in evidence.kinds:
         is_settled = decimal_setting(settings) or locale.decimal == ","

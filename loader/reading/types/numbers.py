@@ -49,6 +49,7 @@ def _pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
 
 
 def split_number(text: str, decimal: str, thousands: str | None = None) -> Number | None:
+    """Takes a number's text apart, or returns None if it is no number under these marks."""
     text = text.strip(SPACES)
     if is_accounting := text.endswith((")", "-")) and (text[0] == "(") == (text[-1] == ")"):
         text = "-" + text[:-1].removeprefix("(")  # Examples are (7.10) and 7.10-.
@@ -111,7 +112,7 @@ def _as_float(value: Decimal) -> float:
 
 
 def is_quick(shape: str, rule: Rule) -> bool:
-    """True if `cast` is exact, or else fails, for every value of this shape."""
+    """True if `cast` is exact, or else fails, for all values of this shape, in which each digit is a 9."""
     number = split_number(shape, rule.decimal, rule.thousands)
     if number is None or not number.whole or number.fraction == "":
         return False

@@ -94,6 +94,7 @@ def _one_by_one(array: pa.Array, rule: Rule) -> Converted:
 
 
 def parse_text(text: str, rule: Rule) -> Any:
+    """Converts one value to the rule's type, or raises `Unfit`. Blank text is NULL, or empty BYTES."""
     text = text.strip(numbers.SPACES)
     if not text:
         return b"" if rule.type == "BYTES" else None

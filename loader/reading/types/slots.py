@@ -59,7 +59,11 @@ class Slot:
     def __init__(
         self, request: ReadRequest, path: str, given: Field | None, typing: Typing, depth: int = 1
     ) -> None:
-        """`InputColumn.typing` explains `typing`. An unseen field only gives its lists and objects."""
+        """`given` is the column's field so far, if any, and `typing` says how far its type may change.
+
+        "fixed" stays, "widens" may become a wider number, and "open" may become any type. "unseen" has had no
+        value yet, so only the nesting of `given` is used.
+        """
         self.request = request
         self.path = path
         known = self.known = None if typing == "unseen" else given
@@ -102,7 +106,7 @@ class Slot:
             self._forms.add("scalar")
 
     def pin(self, given: InputColumn) -> None:
-        """Holds a field of a related input to its type, while those beside it are inferred."""
+        """Stops inferring this field of an input such as `_parent`, because the config gives it a type."""
         self.typing = "widens" if given.typing == "widens" else "fixed"
         self.evidence = Evidence(self.request.settings, inferring=False)
         self.refuses_codes = given.is_inferred
@@ -124,7 +128,7 @@ class Slot:
             yield from inner.walk()
 
     def nested_keys(self) -> Iterator[tuple[str, str]]:
-        """Yields the keys for `ReadReport.nested_keys`."""
+        """Yields each key met inside the column's objects, as the file spells it, with its field's path."""
         if self._is_json:
             return
         for key in sorted(self._keys):
@@ -134,6 +138,7 @@ class Slot:
             yield from inner.nested_keys()
 
     def observe(self, values: Values) -> None:
+        """Learns from more values, and notes keys inside them that are named like a private column."""
         self._learn_type(values)
         unstored = (*self.request.dropped, *self.request.secret)
         is_stored_whole = self._is_json or self._forms <= {"scalar"}
@@ -249,6 +254,7 @@ class Slot:
             self._members[key].observe(member)
 
     def plan(self, name: str, locale: FileLocale) -> ColumnPlan:
+        """Chooses the type and the rule for reading, from the values so far and the file's `locale`."""
         base = self.known or Field(name, "STRING")
         if self._is_json or (self._forms == {"struct"} and not self._members):
             base = base if base.mode == "REQUIRED" else replace(base, mode="NULLABLE")
@@ -320,6 +326,7 @@ class Slot:
         return ColumnPlan(field, self, rule, doubt=doubt, assumes_point=assumes_point)
 
     def wider_types(self, kind: TypeName) -> tuple[TypeName, ...]:
+        """Returns the number types that the column may still take in place of `kind`, if any."""
         is_free = self.typing == "widens" and kind in WIDENING and self.known and self.known.precision is None
         # BigQuery changes the type of a top-level column only.
         is_top = self._depth == 1 and "." not in self.path

@@ -13,7 +13,7 @@ from loader.reading.types.text import Scalars
 from loader.reading.types.values import Values
 
 FEW = 5
-"""This many different words are strays even in a short column. More are, if they fill few of its rows."""
+"""Up to this many different words may be strays even in a short column. More must fill few of its rows."""
 _LARGEST_SHARE = 0.2
 MOST_LISTED = 20
 _FIRST_LOOK = 200
@@ -69,6 +69,7 @@ class Strays:
                 examples.update(dict.fromkeys(values.unique()[: MOST_LISTED + 1].to_pylist()))
 
     def locate(self, values: Values, lines: pa.Array) -> None:
+        """Notes the lines of the first strays. Until the column has become text, it only counts rows."""
         if not self._counts:
             self._typed_rows += len(values)
         elif len(self.lines) < FEW and values.forms == {"scalar"} and (found := self.found()):

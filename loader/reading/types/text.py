@@ -35,6 +35,7 @@ class Scalars:
     """
 
     def __init__(self, array: pa.Array, origin: Origin, literal: pa.Array | None = None) -> None:
+        """`literal` marks the rows that were true numbers, in a column that mixes them with strings."""
         self.array = array
         self.origin = origin
         self._literal = literal

@@ -34,7 +34,7 @@ def _epoch_unit(rule: Rule) -> int | None:
 
 
 def is_quick(shape: str, rule: Rule) -> bool:
-    """True if `cast` is exact, or else fails, for every value of this shape."""
+    """True if `cast` is exact, or else fails, for all values of this shape, in which each digit is a 9."""
     if rule.type == "TIME":
         return bool(_TIME.fullmatch(shape))
     if _epoch_unit(rule):
@@ -68,7 +68,9 @@ def _steps_to_iso(shapes: tuple[str, ...], day_first: bool | None) -> list[tuple
 
 
 def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
+    """Converts a column whose `shapes` all passed `is_quick`. Raises if any value does not fit."""
     if rule.type == "TIME":
+        # A TIME is staged as text, so this cast only checks the values.
         pc.binary_join_element_wise("2000-01-01", array, " ").cast(pa.timestamp("us"))
         return array
     if unit := _epoch_unit(rule):

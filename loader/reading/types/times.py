@@ -58,7 +58,7 @@ def _parts(text: str, patterns: Sequence[re.Pattern[str]] = _MOMENTS) -> dict[st
 
 
 def layout_of(shape: str) -> Layout | None:
-    """Tells which kind of time the values of this shape would be inferred as, if any."""
+    """Tells which kind of time, if any, is inferred from a shape, which is a value with 9 for each digit."""
     shape = shape.strip(SPACES)
     if found := _TIME.fullmatch(shape):
         # 12:30 may as well be a score or minutes and seconds.
@@ -104,6 +104,7 @@ def _day_and_month(parts: dict[str, str], day_first: bool | None) -> tuple[int, 
 
 
 def by_format(text: str, form: str) -> datetime | None:
+    """Parses the text by a strptime format or one of `EPOCH_FORMATS`, or returns None if it does not fit."""
     try:
         if form in EPOCH_FORMATS:
             if not re.fullmatch(r"-?[0-9]{1,19}(\.[0-9]{1,9})?", text):

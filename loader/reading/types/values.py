@@ -88,6 +88,7 @@ class Values(ABC):
         return self.scalars
 
     def json(self) -> Scalars:
+        """Returns the values as JSON text, for a JSON column."""
         texts = [None if value is None else json_text.write_json(value) for value in self.python()]
         return Scalars(pa.array(texts, pa.string()), "plain")
 
@@ -300,7 +301,10 @@ def by_key(members: Members) -> dict[str, tuple[str, Values]]:
 
 
 def merged(first: str, earlier: Values, second: str, later: Values) -> Values:
-    """Joins two spellings of a JSON key, if no row has both. Any other pair with one name is refused."""
+    """Joins the columns of two spellings of one JSON key, `first` and `second`, if no row has both.
+
+    Any other two columns with the same name are refused.
+    """
     earlier, later = earlier.as_objects(), later.as_objects()
     if isinstance(earlier, ObjectValues) and isinstance(later, ObjectValues) and earlier.strings != "text":
         pairs = list(zip(earlier.items, later.items, strict=True))

@@ -13,6 +13,7 @@ class _Link(NamedTuple):
 
 class Package:
     def __init__(self, archive: ZipFile, usual_workbook: str) -> None:
+        """`usual_workbook` is the path of the main part, for a file that has no link to it."""
         self._archive = archive
         # Letter case does not count in a part's name, and some writers use backslashes.
         self._parts = {name.replace("\\", "/").lower(): name for name in archive.namelist()}

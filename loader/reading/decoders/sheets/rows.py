@@ -9,6 +9,8 @@ Row = tuple[int, list[Any]]
 
 
 class SheetSearch(NamedTuple):
+    """Says which sheet to read: the one with this name or, with none, one whose top has known columns."""
+
     name: str | None
     known_columns: frozenset[str]
     header_within: int
