@@ -123,7 +123,8 @@ class Sources(Protocol):
 class Warehouse(Protocol):
     """Tables and jobs. All SQL is GoogleSQL."""
 
-    def table(self, ref: TableRef) -> TableInfo | None: ...
+    def table(self, ref: TableRef) -> TableInfo | None:
+        """Describes a table, or returns None if it does not exist."""
 
     def extras(self, ref: TableRef) -> TableExtras:
         """Describes what replacing an existing table would lose. This takes many calls."""
@@ -147,16 +148,17 @@ class Warehouse(Protocol):
         """Makes a view in a dataset that exists. A table or view of that name is left as it is."""
 
     def set_fields(self, table: TableInfo, fields: Sequence[Field]) -> None:
-        """Adds and relaxes fields, nested ones too, or raises `VersionConflict` if the etag is old.
+        """Adds fields and makes REQUIRED ones NULLABLE, nested ones too. `fields` is the whole schema.
 
-        A field may gain access rules or a rounding mode, or get other rules. All else that it has is kept.
+        It raises `VersionConflict` if the table has changed since `table` was read. A field may gain access
+        rules or a rounding mode, or get other rules. All else that it has is kept.
         """
 
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
         """Sets the table's clustering. An empty list removes it."""
 
     def set_owner(self, ref: TableRef, owner: str) -> None:
-        """Sets the table's `OWNER_LABEL`, and keeps its other labels."""
+        """Sets the label that says which loader's state feeds the table, and keeps its other labels."""
 
     def drop_table(self, ref: TableRef) -> None:
         """Drops a table. A missing one is no error."""
@@ -176,8 +178,9 @@ class Warehouse(Protocol):
     def start_query(self, job_id: str, sql: str, *, max_bytes_billed: int | None = None) -> None:
         """Starts a job that runs a statement or a script. A used id starts nothing.
 
-        On BigQuery, a script that fails keeps what its earlier statements did, and its job has no counts.
-        A `transaction` is the exception: its job has failed only if it kept nothing, and has the counts.
+        On BigQuery, a script that fails keeps what its earlier statements did, and its job has no counts. A
+        script that is one transaction is the exception: its job has failed only if it kept nothing, and has
+        the counts.
         """
 
     def job(self, job_id: str) -> Job | None:
@@ -203,7 +206,8 @@ class FileLoads(Protocol):
 class Admin(Protocol):
     """Calls that only `check --cloud` makes."""
 
-    def sign_in(self) -> None: ...
+    def sign_in(self) -> None:
+        """Looks for credentials, and raises `ServiceError` if there are none."""
 
     def dataset_location(self, project: str | None, dataset: str) -> str | None:
         """Returns None if there is no such dataset."""
@@ -211,16 +215,18 @@ class Admin(Protocol):
     def groups_with_access(self, dataset: str) -> set[str]:
         """Returns BigQuery's special groups on the dataset's access list, such as `projectReaders`."""
 
-    def create_dataset(self, dataset: str) -> None: ...
+    def create_dataset(self, dataset: str) -> None:
+        """Makes a scratch dataset, whose tables expire after a day."""
 
     def delete_dataset(self, dataset: str) -> None: ...
 
-    def stream_row(self, table: TableRef, row: Mapping[str, object]) -> None: ...
+    def stream_row(self, table: TableRef, row: Mapping[str, object]) -> None:
+        """Adds one row by a streaming insert, which puts it in the table's streaming buffer."""
 
 
 class Wakeups(Protocol):
     def schedule(self, table: str, at: datetime) -> None:
-        """Has the table drained at or after `at`. Each pair of table and time counts once, ever."""
+        """Has the table drained at or after `at`. Asking again for the same table and time adds nothing."""
 
 
 class Notifier(Protocol):
@@ -232,7 +238,8 @@ class Presence(Protocol):
 
     def name(self) -> str: ...
 
-    def is_dead(self, name: str) -> bool: ...
+    def is_dead(self, name: str) -> bool:
+        """True only if the process is known to have ended. That cannot be known on another machine."""
 
 
 class Workers(Protocol):

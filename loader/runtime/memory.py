@@ -1,4 +1,4 @@
-"""The memory that the decoders of one process share."""
+"""Shares out the memory of the decoders: the child processes that read Parquet, workbooks and the like."""
 
 import math
 from collections.abc import Iterator

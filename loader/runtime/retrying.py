@@ -55,6 +55,8 @@ class Retrier:
 
 @frozen
 class RetryingStore:
+    """A `Store` whose calls are repeated through brief errors. Listings and streams retry by themselves."""
+
     store: Store
     retrier: Retrier
 

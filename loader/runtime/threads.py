@@ -18,6 +18,7 @@ class Threads:
     count: int
 
     def map(self, call: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+        """Yields the results in order, computing at most two items ahead for each thread."""
         if self.count == 1 or (isinstance(items, Sized) and len(items) <= 1):
             yield from (call(item) for item in items)
             return

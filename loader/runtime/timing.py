@@ -28,5 +28,6 @@ class TimeBudget:
             raise OutOfTime("the invocation is nearly over")
 
     def sleep(self, seconds: float) -> None:
+        """Sleeps for that long, but not past `work_until`. Raises `OutOfTime` if that has passed."""
         self.check()
         self.deadline.clock.sleep(max(0, min(seconds, (self.work_until - self.now()).total_seconds())))

@@ -51,10 +51,12 @@ class Checksums:
         """Holds the same for large files that had only just changed, which are too uncertain to store."""
 
     def known(self, name: str, status: Status) -> int | None:
+        """Returns the file's remembered checksum, or None if it has none or has changed since."""
         found = self._settled.get(name) or self._recent.get(name)
         return found[-1] if found and tuple(found[:-1]) == status else None
 
     def compute(self, name: str, path: str, status: Status) -> int:
+        """Reads the file for its CRC32C, and remembers that unless the file is small and just written."""
         is_settled = time.time_ns() - status.changed > _CLOCK_TICK_NS
         checksum, left = 0, status.size
         with open(path, "rb", buffering=0) as file:
@@ -71,7 +73,11 @@ class Checksums:
 
     @contextmanager
     def listing(self, prefix: str, start: str) -> Iterator[set[str]]:
-        """Yields a set for the names that a listing finds. Others in its range are then forgotten."""
+        """Wraps a listing of the names that start with `prefix`, from `start` on.
+
+        The caller adds each name that it finds to the yielded set. Other names in that range are of deleted
+        files, and are forgotten. The checksums are then stored, if enough new ones have been computed.
+        """
         self._load()
         seen: set[str] = set()
         yield seen

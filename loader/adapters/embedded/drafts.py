@@ -105,7 +105,10 @@ def link(draft: str, path: str) -> bool:
 
 
 def move(draft: str, path: str) -> None:
-    """Loops because another process's delete may remove the empty folder just after it is made."""
+    """Renames the draft to `path`, over any file there, and makes the folders on its way.
+
+    It loops because another process's delete may remove the empty folder just after it is made.
+    """
     while True:
         try:
             os.replace(draft, path)

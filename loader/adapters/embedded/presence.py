@@ -25,6 +25,7 @@ class ProcessPresence:
         return f"{self._machine}-{_process(os.getpid())}"
 
     def is_dead(self, name: str) -> bool:
+        """True only if the named process was on this machine and is known to have ended."""
         parts = name.split("-")
         # On Windows, signalling a process to see whether it is there would end it.
         if len(parts) != 3 or parts[0] != self._machine or not parts[1].isdecimal() or os.name != "posix":
@@ -37,6 +38,8 @@ class ProcessPresence:
         except PermissionError:
             pass
         state, start = _state_and_start(pid)
+        # Z and X are ended processes that still have their id. Another start time means that the id was
+        # reused.
         return state in ("Z", "X") or (start != "0" and start != parts[2])
 
 

@@ -29,7 +29,11 @@ class FolderSources:
     def __init__(
         self, folder: Path, is_wanted: Callable[[str], bool] = lambda name: True, store: Store | None = None
     ) -> None:
-        """A listing opens only files that are wanted, and keeps their checksums in `store` for the next."""
+        """A listing reads a file for its checksum only if `is_wanted` accepts its name.
+
+        The checksums are kept in `store`, if one is given, so that the next run need not read the files
+        again.
+        """
         self._root, self._is_wanted, self._checksums = folder, is_wanted, Checksums(folder, store)
 
     def stat(self, bucket: str, name: str) -> SourceFile | None:
@@ -39,6 +43,7 @@ class FolderSources:
             return self._describe(bucket, name, path, status) if path and status else None
 
     def resolve(self, bucket: str, name: str, generation: str | None) -> SourceFile | None:
+        """Returns the file as it is now, whatever the generation, as a folder keeps no old ones."""
         return self.stat(bucket, name)
 
     def files(self, bucket: str, prefix: str, start: str = "") -> Iterator[SourceFile]:

@@ -22,7 +22,10 @@ _LOCK_TIMEOUT_SECONDS = 60
 
 
 class FolderStore:
-    """An object is a synced draft before it gets its name. So not even a power cut shows part of one."""
+    """Each object is written and synced under a temporary name, as a "draft", before it gets its own.
+
+    So not even a power cut shows part of one.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
@@ -37,6 +40,7 @@ class FolderStore:
             return _read(path)
 
     def put(self, key: str, data: bytes, *, replacing: str | None) -> str:
+        """Writes over version `replacing`, or with None only creates. Raises `VersionConflict` otherwise."""
         path, announced = self._path(key), self._announced.pop((key, data), None)
         # A link never replaces a file, so creating needs no lock.
         if announced and replacing is None and link(announced.path, path):
@@ -50,7 +54,10 @@ class FolderStore:
 
     @contextmanager
     def creating(self, objects: Mapping[str, bytes]) -> Iterator[None]:
-        """Objects with the same bytes become links to one file, which is safe as none is changed in place."""
+        """Writes and syncs together the drafts of objects that the block will `put`, to save waiting.
+
+        Objects with the same bytes become links to one file, which is safe as none is changed in place.
+        """
         with self._drafts.synced(objects.values()) as drafts:
             self._announced |= {(key, data): drafts[data] for key, data in objects.items()}
             try:

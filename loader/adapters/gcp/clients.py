@@ -45,6 +45,7 @@ def bigquery_client(project: str, location: str | None) -> "bigquery.Client":
 
 
 def post_to_tasks(path: str, body: dict[str, Any], timeout: float) -> None:
+    """Posts to Cloud Tasks' REST API. `path` is what follows the API's version in the URL."""
     _post(_emulator("CLOUD_TASKS"), "https://cloudtasks.googleapis.com", f"/v2/{path}", body, timeout)
 
 

@@ -47,6 +47,7 @@ class HttpError(ServiceError):
 
 @contextmanager
 def ignoring(*reasons: str) -> Iterator[None]:
+    """Ends the block quietly if it raises a `ServiceError` with one of these reasons."""
     try:
         yield
     except ServiceError as error:

@@ -25,12 +25,14 @@ class TaskWakeups:
     queue: str
     url: str
     invoker: str
+    """The service account as which a task calls the function."""
     deadline: Deadline
 
     def schedule(self, table: str, at: datetime) -> None:
         self._create(WAKEUP, wakeup_data(table), table, at)
 
     def ping(self, token: str) -> None:
+        """Has the function called now, so that `check --cloud` can see that tasks reach it."""
         self._create(PING, ping_data(token), token, self.deadline.clock.now())
 
     def _create(self, kind: str, body: bytes, subject: str, at: datetime) -> None:

@@ -20,6 +20,8 @@ PAGE_SIZE = 1000
 
 
 class Notification(NamedTuple):
+    """A bucket's rule to announce uploads under `prefix`, with or without the object's description."""
+
     prefix: str
     has_payload: bool
 
@@ -73,7 +75,11 @@ def find_objects(folder: str, pattern: str, deadline: Deadline) -> Iterator[str]
 def pages(
     bucket: str, prefix: str, fields: str, deadline: Deadline, delimiter: str | None = None, start: str = ""
 ) -> Iterator[Any]:
-    """Yields the pages of a listing. Each iterates over its objects, and has its folders as `prefixes`."""
+    """Yields the pages of a listing. Each iterates over its objects, and has its folders as `prefixes`.
+
+    `fields` says what to fetch, such as "items(name)". With a `delimiter`, the listing stays out of folders.
+    It leaves out the names that sort before `start`.
+    """
 
     def fetch(token: str | None, timeout: float) -> tuple[Any, str | None]:
         listing = storage_client().list_blobs(

@@ -25,6 +25,7 @@ from loader.model.values import (
 
 class BigQueryProtections(BigQueryApi):
     def extras(self, ref: TableRef) -> TableExtras:
+        """Returns the options and the protections that the table would lose by being replaced."""
         table = self._table_resource(ref)
         if table is None:
             raise ServiceError("notFound", f"Not found: Table {ref}")
@@ -62,11 +63,15 @@ class BigQueryProtections(BigQueryApi):
                         yield view
 
     def hides_data(self, ref: TableRef, columns: Collection[str]) -> bool:
-        """Tries `tabledata.list`, which unlike a query is refused unless the caller sees all of the data."""
+        """True if this account's queries would miss rows of the table, or get masks in those columns.
+
+        A query would not say so. `tabledata.list` is refused unless the caller sees all, so this tries that.
+        """
         wanted = {name.lower() for name in columns}
         for base, table in self._stored_tables_behind(ref):
             fields = table.get("schema", {}).get("fields", ())
             named = [it["name"] for it in fields if it["name"].lower() in wanted]
+            # With no column to ask about, one without a policy tag still shows whether rows are hidden.
             selected = named or [it["name"] for it in fields if not it.get("policyTags")][:1]
             try:
                 self._get(f"{self._table(base).path}/data", maxResults=1, selectedFields=",".join(selected))
@@ -87,7 +92,11 @@ class BigQueryProtections(BigQueryApi):
         return [(ref, table)] if table.get("type") in ("TABLE", "SNAPSHOT") else []
 
     def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
-        """Gives the copy one policy, which is named after its grantees so that a change of them shows."""
+        """Lets only those who see all rows of `table` see any row of `copy`, if `table` has row policies.
+
+        The copy gets one policy, for all who are granted a policy of `table` whose filter is TRUE. Its name
+        is a digest of those grantees, so a policy that is out of date shows by its name, and is replaced.
+        """
         policies = {}
         with ignoring("notFound", "accessDenied"):
             policies = self._row_policies(table)

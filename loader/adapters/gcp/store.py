@@ -28,6 +28,8 @@ class BucketStore:
         return None
 
     def put(self, key: str, data: bytes, *, replacing: str | None) -> str:
+        """Writes over version `replacing`, or with None only creates. Raises `VersionConflict` otherwise."""
+
         def upload(timeout: float) -> str:
             handle = blob(self._bucket, self._root + key)
             handle.upload_from_string(
@@ -39,6 +41,7 @@ class BucketStore:
             return call(self._deadline, upload)
 
     def creating(self, objects: Mapping[str, bytes]) -> AbstractContextManager[None]:
+        """A bucket gains nothing from knowing in advance which objects will be written."""
         return nullcontext()
 
     def delete(self, key: str) -> None:

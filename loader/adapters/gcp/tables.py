@@ -60,6 +60,7 @@ class BigQueryTables(BigQueryApi):
             self._call("create_table", view)
 
     def set_fields(self, table: TableInfo, fields: Sequence[Field]) -> None:
+        """Gives the table these fields, or raises `VersionConflict` if it has changed since it was read."""
         ref = table.spec.ref
         current = self._table_resource(ref)
         if current is None:
@@ -86,6 +87,7 @@ class BigQueryTables(BigQueryApi):
             self._call("delete_table", self._table(ref))
 
     def sign_in(self) -> None:
+        """Makes the client, which fails if there are no credentials."""
         call(self.deadline, lambda timeout: self._client())
 
     def dataset_location(self, project: str | None, dataset: str) -> str | None:

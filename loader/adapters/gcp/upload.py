@@ -99,6 +99,7 @@ class ResumableUpload(io.RawIOBase):
             response = storage_session().put(url, chunk, headers=headers, timeout=timeout)
             if not response.ok:
                 raise http_error(response)
+            # Status 308 means "go on", and its Range says which bytes have been stored so far.
             stored = (
                 response.status_code != 308 if last else response.headers.get("Range") == f"bytes=0-{end - 1}"
             )

@@ -36,7 +36,10 @@ class BigQueryWarehouse(BigQueryTables, BigQueryProtections):
     """Strings in the SQL that are sent as query parameters instead, which BigQuery does not log."""
 
     def extras(self, ref: TableRef) -> TableExtras:
-        """Adds the table's indexes, unless it has another protection already, as finding them is billed."""
+        """Returns what the table would lose by being replaced, its search and vector indexes included.
+
+        Finding indexes is billed, so that is skipped if the table is already known to have something to lose.
+        """
         extras = super().extras(ref)
         if extras.protections:
             return extras
@@ -83,6 +86,7 @@ class BigQueryWarehouse(BigQueryTables, BigQueryProtections):
             self._submit(job_id, sql, **limit)
 
     def job(self, job_id: str) -> Job | None:
+        """Returns a job, or None if it is unknown. A finished transaction is judged by its statements."""
         found = None
         with ignoring("notFound"):
             found = self._call("get_job", job_id)

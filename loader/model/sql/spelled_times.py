@@ -24,11 +24,15 @@ def unknown_directive(form: str) -> str | None:
 
 
 def spelled_time(text: str, kind: TypeName, spellings: TimeSpellings) -> str:
-    """Parses a DATE, DATETIME or TIMESTAMP, and gives NULL if the text is in no given format nor in ISO."""
+    """Returns SQL that parses `text`, an SQL expression, as a DATE, DATETIME or TIMESTAMP.
+
+    It tries the config's formats and then ISO 8601, and gives NULL if none fits. ISO is left out beside a
+    format such as %Y-%d-%m, which has the day between the year and the month.
+    """
     given = (None if kind == "DATE" else spellings.timestamp_format, spellings.date_format)
     forms = [form for form in given if form]
     readings = [it for form in forms if (it := _by_format(text, kind, form, spellings.timezone))]
-    # With the day between year and month, ISO's order would misread what the format does not match.
+    # Beside %Y-%d-%m, ISO would take the faulty 2025-01-13 for 13 January, where it must be refused.
     if not (readings and any(re.search("%Y.?%d.?%m", form) for form in forms)):
         readings.append(_as_iso(text, kind, spellings.timezone))
     return f"COALESCE({', '.join(readings)})"
@@ -51,6 +55,7 @@ def _by_format(text: str, kind: TypeName, form: str, zone: str | None) -> str | 
 
 
 def _as_iso(text: str, kind: TypeName, zone: str | None) -> str:
+    """Returns the SQL that parses ISO 8601. A TIMESTAMP whose text names no zone is read in `zone`."""
     value = f"SAFE_CAST({text} AS {kind})"
     if kind != "TIMESTAMP" or not zone:
         return value

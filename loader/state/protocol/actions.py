@@ -47,6 +47,8 @@ class Sleep:
 
 @frozen
 class ChangeHead:
+    """Apply this outcome to the head. No other work is needed."""
+
     outcome: Outcome
 
 
@@ -75,6 +77,7 @@ class IndexReceipts:
     """Add the next receipts that an earlier release wrote to the index of uploads."""
 
     start: str
+    """The key of the first receipt to index, or "" to start with the table's first."""
 
 
 @frozen
@@ -124,7 +127,7 @@ class CloseBatch:
 
 @frozen
 class SettleSkips:
-    """Write the receipts for the orders to skip that are in the head."""
+    """Write a receipt for each delivery that the head lists as to be skipped."""
 
 
 Step = (
@@ -153,6 +156,7 @@ class ReplaceUploads:
     """Take earlier uploads back, and load the one that corrects them."""
 
     resend: ResendFound
+    """The correcting upload, and the uploads whose place it takes."""
 
 
 @frozen
@@ -167,6 +171,8 @@ class HandOver:
 
 @frozen
 class Wake:
+    """Have the table drained again at that time."""
+
     table: TableRef
     at: datetime
 

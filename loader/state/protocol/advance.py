@@ -19,12 +19,19 @@ def advance(head: Head, outcome: did.Outcome, lease: Lease | None) -> Head:
         head = replace(head, lease=None)
     elif isinstance(outcome, did.Ordered):
         head = replace(
-            head, hold=None, wait=None, streak=None, next_batch=None, split=Split(head.split.sizes)
+            # A request such as `retry` clears all that would keep the table waiting.
+            head,
+            hold=None,
+            wait=None,
+            streak=None,
+            next_batch=None,
+            split=Split(head.split.sizes),
         )
     return _changed_head(head, outcome)
 
 
 def _changed_head(head: Head, outcome: did.Outcome) -> Head:
+    """Applies the outcome. A case that does not return goes on to change the open batch too."""
     later_sizes = head.split.sizes[1:]
     match outcome:
         case did.LeaseTaken() | did.LeaseReleased() | did.GoOnOrdered() | did.HeadTouched():
@@ -41,10 +48,12 @@ def _changed_head(head: Head, outcome: did.Outcome) -> Head:
             streak = head.streak if batch.joint else None  # Each try of a group's swap is a new batch.
             return replace(head, batch=batch, wait=wait, hold=None, streak=streak, skips=())
         case did.SwapClosed(epoch, memory, rebuilt, commit, superseded):
+            # A swap starts from an empty head, and keeps only what still applies. Skips belong to one epoch.
             kept = Head(
                 window_waited=head.window_waited,
                 skips=(*head.skips, *superseded) if epoch == head.epoch else (),
-                # An earlier release may have opened the swap, and written the receipts of its new epoch.
+                # An unfinished indexing of receipts starts over, which "" stands for. An earlier release may
+                # have opened the swap, and written the receipts of its new epoch.
                 unindexed_from=None if head.unindexed_from is None else "",
             )
             if epoch == head.epoch and memory.definition.get("mode") != head.memory.definition.get("mode"):
@@ -62,6 +71,7 @@ def _changed_head(head: Head, outcome: did.Outcome) -> Head:
         case did.NothingToRead():
             return replace(_without_batch(head), split=replace(head.split, sizes=later_sizes), next_size=None)
         case did.BatchHalved(size):
+            # The failed batch's deliveries are tried again as two batches, to find the one at fault.
             split = replace(head.split, sizes=(size - size // 2, size // 2, *later_sizes))
             return replace(_without_batch(head), split=split, next_batch=None)
         case did.ShortWait(wait, streak) | did.LongWait(wait, streak):
@@ -126,6 +136,7 @@ def _changed_batch(batch: Batch, outcome: did.Outcome) -> Batch:
 
 
 def _next_attempt(batch: Batch, keeps_plan: bool) -> Batch:
+    """Readies a batch whose job has failed: a load gets a new job id, and a plan may be made afresh."""
     match batch.phase:
         case Sealed() | Restaging() as loading:
             return replace(batch, phase=replace(loading, load_job=batch.job_id("load")))
@@ -151,6 +162,7 @@ def _closed(head: Head, closed: did.BatchClosed) -> Head:
     memory = head.memory if closed.habits is None else replace(head.memory, habits=closed.habits)
     return replace(
         head,
+        # A delivery has loaded, which ends the run of deliveries that failed alike.
         split=Split(head.split.sizes),
         next_batch=closed.next_batch,
         memory=replace(

@@ -35,6 +35,7 @@ class Member:
 
     entry: Entry
     number: int
+    """The delivery's place in the batch. Each of its staged rows carries this number."""
     files: tuple[SourceFile, ...]
     """The entry's files, less those that the table already holds."""
     verdict: Verdict = LOADED
@@ -44,8 +45,13 @@ class Member:
     bad_row_keys: tuple[str, ...] = ()
     remarks: tuple[Note, ...] = ()
     path_values: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns' values that the files' paths give, where all of the delivery's files agree."""
     replaces: tuple[SourceFile, ...] | None = None
-    """The uploads whose place it takes, which may be none. It is None unless a replay is to load it."""
+    """The loaded uploads that are taken back when this delivery loads.
+
+    It is None for an ordinary load. Anything else means that a replay must load the delivery, even an empty
+    tuple, as for a file that is retried after an undo.
+    """
     if_harmless: bool = False
     """If true, it loads only if adding it gives the same table as replacing those uploads would."""
     copies: tuple[Copy, ...] = ()
@@ -74,22 +80,28 @@ class Shape:
     """What the deliveries that share a staging table have in common."""
 
     target: TableSpec
+    """The table as it must be to take these deliveries."""
     inputs: tuple[Field, ...]
+    """The staged columns that come from files."""
     missing: tuple[str, ...]
+    """The names of the inputs that the deliveries lack."""
     staged: tuple[Field, ...]
+    """All the columns of the staging table, the loader's own included."""
 
 
 @frozen
 class Handover:
-    """How a delivery that a load job reads becomes a staging table."""
+    """How a BigQuery load job is to read a user's own files, in place of the loader's readers."""
 
     load: FileLoad
     sources: Mapping[str, str]
     """Maps each staged column to the loaded column that feeds it."""
     path_literals: Mapping[str, str]
+    """The columns whose values come from the file's path, as SQL literals."""
     guessed: tuple[str, ...]
     """Columns whose types were inferred."""
     times: TimeSpellings | None = None
+    """The config's formats and time zone, if SQL has to parse the loaded dates and times by them."""
     remarks: tuple[str, ...] = ()
 
 
@@ -107,7 +119,10 @@ class BatchRecord:
     detected: Mapping[str, str] = field(default_factory=dict)
     """The `read` settings with which the first file was read, which `loader plan` shows."""
     habits: Mapping[str, str] | None = None
-    """The table's habits once the batch commits, if they change. Only its first delivery may change them."""
+    """How the table's files spell things, such as dates, once the batch commits.
+
+    It is None if the batch teaches the table nothing new. Only its first delivery may do so.
+    """
     swap: Swap | None = None
     awaits_checks: bool = False
     """True if the table has checks, and the verdicts of the members do not reflect them yet."""
@@ -122,6 +137,7 @@ class BatchRecord:
 
     @property
     def staged_members(self) -> list[Member]:
+        """The members that are to load, as opposed to being skipped, held or rejected."""
         return [member for member in self.members if member.verdict == LOADED]
 
     def missing_in(self, member: Member) -> list[str]:
@@ -134,7 +150,11 @@ class BatchRecord:
 def volumes_after(
     earlier: tuple[int, ...] | None, loaded: Iterable[Member], kept: int
 ) -> tuple[int, ...] | None:
-    """Returns the row counts to remember for `volume` checks, without deliveries that an undo replays."""
+    """Returns the row counts of the last `kept` deliveries, which `volume` checks compare new ones with.
+
+    `earlier` has the counts before this batch. If it is None, no counts are being kept, and this returns
+    None. A delivery that a replay loads again as it once was is not counted.
+    """
     if earlier is None:
         return None
     return (*earlier, *(member.delivered_rows for member in loaded if not member.entry.accepted))[-kept:]
@@ -150,7 +170,13 @@ def steps_of(plan: Plan) -> list[tuple[str, Statement]]:
 
 
 def with_counts(plan: Plan, batch: Batch, record: BatchRecord) -> Plan:
-    """Adds to a finished plan's memory and notes the row counts that its statements asked for."""
+    """Completes a finished plan with the numbers that only its jobs' row counts can give.
+
+    A statement may name three such numbers. Its `tally` is a running total of rows in the plan's memory,
+    which goes to the next batch. Its `remainder` is a note, for the receipts, of the staged rows that it did
+    not insert. The write's `unwritten` is a note of the staged rows that were neither written nor counted in
+    another note. Notes of 0 are dropped.
+    """
     memory, notes = dict(plan.memory), dict(plan.notes)
     rows = sum(it.rows for it in record.staged_members)
     for step, statement in steps_of(plan):
@@ -168,6 +194,7 @@ def with_counts(plan: Plan, batch: Batch, record: BatchRecord) -> Plan:
 
 
 def receipts_of(batch: Batch, record: BatchRecord, plan: Plan, now: datetime) -> list[Receipt]:
+    """Returns a receipt for each member of a finished batch. The loaded ones share its counts and jobs."""
     job_ids, batch_files = tuple(job.id for job in batch.jobs), len(record.staged_members)
     bytes_billed = sum(job.bytes_billed for job in batch.jobs)
 

@@ -35,7 +35,11 @@ def cut_to_plan(record: BatchRecord, plan: Plan, context: BatchContext, head: He
 
 
 def cut_record(record: BatchRecord, members: Sequence[Member], head: Head, volumes_kept: int) -> BatchRecord:
-    """Returns the record with only these members, which are its first ones and may have new verdicts."""
+    """Returns the record with only these members, which are its first ones and may have new verdicts.
+
+    The rows of the others are in the staging table already, so the record gains a condition that leaves them
+    out. `volumes_kept` is how many deliveries' row counts the table remembers for its `volume` checks.
+    """
     taken, leaves_some = [it for it in members if it.verdict == LOADED], len(members) < len(record.members)
     cut = record if taken else BatchRecord(awaits_checks=record.awaits_checks)
     if 0 < len(taken) < len(record.staged_members):
@@ -55,10 +59,12 @@ def cut_record(record: BatchRecord, members: Sequence[Member], head: Head, volum
 
 
 def next_size(record: BatchRecord, head: Head, most: int) -> int | None:
-    """Returns the most deliveries for the next batch, or None for no limit.
+    """Returns the most deliveries for the batch after this one, or None for the usual limit, `most`.
 
-    The limit is only low after two batches in a row have ended early, as one early end may just be a new
-    column.
+    A batch may end early while it is read, and then some of its reading ahead was wasted. Once may just be a
+    new column, so this returns `most`, which limits nothing but notes the early end in the head. After two in
+    a row, the next batch takes only a small multiple of what this one took. A batch that was cut after it had
+    been staged is left to `growing_sizes`.
     """
     if not record.cut_short or record.read_in_vain:
         return None
@@ -66,10 +72,10 @@ def next_size(record: BatchRecord, head: Head, most: int) -> int | None:
 
 
 def growing_sizes(record: BatchRecord, most: int) -> Iterator[int]:
-    """Yields the sizes of the batches that follow one whose files were partly read in vain.
+    """Yields the sizes of the next batches, if this one sent staged deliveries back to the inbox.
 
-    Each is a fixed multiple of the one before it. So however many deliveries end a batch, the work stays in
-    proportion to their number.
+    After a batch that kept 3 deliveries, they are 6, 24, 96 and so on, up to `most`, the usual limit. So
+    however many deliveries end a batch, the work stays in proportion to their number.
     """
     size = _FIRST_GROWTH * len(record.members)
     while record.read_in_vain:

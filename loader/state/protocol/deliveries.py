@@ -92,6 +92,7 @@ class Verdict:
 
 
 def replaced_verdict(file: SourceFile) -> Verdict:
+    """Returns the verdict for a loaded upload that is taken back because a later one corrects it."""
     return Verdict(UNDONE, UNDONE, f"{file.uri}: a later upload took its place.")
 
 
@@ -116,13 +117,15 @@ class Entry:
     file: SourceFile
     """The file, or the marker of a folder."""
     as_of: datetime
+    """The time that the delivery's data is for, by which the inbox is ordered."""
     recorded: datetime
     round: int = 0
     epoch: int = 0
     """The table's epoch as the entry's writer knew it. An event does not read the head, and says 0."""
     force: bool = False
+    """True if a person gave `--force`, to load the delivery in spite of what would hold it."""
     parts: tuple[SourceFile, ...] | None = None
-    """The files under a marker."""
+    """The files under a marker, or None if `file` is itself the one file to load."""
     verdict: Verdict | None = None
     """The delivery's outcome, if that was plain before reading it."""
     listed: tuple[Listed, ...] | None = None
@@ -131,7 +134,11 @@ class Entry:
     """True while listed files are missing or the manifest is unread. No batch takes the entry then."""
     set_aside: SetAside | None = None
     awaited: tuple[tuple[str, str], ...] = ()
-    """If only `references` checks hold the delivery, each table that they look in, with its last commit."""
+    """Each table that a `references` check looks in, with its last commit when the check failed.
+
+    It is empty unless only such checks hold the delivery. A later commit may bring the missing records, so
+    the loader then checks the delivery again, which is called a "recheck".
+    """
     lacks: str | None = None
     """With `awaited`, the name of one record that those tables lacked, unless this table is private."""
     recheck_round: int | None = None
@@ -153,6 +160,7 @@ class Entry:
 
     @property
     def position(self) -> tuple[datetime, datetime, str]:
+        """The key that sorts deliveries into the order in which they are to be applied."""
         return self.as_of, self.file.created, self.file.name
 
     @property
@@ -226,6 +234,7 @@ class Receipt:
         return [it.check for it in self.faults if it.check]
 
     def without_values(self) -> "Receipt":
+        """Returns the receipt with nothing that quotes a file's values, for private or erased data."""
         entry, file = self.entry, self.entry.file
         remarks = (it if isinstance(it, str) else it.without_values() for it in self.remarks)
         return replace(

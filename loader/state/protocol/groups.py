@@ -38,9 +38,10 @@ def stops_group(verdict: Verdict) -> bool:
 
 
 def follows_retry(entry: Entry, last: Receipt) -> bool:
-    """Says whether a table that has stopped a delivery must take it again, now that another has `entry`.
+    """Says whether a table that has stopped a delivery must take it again, now that another has it queued.
 
-    A retry in one table is a retry in all. A table that was only stopped for another's sake always follows.
+    `last` is this table's last receipt of the delivery, and `entry` is the other table's entry. A retry in
+    one table is a retry in all. A table that was only stopped for another's sake always follows.
     """
     is_retried_since = entry.round > 0 and entry.recorded > last.entry.recorded
     return last.verdict.is_for_group or (stops_group(last.verdict) and is_retried_since)
@@ -80,10 +81,12 @@ def choose(
     find: Callable[[TableRef, Entry], Sequence[EntryKey] | None],
     referenced: Mapping[TableRef, Sequence[TableRef]],
 ) -> dict[TableRef, list[EntryKey]]:
-    """Picks the deliveries of the group's next batch, and returns the keys that each table is to read.
+    """Picks the deliveries of the group's next batch, and returns the inbox keys that each table is to read.
 
-    `find` looks for a delivery beyond a table's front. It returns the keys that the table can take, none if
-    the table needs nothing more, or None if the delivery has to wait.
+    `tables_of` gives the tables that want a delivery. `referenced` gives, for each table, those that its
+    `references` checks look in. `find` looks for a delivery that is not in a table's front. It returns the
+    keys that the table can take, an empty list if the table needs nothing more, or None if the delivery has
+    to wait.
     """
     keys: dict[TableRef, dict[str, list[EntryKey]]] = {table: {} for table in queues}
     entries: dict[str, Entry] = {}
@@ -112,7 +115,8 @@ def choose(
         if any(queues[it].keeps_order and next_id(it) != entry.id for it in parts):
             continue
         is_full = any(len(taken) >= queues[it].most for it in (*chosen, *parts))
-        # A check sees the rows that earlier deliveries bring to another table only through a shared delivery.
+        # A check sees the rows that this batch brings to another table only if that table has a part in the
+        # delivery being checked. Otherwise the delivery waits for the next batch, when those rows are in.
         misses_rows = any(other in chosen and other not in parts for it in parts for other in referenced[it])
         if is_full or misses_rows:
             break
@@ -126,10 +130,14 @@ def choose(
 def agree(
     records: Mapping[TableRef, BatchRecord], others: Mapping[str, Mapping[TableRef, PartState | Verdict]]
 ) -> dict[TableRef, tuple[Member, ...]]:
-    """Returns the members that each table keeps, with the verdict that another table forces on them.
+    """Returns the members that each table keeps of its staged batch, so that all load the same deliveries.
 
-    `others` says how each delivery stands in the tables that want it and do not have it in `records`. Each
-    table keeps the start of its record, as its later members were judged as if the earlier ones would load.
+    A delivery that one table has stopped gets a matching verdict in the others. One that a table has yet to
+    stage goes back to the inbox in all. `others` says, by delivery id, how each stands in the tables that
+    want it and do not have it in `records`.
+
+    Each table keeps only the start of its record, as its later members were judged as if the earlier ones
+    would load.
     """
     parts: dict[str, dict[TableRef, PartState | Verdict]] = {id_: dict(it) for id_, it in others.items()}
     for table, record in records.items():
@@ -137,6 +145,7 @@ def agree(
             parts.setdefault(member.entry.id, {})[table] = member.verdict
     causes = {id_: _cause(it) for id_, it in parts.items()}
     left_out = {id_ for id_, it in parts.items() if PartState.QUEUED in it.values() and not causes[id_]}
+    # What one table cuts off, the others must leave out too, which may cut off more. Repeat until it settles.
     while True:
         kept = {table: _kept(record, causes, left_out) for table, record in records.items()}
         cut = {it.entry.id for table, own in kept.items() for it in records[table].members[len(own) :]}
@@ -158,7 +167,8 @@ def _kept(
     kept, has_lost_rows = [], False
     for member in record.members:
         cause = causes[member.entry.id]
-        # A later refusal stands, unless it may rest on habits that the first member would have taught.
+        # Once a member has lost its load, the later ones must be judged again. One that is stopped anyway
+        # stays, unless its reading may rest on spellings ("habits") that the first member would have taught.
         if member.entry.id in left_out or (has_lost_rows and (not cause or record.habits is not None)):
             break
         if cause and member.verdict == LOADED:
@@ -176,7 +186,10 @@ def _kept(
 def with_announcements(
     members: Mapping[TableRef, tuple[Member, ...]], topics: Mapping[TableRef, str | None]
 ) -> dict[TableRef, tuple[Member, ...]]:
-    """Has one of a delivery's tables tell each topic that the delivery was committed."""
+    """Picks the tables that publish each loaded delivery's commit, so that each `notify` topic hears once.
+
+    Of the loading tables that share a topic, the first gets the names of all loading tables in `announces`.
+    """
     tables: dict[str, list[TableRef]] = {}
     for table, own in members.items():
         for member in own:
@@ -192,7 +205,10 @@ def with_announcements(
 
 
 def stop_beside(table: TableRef, stop: Stop) -> Stop:
-    """Returns the stop for the other tables of a group. Each sets a wake-up, as it may leave the group."""
+    """Returns the stop for the other tables of a group, when `table` cannot go on.
+
+    It keeps the time to look again, so each sets its own wake-up, in case it leaves the group meanwhile.
+    """
     if stop.state == "busy":
         return stop
     return Stop("waiting", GROUP, f"{table}, of the same group, is {stop.state}: {stop.reason}", stop.until)
@@ -204,6 +220,7 @@ class SwapPart:
 
     joint: JointWrite
     announces: tuple[str, ...] = ()
+    """The group's tables that load the arriving delivery, if this table is to publish that."""
     checked: Member | None = None
     """The arriving delivery, if the group has put it to the table's checks already."""
 

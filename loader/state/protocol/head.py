@@ -21,7 +21,9 @@ class Lease:
     """Says which loader is working on the table. It only saves repeated work: safety never rests on it."""
 
     process: str
+    """The holder's process, by which another loader on the same machine can tell that it has died."""
     drain: str
+    """A random name for the one drain, within that process, that holds the lease."""
     expires: datetime
 
 
@@ -66,7 +68,7 @@ class FailureStreak:
 
 @frozen
 class Skip:
-    """An order to end a round with this verdict, outside any batch."""
+    """A decision to finish a delivery with this verdict, without loading it. It still needs a receipt."""
 
     entry: Entry
     verdict: Verdict
@@ -88,7 +90,7 @@ class Split:
 
 @frozen
 class Memory:
-    """What earlier batches hand on to later ones."""
+    """The table's "memory": the facts that earlier batches hand on to later ones."""
 
     loaded: bool = False
     """True once the target has been written, so that it must not be made afresh if it vanishes."""
@@ -97,9 +99,9 @@ class Memory:
     inferred: Mapping[str, str] = field(default_factory=dict)
     """The columns whose types came from files, and so may still widen."""
     habits: Mapping[str, str] = field(default_factory=dict)
-    """How the loaded files were written. See `planning/schema/habits.py`."""
+    """How the loaded files spell things, such as dates with the day first. Later files are read alike."""
     mode: Mapping[str, str] = field(default_factory=dict)
-    """The `memory` of the last plan that was carried out."""
+    """A few values that the table's mode left for its next batch, such as the newest position so far."""
     definition: Mapping[str, str] = field(default_factory=dict)
     """The settings by which the rows were made. It is empty if only an earlier release has loaded any."""
     volumes: tuple[int, ...] | None = None
@@ -107,6 +109,7 @@ class Memory:
     ledger: Ledger | None = None
     """The ledger's state. It is None before the first batch, or the first since an upgrade."""
     erasures: Erasures | None = None
+    """Where the hashes of erased values are kept, or None if no rows are to be kept out."""
     last_erasure: str | None = None
     """The batch of the last erasure. A shadow from before it may still hold the erased rows."""
     rows_without_receipt: int = 0
@@ -136,11 +139,11 @@ class Head:
     next_batch: datetime | None = None
     """When `batch.interval` allows the next batch."""
     next_size: int | None = None
-    """The most deliveries for the batch after one that stopped short, so that it reads little in vain."""
+    """The most deliveries that the next batch may take, if the last one ended early."""
     wait: Wait | None = None
     streak: FailureStreak | None = None
     window_waited: datetime | None = None
-    """When the last wait for the streaming window ends."""
+    """When the last wait for streamed rows ends. BigQuery cannot update those for 30 minutes."""
     hold: Hold | None = None
     split: Split = Split()
     skips: tuple[Skip, ...] = ()
@@ -150,9 +153,12 @@ class Head:
     memory: Memory = Memory()
     last_commit: Commit | None = None
     last_swap: str | None = None
-    """The id of the workspace whose swap the table last took."""
+    """The id of the workspace (one run of an undo, migration or the like) that last changed the table."""
     unindexed_from: str | None = None
-    """After an upgrade, the key of the first receipt that the index of uploads may lack."""
+    """The key of the first receipt that the index of uploads may still lack, as after an upgrade.
+
+    An empty string means all the receipts, and None means that the index is complete.
+    """
 
     @property
     def has_open_work(self) -> bool:
@@ -161,10 +167,14 @@ class Head:
 
     @property
     def last_arrival(self) -> datetime | None:
+        """When the newest loaded delivery came or, if that was not noted, the time of the last commit."""
         return (self.last_commit.arrived or self.last_commit.at) if self.last_commit else None
 
     def arrival_after(self, receipts: Iterable[Receipt]) -> datetime | None:
-        """Returns the last arrival once these receipts count. A local file arrives when it is recorded."""
+        """Returns what `last_arrival` will be once these receipts count.
+
+        A file in a bucket arrives when it is created. A local one arrives when the loader records it.
+        """
         entries = (it.entry for it in receipts if it.verdict.state == "loaded")
         times = (
             it.recorded if file.is_local else file.created for it in entries for file in (it.file, *it.files)

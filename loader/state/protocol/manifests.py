@@ -51,10 +51,15 @@ def mismatch(name: str, actual: str, stated: str) -> Rejected:
 def left_over(
     listed: Sequence[Listed], earlier: Sequence[SourceFile], files: Sequence[SourceFile]
 ) -> list[str]:
-    """Names the listed `files` that are still those of the `earlier` delivery, and may yet be overwritten.
+    """Names the files of a manifest that seem to be left over from the `earlier` delivery.
 
-    A file for which the manifest states a size, a checksum or a count is not named, as that would show an old
-    one. Nor is any file of a manifest that adds a name, which is taken to extend the earlier delivery.
+    Say that a sender uploads a.csv and a manifest under the same names every night. If tonight's manifest
+    comes first, a.csv is still last night's, and must not load as tonight's. `files` are the uploads that now
+    have the listed names.
+
+    A file for which the manifest states a size, a checksum or a count is not named, as comparing that would
+    expose an old one. Nor is any file of a manifest that adds a name, which is taken to extend the earlier
+    delivery.
     """
     if not {it.name for it in files} <= {it.name for it in earlier}:
         return []
@@ -64,6 +69,7 @@ def left_over(
 
 
 def held_as_reused(names: Sequence[str]) -> Held:
+    """Returns the hold for a manifest that lists files which `left_over` has named."""
     which = wording.listed(names, 1)
     return Held(
         REUSED_FILES,

@@ -26,10 +26,14 @@ class BatchOpened:
 
 @frozen
 class BatchSealed:
+    """The files have been read, and the record fixes the batch's deliveries and their verdicts."""
+
     record: str
     has_rows_to_load: bool
     inferred: Mapping[str, str]
+    """The columns whose types came from files, and not from the config or the table."""
     filled_by_others: datetime | None = None
+    """When the table was last changed before the loader came to it, if it had rows."""
 
 
 @frozen
@@ -64,9 +68,11 @@ class BatchStopped:
 class PlanStored:
     plan: str
     definition: Mapping[str, str]
+    """The settings by which the plan makes rows. The head keeps them, to notice a changed config."""
     record: str | None = None
     """A new record, if the plan is for only the first of the deliveries."""
     joint: JointWrite | None = None
+    """The group's transaction that is to hold the plan's write, if the table does not write alone."""
 
 
 @frozen
@@ -91,15 +97,21 @@ class BatchClosed:
     commit: Commit | None
     """The commit, or None if the batch loaded no delivery."""
     mode_memory: Mapping[str, str]
+    """The few values that the table's mode hands on to its next batch."""
     next_batch: datetime | None
+    """The earliest time for the next batch, by `batch.interval`, or None for at once."""
     next_size: int | None
+    """The most deliveries for the next batch, or None for the usual limit."""
     superseded: tuple[Skip, ...]
+    """The held or rejected uploads to skip, as a later upload of their name has now been loaded."""
     volumes: tuple[int, ...] | None = None
+    """The row counts of the last deliveries, for `volume` checks to compare new ones with."""
     sizes: tuple[int, ...] = ()
     """How many deliveries each of the next batches may take. It is empty if the head's limits stay."""
     habits: Mapping[str, str] | None = None
-    """The table's new habits, or None if they stay as they are."""
+    """How the table's files spell things, such as dates, or None if the batch taught nothing new."""
     ledger: Ledger | None = None
+    """The ledger's new state, or None if it stays as it is."""
 
 
 @frozen
@@ -135,6 +147,8 @@ class ResendFound:
 
 @frozen
 class ShadowStarted:
+    """Gives a new shadow's head its first `Memory`: what it is to know before its first batch."""
+
     memory: Memory
 
 
@@ -155,9 +169,12 @@ class SwapFailed:
 
 @frozen
 class SwapClosed:
+    """The table has taken over the result of an undo, an erasure, a migration or a rebuild."""
+
     epoch: int
     memory: Memory
     rebuilt: datetime | None
+    """When the rebuild was ordered, or None if the swap is no rebuild."""
     commit: Commit
     superseded: tuple[Skip, ...]
 
@@ -182,6 +199,8 @@ class NothingToRead:
 
 @frozen
 class BatchHalved:
+    """A batch of `size` deliveries failed. They are tried again in two halves, to find the one at fault."""
+
     size: int
 
 
@@ -197,6 +216,7 @@ class ReadingTimedOut:
 @frozen
 class AttemptFailed:
     keeps_plan: bool
+    """True if the same statement is sent again under a new job id. Otherwise the plan is made afresh."""
 
 
 @frozen
@@ -221,13 +241,15 @@ class ShortWait:
 
 @frozen
 class LongWait:
+    """The drain ends, and a wake-up goes on with the table after this wait."""
+
     wait: Wait
     streak: FailureStreak
 
 
 @frozen
 class WindowAwaited:
-    """The batch is planned afresh once the streaming window has passed."""
+    """The table has newly streamed rows, which BigQuery cannot update yet. The batch is planned later."""
 
     wait: Wait
 
@@ -261,7 +283,7 @@ class WentIdle:
 
 @frozen
 class GoOnOrdered:
-    pass
+    """The table is to try again now, as when a person runs `loader retry`."""
 
 
 @frozen
@@ -285,7 +307,7 @@ Unwritten = (
 )
 """A job that anyone can ask about again proves each of these, so they wait for the next write."""
 Ordered = GoOnOrdered | SkipOrdered
-"""A person's orders are written at once, whoever holds the lease."""
+"""These are requests such as `retry` and `skip`. They are written at once, whoever holds the lease."""
 BesideLease = ShadowStarted | HeadTouched
 """These are written at once, and leave the lease as it is."""
 Outcome = TakesLease | ReleasesLease | Unwritten | Ordered | BesideLease

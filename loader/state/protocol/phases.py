@@ -2,7 +2,8 @@
 
 A batch goes through Reading, Sealed, Staged and Planned, and is then closed. Until it is planned, nothing can
 change the target's rows, so it may be given up. Most batches are a `Load` of deliveries. A "swap" instead
-puts the result of an undo, a migration or a rebuild into the table.
+puts the result of an undo, a migration or a rebuild into the table. Its `workspace` is the id of the run of
+that command, which has prepared the result in scratch tables.
 """
 
 from datetime import datetime
@@ -21,8 +22,9 @@ class Reading:
     first: str
     """The id of the first delivery, which `strikes` count against."""
     size: int
+    """How many deliveries the batch was opened for."""
     strikes: int = 0
-    """How often a loader has died or run out of time while reading that delivery."""
+    """Grows when a loader dies or runs out of time while reading. Too many reject that delivery."""
     kind: Literal["reading"] = "reading"
 
 
@@ -107,7 +109,7 @@ class GroupSwap:
     workspace: str
     joint: JointWrite
     announces: tuple[str, ...] = ()
-    """The group's tables that load a correction, as in `Member.announces`."""
+    """The group's tables that load a correction, if this table is to tell the `notify` topic of it."""
     name: Literal["group_swap"] = "group_swap"
 
 
@@ -183,6 +185,7 @@ class Batch:
 
     @property
     def joint(self) -> JointWrite | None:
+        """The group's transaction that holds this batch's write, or None if the table writes alone."""
         return self.kind.joint if isinstance(self.kind, GroupLoad | GroupSwap) else None
 
     @property
@@ -192,6 +195,7 @@ class Batch:
 
     @property
     def written(self) -> Job | None:
+        """The job that changed the table's rows, or None until it is known to have succeeded."""
         return self.planned.written if self.planned else None
 
     def job_id(self, step: str, attempt: int | None = None) -> str:
@@ -207,4 +211,5 @@ class Batch:
 
 
 def new_batch(now: datetime, random: Random, settings_digest: str, phase: Phase | None = None) -> Batch:
+    """Returns a batch with a new id. Unless a phase is given, it is `Reading` with no delivery yet."""
     return Batch(f"{now:%Y%m%d%H%M%S}_{new_token(random)}", now, settings_digest, phase or Reading("", 0))

@@ -23,15 +23,23 @@ class EntryKey:
     """An entry's name in the inbox. The name gives the order and the size, so one listing picks a batch."""
 
     place: str
-    """This text sorts as the entry's position does, except that long names may tie."""
+    """The entry's `as_of`, creation time and name, as text that sorts in that order.
+
+    Only the start of the name is used, so two long names may have the same place.
+    """
     name_id: str
+    """An id that all uploads under the file's name share. `id` is that of this one upload."""
     id: str
     round: int
     epoch: int
     size: int
     waits: bool
+    """True for a manifest that is unread, or whose files have not all come."""
     is_recheck: bool = False
-    """True for a recheck, which may end with no receipt, and so must not share a person's retry's key."""
+    """True if the loader has queued a held delivery by itself, to run its `references` checks again.
+
+    Such a round may end with no receipt, so it must not have the same key as a retry by a person.
+    """
 
     def __str__(self) -> str:
         numbers = f"{self.round}-{self.epoch}-{self.size}"
@@ -59,7 +67,7 @@ class EntryKey:
 
 @frozen
 class Ahead:
-    """A table whose queued files go first."""
+    """Another table whose queued files must load first, because this table's checks look in it."""
 
     table: TableRef
     until: datetime | None
@@ -74,7 +82,9 @@ class Front:
     size: int
     """How many keys a batch takes. Any further keys tie with the last, so their entries tell the order."""
     full: bool
+    """True if the batch has reached its limit of files or of bytes."""
     paused_by: SourceFile | None
+    """With `on_reject: pause`, the first held or rejected file, which later ones wait behind."""
     awaits_files: bool
     """True if a manifest in the inbox waits for its files."""
     ahead: Ahead | None = None
@@ -97,9 +107,11 @@ def front_of(
     for key in inbox:
         if key.waits:
             awaits_files = True
+            # Later deliveries may pass a waiting manifest only where their order is free.
             if settings.on_reject == "pause" or settings.traits.order_matters(settings):
                 break
             continue
+        # The first key is always taken, however large its files are.
         full = full or (size > 0 and total_bytes + key.size > limits.max_bytes)
         if full and key.place != keys[-1].place:
             break

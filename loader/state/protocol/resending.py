@@ -44,6 +44,8 @@ def resend_of(entry: Entry, previous: Receipt, settings: TableSettings, *, is_da
         return Resend.ADD
     if settings.resent == "hold":
         return Resend.HOLD
+    # `resent` is not set. Adding is right if the earlier upload leaves nothing that would need taking back,
+    # or if this is no correction of it.
     replaces_all_rows = settings.traits.replaces_all_rows or (settings.snapshot and not settings.soft_delete)
     had_no_effect = not previous.staged_rows and not settings.deletes_absent_rows
     if replaces_all_rows or had_no_effect or is_next_delivery(settings, is_dated=is_dated):
@@ -71,6 +73,7 @@ def is_next_delivery(settings: TableSettings, *, is_dated: bool) -> bool:
 
 
 def is_repeat(entry: Entry, earlier: Entry) -> bool:
+    """True if the two deliveries have the same files, by name and by bytes."""
     return has_files_of(entry, earlier) and has_files_of(earlier, entry)
 
 

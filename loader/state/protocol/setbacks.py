@@ -70,7 +70,8 @@ def wait_after(
 ) -> ShortWait | LongWait:
     """Returns the wait after a failure, or raises `TableHeld` once the failures have lasted too long.
 
-    `target` is only needed for a failure on the streaming buffer.
+    The drain sleeps through a `ShortWait`, which must end before its own time does, at `work_until`. A
+    `LongWait` is left to a wake-up. `target` is only needed for a failure on the streaming buffer.
     """
     kind = kind_of(failure) if kind_of(failure) in PASSING else Kind.RETRY
     streak = _streak(head, kind, now)
@@ -106,6 +107,7 @@ def count_lone_failure(split: Split, message: str) -> Split:
 
     If several in a row fail with the same error, the config is the likelier cause, and the table is held.
     """
+    # Words with digits, such as job ids and line numbers, differ even where the cause is the same.
     likeness = digest(re.sub(r"\w*\d\w*", "", message))
     alike = split.alike + 1 if split.failure == likeness else 1
     if alike >= _ALIKE_TO_HOLD:
@@ -115,7 +117,7 @@ def count_lone_failure(split: Split, message: str) -> Split:
 
 
 def with_refusal(record: BatchRecord, error: DeliveryError) -> BatchRecord:
-    """Stops the one delivery that the batch was to load.
+    """Returns the record of a batch whose only delivery to load has failed, with `error` as its verdict.
 
     Later members go back to the inbox, as they were judged against the columns that it would have brought.
     """

@@ -28,6 +28,7 @@ class Workspace:
     """A digest of what was asked for. Asking for the same again goes on in this workspace."""
     started: datetime
     base_epoch: int
+    """The table's epoch when the command began. If that has changed, the command can never finish."""
     epoch: int | None = None
     """The epoch of the shadow's receipts and marks, if the shadow is to become the whole table."""
     known: tuple[str, ...] = ()
@@ -48,6 +49,7 @@ class Swap:
     epoch: int
     """The table's epoch after the swap."""
     memory: Memory
+    """What the table's head is to remember after the swap."""
     rows: Counts
     """The numbers of added, changed and removed rows that the person was shown."""
     receipts: tuple[Receipt, ...] = ()
@@ -55,5 +57,6 @@ class Swap:
     clustering: tuple[str, ...] | None = None
     """The clustering to set once the table has its new columns."""
     rebuilt: datetime | None = None
+    """When the rebuild was ordered, or None if the swap is no rebuild."""
     schema_changes: tuple[str, ...] = ()
     """What the swap does to the table's columns, for the history."""

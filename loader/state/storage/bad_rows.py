@@ -31,7 +31,10 @@ def decode(lines: Iterable[bytes]) -> Iterator[BadRow]:
 
 
 def read(store: Store, key: str, *, hides_values: bool) -> Iterator[BadRow]:
-    """Fetches the object a part at a time. One that has expired gives no rows."""
+    """Yields the rows of an object, which is fetched a part at a time. One that has expired gives none.
+
+    With `hides_values`, as for a table with private columns, the rows quote no value of their file.
+    """
     for row in decode(_lines(store, key)):
         yield row.without_values() if hides_values else row
 

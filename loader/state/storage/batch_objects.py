@@ -33,6 +33,7 @@ class BatchObjects:
         return key
 
     def load(self, key: str, kind: type[Value]) -> Value | None:
+        """Returns a saved record or plan, or None if it is gone, as it is once the batch has closed."""
         value: Value | None = self._known.get(key) or codec.load(self.store, key, kind, self.owner)
         self._known[key] = value
         return value

@@ -38,6 +38,7 @@ def encode(value: object) -> bytes:
 
 
 def load(store: Store, key: str, kind: type[Value], owner: TableRef | None = None) -> Value | None:
+    """Returns the object, or None if it is missing. `owner` is the table that damage to it would stop."""
     return load_with_version(store, key, kind, owner)[0]
 
 
@@ -79,6 +80,7 @@ def decode(kind: type[Value], data: bytes) -> tuple[int, Value | None]:
 
 
 def create(store: Store, key: str, value: object) -> bool:
+    """Writes a value unless its key is taken, and says whether it did."""
     return put_new(store, key, encode(value))
 
 
@@ -92,12 +94,16 @@ def put_new(store: Store, key: str, data: bytes) -> bool:
 
 
 def put_all_new(store: Store, objects: Sequence[tuple[str, bytes]], workers: Workers) -> list[bool]:
+    """Writes each object unless its key is taken, and says of each whether it did."""
     with store.creating(dict(objects)):
         return list(workers.map(lambda it: put_new(store, *it), objects))
 
 
 class Rewritable(Generic[Value]):
-    """An object that several loaders read and write again."""
+    """An object that several loaders read and write again.
+
+    With `replaces_damaged`, a damaged object reads as missing, and the next `put` writes over it.
+    """
 
     def __init__(self, store: Store, key: str, kind: type[Value], *, replaces_damaged: bool = False) -> None:
         self._store, self._key, self._kind, self._replaces_damaged = store, key, kind, replaces_damaged

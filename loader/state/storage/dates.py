@@ -22,7 +22,10 @@ class DeliveryDates(NamedTuple):
 
 
 def date_keys(receipts: Iterable[Receipt]) -> list[str]:
-    """Returns a key for each round that says all that the index knows, so that a listing reads it."""
+    """Returns the index's keys for these receipts, as MICROSECONDS.DELIVERY.ROUND.OUTCOME.
+
+    A round that neither delivered its date nor gave it up, such as a rejected one, gets no key.
+    """
     return [
         f"{(it.entry.as_of - UNIX_EPOCH) // _MICROSECOND}.{it.entry.id}.{it.entry.round}.{outcome}"
         for it in receipts
@@ -31,6 +34,7 @@ def date_keys(receipts: Iterable[Receipt]) -> list[str]:
 
 
 def dates_in(keys: Iterable[str]) -> DeliveryDates:
+    """Reads the dates from the index's keys. Only the last indexed round of each delivery counts."""
     rounds = sorted((key.rpartition("/")[2].split(".") for key in keys), key=lambda it: int(it[2]))
     last = {delivery: (time, outcome) for time, delivery, _, outcome in rounds}
     dates = DeliveryDates([], [])

@@ -30,13 +30,16 @@ def forget_all_values(state: State, table: TableRef, workers: Workers) -> None:
 
 
 def forget_matching_values(state: State, table: TableRef, pairs: Mapping[str, str], workers: Workers) -> None:
-    """Removes the bad rows that have all of these values by column, and what receipts quote of such rows."""
+    """Removes the bad rows that `erase` is meant for, and the values that receipts quote of such rows.
+
+    `pairs` maps columns to values, such as {"id": "7"}. A row must have all of them.
+    """
     patterns = {match_key(column): _pattern(value) for column, value in pairs.items()}
 
     def matches(values: Mapping[str, str | None]) -> bool:
         """True if the row has all the values.
 
-        If it lacks a column or is unsplit, any of its text may match.
+        Where it lacks the column, as a line that could not be split does, any of its text may match.
         """
         by_column = {match_key(column): text or "" for column, text in values.items()}
         whole = "\n".join(by_column.values())
@@ -58,7 +61,7 @@ def forget_matching_values(state: State, table: TableRef, pairs: Mapping[str, st
 
 
 def _pattern(value: str) -> re.Pattern[str]:
-    """A file may spell the number 7 as 007 or 7.0."""
+    """Matches the value as a whole word, in any case. A file may spell the number 7 as 007 or 7.0."""
     spelled = rf"0*{value}(?:\.0+)?" if value.isdigit() else re.escape(value)
     return re.compile(rf"(?<![^\W_]){spelled}(?![^\W_])", re.IGNORECASE)
 
@@ -99,7 +102,7 @@ def _forget(
     for prefix, edit in (
         (f"receipts/{folder}/", partial(_edited_object, Receipt, edited)),
         (Journal.prefix_of(table), partial(_edited_object, JournalEntry, edited_entry)),
-        # The released index of problems held a copy of each reason, which nothing reads.
+        # An earlier release kept a copy of each reason in this index. Only the keys are read, so it can go.
         (f"problems/{folder}/", lambda data: codec.encode(True)),
     ):
         list(workers.map(partial(_rewrite, store, edit), list(store.keys(prefix))))

@@ -32,7 +32,11 @@ class HeadWriter:
         self.head = Head()
 
     def refresh(self, *, replaces_damaged: bool = False) -> bool:
-        """Reads the head again. Returns False if it is damaged and `replaces_damaged` allows that."""
+        """Reads the head again, and returns True.
+
+        A damaged head raises `DamagedState`. With `replaces_damaged`, an empty head takes its place instead,
+        to be stored by the next write, and the result is False.
+        """
         try:
             self.head, self._version = self._state.read_head()
         except DamagedState:
@@ -43,7 +47,10 @@ class HeadWriter:
         return True
 
     def apply(self, outcome: Outcome) -> None:
-        """Raises `HeadMoved` if another has written the head since this writer saw it."""
+        """Changes the head by an outcome, or raises `HeadMoved` if another has written it meanwhile.
+
+        An `Unwritten` outcome only changes this writer's copy, and is stored with the next write.
+        """
         expires = min(self._deadline.at, self._deadline.clock.now() + LEASE)
         head = advance(self.head, outcome, Lease(self._presence.name(), self._name, expires))
         if isinstance(outcome, Unwritten):
@@ -54,7 +61,11 @@ class HeadWriter:
             self.head = head
 
     def order(self, order_for: Callable[[Head], Ordered | BesideLease | None]) -> None:
-        """Writes an outcome that needs no lease, and tries again whenever another writer gets in first."""
+        """Writes an outcome that needs no lease, such as a person's `skip`.
+
+        `order_for` is given the current head, and returns the outcome, or None to write nothing. It is asked
+        again whenever another writer gets in first.
+        """
         while True:
             self.refresh()
             with suppress(HeadMoved):
@@ -71,6 +82,7 @@ class HeadWriter:
         return self.head.lease is not None and self.head.lease.drain == self._name
 
     def rival_lease(self) -> Lease | None:
+        """Returns the lease if another loader holds it, unless it has expired or its holder is dead."""
         lease = self.head.lease
         if lease is None or self.holds_lease or lease.expires <= self._deadline.clock.now():
             return None

@@ -31,7 +31,10 @@ class Backlog:
 
 class Inbox:
     def __init__(self, shared: Store, private: Store | None, owner: TableRef, prefix: str) -> None:
-        """`private` takes the entries of local files, which no other machine could read."""
+        """`shared` is the state's own store. `private` is one on this machine, if that is in the cloud.
+
+        It takes the entries of local files, which no other machine could read.
+        """
         self._stores = (shared, private) if private else (shared,)
         self._owner, self._prefix = owner, prefix
 

@@ -43,6 +43,7 @@ class Journal:
         self._store = store
 
     def add(self, table: TableRef, entry: JournalEntry) -> None:
+        """Queues an entry unless it is empty. Queuing the same rounds again adds nothing."""
         names: list[object] = [
             (it.entry.file.uri, it.entry.file.generation, it.entry.round) for it in entry.receipts
         ]

@@ -25,7 +25,10 @@ class Answer:
 
 
 def answer_of(config: Config, buckets: Collection[str], watched: WatchedPrefixes, token: str) -> Answer:
-    """The settings may hold secrets, so only digests leave the function, and no two pings share one."""
+    """Describes a config for the ping with this `token`, so that two configs can be compared.
+
+    The settings may hold secrets, so only their digests leave the function. The token salts them.
+    """
     groups = {"": (config, {"tables", "defaults", "include"})} | {
         name: (table, {"variables"}) for name, table in config.tables.items()
     }

@@ -37,7 +37,12 @@ class Receipts:
         *,
         hides_values: bool = False,
     ) -> None:
-        """A shadow's receipts have no `live_epoch`, and stay out of the journal."""
+        """The keys start with `root`, the kind of object and `folder`, as in receipts/TABLE/EPOCH/.
+
+        `live_epoch` is the epoch under which new receipts go to the journal, and so to the history. It is
+        None for a shadow, whose receipts do not. With `hides_values`, as for a table with private columns,
+        receipts lose the values that they quote, both when stored and when read.
+        """
         self._hides_values = hides_values
         self._store, self._owner, self._live_epoch = store, owner, live_epoch
         self.prefixes = [
@@ -113,6 +118,7 @@ class Receipts:
         return [EntryKey.parse(key) for key in self._store.keys(self._problems)]
 
     def open_problem(self, key: EntryKey) -> Receipt | None:
+        """Returns the receipt for a key of `problem_keys`, if its delivery is still rejected or held."""
         # The index is written first, also by one who then finds that the round has ended well.
         receipt = self.if_last(key.name_id, key.id, key.round)
         return receipt if receipt and receipt.verdict.is_problem else None
@@ -125,7 +131,7 @@ class Receipts:
         return [receipt for key in self.problem_keys() if (receipt := self.open_problem(key))]
 
     def close_problem(self, receipt: Receipt) -> None:
-        """Tidies the index once a later round has its receipt."""
+        """Takes the round before this receipt's out of the index of rejected and held deliveries."""
         entry = receipt.entry
         earlier = self.get(entry.file, entry.round - 1) if entry.round else None
         if earlier:
@@ -155,7 +161,8 @@ def _existing_keys(
 ) -> set[str]:
     """Finds out which of the keys exist, by listing them where that is cheaper than asking for each.
 
-    The cost follows the number of `keys`, however many other keys start with `prefix`.
+    `is_there` asks for one key. The cost follows the number of `keys`, however many other keys start with
+    `prefix`.
     """
     wanted = sorted(keys)
 
@@ -168,6 +175,7 @@ def _existing_keys(
             seen.add(key)
             if key >= some[-1]:
                 break
+            # After each page, give up if listing has cost more than reading the wanted keys that it passed.
             if number % _PAGE == 0 and number > _LISTED_FOR_ONE_READ * (passed := bisect_right(some, key)):
                 return seen.intersection(some), some[passed:]
         return seen.intersection(some), []

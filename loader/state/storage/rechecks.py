@@ -1,4 +1,8 @@
-"""Notes of why `references` checks hold deliveries. Each is only a key, so one listing reads them all."""
+"""Notes when each delivery that a `references` check holds was last judged, to spare needless checks.
+
+Such a delivery refers to records that another table lacks, so it is only worth checking again after that
+table has committed. Each note is only a key, so one listing reads them all.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,6 +19,7 @@ class HoldNote(NamedTuple):
     subject: str
     """The delivery and the round of its receipt. A note about all held deliveries has a digest here."""
     commits: str
+    """A digest of the referenced tables' last commits at the time."""
     lacks: str = ""
     """The name of one record that the delivery lacked, if that is known."""
 

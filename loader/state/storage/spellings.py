@@ -19,7 +19,10 @@ class Spellings:
 
 
 def accepted_spellings(store: Store, table: TableRef, offered: str, *, force: bool) -> tuple[str, ...]:
-    """Accepts the offered spelling if it is the table's first or is forced, and returns all accepted ones."""
+    """Returns the spellings that may feed the table, such as `big-co.sales`.
+
+    `offered` is the one in a new file's path. It is added if the table has none yet, or with `force`.
+    """
     stored = codec.Rewritable(store, f"spellings/{encoded_name(table)}.json", Spellings)
     while True:
         if found := stored.get():

@@ -30,6 +30,8 @@ from loader.state.storage.workspaces import Workspaces
 
 @frozen
 class ShadowKeys:
+    """Says where a shadow's state is stored. `root` is the prefix of its own keys."""
+
     root: str
     epoch: int | None
     """The epoch for the shadow's receipts if it is to become the table, so that the table finds them."""
@@ -45,7 +47,11 @@ class TableState:
         shadow: ShadowKeys | None = None,
         hides_values: bool = False,
     ) -> None:
-        """With `hides_values`, nothing that it reads quotes a file's value, whatever was stored."""
+        """`private` is a store on this machine for the inbox entries of local files.
+
+        It is only given if `store` is in the cloud. With `shadow`, this is the state of one of the table's
+        shadows. With `hides_values`, nothing that it reads quotes a file's value, whatever was stored.
+        """
         self.hides_values = hides_values
         self._store, self.ref, self._random, self._private, self._shadow = store, ref, random, private, shadow
         self._folder = encoded_name(ref)
@@ -57,6 +63,7 @@ class TableState:
         self.workspaces = Workspaces(store, ref, self._folder)
 
     def shadow(self, workspace: Workspace, name: str) -> "TableState":
+        """Returns the state of the shadow `name` in a workspace, which is one run of a command."""
         keys = ShadowKeys(f"{self.workspaces.prefix(workspace)}{name}/", workspace.epoch_of(name))
         return TableState(self._store, self.ref, self._random, self._private, keys, self.hides_values)
 
@@ -66,15 +73,22 @@ class TableState:
         if self._shadow is None:
             return receipts(f"{self._folder}/{epoch}", live_epoch=epoch)
         if self._shadow.epoch is None:
+            # This shadow will never become the table, so its receipts stay under its own keys.
             return receipts("own", self._shadow.root)
         return receipts(f"{self._folder}/{self._shadow.epoch}")
 
     def uploads(
         self, epoch: int, path_meaning: Callable[[SourceFile], object] | None, *, is_dated: bool
     ) -> Uploads:
+        """Returns the index that finds an epoch's receipts by a file's name, content or date.
+
+        `path_meaning` gives what a file's path says about its rows, such as their region. Without it, files
+        are not indexed by content. They are indexed by date only if `is_dated`.
+        """
         return Uploads(self._store, self.receipts(epoch), path_meaning, is_dated)
 
     def delivery_dates(self, head: Head, workers: Workers) -> DeliveryDates:
+        """Returns the dates for which deliveries have come or were given up, for `expect`."""
         if head.unindexed_from is None:
             return self.uploads(head.epoch, None, is_dated=True).dates()
         # An earlier release wrote the receipts, and the table's next batch will index them.
@@ -82,6 +96,7 @@ class TableState:
         return dates_in(date_keys(filter(None, workers.map(receipts.at, receipts.listing()))))
 
     def record_change(self, epoch: int, change: TableChange) -> None:
+        """Queues an undo, a migration or a rebuild for the history."""
         Journal(self._store).add(self.ref, JournalEntry(epoch, change=change))
 
     def bad_rows(self, keys: Iterable[str]) -> Iterator[BadRow]:
@@ -98,9 +113,11 @@ class TableState:
         return self.read_head()[0]
 
     def volumes(self, head: Head, most: int, workers: Workers) -> tuple[int, ...] | None:
-        """Returns the row counts of the last loaded deliveries, oldest first, or None if `most` is 0.
+        """Returns the row counts of the last loaded deliveries, oldest first, for `volume` checks.
 
-        The head has them, except when a `volume` check is new, and after an undo.
+        `most` is how many the checks need. If it is 0, the table has no such check, and the result is None.
+        The head has the counts, except when a check is new, and after an undo. They then come from a sample
+        of the receipts.
         """
         if not most:
             return None
@@ -110,7 +127,7 @@ class TableState:
         return tuple(it.rows for it in last if it.verdict.state == "loaded")[-most:]
 
     def read_head(self) -> tuple[Head, str | None]:
-        """Returns the head and its version."""
+        """Returns the head and its version, or an empty head and None if none has been written."""
         head, version = codec.load_with_version(self._store, self._head_key, Head, self.ref)
         if head and head.hold and self.hides_values:
             head = replace(head, hold=head.hold.without_values())
@@ -142,6 +159,7 @@ class State:
     store: Store
     random: Random
     private: Store | None
+    """A store on this machine for what concerns its local files, if `store` is in the cloud."""
     hides_values: Callable[[TableRef], bool]
     """True if today's config gives the table private columns."""
 

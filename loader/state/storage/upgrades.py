@@ -16,7 +16,12 @@ _Fields = dict[str, Any]
 
 
 def upgraded(stored: Any) -> Any:
-    """Takes the parsed JSON of a state object of format 1 or 2, and returns that of format 3."""
+    """Takes the parsed JSON of a state object of format 1 or 2, and returns that of format 3.
+
+    The JSON does not name its classes, so each is recognised by its fields. In the order of the cases, they
+    are a verdict that stops a delivery, any other verdict, a plan's refusal, a receipt or a batch's member,
+    the history's progress, a workspace, a head and a batch's record.
+    """
     match stored:
         case list():
             return [upgraded(it) for it in stored]
@@ -45,7 +50,10 @@ def upgraded(stored: Any) -> Any:
 
 
 def upgraded_bad_row(row: _Fields) -> _Fields:
-    """A released bad row has one reason, which holds no value but may name settings."""
+    """Gives `faults` to a bad row of an earlier release, which had one reason in words instead.
+
+    That reason holds no value but may name settings, so it becomes a `detail`, which senders do not see.
+    """
     if "faults" in row:
         return row
     place = {name: row[name] for name in ("file", "line", "column", "value")}
@@ -63,7 +71,11 @@ def _faults_of(code: str, prose: str) -> list[_Fields]:
 
 
 def _upgraded_head(head: _Fields) -> _Fields:
-    """The first release's order to empty the table is dropped, unless its DELETE may have been sent."""
+    """Upgrades a head.
+
+    The first release rebuilt a table by emptying it first. Such a rebuild is dropped, unless its DELETE may
+    have been sent.
+    """
     head = head | {"streak": head["trouble"], "unindexed_from": "", "memory": _with_habits(head["memory"])}
     if hold := head["hold"]:
         head["hold"] = hold | {"faults": _faults_of(hold["code"], hold["reason"])}
@@ -107,7 +119,10 @@ def _phase_of(batch: _Fields) -> _Fields:
 
 
 def with_upgraded_inbox_keys(store: Store, keys: Iterable[str]) -> Iterator[str]:
-    """Renames the entries of waiting manifests, which format 2 marked with a `w` after the delivery's id."""
+    """Yields the keys of an inbox in today's form, and renames in the store any that are not.
+
+    Format 2 marked the entry of a waiting manifest with a `w` after the delivery's id.
+    """
     for key in keys:
         start, *numbers = key.rsplit("-", 3)
         if not start.endswith("w"):

@@ -69,23 +69,31 @@ class Uploads:
         return any(self.loaded_with_file(file))
 
     def loaded_with_file(self, file: SourceFile) -> Iterator[Receipt]:
+        """Yields the loaded deliveries that have a file with this name and these bytes, newest first."""
         return self._find(self._file_topics(file)[0], "loaded")
 
     def loaded_with_content(self, file: SourceFile, delivery: SourceFile) -> Receipt | None:
-        """Finds a loaded delivery that has the file's bytes or text, under another name than `delivery`.
+        """Finds a loaded delivery of which `file` may be a copy, under another name than `delivery`.
 
-        One whose path means the same as the file's is preferred. Only the same bytes are found otherwise.
+        `delivery` is the file itself, or the marker of its folder. The first choice has the same bytes or
+        text, and a path that means the same, such as the same date. Failing that, any with the same bytes
+        will do.
         """
 
         def first(topic: str) -> Receipt | None:
             return next(self._find(topic, "loaded", name_id(delivery.bucket, delivery.name)), None)
 
         with_bytes = first(bytes_id(file))
+        # If no file has these bytes, the first id, which is made of them, cannot match either.
         topics = self.copy_ids(file)[0 if with_bytes else 1 :]
         return next(filter(None, map(first, topics)), with_bytes)
 
     def copy_ids(self, file: SourceFile) -> list[str]:
-        """Files that would put the same rows into the table share one of these ids. The first is of bytes."""
+        """Returns the ids that the file shares with any that would put the same rows into the table.
+
+        The first is made of its bytes and its path's meaning. A second has its text in place of its bytes, if
+        the file has a `text_id`.
+        """
         assert self._path_meaning is not None
         meaning = digest(self._path_meaning(file), length=12)
         return [content + meaning for content in (bytes_id(file), file.text_id) if content]
@@ -102,6 +110,7 @@ class Uploads:
 
     def _key(self, topic: str, receipt: Receipt) -> str:
         entry, file = receipt.entry, receipt.entry.file
+        # Counting back from the end of time makes a listing give the newest upload first.
         age = (_END_OF_TIME - file.created) // timedelta(microseconds=1)
         return f"{self._prefix(topic)}-{age:018}-{name_id(file.bucket, file.name)}-{entry.id}-{entry.round}"
 

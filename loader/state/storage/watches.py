@@ -18,7 +18,10 @@ _PREFIX = "watches/"
 
 @frozen
 class Watch:
-    """Notes that a delivery waits for names with some start. It fits a key, so one listing reads all."""
+    """Notes that a delivery waits for the upload of a name that starts with a certain text.
+
+    Only the text's length and digest are kept. They fit into a key, so one listing reads all the watches.
+    """
 
     table: TableRef
     delivery: str

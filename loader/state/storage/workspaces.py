@@ -34,7 +34,11 @@ class Workspaces:
         codec.put_new(self._store, f"{self.prefix(workspace)}table-{encoded_name(table)}", b"")
 
     def claim_step(self, workspace: Workspace, step: str, digest: str) -> bool:
-        """Returns False if this step of a replay was begun with a statement that has another digest."""
+        """Notes the digest of the SQL that a replay runs at this step, unless one is noted already.
+
+        Returns False if an earlier start noted another. The step's job id would then give that other
+        statement's result, so the replay cannot go on in this workspace.
+        """
         key = f"{self.prefix(workspace)}step-{step}"
         return codec.create(self._store, key, digest) or codec.load(self._store, key, str) == digest
 
@@ -64,7 +68,10 @@ class Workspaces:
         codec.put_new(self._store, f"{self._root}restored/{encoded_name(table)}", b"")
 
     def ledger_tables(self) -> dict[TableRef, str]:
-        """Returns each ledger and baseline that may exist, with the batch or workspace that began it."""
+        """Returns each ledger table that may exist, with the id of the batch or workspace that began it.
+
+        That includes baselines, which are clones of the table from before a ledger's first delivery.
+        """
         notes = (key.split("/")[-2:] for key in self._store.keys(f"{self._root}ledgers/"))
         return {decoded_name(name): owner for owner, name in notes}
 
@@ -78,13 +85,14 @@ class Workspaces:
         return f"{self._root}ledgers/{owner}/{encoded_name(table)}"
 
     def prefix(self, workspace: Workspace) -> str:
+        """Returns the start of the keys of a workspace's notes, and of its shadows' state."""
         return f"{self._root}{workspace.id}/"
 
     def shadow_names(self, workspace: Workspace) -> list[str]:
         return self._store.folders(self.prefix(workspace))
 
     def claim_epoch(self, current: int) -> int:
-        """Returns an epoch that has never been used."""
+        """Reserves and returns an epoch above `current` that has never been used, for a new shadow."""
         used = [current, *map(int, self._store.folders(f"receipts/{self._folder}/"))]
         epoch = max(used) + 1
         while not codec.create(self._store, f"{self._root}epochs/{epoch}", current):

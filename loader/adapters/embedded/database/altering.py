@@ -26,6 +26,7 @@ def patch_fields(session: DatabaseSession, entry: StoredTable, fields: tuple[Fie
 
 
 def widen_column(session: DatabaseSession, entry: StoredTable, wanted: Field) -> None:
+    """Changes the column with the name of `wanted` to that field's type, if BigQuery would allow it."""
     old = field_named(entry.spec.fields, wanted.name)
     new = replace(wanted, name=old.name, mode=old.mode, default=old.default, description=old.description)
     new = with_traits_of(new, old)

@@ -36,12 +36,14 @@ class StoredTable:
     """The table's definition. Its ref has no project if the table is in the warehouse's own."""
     etag: str
     is_view: bool = False
+    """True for a view, and for a staging table, which is a view on its files and also has `expires`."""
     expires: datetime | None = None
     options: Mapping[str, str] = field(default_factory=dict)
     """The table's OPTIONS, as SQL. Only the table's expiry has any effect."""
     changed: datetime | None = None
     """When a statement last wrote the table's rows."""
     owner: str | None = None
+    """The label that says which loader's state feeds the table."""
 
     def has_expired(self, now: datetime) -> bool:
         expires = _time_of_literal(self.options[EXPIRY]) if EXPIRY in self.options else self.expires
@@ -116,6 +118,7 @@ class DatabaseCatalog:
         return self.save(StoredTable(spec, "", view is not None, expires, options or {}, self._now()))
 
     def save(self, entry: StoredTable) -> StoredTable:
+        """Stores a table's changed definition under a new etag. It does not alter the table in DuckDB."""
         # BigQuery does not report an empty collation.
         fields = tuple(replace(it, collation=None) if it.collation == "" else it for it in entry.spec.fields)
         return self._store(replace(entry, spec=replace(entry.spec, fields=fields), etag=uuid.uuid4().hex))

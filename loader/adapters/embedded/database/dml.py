@@ -22,6 +22,11 @@ LARGE_ROWS = 100_000
 def run_dml(
     engine: Engine, translation: TranslatedStatement, target: TableSpec, *, promises_one_match: bool
 ) -> Counts:
+    """Runs a statement that changes rows of `target`, and returns how many.
+
+    `promises_one_match` is true if the MERGE's author knows that no target row can match two source rows. A
+    large table is then spared the check of that.
+    """
     statement = translation.tree
     if isinstance(statement, exp.Merge):
         others = {scan.table.ref for scan in translation.scans} - {target.ref}
@@ -38,16 +43,19 @@ def run_dml(
 def _merge(
     engine: Engine, merge: exp.Merge, target: TableSpec, others: set[TableRef], promises_one_match: bool
 ) -> Counts:
+    """Runs a MERGE. `others` are the tables that it reads besides the target."""
     clauses: list[exp.When] = merge.args["whens"].expressions
     # DuckDB gives only the sum of the counts. Without a DELETE, the table's growth splits that sum.
     # With one, each other clause advances a sequence, as RETURNING would hold all rows in memory.
     deletes = any(type(clause.args["then"]) not in _COUNTERS for clause in clauses)
     totals = ", ".join(["count(*)", *(_COUNTERS.values() if deletes else ())])
+    # `before` and `after` hold the table's row count and, if it deletes, the next value of both sequences.
     [before] = engine.execute(f"SELECT {totals} FROM {table_name(target.ref)}")
     matched = [clause for clause in clauses if clause.args["matched"]]
     if merge.args["on"] == exp.false() and (source_name := merge.args["using"].alias_or_name):
         # DuckDB would try FALSE on every pair of rows. This is as false, and gets a hash join.
         never = f"hash({name(merge.this.alias_or_name)}) // 2 * 2 = (hash({name(source_name)}) | 1)"
+        # An even number never equals an odd one.
         merge.set("on", verbatim(never))
     source = duck_sql(merge.args["using"], last_use=True)
     merge.set("using", verbatim(source))
@@ -76,6 +84,7 @@ def _merge(
     growth = after[0] - before[0]
     if not deletes:
         return Counts(inserted=growth, updated=changed - growth)
+    # Reading a sequence advances it too, so 1 is taken off.
     inserted, updated = after[1] - before[1] - 1, after[2] - before[2] - 1
     return Counts(inserted, updated, deleted=inserted - growth)
 

@@ -49,6 +49,8 @@ _MACRO_NAME = re.compile(r"bq_[a-z0-9_]+(?=\()")
 
 
 class Engine:
+    """An instance of DuckDB. Once it is `broken`, as by a disk error or Ctrl-C, it is not used again."""
+
     def __init__(self) -> None:
         self._connection = duckdb.connect(config=_CONFIG)
         self._attached: Path | None = None
@@ -67,7 +69,10 @@ class Engine:
 
     @classmethod
     def start_spare(cls) -> None:
-        """Starts an instance on another thread, as DuckDB does that outside the interpreter's lock."""
+        """Starts an instance in the background, for `for_file` to take later.
+
+        That overlaps with other work, as DuckDB starts outside the interpreter's lock.
+        """
 
         def start() -> None:
             with suppress(Exception):  # `for_file` then meets the fault again, and reports it.
@@ -134,6 +139,7 @@ class Engine:
             self._connection.unregister("arrow_rows")
 
     def roll_back(self) -> None:
+        # A rollback also removes the macros that were defined in the transaction.
         self._macros.clear()
         try:
             self.execute("ROLLBACK")

@@ -18,6 +18,7 @@ def bytes_read(session: DatabaseSession, translation: TranslatedStatement) -> in
 
 
 def bytes_billed(session: DatabaseSession, translation: TranslatedStatement) -> int:
+    """Returns the bytes read, but at least BigQuery's minimum for that number of tables."""
     sizes = _bytes_by_table(session, translation)
     return max(sum(sizes), MINIMUM_PER_TABLE * len(sizes))
 

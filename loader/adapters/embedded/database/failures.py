@@ -18,6 +18,7 @@ _NO_MEMORY = "the embedded warehouse ran out of memory. Give the process more, o
 
 
 def shows_damage(error: duckdb.Error, path: Path) -> bool:
+    """True if the error says that the warehouse's file, at `path`, is corrupt or cut short."""
     # These errors may quote a value, and a value can hold any text.
     if isinstance(error, duckdb.DataError | duckdb.ProgrammingError | duckdb.IntegrityError):
         return False

@@ -31,6 +31,7 @@ _BYTES_IN_USE = f"""
 
 
 def attach(engine: Engine, path: Path) -> None:
+    """Attaches the warehouse's file to the engine. It makes a missing file, and upgrades an old one."""
     if path.exists():
         _check_file(engine, path)
     else:

@@ -30,6 +30,7 @@ class JobOutput:
     counts: Counts = field(default_factory=Counts)
     result: SelectedRows | None = None
     statements: tuple[Job, ...] = ()
+    """One job for each statement, with its own counts, if the script was a transaction."""
     only_reads: bool = False
     """True if the job changed nothing, so another process may run it again."""
 
@@ -45,11 +46,13 @@ class JobLog:
         return _JOB.validate_json(found[0][0]) if found else None
 
     def store(self, job: Job) -> None:
+        """Records the job in the file, for all processes, without any message that may quote a value."""
         self._engine.execute(
             f"INSERT INTO {LOADER_SCHEMA}.jobs VALUES ({text(job.id)}, {_stored(job)}, NULL)"
         )
 
     def remember(self, job: Job, result: SelectedRows | None) -> None:
+        """Keeps the whole job and its result in this process's memory, in place of the oldest if need be."""
         self.recent[job.id] = job, result
         if len(self.recent) > _MOST_REMEMBERED:
             del self.recent[next(iter(self.recent))]

@@ -42,6 +42,7 @@ _NARROW = pyarrow.decimal128(MAX_DIGITS, BIGNUMERIC_SCALE)
 
 
 def load(session: DatabaseSession, uris: Sequence[str], staging: TableSpec, now: datetime) -> JobOutput:
+    """Replaces the table `staging` with one that has the rows of these Parquet files, and expires."""
     if not uris:
         raise ServiceError("invalid", "Load configuration must specify at least one source URI")
     paths_by_schema, rows = _group_by_schema(uris, staging.fields)
@@ -125,6 +126,7 @@ def _select(paths: Sequence[str], schema: Any, fields: Sequence[Field]) -> str:
         value = f"CAST({value} AS {duck_type(field)})"
         value = f"coalesce({value}, [])" if field.mode == "REPEATED" else value
         columns.append(f"{value} AS {name(field.name)}")
+    # DuckDB takes each path for a pattern, so *, ? and [ are escaped.
     files = ", ".join(text(re.sub(r"[*?\[]", r"[\g<0>]", path)) for path in paths)
     return f"SELECT {', '.join(columns)} FROM read_parquet([{files}], hive_partitioning = false)"
 

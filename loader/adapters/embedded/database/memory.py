@@ -15,6 +15,7 @@ _USABLE_UNDER_ULIMIT = 2 / 3
 
 
 def memory_settings(default_limit: int) -> str:
+    """Returns the SQL that sets DuckDB's limits. `default_limit` is the one that it chose, in bytes."""
     free = _free(int(default_limit / _DEFAULT_SHARE))
     limit = min(default_limit, max(_LEAST, int(free * _SHARE), free - _MOST_KEPT_BACK))
     # Joins and sorts leave room for a transaction's changes.

@@ -14,7 +14,10 @@ from loader.model.values import Job
 
 
 class DatabaseSession:
-    """Lasts for one turn. It can cache the catalog, because no other process has the file meanwhile."""
+    """The open file, for one turn: the time during which this process has it and no other may.
+
+    That is why the catalog can be cached.
+    """
 
     def __init__(self, path: Path, project: str | None, clock: Clock, recent_jobs: RecentJobs) -> None:
         self.engine = Engine.for_file(path)
@@ -28,6 +31,7 @@ class DatabaseSession:
 
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[None]:
+        """Commits the block, unless it fails. Without `keep` it is always rolled back, as for a dry run."""
         committed = False
         try:
             self.engine.execute("BEGIN")

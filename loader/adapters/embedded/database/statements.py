@@ -26,7 +26,10 @@ _DDL = (exp.Create, exp.Alter, exp.Drop)
 
 
 def run_script(session: DatabaseSession, sql: str, max_bytes_billed: int | None) -> JobOutput:
-    """Returns the sum of the statements' counts, and the last one's rows. The limit applies to each."""
+    """Runs each statement, and returns the sum of their counts and the last one's rows.
+
+    `max_bytes_billed` applies to each statement by itself.
+    """
     outcomes = [run(session, statement, max_bytes_billed) for statement in _statements(sql)]
     by_kind = zip(*(astuple(outcome.counts) for outcome in outcomes), strict=True)
     inner = tuple(Job("", True, counts=it.counts) for it in outcomes if sql.startswith(BEGIN))
@@ -35,6 +38,7 @@ def run_script(session: DatabaseSession, sql: str, max_bytes_billed: int | None)
 
 
 def run(session: DatabaseSession, sql: str, max_bytes_billed: int | None) -> JobOutput:
+    """Runs one statement, unless it would bill more than `max_bytes_billed` on BigQuery."""
     statement = parse(sql)
     translation = _translate(session, statement)
     if translation and max_bytes_billed is not None:
@@ -103,6 +107,7 @@ def _select(session: DatabaseSession, translation: TranslatedStatement) -> Selec
     seen: dict[str, int] = {}
     for column, kind in columns:
         field = field_of_duck_type(f"f{next(unnamed)}_" if column.startswith(UNNAMED) else column, kind)
+        # As in BigQuery, a second column named `a` becomes `a_1`.
         repeats = seen[field.name.lower()] = seen.get(field.name.lower(), -1) + 1
         fields.append(replace(field, name=f"{field.name}_{repeats}") if repeats else field)
     return SelectedRows(tuple(fields), table)

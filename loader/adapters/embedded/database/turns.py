@@ -46,6 +46,10 @@ class Turns:
 
     @contextmanager
     def take(self) -> Iterator["DatabaseSession"]:
+        """Yields the open database to one thread at a time, after waiting for a turn if it has none.
+
+        If another process has asked for the file, it is handed over first. The turn outlasts the block.
+        """
         with self._threads:
             if self._opened and time.monotonic() >= self._next_look and self._is_asked_for():
                 self._give_up()

@@ -15,6 +15,10 @@ from loader.model.values import Field, TableSpec
 
 
 def check_assignments(statement: exp.Expr, target: TableSpec) -> None:
+    """Rewrites a statement in place, so that each value that it stores in `target` is checked as it runs.
+
+    An INSERT also gains the defaults of the columns that it leaves out.
+    """
     if isinstance(statement, exp.Insert):
         _insert(statement, target)
     elif isinstance(statement, exp.Update):
@@ -114,6 +118,7 @@ def _value(value: exp.Expr, field: Field) -> str:
     if _is_default(value):
         value = rewrite_expressions(parse_expression(field.default or "NULL"), ())
     _name_by_position(value, field)
+    # A literal such as 0.1 goes into a decimal column by its digits, and not by way of a float.
     literal = value.meta.get("float_literal") if field.type in ("NUMERIC", "BIGNUMERIC") else None
     if literal:
         return stored_value(f"CAST('{literal}' AS {duck_type(field)})", field)

@@ -15,6 +15,7 @@ _Type = exp.DataType.Type
 
 
 def field_of_type(name: str, declared: exp.Expr) -> Field:
+    """Returns a field with this name, of a parsed type such as ARRAY<NUMERIC(10, 2)>."""
     parts = declared.expressions
     if declared.this == _Type.ARRAY and parts:
         return replace(field_of_type(name, parts[0]), mode="REPEATED")
@@ -72,12 +73,16 @@ def table_spec(create: exp.Create) -> TableSpec:
 
 
 def declared_options(properties: exp.Expr | None) -> dict[str, str]:
+    """Returns each option's value as the SQL in which it was written, by the option's name."""
     items = properties.expressions if properties else ()
     return {item.name.lower(): item.meta[AS_WRITTEN] for item in items if AS_WRITTEN in item.meta}
 
 
 def with_options(spec: TableSpec, options: Mapping[str, str]) -> tuple[TableSpec, dict[str, str]]:
-    """Moves into the spec the one option that belongs there, and leaves out those that NULL removes."""
+    """Moves `require_partition_filter` from the options into the spec, and returns both.
+
+    Options that are set to NULL are dropped, as that is how GoogleSQL removes one.
+    """
     rest = dict(options)
     required = rest.pop("require_partition_filter", None)
     if spec.partitioning and required:

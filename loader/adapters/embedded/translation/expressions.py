@@ -15,6 +15,7 @@ _REWRITES = aggregates.REWRITES | casts.REWRITES | functions.REWRITES | literals
 
 def rewrite_expressions(tree: exp.Expr, columns: Sequence[Field]) -> exp.Expr:
     """Rewrites each expression for DuckDB. `columns` are those of the tables that the tree reads."""
+    # The root needs a parent too, so that it can be replaced like any other node.
     holder = exp.Paren(this=tree)
     nodes = list(holder.walk())
     stored = {field.name for field in columns}
@@ -26,6 +27,7 @@ def rewrite_expressions(tree: exp.Expr, columns: Sequence[Field]) -> exp.Expr:
             raise ServiceError("invalidQuery", message)
     decimals = arithmetic.decimal_columns(columns)
     has_decimals = any(arithmetic.is_decimal(node, decimals) for node in nodes)
+    # The macros for exact arithmetic are only needed where a decimal takes part.
     rewrites = _REWRITES | arithmetic.REWRITES if has_decimals else _REWRITES
     if literals.type_float_literals(nodes, decimals):
         nodes = list(holder.walk())

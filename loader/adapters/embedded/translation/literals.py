@@ -18,9 +18,10 @@ _SAME_TYPE = (
 
 
 def type_float_literals(nodes: Sequence[exp.Expr], decimal_columns: set[str]) -> bool:
-    """1.5 is a FLOAT64 in GoogleSQL unless it meets a NUMERIC. In DuckDB it is always a decimal.
+    """Replaces each literal such as 1.5 with a CAST to its type in GoogleSQL. Says if there were any.
 
-    Returns whether there were any. Each keeps its digits in `meta`, in case it is assigned to a NUMERIC.
+    It is a FLOAT64 there unless it meets a NUMERIC, such as one of `decimal_columns`. In DuckDB it would
+    always be a decimal. Each keeps its digits in `meta`, in case it is assigned to a NUMERIC column.
     """
     floats = [n for n in nodes if isinstance(n, exp.Literal) and not n.is_string and not n.name.isdigit()]
     for literal in floats:

@@ -48,10 +48,12 @@ def duck_sql(node: exp.Expr, *, last_use: bool = False) -> str:
 
 
 def macro(name: str, *arguments: exp.Expr) -> exp.Expr:
-    """Returns a call to one of the `bq_` macros.
+    """Returns a call to one of the `bq_` macros, which do in DuckDB what a BigQuery function does.
 
-    DuckDB pastes an argument in wherever the macro names it, so a nested macro is evaluated first, only once.
-    So is an aggregate, whose type DuckDB does not yet know when it picks among a macro's forms.
+    DuckDB pastes an argument in wherever the macro names it, so nested macros would multiply in size. If an
+    argument holds a macro, the arguments are therefore evaluated first, once. The same is done for an
+    aggregate, whose type DuckDB does not yet know when it picks among a macro's forms, and for a window or a
+    subquery.
     """
     if not any(_needs_evaluating(part) for argument in arguments for part in argument.walk()):
         return call(name, *arguments)
@@ -65,7 +67,11 @@ def macro(name: str, *arguments: exp.Expr) -> exp.Expr:
 
 
 def evaluated_first(arguments: Sequence[exp.Expr], body: Callable[..., exp.Expr]) -> exp.Expr:
-    """Evaluates each argument once and passes it to `body`. DuckDB can only do that with a lambda."""
+    """Returns an expression that evaluates each argument once, and then `body` of those values.
+
+    `body` is given one placeholder for each argument. DuckDB has no LET, so the values go into a list of one
+    row, and a lambda is applied to that.
+    """
     values = [verbatim(f'"$arguments"[{number}]') for number in range(1, len(arguments) + 1)]
     function = verbatim(f'lambda "$arguments": {duck_sql(body(*values), last_use=True)}')
     results = call("list_transform", call("list_value", call("row", *arguments)), function)

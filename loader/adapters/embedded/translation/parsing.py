@@ -73,6 +73,7 @@ def split_script(sql: str) -> list[str]:
 
 
 def parse(sql: str) -> exp.Expr:
+    """Parses one statement of a kind that the warehouse can run. TRUNCATE becomes a DELETE of all rows."""
     statement = parse_expression(sql)
     if isinstance(statement, exp.TruncateTable):
         return exp.Delete(this=statement.expressions[0], where=exp.Where(this=exp.true()))
@@ -88,6 +89,7 @@ def parse(sql: str) -> exp.Expr:
 
 
 def parse_expression(sql: str) -> exp.Expr:
+    """Parses one expression or statement of any kind. A syntax error is raised as BigQuery's would be."""
     if len(sql) > MAX_LENGTH:
         raise ServiceError(
             "invalidQuery", "The query is too large. The maximum length is 1024.00K characters."

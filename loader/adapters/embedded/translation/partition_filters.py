@@ -14,7 +14,10 @@ from loader.model.values import TableSpec
 
 
 def partition_filter(table: exp.Table, spec: TableSpec) -> str | None:
-    """Returns the conditions on the partitioning column, in DuckDB's SQL and without an alias."""
+    """Returns the statement's conditions on the table's partitioning column, or None if it has none.
+
+    `table` is one mention of the table in the parsed statement. The result is DuckDB's SQL, without an alias.
+    """
     if spec.partitioning is None or spec.partitioning.column is None:
         return None
     column = spec.partitioning.column

@@ -14,6 +14,7 @@ from loader.model.frozen import frozen
 from loader.model.values import TableRef, TableSpec
 
 UNNAMED = "$unnamed"
+"""The alias of a result column that has no name. It later becomes f0_, f1_ and so on, as in BigQuery."""
 _COSTLY = (exp.Join, exp.Window, exp.AggFunc, exp.Group, exp.Distinct, exp.SetOperation, exp.Limit)
 _VOLATILE = (exp.Uuid, exp.Rand)
 
@@ -30,6 +31,7 @@ class Scan:
 class TranslatedStatement:
     tree: exp.Expr
     target: TableSpec | None
+    """The table that the statement changes, or None for a query."""
     scans: tuple[Scan, ...]
     columns: frozenset[str] | None
     """The names that the statement mentions, in lower case. None if it has a star."""

@@ -7,7 +7,8 @@ from loader.adapters.embedded.translation.types import BIGNUMERIC_SCALE, MAX_DIG
 from loader.model.columns.traits import HALF_EVEN
 from loader.model.values import Field
 
-# DuckDB would convert any of these into any other, rounding if it had to.
+# For each type of column, a pattern of the DuckDB types that BigQuery would not store there without a CAST.
+# DuckDB would convert them, rounding if it had to.
 _REFUSED_TYPES = {
     "INT64": "DOUBLE|FLOAT|DECIMAL.*|VARCHAR|BOOLEAN|JSON",
     "NUMERIC": f"DOUBLE|FLOAT|VARCHAR|BOOLEAN|JSON|DECIMAL.*,{BIGNUMERIC_SCALE}.",
@@ -34,9 +35,11 @@ def assigned_value(value: str, field: Field) -> str:
 
 
 def stored_value(value: str, field: Field, path: str | None = None) -> str:
-    """Returns the SQL that checks a value against its column's limits.
+    """Returns the SQL that checks a value against its column's limits, and rounds it to the column's scale.
 
-    `value` must have the field's type. A REQUIRED column is left to its NOT NULL constraint.
+    `value` is SQL, and must have the field's type. `path` is only given for a nested field, as in
+    `address.city`. A REQUIRED one is checked here, while a REQUIRED column is left to its NOT NULL
+    constraint.
     """
     place = path or field.name
     if field.mode == "REPEATED":
@@ -46,6 +49,7 @@ def stored_value(value: str, field: Field, path: str | None = None) -> str:
         return f"list_transform(coalesce({value}, []), lambda element: {each})"
     if field.type != "STRUCT" and not (path and field.mode == "REQUIRED"):
         return _scalar(value, field, place)
+    # The checks name the value several times, so a lambda evaluates it once, as `held`.
     checked = _scalar("held", field, place)
     if path and field.mode == "REQUIRED":
         checked = f"if(held IS NULL, {_fail(f'Required field {place} cannot be null')}, {checked})"

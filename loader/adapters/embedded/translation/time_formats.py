@@ -66,6 +66,7 @@ def _pieces(function: str, form: exp.Expr) -> list[str]:
 
 
 def formatted(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | None = None) -> exp.Expr:
+    """Translates FORMAT_DATE and its kin. `kind` is the type in the function's name, `form` the format."""
     elements = _WRITTEN[kind] | {"%%": "'%'"} | ({"%Z": "'UTC'"} if kind == "TIMESTAMP" and not zone else {})
     pieces = _pieces(f"FORMAT_{kind}", form)
     if unknown := [it for it in pieces if it.startswith("%") and it not in elements]:
@@ -87,6 +88,7 @@ def formatted(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | 
 
 
 def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | None = None) -> exp.Expr:
+    """Translates PARSE_DATE and its kin. `zone` only applies if the format reads no zone from the text."""
     pieces = _pieces(f"PARSE_{kind}", form)
     if unknown := [it for it in pieces if it.startswith("%") and it not in _READ]:
         raise unsupported(f"PARSE_{kind} with {unknown[0]}")
