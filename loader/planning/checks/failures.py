@@ -20,7 +20,11 @@ def failed_check(
     examples: tuple[Example, ...] = (),
     quote: str = "",
 ) -> Fault:
-    """Builds a check's fault. `action` is its `on_fail`, as that applies to this delivery."""
+    """Builds the fault for the check `name`. `action` is its `on_fail`, as that applies to this delivery.
+
+    `problem` is shown to the file's sender too, and `detail` only to the operator. `quote` is text that may
+    hold values, such as the rows that a `result` check found.
+    """
     return Fault(
         "check_failed", problem, (), detail, examples=examples, quote=quote, check=name, action=action
     )
@@ -37,7 +41,11 @@ def action_of(check: Check, *, force: bool) -> str:
 
 
 def refusal(failures: Sequence[Fault], awaited: Iterable[str] = ()) -> DeliveryError:
-    """Returns the error that stops a delivery. A held one is tried again when an `awaited` table commits."""
+    """Returns the error that stops a delivery: `Rejected` if any failed check says so, and otherwise `Held`.
+
+    `awaited` are the tables in which a `references` check missed a record. The advice names them, as the
+    delivery is tried again once they have it.
+    """
     stopping = list(filter(stops, failures))
     if any(it.action == "reject" for it in stopping):
         return Rejected.of(stopping).advising("Correct the file or the check")
@@ -52,7 +60,8 @@ def refusal(failures: Sequence[Fault], awaited: Iterable[str] = ()) -> DeliveryE
 def unusual_volume(volume: Volume, rows: int, earlier: Sequence[int]) -> tuple[str, str] | None:
     """Returns a fault's problem and detail if a delivery has far more or fewer rows than those before it.
 
-    `earlier` has the row counts of the loaded deliveries, oldest first.
+    `earlier` has the row counts of the loaded deliveries, oldest first. Returns None if `rows` is close
+    enough to their median, or if there are too few of them to judge by.
     """
     recent = earlier[-volume.of_last :]
     if len(recent) < FEWEST_VOLUMES:

@@ -23,6 +23,7 @@ _KEY_DIGITS = 16
 
 
 def name_prefix(settings: TableSettings, check: Check) -> str:
+    """Returns the first half of a record's name, which is the hash of the settings and the check."""
     return digest(settings.model_dump_json(), check.name, length=12)
 
 
@@ -32,9 +33,10 @@ def record_name(prefix: str, key: Sequence[str]) -> str:
 
 
 def present_query(prefix: str, table: TableSpec, key: Sequence[Field], names: Collection[str]) -> str:
-    """Returns a query whose column `name` has those of the names that the table has a record for.
+    """Returns a query whose column `name` has those of the `names` that the table now has a record for.
 
-    Two keys may share a name. That only makes the loader judge a delivery again in vain.
+    `table` is the referenced table, and `key` the columns in which the check looks. Two keys may share a
+    name. That only makes the loader judge a delivery again in vain.
     """
     text = ", ',', ".join(as_text(column(TARGET, it.name), it) for it in key)
     name = f"CONCAT({string_literal(prefix)}, SUBSTR(TO_HEX(SHA256(CONCAT({text}))), 1, {_KEY_DIGITS}))"

@@ -47,7 +47,10 @@ from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.target import any_partition
 
 MOST_SET_ASIDE = 20_000
-"""The most rows that a batch can set aside. The write names each, and may be at most 1 MB long."""
+"""The most rows that a batch can set aside, which is to leave them out and load the rest.
+
+The write names each such row, and may be at most 1 MB long.
+"""
 EMPTY = -1
 """The delivery's number in an answer that holds for every delivery with no rows."""
 SET_ASIDE = -1
@@ -71,8 +74,13 @@ class CheckAnswer:
     file: str | None
     line: int | None
     values: Mapping[str, str | None]
+    """The row's values that are shown as an example, by column. It is empty if values are private."""
     detail: int
-    """Holds the number of repeats for `unique`, 1 if `delivery` passes, or a set-aside row's check."""
+    """A number whose meaning depends on the kind of answer.
+
+    For a `unique` check, it is how often the value occurs. For a `delivery` check, it is 1 if that passes and
+    0 if not. For a row to set aside, it is the number of the first `set_aside` check that the row fails.
+    """
     width: int
     """How many staged rows its line has. A feed's update may have a delete beside it."""
 
@@ -83,11 +91,11 @@ Answers = Mapping[tuple[int, int], Sequence[CheckAnswer]]
 
 @frozen
 class ArrivingRows:
-    """The rows that the same transaction brings to a referenced table of the group."""
+    """The staged rows of a table that a `references` check looks in, if both tables load as one group."""
 
     inputs: Inputs
     numbers: Mapping[int, int]
-    """Maps the number of each delivery that both tables stage to its number in that table's batch."""
+    """Maps this table's number for each delivery that both tables stage to the other table's number."""
 
 
 class Questions:
@@ -103,7 +111,9 @@ class Questions:
     ) -> None:
         """Takes the staged rows, and the tables that `references` checks look in, as `others`.
 
-        A table that does not exist is None there. `asks_empty` says that some delivery has no staged rows.
+        A table that does not exist is None there. `arriving` has the rows that the same transaction will add
+        to some of those tables. `asks_empty` says that some delivery has no staged rows, so `delivery` checks
+        must also be run on no rows.
         """
         self._arriving = arriving
         self._inputs, self._others, self._asks_empty = inputs, others, asks_empty
@@ -133,6 +143,7 @@ class Questions:
         return with_steps(steps, _union(parts))
 
     def answers(self, rows: Iterable[Row]) -> Answers:
+        """Reads the rows that `query` gave. Call that first, as it notes which values are shown."""
         return read_answers(rows, self._shown)
 
     def _queries_for(self, at: int, check: Check) -> Iterator[str]:
@@ -286,7 +297,11 @@ def _with_arriving(
 
 
 def query_without_rows(settings: TableSettings) -> str | None:
-    """Returns the query of the `delivery` checks, for a delivery with no rows and no staging table."""
+    """Returns the query of the `delivery` checks, for a delivery with no rows and no staging table.
+
+    Each `$input.name` becomes a NULL, of the declared type if there is one. For `$input.a.b` it becomes a
+    STRUCT with a NULL `b`, so that the SQL is still valid. Returns None if there is no such check.
+    """
     declared = declared_fields(settings)
     paths = [path for check in settings.checks for path in input_paths(check.delivery or "")]
 

@@ -26,7 +26,11 @@ _ROW_LENGTH = 200
 
 
 def result_checks(checks: Sequence[Check], *, force: bool, stopping: bool) -> list[Check]:
-    """Returns the `result` checks that would stop the delivery or, if not `stopping`, the others."""
+    """Returns the `result` checks that would stop the delivery or, if not `stopping`, the others.
+
+    `force` says that a person has overridden the delivery's holds, so a check that would hold it does not
+    stop it.
+    """
     return [
         it for it in checks if it.result and (action_of(it, force=force) in ("hold", "reject")) == stopping
     ]
@@ -48,7 +52,10 @@ def guards(checks: Sequence[Check], target: TableSpec) -> tuple[str, ...]:
 
 
 def report_query(check: Check, action: str, target: TableSpec) -> str:
-    """Returns a query for one row: the number of rows `found`, and the `report` for `read_report`."""
+    """Returns a query for one row: the number of rows `found`, and the `report` for `read_report`.
+
+    The report has the check's name, the `action` that a failure leads to, the count, and a few of the rows.
+    """
     first = f"SELECT SUBSTR(TO_JSON_STRING(_loader_row), 1, {_ROW_LENGTH}) FROM {_FOUND} AS _loader_row"
     examples = f"ARRAY_TO_STRING(ARRAY({first} LIMIT {EXAMPLES}), '; ')"
     start = string_literal(f"{check.name} {action} ")
@@ -58,6 +65,7 @@ def report_query(check: Check, action: str, target: TableSpec) -> str:
 
 
 def read_report(report: str, variables: Variables) -> Fault:
+    """Makes a fault from the text that `report_query` gave. The values of `variables` are masked in it."""
     name, action, count, examples = report.split(" ", 3)
     shown = spelled_out(masked(examples, variables))
     detail = f", as after the write its query gives {counted(int(count), 'row')}"

@@ -21,6 +21,11 @@ _PARSED_BY_STATEMENT = ("GEOGRAPHY", "INTERVAL", "RANGE")
 
 
 def needs_computing(context: BatchContext) -> bool:
+    """True if the batch's values must be computed once into a table, from which both statements read.
+
+    That is so if an expression or a default may give another result the second time. Unless the mode only
+    adds rows, it is also so if any value takes work that could fail: an expression, or a parse of text.
+    """
     settings = context.settings
     lacked = set(
         map(match_key, (*context.missing, *(n for it in context.deliveries for n in it.also_missing)))
@@ -41,7 +46,8 @@ def needs_computing(context: BatchContext) -> bool:
 def computed(inputs: Inputs, into: TableRef) -> tuple[str, BatchContext]:
     """Returns a query for the computed rows, and the batch as it is once the table `into` holds them.
 
-    The rows that `where` leaves out stay, as modes count them, but none of their values is computed.
+    The rows that `where` leaves out stay, as modes count them. Their values are NULL, except in the `scope`
+    columns, which say what part of the table the delivery replaces.
     """
     context, fields, kept = inputs.context, inputs.recorded_fields, inputs.kept_conditions()
     passes, scope = column(INPUT, STAGED_PASSES.name), set(map(match_key, context.settings.scope))
@@ -53,6 +59,7 @@ def computed(inputs: Inputs, into: TableRef) -> tuple[str, BatchContext]:
     values = {name: it if match_key(name) in scope else if_taken(it) for name, it in values.items()}
     values[STAGED_REMOVES.name] = if_taken(any_of(inputs.removes))
     values[STAGED_KEPT.name] = if_taken(kept_text(kept))
+    # Of a feed's own columns, the fourth lists unchanged values, which `STAGED_KEPT` now covers.
     feed = staged.CHANGE_FIELDS[:3] if context.settings.is_change_feed else ()
     values |= columns(INPUT, (STAGED_PASSES.name, *ORIGIN, *(it.name for it in feed)))
     judged = {STAGED_PASSES.name: f"IFNULL({all_of(inputs.where)}, FALSE)"}
@@ -70,11 +77,12 @@ def computed(inputs: Inputs, into: TableRef) -> tuple[str, BatchContext]:
 
 
 def computed_spec(context: BatchContext) -> TableSpec:
-    """Returns the table for the query that `computed` gave with this context."""
+    """Returns the columns of the table of computed rows. It takes the batch that `computed` returned."""
     feed = staged.CHANGE_FIELDS[:3] if context.settings.is_change_feed else ()
     own = (STAGED_REMOVES, STAGED_KEPT, STAGED_PASSES, *staged.ORIGIN_FIELDS, staged.LINE, *feed)
     return TableSpec(context.staging, (*context.inputs, *own))
 
 
 def is_parsed(field: Field) -> bool:
+    """True if the column, or a field in it, is staged as text that only a statement turns into its type."""
     return field.type in _PARSED_BY_STATEMENT or any(map(is_parsed, field.fields))

@@ -41,7 +41,11 @@ _IS_NEW, _BATCH = "_loader_is_new", "_batch"
 
 
 def inheritable_columns(incoming: Incoming) -> list[str]:
-    """Returns the columns that some recorded row leaves out, and whose values this batch may decide."""
+    """Returns the columns in which a late row of this batch may have to hand its value to a newer row.
+
+    Those are the columns that some row in the ledger leaves out, and that this batch either gives or may
+    empty by a delete. There are none if the ledger records no rows.
+    """
     ledger = incoming.context.recording
     if not (ledger and incoming.context.existing_marks):
         return []
@@ -57,9 +61,12 @@ def inheritable_columns(incoming: Incoming) -> list[str]:
 
 
 def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Incoming:
-    """Returns the batch's rows and the recorded rows that inherit from them, for the write alone.
+    """Returns the batch's rows together with their heirs, the newer rows in the ledger that inherit a value.
 
-    `time` is the column by which a history orders a key's rows first.
+    The result is only for the write to the table, as the heirs must not be recorded again. Each row has a
+    "keep flag" for each column, which is true where the table's value is to stay. An heir's flags are all
+    true, but for the columns that it inherits. `time` is the column by which scd2 orders a key's rows first,
+    and None in an upsert.
     """
     heritable = inheritable_columns(incoming)
     others = [name for name in incoming.values if name not in incoming.key.column_names]
@@ -70,6 +77,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
         flags[it]: column(INPUT, incoming.keep_flags[it]) if it in incoming.keep_flags else "FALSE"
         for it in others
     }
+    # The batch's rows and the ledger's rows of the same keys get the same columns, to be sorted together.
     fresh = select(carried | own | {_IS_NEW: "TRUE"}, f"{_BATCH} AS {INPUT}")
     recorded = select(
         carried | columns(INPUT, flags.values()) | {_IS_NEW: "FALSE"},
@@ -85,6 +93,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
         value, keeps, source = columns(INPUT, (name, flags[name], f"{flags[name]}_source")).values()
         # A soft delete leaves the values as they are, and any other delete ends them.
         is_silent = f"{keeps} OR {deleted}" if incoming.settings.soft_delete else f"{keeps} AND NOT {deleted}"
+        # `source` is the last row so far that states the column. A row inherits only from the batch's.
         said = f"IF({is_silent}, NULL, STRUCT({value} AS held, {deleted} AS gone, {is_new} AS is_new))"
         sources[f"{flags[name]}_source"] = sql.last_so_far(said, in_order)
         inherits = f"({keeps} AND NOT {deleted} AND IFNULL({source}.is_new, FALSE))"
@@ -113,7 +122,11 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
 
 
 def check_late_snapshots(incoming: Incoming, marks: Marks, late: Sequence[StagedDelivery]) -> Asking[None]:
-    """Ends the batch at a late snapshot from which a newer one may inherit, as it needs a replay."""
+    """Ends the batch at the first of the `late` snapshots, if a newer one may inherit values from it.
+
+    Only a replay can load that one rightly. If it is the batch's first delivery, this raises `MustReplay`.
+    Otherwise it raises `BatchEnds`, so that it will be the first of the next batch.
+    """
     context, heritable = incoming.context, inheritable_columns(incoming)
     if not (late and heritable and context.may_replay and context.existing_marks):
         return

@@ -1,8 +1,9 @@
-"""The columns of a ledger, and of the rows that are staged from it.
+"""Defines the columns of a ledger, the side table that records delivered rows so that they can be replayed.
 
 A ledger row is one row of one delivery. It has the columns of a mark, which `modes/marks.py` defines, the
-columns below, and one column for each recorded value. Snapshots are stored differently, as most of their rows
-repeat: a snapshot is one header row, and `snapshot_rows.py` stores how its rows differ from the last one's.
+columns below, and one column for each recorded value. Snapshots, which each hold a whole table or one `scope`
+of it, are stored differently, as most of their rows repeat. A snapshot is one header row, and
+`snapshot_rows.py` stores how its rows differ from the last one's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +27,7 @@ MARK = "_mark"
 """The alias of a ledger's row where it is read as a mark."""
 
 LAYOUT = Field("layout", "INT64")
-"""The number of the key's layout. It is positive while the row counts as a mark, and undo negates it."""
+"""A hash of the settings that made the row's mark. Undo negates it, so that the mark no longer counts."""
 AS_OF, CREATED, NAME = Field("as_of", "TIMESTAMP"), Field("created", "TIMESTAMP"), Field("name", "STRING")
 UPLOAD = Field("upload", "INT64")
 """The `upload_number` of the delivery. It is NULL in a snapshot's rows and in the baseline's marks."""
@@ -42,7 +43,7 @@ SERIES = Field("series", "INT64")
 DIGEST = Field("digest", "BYTES")
 """A digest of the key of a snapshot's row or, if there is no key, of all its values."""
 DIGEST_BYTES = 12
-"""Among a billion slots, the chance that two have the same digest is below 1 in 100 billion."""
+"""Among a billion keys or rows, the chance that two have the same digest is below 1 in 100 billion."""
 COPY = Field("copy", "INT64")
 """Counts the rows of a snapshot that share a digest, from the last one back. It is NULL instead of 1."""
 PARTIAL, ABSENT = Field("partial", "BOOL"), Field("absent", "BOOL")
@@ -53,7 +54,7 @@ PART, LINE = Field("part", "INT64"), Field("line", "INT64")
 REMOVES = Field("removes", "BOOL")
 """True if the row met `delete_when`."""
 KEPT = Field("kept", "STRING")
-"""The joined `token`s of the columns that the row leaves out."""
+"""The joined `token`s of the columns that the row leaves out, in which the table keeps its earlier value."""
 BLANK = Field("blank", "STRING")
 """The joined `token`s of the delivery's `ReadReport.blank`. Its rows leave out any other later column.
 
@@ -83,10 +84,12 @@ _VALUE, _RAW = "value_", "_loader_raw_"
 
 
 def upload_number(delivery_id: str) -> int:
+    """Returns the first 60 bits of a delivery's hexadecimal id, which fit into an INT64."""
     return int(delivery_id[:15], 16)
 
 
 def series_number(*parts: object) -> int:
+    """Returns the `SERIES` of a scope's snapshots. `parts` are the ledger's name and the scope's values."""
     return upload_number(digest(*parts))
 
 
@@ -96,6 +99,7 @@ def token(name: str) -> str:
 
 
 def names_in(tokens: str | None) -> tuple[str, ...]:
+    """Returns the names of the columns in a text of joined `token`s."""
     return tuple(filter(None, (tokens or "").split("`")))
 
 
@@ -151,7 +155,7 @@ def own_value(ledger: TableSpec | None, alias: str, field: Field) -> str:
 
 
 def only_marks(ledger: TableSpec, ref: TableRef) -> TableSpec:
-    """Returns a table for a copy of the ledger's marks."""
+    """Returns a table called `ref` with only the ledger's columns for marks, and none for recorded rows."""
     recording = {it.name for it in (*OF_RECORDING, *cells_of(ledger))}
     fields = tuple(it for it in ledger.fields if it.name not in recording)
     clustering = tuple(it for it in ledger.clustering if it not in recording)
@@ -175,7 +179,11 @@ def read_by_mode(settings: TableSettings) -> set[str]:
 
 
 def can_record(settings: TableSettings) -> bool:
-    """False if the ledger is off, or if a replay would need a value that must not be stored."""
+    """False if the ledger is to record no rows, or if a replay would need a value that must not be stored.
+
+    Such a value is in an excluded column, or is the file's value of a column that is computed from itself, as
+    a hash is. A replay needs it if the user's `clauses` or `sql` read it.
+    """
     private = set(map(match_key, settings.exclude))
     if not settings.sql:  # A statement is given the computed value, and a clause the file's own.
         private |= {
@@ -199,6 +207,7 @@ def recorded_fields(settings: TableSettings, target: TableSpec, inputs: Iterable
         if key in needed and key not in fields:
             fields[key] = field
         elif key in read and key in computed and settings.clauses:
+            # A clause reads the file's value of a computed column, so that is recorded beside the table's.
             fields[raw_name(key)] = replace(field, name=raw_name(field.name))
     return list(fields.values())
 
@@ -206,7 +215,11 @@ def recorded_fields(settings: TableSettings, target: TableSpec, inputs: Iterable
 def ledger_spec(
     ref: TableRef, marks: TableSpec | None, recorded: Iterable[Field], optional: Sequence[Field]
 ) -> TableSpec:
-    """Widens the marks' table, if the mode has one, by all that recording needs."""
+    """Returns the ledger's table, with the columns of marks and all that recording needs.
+
+    `marks` is None for a mode that has no marks. `recorded` are the columns whose values are kept, and
+    `optional` are those of `OF_RECORDING` that this batch needs beyond `OF_EVERY_ROW`.
+    """
     marks = marks or TableSpec(ref, OF_EVERY_MARK, Partitioning(AS_OF.name, "MONTH"))
     values = list(map(value_column, recorded))
     # A digest of a short value can be guessed, so it is as protected as the values are.

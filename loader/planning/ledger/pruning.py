@@ -1,4 +1,8 @@
-"""Deletes the ledger's rows that are past `keep_for` and no longer decide anything."""
+"""Deletes the ledger's rows that no longer decide anything, once they have "expired".
+
+A row has expired if it was loaded before `context.prune_before`, which is `keep_for` ago. It may then go if a
+newer expired row has replaced it. The rows of a delivery that was undone before that time go too.
+"""
 
 from datetime import datetime
 
@@ -35,23 +39,33 @@ def due_cutoff(ledger: Ledger, stored_bytes: int, settings: TableSettings, now: 
     a fixed share of the cost, however old the table is. Snapshots of a whole table do not wait, as each of
     them reads all that pruning would have removed.
     """
+    # `tidied` is the last cutoff. The factor waits until a further quarter of `keep_for` has expired.
     if ledger.tidied is None or (now - ledger.tidied) / 1.25 <= settings.keep_for:
         return None
     is_read_by_each_batch = stores_snapshots(settings) and not settings.scope
+    # `stored_bytes` is the ledger's size now, and `settled_bytes` its size just after the last pruning.
     if _DEAR_TO_SCAN < stored_bytes < 2 * ledger.settled_bytes and not is_read_by_each_batch:
         return None
     return now - settings.keep_for
 
 
 def loses_replaced_rows(settings: TableSettings) -> bool:
-    """False where a replaced delivery still decides something, or where no delivery replaces another."""
+    """True if pruning may delete the rows that newer ones have replaced.
+
+    It may not if no row replaces another, as in `append`, or if each delivery builds on the last, as in
+    `merge`. Nor with snapshots and `soft_delete`, where a flagged row has the values of an old snapshot.
+    """
     traits = settings.traits
     flags_absent_rows = settings.snapshot and settings.soft_delete
     return not (traits.only_adds_rows or traits.order_matters(settings) or flags_absent_rows)
 
 
 def prune_undone(context: BatchContext) -> Asking[list[Statement]]:
-    """Looks for such rows first, as a DELETE is billed for the whole ledger even if it finds none."""
+    """Returns the DELETE for the rows that were undone before `prune_before`, or nothing if there are none.
+
+    It first yields a query for one such row, as a DELETE is billed for the whole ledger even if it finds
+    none.
+    """
     expired = (
         f"FROM {table_name(context.marks)} WHERE {UNDONE.name} < {literal(context.prune_before, UNDONE)}"
     )
@@ -68,13 +82,19 @@ def expired_marks(context: BatchContext) -> tuple[list[str], dict[str, str]]:
 
 
 def prune_replaced(context: BatchContext, expired: str, on: list[str], outranks: str) -> list[Statement]:
-    """Deletes each expired row that a newer expired mark of the same key has entirely replaced."""
+    """Returns the statements that delete each expired row which a newer expired one has entirely replaced.
+
+    `expired` is a query for the newest expired row of each key, which is called `INPUT`. `on` matches that
+    with the ledger's rows of its key, called `TARGET`, and `outranks` is the condition that `INPUT` is the
+    newer.
+    """
     kept = column(INPUT, KEPT.name)
     own_kept, removes = (own_value(context.existing_marks, TARGET, it) for it in (KEPT, REMOVES))
     is_replaced = [
         outranks,
         f"{column(TARGET, LOADED.name)} < {literal(context.prune_before, LOADED)}",
         f"{column(TARGET, ERA.name)} <= {column(INPUT, ERA.name)}",
+        # A row that leaves columns out only replaces one that leaves out the same ones, and is no delete.
         f"({kept} IS NULL OR ({kept} = {own_kept} AND {removes} IS NOT TRUE))",
     ]
     statements = [sql.merge(context.marks, expired, on, [sql.when("MATCHED", is_replaced, "DELETE")])]

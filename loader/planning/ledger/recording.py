@@ -1,4 +1,10 @@
-"""The statement that adds a batch to the ledger. Where the mode has marks, it is their statement too."""
+"""Writes the INSERT that records a batch's rows in the ledger, with their marks if the mode has any.
+
+Most deliveries get one ledger row for each "incoming" row, which is a staged row with its values computed. A
+snapshot, which holds a whole table or one `scope` of it, gets a "header" row that stands for the delivery,
+and rows only for what changed since the last snapshot. The snapshots of one scope are a "series". An "era" is
+a run of deliveries that were loaded under the same settings.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -35,6 +41,7 @@ _OF_VALUES = (COMPUTED, EXCLUDED, PRIVATE, "where", "delete_when", "as_of", "pat
 
 
 def stores_snapshots(settings: TableSettings) -> bool:
+    """True if each delivery is a snapshot, which is recorded as its changes from the one before."""
     return settings.snapshot or settings.traits.replaces_all_rows
 
 
@@ -51,7 +58,7 @@ def era_of(settings: TableSettings) -> Era:
 
 
 def entering(ledger: Ledger, context: BatchContext) -> Ledger:
-    """Returns the ledger's state, moved to the era to which this batch belongs."""
+    """Returns the ledger's state, with a new era if the batch has other settings or fills a new column."""
     inputs = Inputs(context)
     stated = (it.name for it in inputs.recorded_fields if inputs.recorded(it.name).keep != ALWAYS)
     return ledger.in_era(era_of(context.settings), set(map(match_key, stated)))
@@ -62,6 +69,7 @@ def after_batch(context: BatchContext) -> Ledger:
     ledger, inputs = context.recording, Inputs(context)
     assert ledger is not None
     kept = {*ledger.kept, *map(match_key, inputs.kept_conditions())}
+    # A batch's numbers may have gaps. `_number` keeps those, so they are counted too.
     count = ledger.count + context.deliveries[-1].number - context.deliveries[0].number + 1
     return replace(ledger, count=count, kept=tuple(sorted(kept)))
 
@@ -91,7 +99,10 @@ def fitted_spec(context: BatchContext) -> TableSpec:
 
 
 def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]:
-    """Records the batch of a mode that has no marks."""
+    """Returns the statement that records the batch of a mode with no marks, or none if there is no need.
+
+    It may first yield a query for each delivery's scope.
+    """
     settings = context.settings
     managed = [name for _, name in own_columns(settings)]
     incoming = Incoming(Inputs(context), managed=managed, takes_deletes=False)
@@ -102,6 +113,7 @@ def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]
         return (record_snapshots(incoming, scopes, lambda delivery: {}, repeats=True),)
     steps, values = _entries(incoming)
     values |= _of_deliveries(context)
+    # The series 0 says that a header is no snapshot's, and that its delivery's rows are recorded whole.
     headers = [_header(incoming, scopes, it) | {SERIES.name: "0"} for it in context.deliveries]
     return (_with_headers(context, steps, values, INCOMING, headers),)
 
@@ -115,7 +127,11 @@ def record_rows(incoming: Incoming, mark: Mapping[str, str]) -> Statement:
 
 
 def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, repeats: bool) -> Statement:
-    """Adds a header for each snapshot, and how its rows differ from those of the one loaded before it."""
+    """Adds a header for each snapshot, and how its rows differ from those of the one loaded before it.
+
+    `mark_of` gives the mark that goes into a header. `repeats` is false if the caller knows that no snapshot
+    has a key twice, which saves numbering the copies.
+    """
     context = incoming.context
     steps, values = _entries(incoming)
     of_slot = _slot_cells(incoming, values)
@@ -194,6 +210,7 @@ def _origin(context: BatchContext) -> dict[str, str]:
 
 
 def _number(context: BatchContext, delivery: StagedDelivery) -> int:
+    """Returns the delivery's number in the ledger, which goes on from those of earlier batches."""
     assert context.recording is not None
     return context.recording.count + delivery.number - context.deliveries[0].number
 
@@ -256,6 +273,7 @@ def _series(scopes: Scopes, delivery: StagedDelivery) -> int:
 
 
 def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dict[str, str]:
+    """Returns the constants of the row that stands for a delivery itself, with the values of its scope."""
     scope = zip(scopes.fields, scopes.by_delivery[delivery.number], strict=True)
     lacked = (name for name, it in incoming.inputs.kept_conditions().items() if it == ALWAYS)
     return {

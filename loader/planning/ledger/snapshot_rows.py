@@ -1,7 +1,8 @@
 """Stores a scope's snapshots as the changes from each one to the next, and reads them back as whole rows.
 
-A *slot* is a row's place in its scope: its key or, without a key, all its values. Each time a slot changes,
-the ledger gains one entry for it, under the `number` of that snapshot:
+A snapshot is a delivery of all rows of its scope, which is the table or a part of it. One scope's snapshots
+are a *series*. A *slot* is a row's place in its scope: its key or, without a key, all its values. Each time a
+slot changes, the ledger gains one entry for it, under the `number` of that snapshot:
 
 | The slot | The entry has |
 |---|---|
@@ -70,10 +71,11 @@ def slot_digest(ledger: TableRef, of_slot: Mapping[str, tuple[str, Field]]) -> s
 def changes(
     cells: Sequence[Field], of_slot: Collection[str], staged: str, names: Sequence[str], stored: str | None
 ) -> tuple[dict[str, str], list[str]]:
-    """Returns steps, and the columns of the last one, which has the entries that a batch adds.
+    """Returns the queries of a WITH clause that end in the batch's new entries, and those entries' columns.
 
-    The step `staged` has the batch's rows in the ledger's columns `names`, and `NEXT`. `stored` is a query
-    from `stored_entries`. Without it, `names` must include all the `cells`.
+    `cells` are the ledger's columns to compare. `staged` names an earlier query of that clause, which has the
+    batch's rows in the ledger's columns `names`, and `NEXT`. `stored` is a query from `stored_entries`, or
+    None if there is no ledger yet. Without it, `names` must include all the `cells`.
 
     The digest already stands for the cells named in `of_slot`, so their stored values are not read.
     """
@@ -87,6 +89,8 @@ def changes(
 
     number, following = columns(_ROW, (NUMBER.name, NEXT)).values()
     earlier = f"({_IN_SLOT} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    # Each row gets its slot's earlier cells as `_0`, `_1` and so on. `_FOLLOWS` says that the snapshot just
+    # before had the slot too, and `_ENDS` that there is a next snapshot, which lacks it.
     links = {f"_{at}": _last_stated(it, earlier) for at, it in enumerate(cells)} | {
         _FOLLOWS: f"IFNULL(LAG({following}) OVER {_IN_SLOT} = {number}, FALSE)",
         _ENDS: f"IFNULL(LEAD({number}) OVER {_IN_SLOT} > {following}, {following} IS NOT NULL)",
@@ -94,6 +98,7 @@ def changes(
     linked = select(links, f"{nested(sql.union(rows))} AS {_ROW}", star="*") + _WINDOW
 
     pairs = [(column(_ROW, it.name), f"{_ROW}._{at}", it) for at, it in enumerate(cells)]
+    # In a partial entry NULL means "unchanged", so a cell that becomes empty needs a whole row.
     emptied = any_of(
         f"({has_value(was, it)} AND ({has_value(now, it)}) IS NOT TRUE)" for now, was, it in pairs
     )
@@ -115,7 +120,11 @@ def changes(
 
 
 def stored_entries(ledger: TableSpec, firsts: Mapping[int, int]) -> str:
-    """Returns a query for `changes`. `firsts` maps each series to the number of its first new snapshot."""
+    """Returns a query for the ledger's entries that `changes` compares a batch with.
+
+    `firsts` maps each series of the batch to the number of its first new snapshot. That becomes the `NEXT` of
+    each entry, unless the entry is an absence.
+    """
     numbers = " ".join(f"WHEN {series} THEN {number}" for series, number in firsts.items())
     following = f"IF({column(_ROW, ABSENT.name)}, NULL, CASE {column(_ROW, SERIES.name)} {numbers} END)"
     conditions = [_is_among(firsts), f"{column(_ROW, DIGEST.name)} IS NOT NULL"]

@@ -1,4 +1,9 @@
-"""What a table's head remembers about its ledger."""
+"""Declares what a table's head remembers about its ledger and its erasures.
+
+The ledger is a side table that records delivered rows, so that an undo or a migration can replay them. To
+"prune" it is to delete the old rows that no longer decide anything. A `match_key` is a column's name in the
+form in which names are compared.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -26,6 +31,7 @@ class Era:
     rules: str
     """The settings that the mode reads, as JSON. Variables are left unexpanded, as they may be secret."""
     presets: tuple[str | None, ...]
+    """The `read.preset` of each of the table's `files`, without repeats. None stands for no preset."""
     deletes: bool
     """True if `delete_when` was set."""
     definition: Mapping[str, str]
@@ -33,6 +39,8 @@ class Era:
 
     @classmethod
     def of(cls, settings: TableSettings, definition: Mapping[str, str]) -> "Era":
+        """Returns the era of these settings. The value of each variable is replaced by its `${NAME}`."""
+
         def without_secrets(value: Any) -> Any:
             return masked(value, settings.variables) if isinstance(value, str) else value
 
@@ -56,6 +64,7 @@ class Era:
         if {it.read.preset for it in today.files} != set(self.presets):
             reads = (today.read.model_copy(update={"preset": it}) for it in self.presets)
             rules["files"] = tuple(today.files[0].model_copy(update={"read": it}) for it in reads)
+        # The ledger has each row's result of `delete_when`, so a replay only needs to know that it was set.
         return today.model_copy(update=rules | {"delete_when": "TRUE" if self.deletes else None})
 
 
@@ -66,6 +75,7 @@ class Ledger:
     table: TableRef
     """The table that holds the marks and, if `records`, each delivery's rows beside them."""
     records: bool
+    """True if the delivered rows are recorded. Otherwise the table has only marks, and cannot be replayed."""
     baseline: TableRef | None = None
     """A clone of the table from before the first delivery that the ledger has."""
     began: datetime | None = None
@@ -73,9 +83,12 @@ class Ledger:
     exact_from: datetime | None = None
     """The ledger cannot tell what the table held before this time."""
     tidied: datetime | None = None
-    """Rows that were loaded before this time have been considered for pruning."""
+    """The cutoff of the last pruning, or else when the ledger began. The next pruning is timed from it."""
     settled_bytes: int = 0
-    """The table's size at the first batch after it was begun or last pruned, and 0 until that batch."""
+    """The ledger's size at the first batch after it was begun or last pruned, and 0 until that batch.
+
+    A large ledger is not pruned again until it has doubled.
+    """
     pruned: datetime | None = None
     """Deliveries that were loaded before this time may have lost the rows that newer ones replaced."""
     rematched: datetime | None = None
@@ -100,15 +113,19 @@ class Ledger:
 
     @property
     def era(self) -> int:
+        """The index in `eras` of the latest one."""
         return len(self.eras) - 1
 
     @property
     def partly_stated(self) -> set[str]:
-        """The columns that some rows give and others leave out."""
+        """The columns that some rows give and others leave out, as all did before a column's first era."""
         return {name for name, era in self.stated.items() if era or name in self.kept}
 
     def in_era(self, era: Era, stated: set[str]) -> "Ledger":
-        """Begins another era if the settings have changed, or if a column has values for the first time."""
+        """Returns the state for a batch that has the settings `era`, and fills the columns `stated`.
+
+        Another era begins if the settings have changed, or if a column has values for the first time.
+        """
         new = sorted(stated - self.stated.keys())
         if self.eras[-1:] == (era,) and not new:
             return self

@@ -17,9 +17,10 @@ def columns_that_fit(fields: Iterable[Field]) -> int:
 
 
 def characters_for(field: Field) -> int:
-    """Returns what a column adds to the longest statement, which is a migration's merge.
+    """Returns how many characters a column adds to the longest statement, which is a migration's merge.
 
-    That compares rows either cell by cell, or as texts. A test holds these factors to the real statements.
+    That compares rows either cell by cell, or as texts. Each factor is about how often the statement repeats
+    that piece of SQL. A test holds the factors to the real statements.
     """
     value = column(INPUT, field.name)
     by_cell = 7 * len(differs(column("_o", field.name), column("_n", field.name), field)) + 17 * len(value)

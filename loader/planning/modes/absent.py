@@ -21,7 +21,10 @@ from loader.planning.modes.target import target_in_lookup, target_in_write
 
 
 def present_rows(incoming: Incoming, *, repeats: bool) -> str:
-    """Returns a query for one row per key of each snapshot. A row that meets `delete_when` is absent."""
+    """Returns a query for one row per key of each snapshot. A row that meets `delete_when` is absent.
+
+    `repeats` is false if the caller knows that no snapshot has a key twice, which saves ranking the rows.
+    """
     rows = incoming.newest(INCOMING, repeats=repeats, in_each_delivery=True)
     if not incoming.settings.delete_when:
         return rows
@@ -36,10 +39,11 @@ def present_keys(incoming: Incoming, deliveries: Iterable[StagedDelivery]) -> st
 
 
 def with_absent(incoming: Incoming, among: Sequence[str]) -> str:
-    """Returns the rows of the step `_winners`, plus a delete for each key that only the target has.
+    """Returns a query for the rows to write, plus a delete for each key that only the target table has.
 
-    Only the target's rows that meet `among` count. WHEN NOT MATCHED BY SOURCE would say the same, but
-    BigQuery cannot skip partitions for it beside an insert.
+    The caller's WITH clause must have the rows to write under the name `_winners`. Only the target's rows
+    that meet `among` count. WHEN NOT MATCHED BY SOURCE would say the same, but BigQuery cannot skip
+    partitions for it beside an insert.
     """
     key = incoming.key
     stored = sql.distinct(select(key.computed(TARGET), target_in_write(incoming.context, among)))
@@ -63,10 +67,11 @@ def brake_questions(
     removes: Sequence[str] = (),
     more: Constants = no_constants,
 ) -> dict[str, str]:
-    """Returns the question that `max_delete_percent` needs for the first delivery of each scope.
+    """Returns the named subquery that counts rows for the brake, for the first delivery of each scope.
 
     It counts the scope's rows in the target that meet `among`. With a key, it also counts those that the
-    delivery lacks and that meet `removes`. `more` goes to `Scopes.join`.
+    delivery lacks and that meet `removes`. `more` gives further constants about the delivery, such as its
+    time, for those conditions to read. The result is empty if the brake is off or there is no table yet.
     """
     context, key = scopes.context, incoming.key
     if context.existing is None or not brake_is_on(context):

@@ -7,11 +7,12 @@ from loader.planning.modes.inputs import Inputs
 
 
 def plan(context: BatchContext) -> Planning:
-    yield from ()
+    yield from ()  # Every mode's `plan` is a generator, though this one needs no look-up.
     incoming = Incoming(Inputs(context))
     if not incoming.staged_rows:
         return Plan(None)
     values = incoming.inserted()
     query = with_steps(incoming.steps, select(values, INCOMING_ROWS))
+    # The staged rows that are not inserted are reported under this name.
     remainder = "filtered" if context.settings.where else None
     return Plan(Statement(insert_into(context.target.ref, values, query), remainder=remainder))

@@ -1,4 +1,9 @@
-"""What a mode is given, and what it gives back."""
+"""Declares what a mode is given, a `BatchContext`, and what it gives back, a `Plan`.
+
+The "target" is the user's table, and the "staging" table holds the batch's rows as they were read. A
+"look-up" is a SELECT that a mode asks its caller to run. The "ledger" is a side table with each row's marks
+and, unless `keep_for` is 0, the delivered rows themselves, from which an undo can replay the table.
+"""
 
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import field, replace
@@ -19,7 +24,7 @@ FAR_AHEAD = timedelta(days=90)
 
 
 class Position(NamedTuple):
-    """A delivery's place in the order of its table."""
+    """A delivery's place in the order of its table. Positions compare as tuples, and the greater is newer."""
 
     as_of: datetime
     created: datetime
@@ -34,7 +39,9 @@ class StagedDelivery:
     """Its value in the staged DELIVERY column. Numbers rise in delivery order, with gaps."""
     name: str
     as_of: datetime
+    """The time that its data is from, by the setting `as_of`. Without that setting, it is `created`."""
     created: datetime
+    """When its file was uploaded."""
     rows: int
     path_values: Mapping[str, str | None] = field(default_factory=dict)
     """The path columns that all its files agree on, as text."""
@@ -43,19 +50,25 @@ class StagedDelivery:
     recorded: datetime | None = None
     """When the loader learned of it. A local file's `created` may be much earlier."""
     also_missing: tuple[str, ...] = ()
-    """The inputs that it lacks, and some other delivery of the batch has."""
+    """The file columns that it lacks, but that some other delivery of the batch has."""
     dated_ahead: bool = False
-    """True if the reader saw a first `order_by` value that may be far ahead."""
+    """True if the reader saw a value in the first `order_by` column that may be beyond `FAR_AHEAD`."""
     is_plain_file: bool = False
     """True if it is known to be one file, and no folder or archive."""
     blank: tuple[str, ...] = ()
-    """The columns that the table lacks so far and in which its rows are NULL, as in `ReadReport`."""
+    """The columns that its files have with no value at all, so that their type is not yet known.
+
+    For JSON and XML it holds one name that stands for any column.
+    """
 
     upload: int = 0
-    """This and the three below are what the ledger records of it, as `ledger/layout.py` describes."""
+    """A number made from the delivery's id, by which the ledger tells its rows from those of others."""
     loaded: datetime | None = None
+    """The time of loading that the ledger is to record for it."""
     place: int | None = None
+    """Its place in the order of applying, which a replay passes on. None puts it after all earlier ones."""
     undone: datetime | None = None
+    """When it was undone, if a replay is copying an undone delivery into a new ledger."""
 
     @property
     def position(self) -> Position:
@@ -70,7 +83,12 @@ def is_of(deliveries: Iterable[StagedDelivery]) -> str:
 
 @frozen
 class Computed:
-    """Marks staged rows as having their final values, and names by `match_key` the columns they omit."""
+    """Says that the staged rows have their final values already, so that no expression is to be run again.
+
+    A row may leave a column out, and the table then keeps its value. `always_kept` has the columns that every
+    row leaves out, and `sometimes_kept` those that only some may. Both hold `match_key`s, which are names in
+    the form in which they are compared.
+    """
 
     always_kept: frozenset[str]
     sometimes_kept: frozenset[str]
@@ -94,14 +112,17 @@ class BatchContext:
     existing: TableSpec | None
     """The target as it stands. Look-ups run before any change, so they can only read this."""
     marks: TableRef
+    """The ledger's table, which holds the marks and any recorded rows."""
     existing_marks: TableSpec | None
+    """That table as it stands, or None if it does not exist yet."""
     memory: Mapping[str, str] = field(default_factory=dict)
-    """The `memory` of the last plan that was carried out."""
+    """The short texts that the last plan which was carried out left for this one, as `Plan.memory`."""
     loaded_before: bool = False
+    """True if the loader has loaded into this table before."""
     rows_to_take: str | None = None
     """A condition on the staging table, if it holds rows that are not to be loaded."""
     has_stand_ins: bool = False
-    """True if the staging table has its columns under the names that `columns.staged.stand_in` gives."""
+    """True if the staging table has its columns under substitute names, from `columns.staged.stand_in`."""
     oldest_kept: datetime | None = None
     """If the target's partitions expire: the start of the oldest one that has not."""
     computed: Computed | None = None
@@ -110,13 +131,14 @@ class BatchContext:
     prune_before: datetime | None = None
     """If the ledger is due to be pruned, the time of loading before which its rows may go."""
     erasures: Erasures | None = None
+    """What `loader erase` has erased from the table, if anything. Such rows are left out of the batch."""
     may_replay: bool = False
     """True if a mode may raise `MustReplay`."""
     existing_bytes: int = 0
-    """The size of the target as it stands, as in `TableInfo`."""
+    """The size of the target as it stands."""
 
     def only(self, deliveries: Iterable[StagedDelivery]) -> "BatchContext":
-        """Returns the batch with only these of its deliveries."""
+        """Returns the batch with only these of its deliveries. The others' staged rows are skipped."""
         kept = tuple(sorted(deliveries, key=lambda it: it.number))
         if len(kept) == len(self.deliveries):
             return self
@@ -126,9 +148,14 @@ class BatchContext:
 
 @frozen
 class Statement:
+    """One SQL statement of a plan, and what to make of the row counts that the warehouse reports for it.
+
+    A "note" is a named count in a receipt, such as `filtered`.
+    """
+
     sql: str
     mutating: bool = False
-    """True if it may update or delete rows of the target, so that the streaming window applies."""
+    """True if it may update or delete rows of the target, which BigQuery refuses for newly streamed rows."""
     remainder: str | None = None
     """The name of a note that reports how many more rows were staged than this statement inserted."""
     tally: str | None = None
@@ -173,7 +200,10 @@ class BatchEnds(Exception):
 
 
 class MustReplay(Exception):
-    """The batch's first delivery can only be loaded rightly by replaying the table with it."""
+    """Raised if the first delivery is late, and rows that were loaded since may depend on its values.
+
+    It can then only be loaded rightly by replaying the ledger's deliveries with it in its proper place.
+    """
 
 
 @frozen
@@ -181,20 +211,22 @@ class Plan:
     """The work for one batch: `marks` is created or extended, then `before`, `write` and `after` run."""
 
     write: Statement | None
-    """The one statement that changes the target's rows."""
+    """The one statement that changes the target's rows, or None if there is nothing to write."""
     marks: TableSpec | None = None
+    """The columns that the ledger's table must have for these statements, if they need it."""
     before: tuple[Statement, ...] = ()
     """These statements must be harmless if the batch is then given up and planned again."""
     after: tuple[Statement, ...] = ()
+    """These statements write the marks and the recorded rows to the ledger, and prune it."""
     notes: Mapping[str, int] = field(default_factory=dict)
     """Counts to report, such as `duplicates` or `below_watermark`."""
     memory: Mapping[str, str] = field(default_factory=dict)
-    """A few short values to hand to the next batch, such as the newest position so far."""
+    """A few short texts to hand to the next batch, such as the newest position so far, to save look-ups."""
     remarks: tuple[Remark, ...] = ()
     winners: str | None = None
     """A look-up that finds what the delivery lost to. It runs last, and only if no row was written."""
     duplicates: str | None = None
-    """A look-up that counts the `duplicates`, to run last unless the write has written every row."""
+    """A look-up that counts the rows which repeat a key. It runs last, unless every row was written."""
     ledger: Ledger | None = None
     """The ledger's state afterwards."""
     computing: str | None = None

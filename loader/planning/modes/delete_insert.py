@@ -26,6 +26,11 @@ _PROBE = "_loader_probe"
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans one MERGE for the batch, and the marks that say which delivery each identity came from.
+
+    Under `watermark` there are no marks, as the table's greatest value in that column decides which rows are
+    taken. Each `yield from` may ask the caller to run a query.
+    """
     if not any(delivery.rows for delivery in context.deliveries):
         return Plan(None, memory=context.memory)
     inputs = Inputs(context)
@@ -53,10 +58,12 @@ def plan(context: BatchContext) -> Planning:
 
     steps, rows = incoming.steps, INCOMING
     if not marks.batch_is_newest():
+        # The batch is late, so it loses the identities that a newer delivery has already replaced.
         steps |= marks.unbeaten([marks.since_first_delivery()])
         rows = "_unbeaten"
     winners = f"SELECT * FROM {rows} AS {INPUT}"
     if len(context.deliveries) > 1:
+        # Of the batch's deliveries that have an identity, only the last one's rows are written.
         delivery, same = column(INPUT, DELIVERY), incoming.key.window()
         winners += f"\nQUALIFY {delivery} = MAX({delivery}) OVER ({same})"
     write = _replace_rows(incoming, steps | {"_winners": winners}, partitions)

@@ -50,7 +50,7 @@ _DELIVERY_PART = CarriedColumn(Field(DELIVERY, "INT64", "REQUIRED"), staged.DELI
 
 
 class Incoming:
-    """Builds the steps that turn the staged rows into `INCOMING`, with their key, order and delete flag."""
+    """Builds the "steps", or named queries of a WITH clause, that turn the staged rows into `INCOMING`."""
 
     def __init__(
         self,
@@ -74,9 +74,11 @@ class Incoming:
         self.values = {
             field.name: inputs.value(field.name) for field in fields if inputs.is_stored(field.name)
         }
+        """Maps each column that the files fill to the SQL for its value in a staged row."""
         self.extras: dict[str, str] = {}
         """More columns to carry, as expressions over the staged row."""
         self.order = self._order()
+        """The columns that say which row of a key is newer: those of `order_by`, then a feed's sequence."""
         self.adjusted: str | None = None
         """A mode may set this to a query over `UNADJUSTED`, whose rows then become `INCOMING`."""
         self.fixed_steps: dict[str, str] = {}
@@ -171,7 +173,8 @@ class Incoming:
     def newest(self, source: str, *, repeats: bool, in_each_delivery: bool = False) -> str:
         """Returns a query for the newest row of each key in the step `source`.
 
-        If `repeats` is false, the caller knows that no key has two rows, and nothing is ranked.
+        With `in_each_delivery`, a key keeps one row for each delivery that has it. If `repeats` is false, the
+        caller knows that no row has to be dropped, and nothing is ranked.
         """
         if not repeats:
             return f"SELECT * FROM {source}"
@@ -222,8 +225,9 @@ class Incoming:
     ) -> str:
         """Returns a query in which a row that leaves out a column has the value of its key's previous row.
 
-        `flags` maps those columns to their keep flags. A flag stays true if no row so far has stated the
-        value.
+        It reads the step `source`, whose rows follow each other by the columns `order`. `slot` groups the
+        rows in place of the key, if it is given. `flags` maps the columns to fill to their keep flags. A flag
+        stays true if no row so far has stated the value.
         """
         frame = (slot or self.key).window(columns(INPUT, order).values())
         last_stated, replaced = {}, []

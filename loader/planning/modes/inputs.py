@@ -109,7 +109,10 @@ class Inputs:
 
     @property
     def removes(self) -> list[str]:
-        """The conditions under which a row only removes those with its key, apart from a feed's deletes."""
+        """The conditions under which a row is not stored, but deletes the table's rows of its key.
+
+        They are `delete_when` and `is_childless`. A change feed's own deletes are not among them.
+        """
         settings = self.context.settings
         if self.context.computed:
             return (
@@ -137,6 +140,7 @@ class Inputs:
             if match_key(name) in self._excluded and match_key(name) not in self._expressions:
                 return Value(self._inputs[match_key(name)], self.read(name))
             return self.value(name)
+        # Any other name stands for the file's own value of a column that an expression has replaced.
         raw = self._inputs[match_key(name.removeprefix(layout.raw_name("")))]
         return Value(raw, self.read(raw.name))
 
@@ -249,11 +253,17 @@ class Inputs:
 
     @cached_property
     def is_childless(self) -> str | None:
-        """The condition that a row only stands for an empty list of `read.unnest`, if there are such rows."""
+        """The condition that a row only stands for an empty list of `read.unnest`, or None if none can.
+
+        An order with no lines is staged as one such row, so that the lines which it had before are deleted.
+        """
         return f"{column(INPUT, INDEX)} IS NULL" if removes_children(self.context.settings) else None
 
     def _spellings(self, name: str) -> list[tuple[str, Field]]:
-        """Returns a column's value as the file has it and as it is stored. An alias finds the column too."""
+        """Returns the values by which a row may have been erased: the file's, and any that is computed.
+
+        `name` may also be an alias of the column.
+        """
         renamed = (
             c.name for c in self.context.settings.columns if match_key(name) in map(match_key, c.aliases)
         )

@@ -24,7 +24,11 @@ _SURROGATES = range(0xD800, 0xE000)
 
 
 def key_ranges(incoming: Incoming) -> Asking[list[str]]:
-    """Returns conditions that hold for every row of the target which has one of the batch's keys."""
+    """Returns conditions that hold for every row of the target which has one of the batch's keys.
+
+    There are none for a small table, or for one that is not clustered by its key. Otherwise this yields one
+    query for the caller to run.
+    """
     if incoming.context.existing_bytes < WORTHWHILE_BYTES:
         return []
     parts = _clustered_parts(incoming)
@@ -73,7 +77,11 @@ def _ranges_question(part: CarriedColumn) -> str:
 
 
 def within(field: Field, ranges: list[Row]) -> str:
-    """Returns the condition on the target for ranges as `_ranges_question` gives them."""
+    """Returns the condition that the target's `field` is in one of the ranges, each a `low` and a `high`.
+
+    A range whose ends are None stands for NULL. For text, `high` is only the start of the highest value, so
+    the range goes on to the last text that starts so.
+    """
     value = column(TARGET, field.name)
     bounded = sorted((it["low"], it["high"]) for it in ranges if it["low"] is not None)
     tests = [f"{value} IS NULL"] if len(bounded) < len(ranges) or not ranges else []

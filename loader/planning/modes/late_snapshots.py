@@ -21,7 +21,11 @@ Late = Mapping[int, str]
 
 
 def recall_newest(scopes: Scopes) -> Asking[tuple[Marks, Late]]:
-    """Returns the marks and the late deliveries, for a mode that keeps one mark per scope."""
+    """Returns the table's marks and the batch's late deliveries, for a mode that keeps one mark per scope.
+
+    A scope is the part of the table that a snapshot replaces. This yields a query for the caller to run only
+    if what the last batch remembered does not show that all deliveries are the newest.
+    """
     marks = Marks(scopes.context, "whole", scopes.key.parts)
     yield from marks.recall()
     if marks.batch_is_newest():
@@ -32,7 +36,11 @@ def recall_newest(scopes: Scopes) -> Asking[tuple[Marks, Late]]:
 def newest_question(
     scopes: Scopes, marks: Marks, among: Sequence[str] = (), more: Constants = no_constants
 ) -> dict[str, str]:
-    """Returns a question for each scope's newest mark that meets `among`. `more` goes to `Scopes.join`."""
+    """Returns a named subquery for each scope's newest mark that meets `among`.
+
+    Marks dated before the batch's first delivery are skipped. `more` gives further constants about a scope's
+    first delivery, such as its time, for `among` to read.
+    """
     rows = subquery(marks.rows([marks.since_first_delivery()], in_lookup=True), MARK)
     position = columns(MARK, DELIVERY_ORDER)
     newest = select({DELIVERY: FIRST} | position, rows + scopes.join(scopes.key.carried(MARK), more), among)

@@ -63,9 +63,11 @@ def _is_apart(later: str, earlier: str, span: timedelta) -> str:
 
 
 class LogOrder:
-    """Corrects a feed's sequences.
+    """Corrects a feed's sequences, in three stages that a mode follows.
 
-    Give `watched` to the marks, add `questions` to the survey, and give its answers to `apply`.
+    The mode has its marks remember the highest value so far of each column in `watched`. It adds `questions`
+    to the query that it runs before its write, the "survey". It then gives that query's answers to `apply`. A
+    mode that keeps no marks passes None for them.
     """
 
     def __init__(self, incoming: Incoming) -> None:
@@ -87,6 +89,7 @@ class LogOrder:
                 self.watched = (self._sequence, self._position)
 
     def questions(self, marks: Marks | None) -> dict[str, str]:
+        """Returns the named subqueries whose answers show whether any sequence may need correcting."""
         questions = dict(self._moved_keys.questions)
         if self._has_snapshots:
             sequence = column(INPUT, self._sequence.name)
@@ -98,7 +101,11 @@ class LogOrder:
         return questions | {name: it for rise in rises for name, it in rise.questions.items()}
 
     def apply(self, marks: Marks | None, answers: Mapping[str, Any]) -> Asking[None]:
-        """Corrects the incoming sequences where the log and the clock disagree, which is rare."""
+        """Corrects the incoming sequences where the log and the clock disagree, which is rare.
+
+        It may yield further queries, and sets `incoming.adjusted` to the corrected rows. It raises `Held` if
+        the source's log seems to have been reset, or if a new snapshot would lose to older changes.
+        """
         moves, rivals, after_repairs = answers.get("moves") or (), None, False
         if self.watched:
             rivals = self._disagreeing_marks(marks, answers) if marks else None

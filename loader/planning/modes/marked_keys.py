@@ -66,5 +66,9 @@ def marked_keys(settings: TableSettings, marks: TableSpec, files: Sequence[Sourc
 
 
 def without_marks(memory: Mapping[str, str]) -> dict[str, str]:
-    """Returns a mode's memory without what it knows of the marks, so that the next batch reads them."""
+    """Returns a mode's memory without what it knows of the marks, so that the next batch reads them anew.
+
+    The memory is the few texts that each batch hands to the next, such as the newest mark's date. An undo or
+    an erasure may make those untrue. Only the note of the table's key is kept.
+    """
     return {name: value for name, value in memory.items() if name == KEY_MEMORY}

@@ -8,6 +8,9 @@ Monday's row to be the older. So loading Tuesday's file leaves a mark in the tab
 
 Monday's row then loses to that mark. `layout` is a digest of the mode, key and order, so marks from other
 settings are ignored. If the ledger records whole rows, each of those is also its own mark.
+
+The "memory" is a few texts that each batch hands to the next, such as the date of the newest mark. A
+"look-up" is a query that a method yields for its caller to run, before anything is written.
 """
 
 import hashlib
@@ -37,6 +40,7 @@ Recording = tuple[tuple[Statement, ...], dict[str, str]]
 
 SETTLE_AFTER_BATCHES = 10
 SETTLE_AT_LEAST_EVERY = 1000
+"""Replaced marks are deleted after this many batches, or after the smaller number if they have doubled."""
 _UNCLUSTERABLE = ("FLOAT64", "BYTES", "TIME", "INTERVAL", "RANGE")
 _DELIVERY_PARTS = tuple(CarriedColumn(field, field) for field in (staged.AS_OF, staged.CREATED, staged.NAME))
 
@@ -76,6 +80,7 @@ class Marks:
             {f.name for f in context.existing_marks.fields} if context.existing_marks else set()
         )
         self.remembered = bool(self._existing_columns) and context.memory.get("layout") == self._signature
+        """True if the last batch left a memory that describes these marks."""
         self._memory = dict(context.memory) if self.remembered else {"layout": self._signature}
         self._prunable: str | None = None
 
@@ -106,6 +111,7 @@ class Marks:
 
     def are_all_below(self, part: CarriedColumn, time: date) -> bool:
         """True if every mark is earlier than `time` in this rising part, which must be a date or a time."""
+        # The SQL constants of dates and times sort as texts in the order of time.
         return literal(time, part.field) > (self.highest(part) or "")
 
     def recall(self) -> Asking[None]:
@@ -179,7 +185,7 @@ class Marks:
         return {"_rivals": self._newest(where), "_unbeaten": rows}
 
     def add(self, steps: sql.Steps, fresh: str) -> Statement:
-        """Returns the statement that inserts the rows of the query `fresh` as marks."""
+        """Returns the INSERT that stores the query `fresh` as marks. `steps` is its WITH clause."""
         values = self._written(columns(INPUT, self._names))
         query = sql.with_steps(steps, select(values, subquery(fresh)))
         return Statement(sql.insert_into(self._context.marks, values, query))
@@ -199,8 +205,9 @@ class Marks:
     ) -> Recording:
         """Returns the statements that store one mark for each `applied` snapshot, and the next memory.
 
-        If the ledger records rows, all `taken` snapshots are stored, as a late one counts once a newer is
-        undone.
+        `taken` are all the snapshots that the plan covers, and `applied` those of them that are not late. If
+        the ledger records rows, all are stored, as a late one counts once a newer is undone. `more` gives any
+        further columns of a snapshot's mark, and `repeats` is false if no snapshot has a key twice.
         """
         if not self._context.recording:
             return self._record_marks({}, applied.marks(more), applied.deliveries[-1])

@@ -17,6 +17,11 @@ from loader.planning.modes.unique_keys import check_key
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans one MERGE with the user's clauses, for a batch of one delivery.
+
+    Each `yield from` may ask the caller to run a query. A "question" is one subquery of such a query, and the
+    `survey` asks many at once, beside counting repeated keys.
+    """
     inputs, clauses = (yield from read_inputs(context)), context.settings.clauses
     by_source = [clause for clause in clauses if clause.when == "not_matched_by_source"]
     incoming = Incoming(inputs, table_key(inputs, matches_null=bool(by_source)), takes_deletes=False)
@@ -27,6 +32,8 @@ def plan(context: BatchContext) -> Planning:
     log = LogOrder(incoming)
 
     if by_source:
+        # Such a clause acts on the rows that the file lacks, so the file stands for its whole `scope`. The
+        # "brake" holds it if it would delete more of those rows than `max_delete_percent` allows.
         scopes = yield from read_scopes(inputs)
         yield from check_path_owners(incoming, scopes.key, scopes.conditions, is_whole=True)
         deletes = any(clause.then == "delete" for clause in by_source)

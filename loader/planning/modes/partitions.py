@@ -28,7 +28,8 @@ _EPOCH = datetime(1, 1, 1, tzinfo=UTC)
 class PartitionFilter:
     """Limits a MERGE to the partitions and key ranges that the batch can touch.
 
-    Make one with `start`, add `questions` to the survey, then give its answers to `conditions`.
+    Make one with `start`. Add `questions`, which are named subqueries, to a query that runs before the write.
+    Then give that query's answers to `conditions`. Both methods may yield a query for the caller to run.
     """
 
     @classmethod

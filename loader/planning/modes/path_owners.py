@@ -51,9 +51,12 @@ def check_path_owners(
 ) -> Asking[None]:
     """Holds a delivery whose rows would replace rows with another value in a path column.
 
-    A staged row replaces the stored rows that meet `among` and are equal to it in the key `slot`. `is_whole`
-    says that the deliveries are snapshots. Only a path column that is neither a date nor in `slot` needs a
-    look-up.
+    `slot` has the columns that say which rows are replaced: the key or, if `is_whole` says that each delivery
+    replaces a whole scope, the scope's. Only stored rows that meet `among` count. This yields a query for the
+    caller to run only if some path column is neither a date nor in `slot`.
+
+    It raises `BatchEnds`, which cuts the batch before that delivery. If it is not the batch's first, it is
+    not held yet, but judged again in the next batch.
     """
     context, settings = incoming.context, incoming.settings
     if "moved_rows" in settings.allow:

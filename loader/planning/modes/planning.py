@@ -1,6 +1,8 @@
-"""Has the table's mode plan a batch, and adds what all modes need: the guards, the memory and the ledger.
+"""Has the table's mode plan a batch, and adds what all modes need. Also says which deliveries share a batch.
 
-It also says which deliveries may share a batch.
+It adds three things. Guards stop a delivery that is dated far ahead, or whose rows would expire at once. The
+"memory" is a few short texts that each plan hands to the next, such as the table's key, so that the next need
+not query for them. And the ledger, the side table that records each delivery's rows for undo, is kept up.
 """
 
 from collections.abc import Callable, Hashable
@@ -28,7 +30,12 @@ _MARKS_FORGOTTEN = (
 
 
 def plan(context: BatchContext) -> Planning:
-    """Plans the batch, or as many of its leading deliveries as can be loaded together."""
+    """Plans the batch, or as many of its leading deliveries as can be loaded together.
+
+    It is a generator that yields queries and is sent their rows, which `answered` does. If a delivery is held
+    or rejected, the plan says so in its `refusal`. But the error is raised if the batch has only that
+    delivery, or if the mode cannot tell which one is at fault.
+    """
     planned = yield from _leading_deliveries(context)
     if planned.refusal and len(context.deliveries) == 1:
         raise planned.refusal.error
@@ -38,11 +45,13 @@ def plan(context: BatchContext) -> Planning:
     key = key_text(context.settings) if planned.write else context.memory.get(KEY_MEMORY)
     if key is not None:
         memory[KEY_MEMORY] = key
+    # The layout is a digest of the settings by which marks are made. Marks of another one are ignored.
     if planned.marks and layout_in(context.memory) not in ("", layout_in(memory)):
         remarks += (Remark(context.deliveries[0].number, _MARKS_FORGOTTEN),)
     planned, traits = replace(planned, memory=memory, remarks=remarks), context.settings.traits
     if not (context.recording and context.deliveries):
         return planned
+    # These modes have no marks. The others have already recorded the rows, together with their marks.
     if traits.only_adds_rows or traits.order_matters(context.settings):
         planned = replace(planned, after=(yield from record_without_marks(context)))
     if planned.after and context.prune_before:
@@ -51,11 +60,18 @@ def plan(context: BatchContext) -> Planning:
 
 
 def with_recording(planned: Plan, context: BatchContext) -> Plan:
-    """Completes a plan whose statements record the batch, with the ledger's columns and its next state."""
+    """Adds to a plan the columns that the ledger needs for the batch, and the ledger's state afterwards.
+
+    The statements in `planned.after` are those that write the ledger. A plan with none is returned as it is.
+    """
     if not planned.after:
         return planned
     ledger = after_batch(context)
     if cutoff := context.prune_before:
+        # This batch also prunes the ledger's rows from before the cutoff. `tidied` notes that, so that
+        # the next pruning can be timed. `exact_from` says that the table's past before it is no longer known.
+        # `pruned` warns a replay that rows may be missing, so it only moves in modes that drop replaced rows.
+        # A `settled_bytes` of 0 has the next batch measure the ledger's size anew.
         pruned = cutoff if loses_replaced_rows(context.settings) else ledger.pruned
         exact_from = max(cutoff, ledger.exact_from or cutoff)
         ledger = replace(ledger, tidied=cutoff, exact_from=exact_from, pruned=pruned, settled_bytes=0)
@@ -65,7 +81,7 @@ def with_recording(planned: Plan, context: BatchContext) -> Plan:
 
 
 def answered(asking: Asking[T], look_up: Callable[[str], list[Row]]) -> T:
-    """Runs each look-up that is asked for, and returns what is made of the answers."""
+    """Sends a generator such as `plan` the rows of each query that it yields, and returns its result."""
     try:
         sql = next(asking)
         while True:
@@ -76,7 +92,12 @@ def answered(asking: Asking[T], look_up: Callable[[str], list[Row]]) -> T:
 
 
 def _leading_deliveries(context: BatchContext) -> Planning:
-    """Returns the mode's plan for the deliveries before the first one that a guard stops."""
+    """Returns the mode's plan for the deliveries before the first one that a guard stops.
+
+    A guard raises `BatchEnds`, and the shorter batch is then planned from the start. `ending` says where the
+    batch was last cut, and why. Its `takes` is None before any cut, 0 if no delivery is left, and otherwise
+    the number of deliveries that are left.
+    """
     mode = context.settings.traits
     module = import_module(f"loader.planning.modes.{mode.module or mode.name}")
     ending = Plan(None, memory=context.memory)
@@ -90,6 +111,7 @@ def _leading_deliveries(context: BatchContext) -> Planning:
             refusal = Refusal.of(end.error) if end.error else None
             ending = replace(ending, takes=len(context.deliveries), refusal=refusal)
             continue
+        # If the mode itself took fewer still, its own cut and refusal come first.
         if ending.takes is None or planned.takes not in (None, ending.takes):
             return planned
         return replace(planned, takes=ending.takes, refusal=ending.refusal)
@@ -99,7 +121,9 @@ def _leading_deliveries(context: BatchContext) -> Planning:
 def batch_key(settings: TableSettings, target: TableSpec, missing: tuple[str, ...]) -> Hashable | None:
     """Returns a value that deliveries must share to be in one batch, or None if each goes alone.
 
-    `missing` are the columns that the delivery lacks.
+    `missing` are the columns that the delivery lacks. If the mode keeps the table's values in those columns,
+    the result is their set, so that only files which lack the same ones go together. Otherwise it is `()`,
+    which suits any other such delivery.
     """
     if settings.has_result_checks:  # A later delivery could hide what an earlier one broke.
         return None

@@ -15,6 +15,10 @@ from loader.planning.modes.snapshots import judge
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans the MERGE for the deliveries that pass the guards in `judge`, such as `max_delete_percent`.
+
+    Each `yield from` may ask the caller to run a query.
+    """
     incoming = Incoming(Inputs(context))
     scopes = yield from read_scopes(incoming.inputs)
     marks, late = yield from recall_newest(scopes)
@@ -27,7 +31,7 @@ def plan(context: BatchContext) -> Planning:
     write = sql.merge(
         context.target.ref,
         sql.with_steps(newest.steps, f"SELECT * FROM {INCOMING}"),
-        ["FALSE"],
+        ["FALSE"],  # No row matches, so all new rows are inserted and all old ones of the scopes go.
         [
             sql.when("NOT MATCHED", [], sql.insert(newest.inserted())),
             sql.when("NOT MATCHED BY SOURCE", judged.applied.partitions, "DELETE"),

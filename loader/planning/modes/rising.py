@@ -19,7 +19,10 @@ from loader.planning.modes.survey import over_incoming
 
 @frozen
 class Rise:
-    """Compares the batch with the highest mark in one part. Its methods take the answers to `questions`."""
+    """Compares the batch with the highest value that any mark has in the column `part`.
+
+    A mode runs `questions`, which are named subqueries, and gives their answers to the other methods.
+    """
 
     marks: Marks
     part: CarriedColumn
@@ -36,7 +39,7 @@ class Rise:
         return {self._name(name): question for name, question in questions.items()}
 
     def is_above(self, answers: Mapping[str, Any], *, or_equal: bool = False) -> bool:
-        """True if each row of the batch has a value, and all of them are above every mark's."""
+        """True if each row has a value, and all are above every mark's or, with `or_equal`, not below any."""
         lowest, above, level = (answers[self._name(name)] for name in ("lowest", "above", "level"))
         return lowest is not None and bool(above or (or_equal and level))
 
@@ -59,7 +62,7 @@ class Rise:
         return f"{column(MARK, self.part.name)} >= {self.lowest(answers)}"
 
     def remember(self, answers: Mapping[str, Any]) -> None:
-        """Puts the batch's highest value into the memory, if it is the highest so far."""
+        """Notes the batch's highest value for the next batch to compare with, if it is the highest so far."""
         self.marks.raise_to(self.part, answers[self._name("highest")])
 
     def _name(self, question: str) -> str:

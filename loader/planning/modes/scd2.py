@@ -33,6 +33,11 @@ from loader.planning.modes.versions import CHANGES, Versions, extend
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans one MERGE for the batch, and the marks that record when each change or snapshot took effect.
+
+    Each `yield from` may ask the caller to run a query. A "question" is one subquery of such a query, and the
+    `survey` asks many at once.
+    """
     snapshot = context.settings.snapshot
     if not snapshot and not any(delivery.rows for delivery in context.deliveries):
         return Plan(None, memory=context.memory)
@@ -73,6 +78,8 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
     if not findings.answers["taken"]:
         return Plan(None, notes=findings.notes, memory=incoming.context.memory)
 
+    # `rivals` picks the marks that may be as new as some change of the batch. If it is empty, no change is
+    # late. TRUE picks all marks.
     rivals = [rise.from_lowest(findings.answers) for rise in rises if not rise.is_above(findings.answers)]
     for rise in rises:
         rise.remember(findings.answers)
@@ -89,6 +96,7 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
     yield from check_path_owners(incoming, incoming.key, [bounds.is_open, *partitions])
     written = incoming
     if rivals and marks.exist and inheritable_columns(incoming):
+        # Newer changes that left a column out are applied again, with the late change's value in it.
         written, rivals = with_heirs(incoming, marks, TIME), ["TRUE"]
     versions = Versions(written, bounds, partitions)
     steps = written.steps | {CHANGES: f"SELECT * FROM {INCOMING}"}
@@ -97,6 +105,7 @@ def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
         known = f"{subquery(marks.rows([any_of(rivals)]), MARK)} JOIN {TOUCHED} ON {same_key}"
         write = splice(versions, steps, since, select_all(known, alias=MARK))
     elif findings.may_repeat:
+        # No change is late, but `extend` can only apply one change for each key.
         write = splice(versions, steps, since, None)
     else:
         write = extend(versions, steps)

@@ -47,15 +47,22 @@ class _Place:
 def plan(
     incoming: Incoming, bounds: Bounds, scopes: Scopes, marks: Marks, before: tuple[Statement, ...]
 ) -> Planning:
-    """Plans a batch of snapshots. The statements `before` add the marks that an older history lacks."""
+    """Plans the MERGE for as many of the batch's leading snapshots as one statement can write.
+
+    `bounds` has the columns for a version's start and end, and `scopes` the part of the table that each
+    snapshot stands for. The statements `before` add the marks that an older history lacks. Each `yield from`
+    may ask the caller to run a query.
+    """
     places, late = yield from _find_places(scopes, bounds, marks, unmarked=bool(before))
     yield from check_late_snapshots(
         incoming, marks, [it for it in scopes.deliveries if not places[it.number].is_last]
     )
-    # With these, a version owes something to what it replaces, which a splice does not retrace.
+    # In these cases a version takes values from the one before it, which `splice` does not work out for
+    # several late snapshots at once.
     remembers = incoming.keep_flags or incoming.leaves_columns or incoming.settings.history.overwrite
 
     def may_follow(earlier: StagedDelivery, later: StagedDelivery) -> bool:
+        """True if two snapshots of one scope can be written by the same statement."""
         place, time = places[later.number], bounds.time_of(later)
         if remembers:
             return place.is_last and time > bounds.time_of(earlier)

@@ -143,6 +143,7 @@ class Scopes:
         return constant_rows([self.mark_of(it, more) for it in self.deliveries])
 
     def mark_of(self, delivery: StagedDelivery, more: Constants) -> dict[str, str]:
+        """Returns a delivery's mark as constants: its scope, what `more` gives, its dates and its name."""
         return {
             **self._parts(delivery),
             **more(delivery),
@@ -159,8 +160,9 @@ class Scopes:
 def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     """Finds each delivery's scope, as the reader typed it or, if it has no rows, from its path.
 
-    It keeps only as many deliveries as one statement of at most 1 MB can mark. That statement runs after the
-    write, when it is too late to split the batch.
+    If the table has `scope`, it yields one query for the caller to run. The result may lack the last
+    deliveries: it has only as many as one statement of at most 1 MB can write marks for. That statement runs
+    after the write, when it is too late to split the batch.
     """
     context = inputs.context
     fields = {f"scope_{at}": inputs.target_field(name) for at, name in enumerate(context.settings.scope)}

@@ -82,8 +82,12 @@ def judge(
 ) -> Asking[JudgedSnapshots]:
     """Judges each snapshot in turn, and stops at the first that is held or rejected.
 
+    It yields queries for the caller to run. `late` has the snapshots that are older than one which has loaded
+    already. They are taken, but not applied.
+
     Snapshots are compared with the target's rows that meet `among`. Of those, `max_delete_percent` counts the
-    ones that meet `is_live`. `more` goes to `Scopes.join`, for these conditions to read.
+    ones that meet `is_live`. `more` gives further constants about a scope's first delivery, such as its time,
+    for these conditions to read.
     """
     incoming, context = incoming.over(scopes.context), scopes.context
     applied = scopes.only(it for it in scopes.deliveries if it.number not in late)
@@ -97,6 +101,8 @@ def judge(
     answers = yield from ask(incoming.steps, questions)
     refuse_keyless(answers)
     counts = _Counts(incoming, answers)
+    # A snapshot is judged by the one before it, which only works if that one will be written as it is. If
+    # that is in doubt, the later one waits for the next batch.
     scopes = scopes.leading(lambda earlier, _: not (answers.get("irregular") or counts.may_fail(earlier)))
 
     notes, taken, refusal = Counter[str](), [], None

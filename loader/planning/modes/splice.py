@@ -27,15 +27,19 @@ _TIME, _END, _OLD = columns(INPUT, (TIME, END, OLD)).values()
 
 
 def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) -> str:
-    """Returns the MERGE for the changes in `steps`, none of which is earlier than `since`.
+    """Returns the MERGE for a batch's changes, none of which is earlier than the SQL constant `since`.
 
-    `known` is a query for further points of the same keys, which come from marks or from a later snapshot.
+    `steps` are the queries of a WITH clause, of which `CHANGES` has the changes. `known` is a query for
+    further points of the same keys, which come from marks or from a later snapshot, or None if there are
+    none.
     """
     incoming, bounds = versions.incoming, versions.bounds
     last = {name: f"_loader_last_{number}" for number, name in enumerate(versions.overwritten, 1)}
     steps = {**steps, **_points(versions, since, known), **_timeline(incoming), **_runs(versions, last)}
 
     begun, claimed, starts = columns(INPUT, (_BEGUN, _CLAIMED, _STARTS)).values()
+    # A point that opens a version updates the stored version which its run claims, or else is inserted. Any
+    # other stored version that begins in a run is deleted.
     opens = f"({starts} AND NOT {IS_DELETE})"
     is_unclaimed = f"({begun} IS NOT NULL AND ({IS_DELETE} OR {begun} != {claimed}))"
     values = {name: column(INPUT, last.get(name, name)) for name in incoming.values}
@@ -55,7 +59,10 @@ def splice(versions: Versions, steps: sql.Steps, since: str, known: str | None) 
 
 
 def stored_bounds(incoming: Incoming, bounds: Bounds, rows: str) -> str:
-    """Returns a query for each start and end of these stored versions, as marks that name no delivery."""
+    """Returns a query for each start and end of the versions in `rows`, as marks that name no delivery.
+
+    `rows` is a FROM item called `TARGET`. The column `OLD` has the version's start, and is NULL for an end.
+    """
     no_order = {part.name: cast("NULL", part.field) for part in incoming.order}
     order = no_order | {
         part.name: part.made_from(column(TARGET, part.source.name))

@@ -32,10 +32,13 @@ class Superseded:
     each_row: bool = False
     """If true, all of a delivery's rows in a slot count. Otherwise all but the newest are duplicates."""
     time: str | None = None
-    """Set for scd2 from a feed, where a row also loses to a newer change with an earlier time here."""
+    """For scd2 from a feed, the column with a change's time. A row loses to a newer one that is no later."""
 
     def question(self, rivals: Sequence[str] = ()) -> dict[str, str]:
-        """Returns the question. `rivals` are queries for marks or stored rows, in the columns of marks."""
+        """Returns a named subquery, for the mode to run, that counts the rows which each delivery loses.
+
+        `rivals` are queries for what the batch competes with: marks, or stored rows in the columns of marks.
+        """
         position = (*self.incoming.order_names, *DELIVERY_ORDER)
         names, slot = (*self.slot.names, *position), list(self.slot.carried(INPUT).values())
         delivery = column(INPUT, DELIVERY)

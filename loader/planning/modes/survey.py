@@ -32,7 +32,11 @@ _FILE, _LINE = column(INPUT, staged.FILE.name), column(INPUT, staged.LINE.name)
 
 
 def ask(steps: Steps, questions: Mapping[str, str]) -> Asking[Row]:
-    """Runs one look-up, in which each question is a scalar or array subquery. With none, nothing is run."""
+    """Yields one SELECT for the caller to run, and returns its row, which has an answer for each question.
+
+    A question is a named scalar or array subquery, and `steps` are the queries of the WITH clause that the
+    questions read. With no questions, nothing is run.
+    """
     if not questions:
         return {}
     rows = yield with_steps(steps, select(questions))
@@ -83,7 +87,7 @@ class Findings:
 
     @property
     def may_repeat(self) -> bool:
-        """True if some key may have several rows in the batch."""
+        """True if some key has several rows in the batch, or if no survey was made to rule that out."""
         return not self.answers or bool(self.answers["keys"] < self.answers["taken"])
 
 
@@ -150,7 +154,10 @@ def _key_is_unchecked(incoming: Incoming) -> bool:
 
 
 def refuse_duplicates(incoming: Incoming, same: Sequence[str], duplicates: int) -> Asking[None]:
-    """Raises `Rejected`, after looking up examples of rows that are equal in the columns `same`."""
+    """Raises `Rejected`, after looking up examples of rows that are equal in the columns `same`.
+
+    `duplicates` is the count for the message.
+    """
     shown = {}
     parts = () if hides_values(incoming.settings, incoming.context.target) else incoming.key.parts
     for part in parts:

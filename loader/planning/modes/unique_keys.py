@@ -1,7 +1,8 @@
 """Holds a table in which several rows share a key, as one staged row would overwrite them all.
 
-That can only be so if the table had rows before the loader, or if `key` has changed. So the plan's memory
-notes the key, and the table is only read before the first write under a new one.
+That can only be so if the table had rows before the loader, or if `key` has changed. So each plan notes the
+key in the "memory" that it hands to the next, and the table is only read before the first write under a new
+key.
 """
 
 from loader.config.settings.tables import TableSettings
@@ -36,7 +37,11 @@ def key_is_new(context: BatchContext, *, if_unknown: bool) -> bool:
 
 
 def check_key(incoming: Incoming, *, unchanged_if_unknown: bool) -> Asking[None]:
-    """Raises `TableHeld` if the key is new to the table, and several of its rows share a value of it."""
+    """Raises `TableHeld` if the key is new to the table, and several of its rows share a value of it.
+
+    If no key was noted, `unchanged_if_unknown` says to take it for unchanged. Even so, a table that the
+    loader has never written is checked if one of the user's clauses overwrites whole rows.
+    """
     context, key = incoming.context, incoming.key
     is_adopted = not (context.memory or context.loaded_before)
     is_new = key_is_new(context, if_unknown=not unchanged_if_unknown)

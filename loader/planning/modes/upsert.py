@@ -38,6 +38,11 @@ _DELETED_FIELD = Field(DELETED, "BOOL", "REQUIRED")
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans one MERGE for the batch, and the statement that then stores its marks.
+
+    Each `yield from` may ask the caller to run a query. A "question" is one subquery of such a query. The
+    helpers each give their questions, the `survey` asks them all at once, and the helpers read the answers.
+    """
     if context.settings.snapshot:
         return (yield from upsert_snapshot.plan(context))
     if not any(delivery.rows for delivery in context.deliveries):
@@ -49,8 +54,9 @@ def plan(context: BatchContext) -> Planning:
     slot = Key((*incoming.key.parts, *([CarriedColumn(_DELETED_FIELD, _DELETED_FIELD)] if flag else [])))
     # The table normally holds each row's `order_by`. For deleted rows and unstored columns only marks do.
     order_is_hidden = incoming.may_delete or len(incoming.stored_order) < len(incoming.order)
-    # Where rows leave values out, a late row may have heirs, so the loader must know whether any row is late.
+    # A late row hands its values to newer rows that left them out, its heirs, so lateness must be noticed.
     may_have_heirs = context.recording and context.recording.partly_stated
+    # The highest value so far of this column is remembered, to tell a late batch without reading marks.
     rising = incoming.order[:1] if order_is_hidden or may_have_heirs else ()
     log = LogOrder(incoming)
     marks = Marks(context, "upsert", slot.parts, incoming.order, rising, log.watched)
@@ -75,6 +81,7 @@ def plan(context: BatchContext) -> Planning:
     partitions = yield from partition_filter.conditions(findings.answers)
     yield from check_path_owners(incoming, incoming.key, partitions)
 
+    # `rivals` picks the marks that may beat a row of the batch. Empty means none, and TRUE means all.
     rivals = _rival_marks(incoming, marks, rise, findings)
     if rise:
         rise.remember(findings.answers)
@@ -103,6 +110,7 @@ def plan(context: BatchContext) -> Planning:
         memory=memory,
         remarks=(*log.remarks, *losses.remarks),
         winners=losses.winners,
+        # If there was no survey to count the repeated keys, this query does so after the write.
         duplicates=None if findings.answers else sql.with_steps(incoming.steps, select(repeated)),
     )
 

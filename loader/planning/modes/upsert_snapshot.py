@@ -27,6 +27,12 @@ _PRESENT, _RETURNED = "_present", "_loader_returned"
 
 
 def plan(context: BatchContext) -> Planning:
+    """Plans the MERGE for as many of the batch's leading snapshots as one statement can write.
+
+    A snapshot holds all rows of its scope, which is the table or a part of it. It is "late" if a newer one of
+    that scope has loaded already. `judge` holds or rejects a snapshot that looks wrong, such as one that
+    would delete too much. Each `yield from` may ask the caller to run a query.
+    """
     inputs = Inputs(context)
     flag = context.settings.soft_delete and inputs.target_field(context.settings.soft_delete).name
     incoming = Incoming(inputs, table_key(inputs, matches_null=True), [flag] if flag else [])
@@ -39,7 +45,8 @@ def plan(context: BatchContext) -> Planning:
 
     keeps_some = any(incoming.values[name].keep != ALWAYS for name in incoming.keep_flags)
     if keeps_some or (incoming.leaves_columns and not flag):
-        scopes = scopes.leading(lambda earlier, later: False)  # A row depends on each snapshot on the way.
+        # A row's kept values depend on each snapshot on the way, so the plan takes one for each scope.
+        scopes = scopes.leading(lambda earlier, later: False)
     starts_late = context.deliveries[0].number in late
     if flag:  # Late snapshots write too, with a statement of another kind.
         scopes = scopes.only(takewhile(lambda it: (it.number in late) == starts_late, scopes.deliveries))

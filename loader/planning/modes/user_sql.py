@@ -12,7 +12,8 @@ _ALIASES = {"input": INPUT, "target": TARGET}
 
 
 def plan(context: BatchContext) -> Planning:
-    yield from ()
+    """Plans the user's statement, with the staged rows in place of `$input` and the table for `$target`."""
+    yield from ()  # Every mode's `plan` is a generator, though this one needs no look-up.
     check_clash_with_last(context)
     text = context.settings.sql or ""
     words = names(text)
@@ -24,6 +25,7 @@ def plan(context: BatchContext) -> Planning:
         alias = _ALIASES[reference.side]
         if reference.column:
             return f"{alias}.{'*' if reference.column == '*' else identifier(reference.column)}"
+        # The table of an INSERT, which is the statement's first reference, gets no alias.
         if reference.has_alias or (inserts and reference.start == written.start):
             return tables[reference.side]
         return f"{tables[reference.side]} AS {alias}"

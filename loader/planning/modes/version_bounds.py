@@ -55,11 +55,12 @@ class VersionColumns:
 
     @property
     def stored_end(self) -> str:
+        """The SQL for a stored version's exclusive end, in the type of its start. It is NULL if open."""
         end = convert(self._step(column(TARGET, self.end.name), "ADD"), self.end, self.start)
         return f"IF({self.is_open}, NULL, {end})" if self._open_end else end
 
     def ending(self, end: str) -> dict[str, str]:
-        """Returns the values to store for a version with this end."""
+        """Returns the SQL to store in the end and current columns, given an exclusive `end` or a NULL."""
         stored = self._step(convert(end, self.start, self.end), "SUB")
         values = {self.end.name: f"IFNULL({stored}, {self._open_end})" if self._open_end else stored}
         if self._current:
@@ -143,10 +144,10 @@ class Bounds(VersionColumns):
         return f"CASE WHEN {start} > {time} THEN {start} WHEN {end} > {time} THEN {end} END"
 
     def inspection(self, key: Key, last_mark: str | None) -> dict[str, str]:
-        """Returns the questions that check a history which the loader has not written to before.
+        """Returns the named subqueries that check a history which the loader has not written to before.
 
         They count its broken versions, find its latest start or end, and ask whether that is after
-        `last_mark`.
+        `last_mark`, which is the latest time in any mark, as an SQL constant.
         """
         context = self._context
         if context.existing is None:

@@ -27,6 +27,7 @@ class Versions:
     incoming: Incoming
     bounds: Bounds
     partitions: Sequence[str]
+    """Conditions that limit the statement to the partitions which it can touch."""
 
     @cached_property
     def overwritten(self) -> list[str]:
@@ -46,7 +47,11 @@ class Versions:
         return target_in_write(self.incoming.context, [*self.partitions, condition])
 
     def merge(self, steps: sql.Steps, rows: str, clauses: list[str], end: str) -> str:
-        """Returns the MERGE. A row goes to `clauses` if a version starts at its `OLD`, or is inserted."""
+        """Returns the MERGE whose source is the query `rows`, with the WITH clause `steps`.
+
+        A source row's column `OLD` has the start of the stored version that it is about, and `clauses` say
+        what becomes of that version. A row that matches none is inserted as a version that ends at `end`.
+        """
         incoming, bounds = self.incoming, self.bounds
         same_start = f"{bounds.stored_start} = {column(INPUT, OLD)}"
         on = [*incoming.key.finds(TARGET, INPUT), same_start, *self.partitions]

@@ -37,7 +37,11 @@ class Taken:
 
 
 def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
-    """Looks up the watermark of the column `name`, and returns the rows that reach it."""
+    """Looks up the watermark of the column `name`, and returns the rows that reach it.
+
+    It yields its queries for the caller to run, and changes `incoming` so that each row says whether it is
+    taken.
+    """
     context = incoming.context
     incoming.inputs.needed(name, "watermark")
     field = incoming.inputs.target_field(name)
