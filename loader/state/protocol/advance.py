@@ -18,14 +18,9 @@ def advance(head: Head, outcome: did.Outcome, lease: Lease | None) -> Head:
     elif isinstance(outcome, did.ReleasesLease):
         head = replace(head, lease=None)
     elif isinstance(outcome, did.Ordered):
+        # A request such as `retry` clears all that would keep the table waiting.
         head = replace(
-            # A request such as `retry` clears all that would keep the table waiting.
-            head,
-            hold=None,
-            wait=None,
-            streak=None,
-            next_batch=None,
-            split=Split(head.split.sizes),
+            head, hold=None, wait=None, streak=None, next_batch=None, split=Split(head.split.sizes)
         )
     return _changed_head(head, outcome)
 

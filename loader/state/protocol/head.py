@@ -68,7 +68,7 @@ class FailureStreak:
 
 @frozen
 class Skip:
-    """A decision to finish a delivery with this verdict, without loading it. It still needs a receipt."""
+    """A decision to skip, hold or reject a delivery outside any batch. Its receipt is yet to be written."""
 
     entry: Entry
     verdict: Verdict
