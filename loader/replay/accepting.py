@@ -24,7 +24,11 @@ _NOT_UNIQUE = (
 
 
 def draft_acceptance(past: Past, drift: Sequence[Difference]) -> Draft | None:
-    """Drafts the acceptance. Returns None if the loader has loaded nothing, as any config fits then."""
+    """Works out the change to the table's state by which today's config becomes the accepted one.
+
+    `drift` lists how the table differs from that config. Returns None if the table does not exist or the
+    loader has loaded nothing, as there is nothing to accept then.
+    """
     settings, table, memory = past.settings, past.table, past.head.memory
     if not (table and memory.loaded):
         return None
@@ -45,6 +49,8 @@ def draft_acceptance(past: Past, drift: Sequence[Difference]) -> Draft | None:
         # The columns that an earlier mode filled are still there, and a later migration may drop them.
         kept = {key: it for key, it in memory.definition.items() if key.startswith(OWN) or key == ACCEPTED}
         definition = kept | after_migration(memory.definition, settings)
+        # The definition is the stored digests of the settings. `ACCEPTED` in it tells later commands that
+        # older rows were made by other settings.
         if changed or not memory.definition:
             definition[ACCEPTED] = now.isoformat()
         accepted = replace(memory, definition=definition)

@@ -30,7 +30,11 @@ class Affected:
 def affected_by(
     past: Past, wanted: TableSpec, own: Sequence[Recorded], arriving: Sequence[Recorded]
 ) -> Affected:
-    """Finds what can change if the deliveries `own` are taken back, and `arriving` are added."""
+    """Finds what can change if the deliveries `own` are taken back, and `arriving` are added.
+
+    `wanted` is the table's schema afterwards. A snapshot also deletes the keys that it lacks, so snapshots
+    are only narrowed to their values of `scope`.
+    """
     settings = past.settings
     changing, key = [*own, *arriving], past.independent_key(wanted)
     if not changing:
@@ -54,9 +58,14 @@ def changed_keys(
     arriving: Sequence[Recorded],
     earlier_rows: Rows | None,
 ) -> Selection | None:
-    """Narrows the scopes of snapshots further, to the keys that these change, where a replay is long.
+    """Narrows `affected.selection` from whole scopes to the keys that the snapshots change.
 
-    `earlier_rows` are the table's rows from before them, if those are known. They show the keys in which a
+    `own` are the deliveries to take back, and `arriving` those to add. Each is compared with the snapshot
+    before it. The selection is returned unchanged if the table does not load keyed snapshots, if they span
+    several scopes, if one has no predecessor, or if only one snapshot needs replaying anyway. None means all
+    rows.
+
+    `earlier_rows` are the table's rows from before `own`, if those are known. They show the keys in which a
     snapshot repeated the one before it, and still overwrote what somebody else had written.
     """
     settings, scopes, counted = past.settings, affected.selection, affected.counted

@@ -1,4 +1,9 @@
-"""`loader blame`: says where each value of some rows came from."""
+"""`loader blame`: says where each value of some rows came from.
+
+Each row is compared with a replay of the ledger, which records each delivered row, and with the baseline, a
+copy of the table from before the ledger began. A value that the replay does not give was written by somebody
+else.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -39,6 +44,7 @@ class RecordedRow:
     """The row's values as text. A column that the row leaves out is absent."""
     deletes: bool
     order: tuple[object, ...]
+    """The sort key among the recorded rows of one key, by which the winning row comes last."""
     stored_as: tuple[object, ...]
     """Equal among the snapshots that share one row of the ledger. Only the first of them has a `line`."""
 
@@ -51,6 +57,7 @@ class ValueOrigin:
     value: object
     source: Literal["file", "baseline", "other"]
     file: str | None = None
+    """None unless the source is "file", and also if no single row gave the value, as with a default."""
     line: int | None = None
     loaded: datetime | None = None
 
@@ -65,7 +72,10 @@ class Blamed:
 
 
 def pick(past: Past, table: TableSpec, values: Mapping[str, str]) -> TableSpec:
-    """Copies the table's rows that match, so that they stay as they are while the ledger is read."""
+    """Copies the rows that have all of `values`, so that they stay as they are while the ledger is read.
+
+    It takes at most one row more than `MOST_ROWS`, which lets `blame` see that there are too many.
+    """
     asked = texts_to_match(past.settings, table, values, past.scratch.queries.jobs.warehouse)
     tests = (
         f"{as_text(column(INPUT, it.name), it)} IN ({', '.join(map(concealed_string, asked[it.name]))})"
@@ -77,11 +87,16 @@ def pick(past: Past, table: TableSpec, values: Mapping[str, str]) -> TableSpec:
 
 
 def blame(past: Past, table: TableSpec, picked: TableSpec, names: Sequence[str]) -> list[Blamed]:
-    """Explains each of the `picked` rows. `names` are the columns by which they were picked."""
+    """Returns the origin of each value in `picked`, the copy that `pick` made of some rows of `table`.
+
+    `names` are the columns by which they were picked. Raises `ConfigError` if there are more than
+    `MOST_ROWS`.
+    """
     settings, live = past.settings, Rows.of(picked)
     only_adds = settings.traits.only_adds_rows and past.has_one_matching_rule
+    # The replay can be limited to the picked rows' values of this key. If it is None, all is replayed.
     independent = past.key_of(names, table) if only_adds else past.independent_key(table)
-    # Without a key of the mode's, the rows that are shown are those with the same values in these columns.
+    # `key` pairs a row with its recorded rows. If the mode has no key, the columns `names` serve as one.
     key = independent if independent and not (stores_snapshots(settings) and not settings.key) else None
     key = key or past.key_of((*settings.scope, *settings.key) if settings.key else names, table)
     shown = past.select(key, [live])
@@ -109,7 +124,9 @@ def blame(past: Past, table: TableSpec, picked: TableSpec, names: Sequence[str])
 
 
 def _replayed(past: Past, table: TableSpec, selection: Selection | None) -> tuple[list[Recorded], Rows]:
+    """Returns the deliveries and the rows of their replay. Without a ledger, the files are read again."""
     if past.ledger is None:
+        # There is only one set of deliveries to replay, so its index below is 0.
         reread = FileReplays(past, table, [past.receipts.loaded])
         if reread.lost:
             raise LoaderError(f"{past.ref} has no ledger. {' '.join(lost_files(reread.lost))}")
@@ -125,6 +142,8 @@ def _fetch(
     """Reads rows into memory, with each value as text under its column's name.
 
     With `with_values`, the typed value is there too, under `_loader_` and the column's position.
+
+    `more` names further columns to read as they are. `_KEY` has the text of the row's `key`.
     """
     fields = [it for it in rows.fields if not it.name.startswith("_loader_")]
     values = {it.name: as_text(column(INPUT, it.name), it) for it in fields} | columns(INPUT, more)
@@ -186,6 +205,7 @@ class _Explainer:
     def explain(
         self, row: Row, replayed: Sequence[Row], baseline: Sequence[Row], entries: Sequence[RecordedRow]
     ) -> Blamed:
+        """Explains one row, given the rows with its key in the replay, the baseline and the ledger."""
         made, adopted = self._counterpart(row, replayed), self._counterpart(row, baseline)
         counted = [it for it in entries if not it.delivery.undone]
         with_lines = {it.stored_as: it for it in counted if it.line}
@@ -276,6 +296,7 @@ class _Explainer:
         adopted: Row | None,
         entries: Sequence[RecordedRow],
     ) -> ValueOrigin:
+        """Tells one value's origin. `made` and `adopted` are the row in the replay and in the baseline."""
         name = field.name
         if made is None or (name in self._compared and made[name] != row[name]):
             return ValueOrigin(name, value, "other")

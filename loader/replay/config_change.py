@@ -1,4 +1,9 @@
-"""Works out what a changed config means for a table's columns, and for how its rows are matched."""
+"""Works out what a changed config means for a table's columns, and for how its rows are matched.
+
+A "definition" maps each setting that decides the rows to a digest, under keys such as `COMPUTED + column`.
+`then` is the one that the table's head stores. It has the key `ACCEPTED` if `migrate --from-now` has left
+older rows as another config made them. Columns are looked up by `match_key`, their normalized name.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -37,6 +42,7 @@ class ConfigChange:
     table: TableSpec
     """The table before the migration."""
     drift: Sequence[Difference]
+    """Each way in which the table differs from today's config."""
 
     @cached_property
     def translator(self) -> Translator:
@@ -50,6 +56,7 @@ class ConfigChange:
 
     @cached_property
     def changed_settings(self) -> set[str]:
+        """The names of the changed settings that affect the rows, and not only the schema or layout."""
         return {it.setting for it in self.drift if it.of_rows}
 
     @cached_property
@@ -64,7 +71,7 @@ class ConfigChange:
 
     @cached_property
     def redefined(self) -> list[Difference]:
-        """The differences in columns, apart from wider types."""
+        """The differences that change a column's values. A type that is only wider does not count."""
         stored, wanted = (
             by_key(self.table.fields),
             by_key(adapted_to_config(self.past.settings, self.table, {}).fields),
@@ -89,6 +96,8 @@ class ConfigChange:
         settings, memory = self.past.settings, self.past.head.memory
         then, today = memory.definition, self.translator.definition
         given_up = own_columns_of(then) if memory.loaded else []
+        # The columns that the old mode filled and the new one does not are dropped. So are those with a
+        # changed expression, which are added again below with the type that it gives.
         going = {key for key in given_up if OWN + key not in today}
         going |= {
             key
@@ -98,6 +107,7 @@ class ConfigChange:
         start = adapted_to_config(settings, self.table, then)
         staying = replace(start, fields=tuple(it for it in start.fields if match_key(it.name) not in going))
         known = KnownColumns(settings, staying, {})
+        # The columns that an expression may read, from which its type is worked out.
         inputs = {self.new_keys[key]: it for key, it in by_key(self.table.fields).items()} | by_key(
             start.fields
         )
@@ -125,6 +135,7 @@ class ConfigChange:
         return self.with_traits_and_layout(replace(start, fields=tuple(in_order)))
 
     def with_traits_and_layout(self, made: TableSpec) -> TableSpec:
+        """Gives a new schema the table's name and inherited traits, and today's partitions and clustering."""
         settings, definition = self.past.settings, self.past.head.memory.definition
         return with_layout(
             settings,
@@ -134,7 +145,11 @@ class ConfigChange:
         )
 
     def filled_among(self, fields: Sequence[Field]) -> list[Field]:
-        """Returns those of these columns that others have filled. The empty ones are to be dropped."""
+        """Returns those of `fields` in which the table has some value, apart from formerly computed ones.
+
+        It is asked about columns that no file has. Others filled the ones returned, so those must not be
+        dropped.
+        """
         then, live = self.past.head.memory.definition, Rows.of(self.table)
         held = [
             (it, old)
@@ -150,7 +165,11 @@ class ConfigChange:
 
     @property
     def baseline_definition(self) -> dict[str, str]:
-        """The definition that says which of the baseline's columns already hold an expression's result."""
+        """The definition that says which of the baseline's columns already hold an expression's result.
+
+        The baseline is the copy of the table from before its ledger began, so it may be older than some
+        expressions.
+        """
         ledger, stored = self.past.ledger, self.past.head.memory.definition
         first = ledger.eras[0].definition if ledger and ledger.eras else None
         if first is not None and ACCEPTED in stored:  # `--from-now` applied no expression to these rows.
@@ -160,15 +179,22 @@ class ConfigChange:
         )
 
     def made_by(self, definition: Mapping[str, str]) -> dict[str, str]:
-        """Returns the definition for `Translator.converted`, by which a newly private column gets hidden."""
-        # The head notes a private column at the next batch, and the first era only at the next migration.
+        """Returns `definition` without the expressions of the columns that have since become private.
+
+        `Translator.converted` then takes their stored values for a file's own, and so hashes them.
+        """
+        # The ledger's oldest definition tells what was private before. The head's cannot, as it notes a
+        # private column at the next batch, when the older rows are still readable.
         ledger = self.past.ledger
         first = ledger.eras[0].definition if ledger and ledger.eras else self.translator.definition
         return self.translator.without_plain_expressions(definition, first)
 
     @property
     def types_in_files(self) -> dict[str, str]:
-        """The files' types for the columns that are now hashed or excluded. A later file may lack one."""
+        """The types that the now hashed or excluded columns have in files, for the head to remember.
+
+        The table will no longer show those types, and a later file may lack the column.
+        """
         known, then = KnownColumns(self.past.settings, None, {}), self.past.head.memory.definition
         return {
             UNSTORED + key: type_name(it, limits=False)

@@ -26,18 +26,22 @@ class Risk:
     """A query that counts what a change would lose. A count above zero stops the change unless forced."""
 
     count: str
+    """The SQL expression that gives the number."""
     text: str
     """The message for the user. `{count}` in it is replaced by the answer."""
     only_if: Literal["rows go", "rows go or change", "rows come"] | None = None
+    """If set, the risk only applies when the change does that to some of the table's rows."""
     rows: Rows | None = None
     """The rows at risk, some of which are shown."""
 
     @classmethod
     def of_conflicts(cls, rows: Rows) -> "Risk":
+        """The risk of overwriting these rows, which somebody else has changed."""
         return cls(rows.count(), CONFLICT, rows=rows)
 
     @classmethod
     def of_lost_values(cls, rows: Rows, lost: Field) -> "Risk":
+        """The risk of losing the values that `rows` have in the column `lost`."""
         filled = rows.where(has_value(column(INPUT, lost.name), lost))
         return cls(
             filled.count(),
@@ -45,6 +49,7 @@ class Risk:
         )
 
     def applies(self, answer: int | None, change: Counts) -> bool:
+        """True if `answer`, the result of `count`, is above zero, and the `change` meets `only_if`."""
         matters = {None: 1, "rows go": change.deleted, "rows go or change": change.deleted + change.updated}
         matters["rows come"] = change.inserted
         return (answer or 0) > 0 and bool(matters[self.only_if])
@@ -55,8 +60,10 @@ class Ending:
     """What the swap does apart from writing the table: the state, receipts and statements that follow."""
 
     memory: Memory
+    """What the head is to hand on to later batches, such as the ledger's state and inferred types."""
     receipts: tuple[Receipt, ...] = ()
     after: tuple[str, ...] = ()
+    """The statements to run after the write, such as those that amend the ledger."""
     side_table: TableSpec | None = None
     """A table that those statements need, which is created or extended first."""
     epoch: int | None = None

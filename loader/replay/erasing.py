@@ -1,4 +1,9 @@
-"""`loader erase`: removes rows from a table and from all that the loader keeps of it, for good."""
+"""`loader erase`: removes rows from a table and from all that the loader keeps of it, for good.
+
+Besides the table, that is its ledger of delivered rows, its baseline (a copy from before the ledger began),
+and the copies that commands have made. Salted hashes of the erased values are stored, and keep such rows out
+of later loads.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -58,9 +63,11 @@ _LAPSES = (
 def draft_erasure(
     past: Past, values: Mapping[str, str], listed_in: TableRef, workspaces: Workspaces
 ) -> Draft:
-    """Drafts the erasure. Its statements are stored, so they hold hashes and never the values.
+    """Works out the erasure of the rows that have all of `values`, which maps columns to texts.
 
-    `listed_in` is the table of erased hashes. `workspaces` knows the copies that commands have made.
+    If the table has a key, all other versions of those rows go too. The statements are stored, so they hold
+    hashes and never the values. `listed_in` names the table for the hashes, if no erasure has made one yet.
+    `workspaces` knows the copies that commands have made.
     """
     settings, table, memory = past.settings, past.table, past.head.memory
     if table is None:
@@ -69,6 +76,7 @@ def draft_erasure(
     _refuse_unless_delivered(past, table, asked)
     key_names = (*settings.scope, *settings.key) if settings.key else ()
     key_fields = [it for name in key_names if (it := _find(settings, table, name))]
+    # Rows are recognised by two sets of columns: those that the person named, and the table's key.
     named = ErasedBy.of(it for it in table.fields if it.name in asked)
     key = ErasedBy.of(key_fields) if key_names and len(key_fields) == len(key_names) else named
     known = memory.erasures or Erasures(listed_in, ())
@@ -87,7 +95,8 @@ def draft_erasure(
     def deleting(spec: TableSpec) -> str:
         conditions = [is_going(spec), *any_partition(spec, INPUT)]
         if spec == past.marks and SERIES in spec.fields:
-            # A header has only its scope's values, so it looks like that scope's row without a key.
+            # Each snapshot has a header row in the ledger, with only the values of its scope. By its key it
+            # looks like that scope's row with a NULL key, so it goes only if it has the named values.
             is_row = any_of(f"{column(INPUT, it.name)} IS NULL" for it in (UPLOAD, SERIES))
             is_named = is_erased(Erasures(erasures.table, (named,)), _reader(past, spec), hashes.ref)
             conditions.append(any_of([is_row, is_named]))
@@ -114,7 +123,11 @@ def draft_erasure(
 
 
 def carried_over(past: Past, wanted: TableSpec | None) -> tuple[Erasures | None, list[str]]:
-    """Returns the erasures under the column names of `wanted`, and the objections if one would lapse."""
+    """Returns the table's erasures under the column names of `wanted`, its schema after a change.
+
+    The second result has an objection for each column by which erased rows could no longer be recognised,
+    because it is dropped, computed differently, or given a type in which its values hash differently.
+    """
     settings, table, erasures = past.settings, past.table, past.head.memory.erasures
     if not (erasures and table and wanted):
         return erasures, []
@@ -194,6 +207,8 @@ def _hashes(
     """
     [named], listed_in = asked_by.by, asked_by.table
     texts = {match_key(name): spellings for name, spellings in asked.items()}
+    # A column has one text or two: the value as given and, if the column is hashed or otherwise computed from
+    # itself, the result for that value. 0 and -1 take the first and the last.
     hashed = (hash_of_texts(listed_in, named, (texts[it.name][at] for it in named.columns)) for at in (0, -1))
     label = {COLUMNS.name: string_literal(named.label)}
     rows = [{HASH.name: string_literal(it), **label} for it in dict.fromkeys(hashed)]

@@ -21,12 +21,17 @@ _TRIES, _PAUSE_SECONDS = 20, 3
 
 @frozen
 class Inspector:
-    """Runs `verify`, `blame` and `restore` on one table."""
+    """Runs `verify`, `blame` and `restore` on one table.
+
+    `bench` has the table's state, and `pasts` replays its deliveries. Each run has a workspace, a stored
+    record that lists its temporary tables so that they can be dropped.
+    """
 
     bench: Workbench
     pasts: Pasts
 
     def verify(self) -> verifying.Verified:
+        """Compares the table with a replay of its deliveries, to find what others have changed."""
         return self._inspect(
             "verify",
             lambda past, table: past.scratch.clone("live", table),
@@ -34,6 +39,7 @@ class Inspector:
         )
 
     def blame(self, values: Mapping[str, str]) -> list[blaming.Blamed]:
+        """Says where each value came from, in the rows that have these values in these columns."""
         return self._inspect(
             "blame",
             lambda past, table: blaming.pick(past, table, values),
@@ -41,6 +47,7 @@ class Inspector:
         )
 
     def restore(self, at: datetime, into: TableRef) -> int:
+        """Writes the table as it was loaded by `at` to the new table `into`, and returns its row count."""
         self.bench.state.workspaces.add_restored_table(into)  # A later erasure must reach it.
         return self._inspect(
             "restore",
@@ -59,6 +66,7 @@ class Inspector:
         First `freeze` copies what is needed of the table, at a moment when no batch is being written.
         """
         bench, state = self.bench, self.bench.state
+        # A workspace that is a day old was left by a run that was killed.
         for leftover in state.workspaces.all():
             if leftover.command == command and (bench.time.now() - leftover.started).days:
                 self._remove(leftover)
@@ -76,6 +84,7 @@ class Inspector:
                     frozen, after = freeze(past, past.table), state.head()
                     if after.last_commit == head.last_commit and not (after.batch and after.batch.planned):
                         return read(past, past.table, frozen)
+                # A batch is being written. If no loader is at work on it, waiting would not help.
                 elif not bench.writer.rival_lease():
                     break
                 bench.time.sleep(_PAUSE_SECONDS)

@@ -48,10 +48,11 @@ class KeptCopy:
 
 
 def rows_to_keep(takeover: Takeover, change: RowChange, withheld: Withheld) -> Rows | None:
-    """Returns the rows that the swap destroys, without those that `where` now erases.
+    """Returns the rows that `change` destroys, without the rows and columns that no copy may hold.
 
-    Returns None if the erased rows cannot be told apart. Every row counts as destroyed if a column goes, or
-    if the table is dropped in order to be partitioned anew.
+    `withheld` knows those: the rows that today's `where` drops, and the columns that are now excluded or
+    hashed. The result is None if those rows cannot be told apart, or if no column is left. Every row counts
+    as destroyed if another column goes, or if the table is dropped in order to be partitioned anew.
     """
     assert takeover.table
     live, wanted = Rows.of(takeover.table), takeover.wanted.fields
@@ -77,7 +78,11 @@ def copy_of(rows: Rows, takeover: Takeover) -> KeptCopy:
 
 
 def purging(copy: TableSpec, wanted: Sequence[Field], withheld: Withheld) -> Iterator[str]:
-    """Yields the statements that remove from a kept copy what the config now withholds."""
+    """Yields the statements that remove from an earlier kept copy what no copy may hold any longer.
+
+    `wanted` are the table's columns after the swap. The whole copy is dropped if the rows that `where` now
+    drops cannot be told apart in it, or if no column would be left.
+    """
     name, is_spared = table_name(copy.ref), withheld.is_spared(copy.fields, wanted)
     unkept = [it.name for it in copy.fields if match_key(it.name) in withheld.unkept_columns]
     if is_spared is None or len(unkept) == len(copy.fields):

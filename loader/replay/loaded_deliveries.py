@@ -20,6 +20,8 @@ class ReceiptCache:
         self._read: dict[str, Receipt] = {}
 
     def all(self, receipts: Receipts) -> list[Receipt]:
+        """Returns every receipt in the store. With `skips_damaged`, unreadable ones are left out."""
+
         def read(key: str) -> None:
             with suppress(*([DamagedState] if self._skips_damaged else [])):
                 if receipt := receipts.at(key):
@@ -69,6 +71,7 @@ class ReceiptLog:
         return any(self._receipts.last_round(it.entry.file) == it for it in others if it.verdict == LOADED)
 
     def is_among(self, receipt: Receipt, keys: Container[str]) -> bool:
+        """True if the key under which the receipt is stored is one of `keys`."""
         return self._receipts.key_of(receipt.entry) in keys
 
     def only_inserted(self, receipt: Receipt) -> bool:
@@ -78,6 +81,9 @@ class ReceiptLog:
 
     @property
     def rows_written(self) -> int:
-        """How many rows the table has if nobody else has inserted or deleted any."""
+        """The rows that batches have inserted, less those that they deleted.
+
+        Each receipt has the counts of its whole batch, so each batch is counted once.
+        """
         batches = {receipt.batch: receipt.counts for receipt in self.every_round if receipt.batch_files}
         return sum(counts.inserted - counts.deleted for counts in batches.values())

@@ -19,10 +19,14 @@ from loader.planning.schema.changes import describe_type
 def texts_to_match(
     settings: TableSettings, table: TableSpec, values: Mapping[str, str], warehouse: Warehouse
 ) -> dict[str, list[str]]:
-    """Maps each column to the given value as `as_text` spells it.
+    """Maps each column in `values` to the texts by which a stored value matches what the person typed.
 
-    A column that is computed from its own value, such as a hash, can be given either as it is stored or as
-    the files have it. It then has a second text, which is the result of its expression.
+    The first text is the value in the standard spelling of its column's type, so `007` for an integer gives
+    `7`. A column that is computed from its own value, such as a hashed email address, gets a second: the
+    result of its expression. The person can then give either the address or its hash.
+
+    `warehouse` runs those conversions. Raises `ConfigError` for an unknown column, one that does not hold
+    single values, or a value that does not fit its type.
     """
     found = {}
     for name, text in values.items():
@@ -63,6 +67,7 @@ def _applied(expression: str, value: str, field: Field) -> str:
 
 
 def _spelled(sql: str, field: Field, warehouse: Warehouse) -> str | None:
+    """Returns the value of an SQL expression as text, or None if it is NULL or cannot be computed."""
     try:
         [row] = warehouse.query(select({"spelled": as_text(sql, field)}))[1]
     except ServiceError as error:

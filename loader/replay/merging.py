@@ -38,6 +38,7 @@ class Sides:
     identity: tuple[str, ...]
     """The columns that identify a row, if the mode has any."""
     unrepeatable: Unrepeatable
+    """The columns that a replay cannot reproduce, such as a UUID, and that are therefore not compared."""
     filled_by_others: tuple[str, ...]
     """The columns that no delivery fills."""
 
@@ -46,7 +47,10 @@ class Sides:
         return replace(self, unrepeatable=self.unrepeatable.with_lasting(names))
 
     def merged(self, scratch: Scratch, *, force: bool) -> "Merge":
-        """Rows are merged cell by cell if each side has each identity once, and as whole rows otherwise."""
+        """Returns the merge: by cell if no side repeats an identity, and by whole rows otherwise.
+
+        `force` is the command's --force. `scratch` runs the queries, and stores their results.
+        """
         fields = by_key(self.live.fields)
         if self.identity and all(match_key(it) in fields for it in self.identity):
             key = Key.of([plain(fields[match_key(it)]) for it in self.identity])
@@ -67,6 +71,7 @@ class ByRow:
 
     @property
     def change(self) -> RowChange:
+        """The rows that go and come, for counting and showing."""
         return RowChange(self.sides.old, self.sides.new, self.sides.unrepeatable.columns)
 
     @property
@@ -79,6 +84,7 @@ class ByRow:
 
     @property
     def result(self) -> Rows:
+        """The rows that the table is to have."""
         return self._applied.applied_to(self.sides.live)
 
     @property
@@ -86,11 +92,12 @@ class ByRow:
         return self.result
 
     def write(self, table: TableSpec) -> str:
+        """Returns the MERGE statement that makes the change in `table`."""
         return self._applied.merge_into(table)
 
     @property
     def _applied(self) -> RowChange:
-        """The change to write. If forced, it also removes rows in which others filled their own columns."""
+        """The change to write. If forced, a row also goes if it differs only in columns that others fill."""
         sides = self.sides
         if not (self.force and sides.filled_by_others):
             return self.change
@@ -110,11 +117,13 @@ class ByCell:
 
     @property
     def change(self) -> RowChange:
+        """The affected rows as they are and as they would be, for counting and showing."""
         coming = self._shown.where(column(INPUT, _STAYS)).as_columns(self._fields)
         return RowChange(self._live_among(self._shown), coming, identity=self.sides.identity)
 
     @property
     def conflicts(self) -> Rows:
+        """The table's rows in which the merge would overwrite or delete somebody else's change."""
         return self._live_among(self._shown.where(column(INPUT, _CONFLICTS)))
 
     @property
@@ -124,7 +133,10 @@ class ByCell:
 
     @property
     def result(self) -> Rows:
-        """The rows that the table is to have, resolved again when the query runs."""
+        """The rows that the table is to have, worked out from the table as it is when the query runs.
+
+        Unless the merge is forced, the query fails if it meets a conflict.
+        """
         return self._applied(self._guarded)
 
     def write(self, table: TableSpec) -> str:
@@ -145,6 +157,7 @@ class ByCell:
 
     @cached_property
     def _terms(self) -> dict[str, str]:
+        """Maps helper columns to the SQL of the values by which rows of one identity are joined."""
         terms = self.key.terms(self.key.computed(INPUT))
         return {f"_loader_term_{number}": term for number, term in enumerate(terms)}
 
@@ -156,12 +169,17 @@ class ByCell:
 
     @property
     def _guarded(self) -> str:
+        """The query `_resolved`, made to fail on a conflict unless the merge is forced."""
         guard = [] if self.force else [f"IF({_CONFLICTS}, ERROR('{_CHANGED_MEANWHILE}'), TRUE)"]
         return select({}, nested(self._resolved), guard, star="*")
 
     @cached_property
     def _resolved(self) -> str:
-        """One row for each identity that the table must change, with the values that it is to have."""
+        """One row for each identity that the table must change, with the values that it is to have.
+
+        `_STAYS` is false if the row is to be deleted. `_CONFLICTS` is true if somebody else's change would be
+        lost.
+        """
         sides = self.sides
         has_old, has_new, has_live = (f"{it}.{_HAS} IS NOT NULL" for it in (_OLD, _NEW, _LIVE))
         compared = [it for it in self._fields if match_key(it.name) not in sides.unrepeatable.columns]
@@ -170,6 +188,7 @@ class ByCell:
         def differ(one: str, other: str, fields: Iterable[Field]) -> str:
             return sql.any_of(differs(column(one, it.name), column(other, it.name), it) for it in fields)
 
+        # In a lasting column, such as a generated id, a row keeps its value even if the row changes.
         lasting = sides.unrepeatable.lasting
         fillable = [it for it in self._fields if match_key(it.name) in lasting and not it.default]
 

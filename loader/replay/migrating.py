@@ -1,7 +1,12 @@
 """Applies today's config to the rows that are already loaded.
 
-The table is replayed under the old rules and under the new ones, and the difference is merged into it.
-Rows and values that came from others are converted, and stay.
+The table is replayed under the old rules and under the new ones, and the difference is merged into it. Rows
+and values that came from others are converted, and stay.
+
+Delivered rows come from the ledger, which records them, or else from their files. The baseline is a copy of
+the table from before the first recorded delivery. An era is a run of deliveries that were loaded under the
+same settings. The "definition" is the digests of the settings that made the table's rows. It has the key
+`ACCEPTED` if `migrate --from-now` has left older rows as another config made them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +63,12 @@ _UNFIT_BASELINE = (
 
 
 def draft_migration(past: Past, drift: Sequence[Difference], *, force: bool) -> Draft | None:
-    """Drafts the migration, or returns None if there is no table to migrate."""
+    """Works out the migration without changing the table. Returns None if no table has been made yet.
+
+    `drift` lists how the table differs from today's config. If it has only settings of the layout, nothing is
+    replayed. If it is empty, the files are read again, since a change of `read` settings does not show in it.
+    With `force`, the migration overwrites conflicting changes by others.
+    """
     settings, table, memory = past.settings, past.table, past.head.memory
     if table is None:
         if memory.loaded:
@@ -93,16 +103,19 @@ class _Migration:
     change: ConfigChange
     force: bool
     overridable: list[str] = field(default_factory=list)
+    """The reasons to refuse that --force overrides."""
     remarks: list[str] = field(default_factory=list)
     stopped: dict[str, Receipt] = field(default_factory=dict)
     """Maps the id of each delivery that is no longer loaded afterwards to its next receipt."""
     shadow: Shadow | None = None
+    """The shadow into which files were read again, or None if the ledger was enough."""
     readable: dict[str, bool] = field(default_factory=dict)
     """Says by a delivery's id whether its files can be read, for those that `_gone` was asked about."""
     is_whole: bool = True
     """True if the new ledger has every row of every loaded delivery."""
 
     def draft(self) -> Draft:
+        """Returns the table's new rows, with the queries that count what would be lost."""
         past = self.past
         self._stop_replaced_uploads()
         deliveries, wanted = self._gather(self.change.derived_table())
@@ -171,7 +184,11 @@ class _Migration:
         return replace(sides, identity=identity, unrepeatable=sides.unrepeatable.without(fresh))
 
     def _mode_columns(self, rows: Rows, wanted: TableSpec, *, era: int) -> ModeColumns:
-        """`era` is the ledger's era whose mode these rows are in."""
+        """Returns what converts the mode's own columns in these rows, such as `valid_from`, to today's.
+
+        `era` says whose mode the rows are in: 0, the first era, for the baseline, and -1, the last, for the
+        table.
+        """
         today, ledger = self.past.settings, self.past.ledger
         before = (
             ledger.eras[era].settings(today) if self._keeps_baseline and ledger and ledger.eras else today
@@ -219,7 +236,10 @@ class _Migration:
                 self._stop(receipt, replaced_verdict(file))
 
     def _gather(self, wanted: TableSpec) -> tuple[list[Recorded], TableSpec]:
-        """Takes each loaded delivery from the ledger where that is enough, and else from its file."""
+        """Takes each loaded delivery from the ledger where that is enough, and else from its file.
+
+        Returns the deliveries, and `wanted` with the columns and types that those files call for.
+        """
         past = self.past
         recorded = {it.upload: it for it in past.counted()}
         eras = {it.era: it for it in recorded.values()}
@@ -228,6 +248,7 @@ class _Migration:
             of_era = [it for it in recorded.values() if it.era == era]
             if not reasons and depends_on_unrecorded_order(self.change, of_era, wanted):
                 reasons.append("rows of a snapshot share the new key, and their order is not recorded")
+        # The loss of a needed file is an objection. A preferred one is read only if it is still there.
         needed, preferred = [], []
         for receipt in self._loaded:
             own = recorded.get(upload_number(receipt.entry.id))
@@ -243,6 +264,7 @@ class _Migration:
             elif not self.change.drift or receipt.bad_rows:
                 # Other `read` settings or types may give other rows.
                 preferred.append(receipt)
+        # A snapshot that a newer one has replaced entirely gives the table no row, so it is not needed.
         deciding = {it.entry.id for it in deciding_receipts(past, self._loaded)}
         preferred += [it for it in needed if it.entry.id not in deciding]
         needed = [it for it in needed if it.entry.id in deciding]
@@ -262,7 +284,11 @@ class _Migration:
     def _do_without(
         self, unread: Sequence[Receipt], recorded: dict[int, Recorded], lacking: dict[int, list[str]]
     ) -> None:
-        """Keeps the recorded rows of files that are gone where they suffice, and drops the others."""
+        """Keeps the recorded rows of files that are gone where they suffice, and drops the others.
+
+        `recorded` maps upload numbers to deliveries, and is changed in place. `lacking` gives for each era
+        the reasons why its recorded rows do not suffice.
+        """
         kept, would_mix, today = [], False, era_of(self.past.settings)
         # With no drift, the command can only be meant to read the files by other settings.
         rereads = not (self.change.drift or ACCEPTED in self.past.head.memory.definition)
@@ -286,7 +312,11 @@ class _Migration:
         wanted: TableSpec,
         reasons: Sequence[str],
     ) -> TableSpec:
-        """Reads these files in place of their recorded rows, and returns the table that they then need."""
+        """Reads these files in place of their recorded rows, and returns the table that they then need.
+
+        `recorded` is changed in place. `reasons` say why the ledger is not enough, for the message if a file
+        is gone.
+        """
         past, settings = self.past, self.past.settings
         uploads = {upload_number(it.entry.id): it for it in receipts}
         # The table gets the columns and types that a new one would, if all its rows come from these files.
@@ -328,6 +358,7 @@ class _Migration:
         return (route and route.as_of) or created
 
     def _replay(self, deliveries: Sequence[Recorded], wanted: TableSpec) -> Replay:
+        """Applies the deliveries to the converted baseline by today's config, and fills a new ledger."""
         past, settings = self.past, self.past.settings
         new = past.replay(wanted, self._new_ledger(deliveries, wanted))
         if self._keeps_baseline and past.baseline:
@@ -381,6 +412,7 @@ class _Migration:
         new.ledger = replace(new.ledger, exact_from=since)
 
     def _new_ledger(self, deliveries: Sequence[Recorded], wanted: TableSpec) -> Ledger:
+        """Returns the empty ledger for the replay to fill. It inherits the gaps of the old one."""
         past, own = self.past, self.past.ledger
         ledger = Ledger(past.scratch.new_table("ledger", is_lasting=True), can_record(past.settings))
         if not ledger.records:
@@ -393,15 +425,20 @@ class _Migration:
         return replace(
             ledger,
             baseline=past.scratch.new_table("baseline", is_lasting=True) if self._has_baseline else None,
+            # Files from before `began` are only in the baseline, unless they were read again.
             began=began if self._keeps_baseline and past.has_unrecorded_files else None,
+            # The table cannot be restored to a time before this.
             exact_from=own.exact_from if own else began,
+            # Pruning keeps its schedule. The rows that it removed are back only if all were read again.
             tidied=own.tidied if own else None,
             pruned=own.pruned if own and not rereads_all else None,
+            # New deliveries are numbered from here. Each filled column counts as filled since era 0.
             count=len(self._loaded),
             stated=dict.fromkeys(sorted(stated), 0),
         )
 
     def _stop(self, receipt: Receipt, verdict: Verdict) -> None:
+        """Notes that a loaded delivery no longer counts after the migration, with its next receipt."""
         entry = replace(receipt.entry, round=receipt.entry.round + 1)
         self.stopped[entry.id] = Receipt(entry, verdict, receipt.finished)
 
@@ -420,6 +457,11 @@ class _Migration:
                 )
 
     def _ending(self, now: datetime, new: Replay, fresh: set[str], erasures: Erasures | None) -> Ending:
+        """Returns the receipts to write, and what the head is to remember after the swap.
+
+        `new` is the replay whose ledger the table takes over. `fresh` are the columns in which each row got a
+        new value, so that the table and that ledger agree in them.
+        """
         past, memory = self.past, self.past.head.memory
         fields, rereads = self.change.table.fields, self.shadow is not None
         unrepeatable = sorted(recorded_otherwise(past.settings, past.ledger, fields, rereads=rereads))

@@ -1,4 +1,9 @@
-"""The counts that show whether a migration would lose or spoil anything."""
+"""The counts that show whether a migration would lose or spoil anything.
+
+Each `Risk` has a query and a message. If the query counts more than zero, the migration needs --force. A text
+such as "rows go" limits the risk to a migration that has that effect. `change` is always the difference
+between today's config and the one that loaded the table.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,7 +37,7 @@ _DELETED_WINNERS = (
 
 
 def unfilled_columns(past: Past, wanted: TableSpec) -> list[Field]:
-    """Returns the columns to which none of the files that were read gives values."""
+    """Returns the columns of `wanted` that no delivery, no SQL of the config and no default fills."""
     shadows = (it.memory.ledger for it in past.shadows)
     filled = {key for it in (*shadows, past.ledger) if it for key in it.stated} | past.filled_by_sql(wanted)
     return [it for it in wanted.fields if match_key(it.name) not in filled and not it.default]
@@ -43,8 +48,9 @@ def unrecorded_changes(
 ) -> Iterator[Risk]:
     """Finds what others did before the ledger began, which reading the files again would take back.
 
-    `changing` are the columns that are expected to differ.
-    `stops_some` is true if a delivery no longer loads.
+    `old` is the table as the loader is taken to have made it, with those changes in it. Its size is compared
+    with the number of rows that the receipts explain. `new` is the replay from the files, and `changing` are
+    the columns in which it is expected to differ. `stops_some` is true if a delivery no longer loads.
     """
     past = change.past
     yield Risk(f"{old.count()} - {past.rows_written}", UNEXPLAINED_ROWS, "rows go")
@@ -58,7 +64,11 @@ def unrecorded_changes(
 
 
 def deletions_by_others(change: ConfigChange, sides: Sides, result: Rows) -> Iterator[Risk]:
-    """Finds where a new key or mode would take back somebody's delete, or widen it."""
+    """Finds where a new key or mode would take back somebody's delete, or make it remove further rows.
+
+    `sides` has the replays by the old and the new config, and the table's present rows. `result` is the table
+    after the migration.
+    """
     past, today = change.past, change.past.settings
     before = past.ledger.eras[-1].settings(today) if past.ledger and past.ledger.eras else today
 
@@ -76,7 +86,11 @@ def deletions_by_others(change: ConfigChange, sides: Sides, result: Rows) -> Ite
 
 
 def emptied_columns(change: ConfigChange, result: Rows) -> Iterator[Risk]:
-    """Finds the values lost to a computed column's new type, which only rows of files get afresh."""
+    """Finds the values that would be lost because a computed column gets a type that may not hold them.
+
+    Rows from files are computed again, but any other row would get NULL. `result` is the table after the
+    migration.
+    """
     live, computed = Rows.of(change.table), named(change.translator.definition, COMPUTED)
     for key, old in by_key(live.fields).items():
         new = find_field(result.fields, change.new_keys[key])
@@ -92,7 +106,11 @@ def emptied_columns(change: ConfigChange, result: Rows) -> Iterator[Risk]:
 def conversion_risks(
     change: ConfigChange, wanted: TableSpec, deliveries: Sequence[Recorded]
 ) -> Iterator[Risk]:
-    """Yields a risk for each retyped column, as a cast may round or cut a value that no file gives."""
+    """Yields a risk for each retyped column, as a cast may round or cut a value that no file gives.
+
+    Each value is cast to its type in `wanted` and back, and counts if it then differs. `deliveries` are those
+    of the new replay. The rows of the ones that were read again are left out, as they are not cast.
+    """
     past, stored = change.past, by_key(change.table.fields)
     computed = named(change.translator.definition, COMPUTED)
     retyped = [
@@ -132,6 +150,9 @@ def depends_on_unrecorded_order(change: ConfigChange, of_era: Sequence[Recorded]
     """True if a new key makes the last of several rows in a snapshot win, and the ledger cannot tell which.
 
     The ledger has no line for a row that a snapshot only repeats. `of_era` are the deliveries of one era.
+
+    `wanted` is the table after the migration. An era is a run of deliveries that were loaded under the same
+    settings.
     """
     past, settings, first = change.past, change.past.settings, of_era[0]
     has_new_key = settings.key and first.rules.settings(settings).key != settings.key

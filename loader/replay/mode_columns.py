@@ -1,6 +1,8 @@
 """Carries the columns that a mode fills itself, such as `valid_from`, over to another mode or spelling.
 
-A replay fills them for the rows that were delivered. This is for adopted rows, and those that others wrote.
+A replay fills them for the rows that were delivered. This is for the rows that were there before the loader,
+and those that others wrote. When an upsert becomes `scd2`, for example, each such row becomes an open
+version.
 """
 
 from functools import cached_property
@@ -31,16 +33,20 @@ class ModeColumns:
 
     @cached_property
     def differs(self) -> bool:
+        """True if the mode's own columns or the `history` settings have changed."""
         before, today = ((own_columns(it), it.history) for it in (self.before, self.today))
         return before != today
 
     @property
     def lost(self) -> Rows | None:
-        """The closed versions or deleted rows, if today's mode would show them as current ones."""
+        """The closed versions or soft-deleted rows that must go, as today's mode would show them as current.
+
+        It is None if the change of mode loses no such rows.
+        """
         return self._selected({}, f"NOT {self._stands}") if self._stands else None
 
     def carried(self, new_id: str = "NULL") -> Rows:
-        """Returns the other rows, with today's own columns beside those that they had.
+        """Returns the rows that are not `lost`, with the columns of today's mode beside those that they had.
 
         `new_id` is the SQL for the surrogate key of a row that had none.
         """
@@ -50,9 +56,12 @@ class ModeColumns:
         return self._selected(values, self._stands or "TRUE")
 
     def paired(self, converted: Rows, made: Rows) -> Rows:
-        """Gives carried rows what their counterparts among those `made` have gained: bounds, or an id.
+        """Copies new history columns from `made`, the replay by today's config, to their rows in `converted`.
 
-        A row that had no history pairs with its key's open version, so others' changes pass to that version.
+        `converted` is the result of `carried`, in today's types. A merge can only pair its rows with the
+        replay's if they agree in these columns. A version takes its new surrogate key. A row that had no
+        history takes the bounds and id of its key's open version, so that others' changes pass to that
+        version.
         """
         today = self.today
         if not (self.differs and today.traits.keeps_history) or self.keeps_ids:
@@ -74,6 +83,7 @@ class ModeColumns:
 
     @cached_property
     def _versions(self) -> VersionColumns | None:
+        """The history columns that the rows have, or None if they are no history."""
         held = by_key(self.rows.fields)
         has_all = all(match_key(name) in held for _, name in own_columns(self.before))
         if not (self.before.traits.keeps_history and has_all):
@@ -82,6 +92,7 @@ class ModeColumns:
 
     @cached_property
     def _is_flagged(self) -> str | None:
+        """The condition that a row is soft-deleted, or None if the rows have no such flag."""
         flag = find_field(self.rows.fields, self.before.soft_delete or "")
         return f"({column(TARGET, flag.name)} IS TRUE)" if flag else None
 

@@ -41,10 +41,14 @@ def rows_before(
     wanted: TableSpec,
     selection: Selection | None,
 ) -> RowsBefore | None:
-    """Reads the table as it was before the first of the deliveries `own`, whose receipts are `taken`.
+    """Reads the table as it was just before the first of `own`, the deliveries to undo, was written.
 
-    `others` are the remaining deliveries of the replays, undone ones included. The result is None if the rows
-    can no longer be read, or if anything other than later deliveries has changed the table since.
+    `taken` are their receipts. `others` are the other deliveries to replay, undone ones included. The rows
+    get the columns of `wanted`, and are limited to the keys of `selection` if that is given.
+
+    The result is None if the rows can no longer be read. It is also None if they would mislead: after an
+    erasure, a migration, a rebuild or the undo of an earlier delivery, or if a later delivery belongs before
+    an earlier one.
     """
     ledger = past.ledger
     if not (own and ledger and past.table):

@@ -1,4 +1,10 @@
-"""A table's past, as its ledger, its baseline and, where those lack something, its files tell it."""
+"""Lists and replays what has been loaded into a table.
+
+The ledger is a side table that records each delivered row. The baseline is a copy of the table from before
+the first recorded delivery, with any rows that the loader adopted, which means that it found them there. A
+replay applies recorded deliveries to a scratch copy of the baseline. Deliveries that the ledger lacks are
+read from their files again.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field, replace
@@ -40,7 +46,11 @@ _LONGEST_REUSE = timedelta(hours=12)
 
 @frozen
 class Past:
-    """Lists and replays a table's deliveries as of one head, in one workspace."""
+    """A table's past as of one head. The temporary tables that it makes belong to one run of a command.
+
+    In the methods, `like` gives the columns that the resulting rows are to have. A `selection` limits the
+    work to some keys, and None means all rows.
+    """
 
     ref: TableRef
     settings: TableSettings
@@ -58,7 +68,11 @@ class Past:
 
     @cached_property
     def ledger(self) -> Ledger | None:
-        """The table's ledger, or None if it records no rows, is closed, or has lost one of its tables."""
+        """The table's ledger, or None if it has none that can be replayed.
+
+        That is so if nothing is loaded yet, or if the ledger keeps only marks, has been closed by a change of
+        `as_of`, or has lost one of its tables.
+        """
         ledger = self.head.memory.ledger
         if not (ledger and self.head.memory.loaded and ledger.records) or ledger.is_closed:
             return None
@@ -72,6 +86,7 @@ class Past:
 
     @cached_property
     def reader(self) -> LedgerReader | None:
+        """Reads the ledger's deliveries. It is None if there is no ledger, or it has recorded none yet."""
         ledger = self.ledger
         return (
             LedgerReader(self.marks, ledger)
@@ -92,7 +107,7 @@ class Past:
         return self.receipts.rows_written + self.head.memory.rows_without_receipt
 
     def filled_by_sql(self, like: TableSpec) -> set[str]:
-        """Returns the `match_key`s of the columns that the mode or the config's own SQL fills."""
+        """Returns the normalized names of the columns that the mode or the config's own SQL fills."""
         return {
             *assignments(self.settings, like.fields),
             *(match_key(it) for _, it in own_columns(self.settings)),
@@ -107,7 +122,10 @@ class Past:
     def recorded(
         self, selection: Selection | None = None, of: Iterable[Entry] | None = None
     ) -> list[Recorded]:
-        """Lists the ledger's deliveries in the order of applying, undone ones included."""
+        """Lists the ledger's deliveries in the order of applying, undone ones included.
+
+        If `of` is given, only those deliveries are looked for.
+        """
         uploads = None if of is None else [upload_number(it.id) for it in of]
         if self.reader is None or uploads == []:
             return []
@@ -116,11 +134,16 @@ class Past:
     def counted(
         self, selection: Selection | None = None, of: Iterable[Entry] | None = None
     ) -> list[Recorded]:
-        """Lists the ledger's deliveries that have not been undone."""
+        """Like `recorded`, without the deliveries that have been undone."""
         return [it for it in self.recorded(selection, of) if not it.undone]
 
     def may_lack_rows(self, receipt: Receipt, recorded: Recorded | None) -> bool:
-        """True if the ledger may lack some of a loaded delivery's rows."""
+        """True if the ledger may lack some of a loaded delivery's rows, so that only its file has them all.
+
+        `recorded` is the delivery as the ledger lists it, or None if it is not listed. Rows are lacking if
+        they were loaded before the ledger began, or if pruning has removed them because newer ones replaced
+        them.
+        """
         ledger = self.ledger
         if ledger is None:
             return True
@@ -157,7 +180,7 @@ class Past:
         return self.landing.router.route_to(self.ref, name)
 
     def replay(self, like: TableSpec, kept_as: Ledger | None = None) -> Replay:
-        """Returns an empty replay. Its ledger is thrown away, unless `kept_as` gives one to keep."""
+        """Returns an empty replay. `kept_as` is a ledger for it to fill, if the table is to take it over."""
 
         def path_values(name: str) -> dict[str, str | None]:
             route = self.route_of(name)
@@ -166,7 +189,8 @@ class Past:
         own = self.ledger
         ledger = kept_as or Ledger(
             self.scratch.new_table("marks"),
-            # Late rows hand values on through the ledger, so a replay needs one where the loads did.
+            # A late row fills the columns that newer rows left out, and finds those in the ledger. So a
+            # replay must record rows too if some left columns out.
             records=bool(own and own.partly_stated),
             stated=dict.fromkeys(own.stated, 0) if own else {},
         )
@@ -185,7 +209,10 @@ class Past:
     def stage(
         self, deliveries: Iterable[Recorded], like: TableSpec, selection: Selection | None = None
     ) -> list[StagedRun]:
-        """Stages the deliveries to be replayed as they were loaded. No brake holds any of them."""
+        """Copies the deliveries' rows to scratch tables, to be replayed by the settings that loaded them.
+
+        They were accepted once, so the limit on deletes and the refusal of duplicate keys are turned off.
+        """
         today = self.settings.model_copy(update={"max_delete_percent": 100, "duplicates": "last"})
         ordered = self.in_order(deliveries)
         return stage(self.scratch, ordered, lambda it: Translation.as_recorded(it, today, like), selection)
@@ -213,13 +240,14 @@ class Past:
     ) -> list[Recorded]:
         """Sorts deliveries for a replay: by date if any order gives the same table, or else as applied.
 
-        Deliveries in order of date can share one batch. `settings` are given if the deliveries are replayed
-        by those, and not by their own.
+        Date order is preferred because deliveries in that order can share one batch. `settings` are given if
+        all are replayed by those, as in a migration, and not each by the settings that loaded it.
         """
         listed, ledger = list(deliveries), self.ledger
         has_one_mode = settings is not None or len({it.rules.rules for it in listed}) < 2
         settings = settings or (listed[0].rules.settings(self.settings) if listed else self.settings)
         leaves_out = any(it.kept for it in listed) or bool(ledger and ledger.partly_stated)
+        # `is_exact` says that the values which rows keep in left-out columns are the same in any order.
         is_exact = not settings.traits.keeps_missing_values or not leaves_out
         if ledger and not is_exact:  # Kept values do not depend on the order, but a baseline's may.
             is_exact = settings.snapshot or not (
@@ -231,7 +259,10 @@ class Past:
         return sorted(listed, key=lambda it: it.applied)
 
     def newest_decides(self, leaves_out: bool) -> bool:
-        """True if the rows of a scope are those of its newest snapshot, whatever came before it."""
+        """True if the table's rows follow from the newest snapshot of each `scope` alone.
+
+        `leaves_out` is true if some delivery lacks a column, in which a row may then keep an older value.
+        """
         settings = self.settings
         remembers = settings.traits.keeps_history or settings.soft_delete
         keeps_values = leaves_out and settings.traits.keeps_missing_values
@@ -267,7 +298,11 @@ class Past:
         return Key.of([plain(fields[match_key(name)]) for name in dict.fromkeys(names)])
 
     def independent_key(self, like: TableSpec) -> Key | None:
-        """Returns a key whose values can each be replayed alone, or None if rows depend on other rows."""
+        """Returns a key such that the rows with one value of it can be replayed without any others.
+
+        An upsert's key is one: the row with id 7 depends only on the delivered rows with id 7. The result is
+        None if the mode has no key, or if rows may depend on other rows, as under the user's own SQL.
+        """
         settings, fields = self.settings, by_key(like.fields)
         sees_other_rows = (
             settings.sql or settings.watermark or (settings.clauses and settings.deletes_absent_rows)
@@ -290,10 +325,15 @@ class Past:
         return tuple(identifying_columns(self.settings))
 
     def unrepeatable(self, fields: Sequence[Field], *, rereads: bool = False) -> Unrepeatable:
+        """Returns the columns that a replay cannot reproduce, such as a UUID. `rereads` is as in `sides`."""
         return Unrepeatable.of(self.settings, self.ledger, fields, rereads=rereads)
 
     def sides(self, old: Rows, new: Rows, live: Rows, *, rereads: bool = False) -> Sides:
-        """Prepares a three-way merge. `rereads` is true if files were read again for either replay."""
+        """Prepares the merge that applies the difference between the replays `old` and `new` to `live`.
+
+        `live` is the table's present rows. `rereads` is true if files were read again for either replay,
+        which gives new values to columns that are computed from the clock or from chance.
+        """
         fields, unfilled = live.fields, []
         if self.ledger:
             filled = {*self.ledger.stated, *self.filled_by_sql(TableSpec(self.ref, fields))}
@@ -310,6 +350,11 @@ class Pasts:
     landing: Landing
 
     def of(self, workspace: Workspace, head: Head, version: str = "") -> Past:
+        """Returns the past, or raises if this account sees masked columns or only a part of the ledger.
+
+        Calls with the same workspace and `version` reuse each other's jobs, until the table commits another
+        batch or `_LONGEST_REUSE` runs out. A caller gives another `version` to start afresh.
+        """
         shadows, destination, state = self.shadows, self.shadows.destination, self.shadows.state
         age = (self.landing.time.now() - workspace.started) // _LONGEST_REUSE
         version = digest(version, head.last_commit and head.last_commit.batch, age, length=8)
@@ -333,7 +378,11 @@ class Pasts:
 
 
 def in_order_of_receipts(deliveries: Iterable[Recorded], receipts: Sequence[Receipt]) -> list[Recorded]:
-    """Gives deliveries from several ledgers one order and their true times, which the receipts know."""
+    """Gives each delivery the `place` that its receipt has in `receipts`, and drops those that have none.
+
+    The places of different ledgers cannot be compared, and a file that was read again seems to have been
+    loaded just now. So the time of loading is corrected too. The list itself is not sorted.
+    """
     places = {upload_number(it.entry.id): (place, it.finished) for place, it in enumerate(receipts)}
     return [
         replace(it, place=places[it.upload][0], loaded=min(it.loaded, places[it.upload][1]))

@@ -1,4 +1,8 @@
-"""Compares a draft with the table, and plans the swap."""
+"""Compares a draft with the table, and plans the swap.
+
+A draft has the rows that a command wants the table to have, and queries that count what it might lose. A
+proposal adds their answers, for a person to approve.
+"""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -42,10 +46,15 @@ class Proposal:
     """The reasons to refuse that --force overrides."""
     fatal: tuple[str, ...]
     kept: KeptCopy | None = None
+    """The table that is to keep the destroyed rows for a while, or None if no copy is kept."""
 
 
 def refuse_if_irreplaceable(past: Past, destination: Destination, drift: Sequence[Difference]) -> None:
-    """Refuses a new type or partitioning before any replay is billed, if the table could not take it."""
+    """Raises `Refused` if the table must be replaced, and that would lose something such as a row policy.
+
+    `drift` lists how the table differs from today's config. A new type or partitioning in it may call for
+    replacing. This is asked early, so that no replay is billed in vain.
+    """
     if past.table and any(it.stops or it.setting == "partition_by" for it in drift):
         wanted = adapted_to_config(past.settings, past.table, past.head.memory.definition)
         extras = partial(past.scratch.queries.jobs.warehouse.extras, past.ref)
@@ -54,7 +63,12 @@ def refuse_if_irreplaceable(past: Past, destination: Destination, drift: Sequenc
 
 
 def propose(draft: Draft, past: Past, destination: Destination, workspace: str, *, force: bool) -> Proposal:
-    """Works out what the swap would change, lose and keep. It changes nothing itself."""
+    """Counts what the swap would change, lose and keep. It changes nothing itself.
+
+    `workspace` is the id of this run, which goes into the names of helper tables. With `force`, a copy of the
+    destroyed rows is planned, as it also is whenever the table must be dropped. Objections are returned with
+    or without `force`, for the caller to weigh.
+    """
     table, wanted, change, queries = past.table, draft.wanted, draft.change, past.scratch.queries
     if wanted is None:
         return Proposal(draft, past.scratch, None, Change(), tuple(draft.overridable), ())
@@ -116,7 +130,10 @@ def _risks_found(
 
 
 def prepare_swap(proposal: Proposal) -> Plan:
-    """Makes the schema changes that precede the swap and alter no row, and returns the swap's plan."""
+    """Makes the schema changes that precede the swap and alter no row, and returns the swap's plan.
+
+    The plan replaces the table, or merges the change into it. It is `Plan(None)` if no row has to be written.
+    """
     draft, takeover, change = proposal.draft, proposal.takeover, proposal.draft.change
     scratch, queries = proposal.scratch, proposal.scratch.queries
     if takeover is None or change is None:

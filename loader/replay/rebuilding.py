@@ -62,9 +62,15 @@ def draft_rebuild(
     drift: Sequence[Difference],
     unfinished: Sequence[Entry],
 ) -> Draft:
-    """Drafts the rebuild. `unfinished` are the deliveries of an open batch that can never be finished."""
+    """Loads the request's files into a shadow, and works out what the table would lose by taking its rows.
+
+    `workspace` is the stored record of this run, which has the new epoch. `drift` lists how the table differs
+    from today's config. `unfinished` are the deliveries of an open batch that can never be finished, which
+    are loaded too.
+    """
     settings, table, definition = past.settings, past.table, past.head.memory.definition
     entries = _SourceFiles(past).entries(request.files, workspace.known, unfinished)
+    # The shadow starts with the table's columns. If the config changes those, the files decide them anew.
     start = table
     if any(it.stops or it.column for it in drift if it.setting != "partition_by"):
         # A table that the loader may not make keeps its own columns.
@@ -75,6 +81,7 @@ def draft_rebuild(
     losses = _Losses(past, entries, shadow, drift)
 
     def ending(now: datetime) -> Ending:
+        # The new ledger knows nothing of the table before now, and its first pruning is timed from now.
         made = replace(shadow.memory.ledger or ledger, exact_from=now, tidied=now)
         memory = replace(shadow.memory, definition=after_migration(definition, settings), ledger=made)
         return Ending(replace(memory, erasures=erasures), epoch=workspace.epoch)
@@ -102,6 +109,7 @@ def draft_rebuild(
         wanted=wanted,
         change=RowChange(
             live,
+            # A version in a history keeps its surrogate key, to which other tables may refer.
             new.with_values_of(live, [surrogate] if surrogate else [], identity),
             identity=tuple(identity),
         ),
@@ -122,10 +130,11 @@ class _SourceFiles:
     def entries(
         self, files: Iterable[SourceFile], known: Sequence[str], unfinished: Sequence[Entry]
     ) -> tuple[Entry, ...]:
-        """Returns the deliveries for the shadow to load.
+        """Returns the deliveries for the shadow: those of the source's `files`, and the `unfinished` ones.
 
-        `known` are the rounds that had ended when the source was listed. Those that ended later are included
-        too.
+        `known` are the keys of the receipts that existed when the source was listed. A delivery that ended
+        later is added, as the listing may have missed it. So are those that a person has decided on, and
+        repeats of undone files. An entry with a `verdict` is not loaded, and only gets that receipt again.
         """
         past, listed_rounds = self.past, set(known)
         earlier = {it.entry.id: it for it in past.receipts.last}
@@ -212,10 +221,12 @@ class _Losses:
         return [it for it in problems if it.entry.id in ids or it.entry.file.name in names]
 
     def lacking_files(self) -> list[str]:
+        """Returns the URIs of loaded deliveries that the source lacks, and that no newer upload replaces."""
         replaced = {it.file.name for it in self.entries} if self.past.settings.resent == "replace" else ()
         return sorted({it.entry.file.uri for it in self._left_out if it.entry.file.name not in replaced})
 
     def risks(self, table: TableSpec) -> list[Risk]:
+        """Returns the queries that count the rows and values which the rebuild would lose."""
         past, live = self.past, Rows.of(table)
         withheld, lost_columns = (
             Withheld(past.settings, past.head.memory.definition),
@@ -223,6 +234,8 @@ class _Losses:
         )
         shadows = [self.shadow, *filter(None, [self._as_before()])]
         replays = [Rows.of(it.table) for it in shadows if it.table] or [Rows.none(live.fields)]
+        # Rows that today's `where` drops are meant to go. `is_spared` is the condition for the others, or
+        # None if the table's columns cannot tell.
         is_spared, risks = withheld.is_spared(live.fields, replays[0].fields), []
         names = [] if self._has_other_rules else self._compared(live, replays[0], lost_columns)
         if names and is_spared:

@@ -1,4 +1,10 @@
-"""Reads deliveries back from a ledger, and stages their rows as a batch's would be."""
+"""Reads deliveries back from a ledger, and stages their rows as a batch's would be.
+
+The ledger is a side table with each delivered row and its origin. An era is a run of deliveries that were
+loaded under the same settings. A snapshot is a delivery with all the rows of a table, or of one `scope`. It
+is stored as one header row, and the rows that differ from the previous snapshot of its series, which is all
+the snapshots of that scope.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,6 +66,7 @@ class Selection:
 
     @staticmethod
     def keys_of(key: Key, every: Iterable[Rows]) -> Rows:
+        """Returns the distinct values that `key` has in any of these sets of rows."""
         query = "\nUNION ALL ".join(select(key.computed(INPUT), it.source) for it in every)
         return Rows(distinct(query), tuple(it.field for it in key.parts))
 
@@ -84,9 +91,13 @@ class LedgerReader:
         return find_field(self.spec.fields, value_column(Field(name, "STRING")).name)
 
     def entries(self, fields: Iterable[Field], where: Iterable[str] = (), series: Sequence[int] = ()) -> Rows:
-        """Returns the ledger's rows with these values, and with its own columns under prefixed names.
+        """Returns the ledger's rows that meet `where`, with the user's columns `fields` and the ledger's own.
 
-        The rows of snapshots are only whole, and only have `UNTIL`, if their `series` are given.
+        A column that was never recorded is NULL. The ledger's own columns get a prefix, and are read with
+        `own`.
+
+        A snapshot's row may be stored as only its changed cells. Given `series`, the rows of those series are
+        made whole, and gain `UNTIL`: the number of the first snapshot that no longer has the row.
         """
         fields = tuple(map(plain, fields))
         values = {
@@ -107,7 +118,11 @@ class LedgerReader:
         return Rows(query, (*fields, *(replace(it, name=_OWN + it.name) for it in own)))
 
     def listing(self, selection: Selection | None = None, uploads: Iterable[int] | None = None) -> str:
-        """Returns the query whose result `deliveries` reads, limited by `selection` and `uploads`."""
+        """Returns a query for the ledger's deliveries, whose result is to be given to `deliveries`.
+
+        With `selection`, it lists only those that have a row with one of the keys. With `uploads`, it lists
+        only those with these upload numbers.
+        """
         upload = column(_ENTRY, UPLOAD.name)
         among = (
             f"{upload} IS NOT NULL" if uploads is None else f"{upload} IN ({', '.join(map(str, uploads))})"
@@ -117,6 +132,10 @@ class LedgerReader:
         return distinct(select(listed, (selection.of(rows) if selection else rows).source))
 
     def deliveries(self, listed: Iterable[Row]) -> list["Recorded"]:
+        """Turns the result of `listing` into deliveries, in the order in which they were applied.
+
+        A delivery is listed once for each set of columns that its rows leave out. Those entries are merged.
+        """
         found: dict[object, Recorded] = {}
         for row in listed:
             known: Row = {it.name: row[it.name] for it in layout.OF_DELIVERY} | {
@@ -133,7 +152,13 @@ class LedgerReader:
 
 @frozen
 class Recorded:
-    """A delivery as a ledger lists it. `planning/ledger/layout.py` describes the fields."""
+    """A delivery as a ledger lists it.
+
+    `upload` is derived from the delivery's id, and `number` counts the deliveries as they were recorded.
+    `place` is its turn in the order of applying, and `era` is an index into the ledger's eras. `undone` is
+    None while it counts, and `series` is None unless it is a snapshot. `layout` is None if it left no marks.
+    `planning/ledger/layout.py` has the details.
+    """
 
     source: LedgerReader
     layout: int | None
@@ -155,10 +180,12 @@ class Recorded:
 
     @property
     def position(self) -> Position:
+        """The sort key by date: `as_of`, then the time of the upload, then the name."""
         return Position(self.as_of, self.created, self.name)
 
     @property
     def applied(self) -> tuple[int, Position]:
+        """The sort key for the order in which deliveries were applied, which a late file makes differ."""
         return self.place, self.position
 
     @property
@@ -166,11 +193,16 @@ class Recorded:
         return self.source.ledger.eras[self.era]
 
     def is_blank_in(self, name: str) -> bool:
-        """True if its rows are NULL in a column that came after it, and so do not leave that out."""
+        """True if the delivery means NULL in this column, which the table only gained later.
+
+        That is so if its file had the column with no values, or is JSON or XML. Otherwise the delivery leaves
+        the column out, and a row may keep the value that it had.
+        """
         listed = layout.names_in(self.blank)
         return (match_key(name) in listed) != (ANY_COLUMN in listed)
 
     def counted_at(self, time: datetime) -> bool:
+        """True if it had been loaded by then, and not yet undone."""
         return self.loaded <= time and not (self.undone and self.undone <= time)
 
 
@@ -186,6 +218,7 @@ class Translation:
     expressions: Mapping[str, str] = field(default_factory=dict)
     """The expressions of the fields that are computed afresh. All SQL here reads the recorded values."""
     where: str | None = None
+    """A further filter for the rows. If it is None, every recorded row passes."""
     delete_when: str | None = None
     """The condition for a row to delete. If it is None, the deletes stay as they were recorded."""
 
@@ -196,7 +229,12 @@ class Translation:
         return cls(settings, replayed_fields(settings, table, delivery.source))
 
     def staged_rows(self, numbered: Mapping[int, Recorded], selection: Selection | None) -> Rows:
-        """Returns the rows of deliveries of one era, each under its number in the replay."""
+        """Returns the rows of deliveries of one era, in the columns of a staging table.
+
+        `numbered` maps the number that each delivery has in this replay to the delivery. `selection` limits
+        the rows to some keys. Header rows and those that fail `where` are included, with `STAGED_PASSES`
+        false.
+        """
         first = next(iter(numbered.values()))
         recorded = self._recorded_fields(first.source)
         series = sorted({it.series for it in numbered.values() if it.series})
@@ -249,12 +287,18 @@ class Translation:
         return Rows(select({it.name: sql for it, sql in values.items()}, joined), tuple(values))
 
     def kept_conditions(self, deliveries: Sequence[Recorded]) -> dict[str, str]:
-        """Maps each field that some row leaves out to the condition under which a row does."""
+        """Maps each field that some row leaves out to the SQL condition under which a row does.
+
+        A row that leaves a column out gives it no value, not even NULL, so the table may keep the value that
+        it has. A field that is computed afresh is left out where all its inputs are.
+        """
         stated, era = deliveries[0].source.ledger.stated, deliveries[0].era
         kept = frozenset[str]().union(*(it.kept for it in deliveries))
 
         def condition(name: str) -> str | None:
             key = match_key(self._recorded_name(name))
+            # If some delivery had filled the column by this era, each row records whether it left it out.
+            # Otherwise the column came later, and is left out unless the delivery is blank in it.
             if stated.get(key, era + 1) <= era:
                 return layout.leaves_out(own(layout.KEPT), key) if key in kept else None
             are_blank = [it.is_blank_in(key) for it in deliveries]
@@ -302,6 +346,7 @@ def replayed_fields(settings: TableSettings, table: TableSpec, source: LedgerRea
 
 
 def _constants(numbered: Mapping[int, Recorded]) -> str:
+    """Returns a query with one row for each delivery, to which the ledger's rows are joined."""
     shown = (layout.AS_OF, layout.CREATED, layout.NAME, UPLOAD, NUMBER, SERIES)
     return constant_rows(
         [

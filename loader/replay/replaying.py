@@ -1,4 +1,8 @@
-"""Applies recorded deliveries to a scratch table, by the same modes and SQL that load the real one."""
+"""Applies recorded deliveries to a scratch table, by the same modes and SQL that load the real one.
+
+The deliveries come from a ledger, which records each delivered row. An era is a run of deliveries that were
+loaded under the same settings. The baseline is a copy of the table from before the first recorded delivery.
+"""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +35,7 @@ _MOST_STAGED = 1000
 
 Translate = Callable[[Recorded], Translation]
 PathValues = Callable[[str], Mapping[str, str | None]]
+"""Gives the column values that the table's `files` pattern takes from a file's name."""
 
 
 @frozen
@@ -43,7 +48,10 @@ class StagedRun:
 
 
 def runs_of(deliveries: Sequence[Recorded]) -> Iterator[dict[int, Recorded]]:
-    """Numbers the deliveries, and cuts them into runs that one query can read."""
+    """Numbers the deliveries from 0, and cuts them into runs that one query can read.
+
+    Each run maps numbers to successive deliveries of one ledger and one era.
+    """
 
     def likeness(numbered: tuple[int, Recorded]) -> object:
         number, delivery = numbered
@@ -57,7 +65,11 @@ def runs_of(deliveries: Sequence[Recorded]) -> Iterator[dict[int, Recorded]]:
 def stage(
     scratch: Scratch, deliveries: Sequence[Recorded], translate: Translate, selection: Selection | None = None
 ) -> list[StagedRun]:
-    """Stages the deliveries for any number of replays, which apply them in the order given."""
+    """Copies the deliveries' rows to scratch tables, from which any number of replays can apply them.
+
+    They will be applied in the order given. `translate` says how the recorded rows of a delivery's era become
+    the rows to apply. `selection` limits the rows to some keys.
+    """
     staged_runs = []
     for run in runs_of(deliveries):
         translation = translate(next(iter(run.values())))
@@ -72,7 +84,11 @@ class Replay:
     def __init__(
         self, scratch: Scratch, like: TableSpec, path_values: PathValues, ledger: Ledger, *, is_kept: bool
     ) -> None:
-        """With `is_kept`, the `ledger` is to become the real table's, and so must be left complete."""
+        """Starts an empty replay with the columns of `like`. Its marks and recorded rows go to `ledger`.
+
+        With `is_kept`, that ledger is to become the real table's, and so must be complete. Otherwise the last
+        batch does not write to it, as nothing would read that.
+        """
         self._scratch, self._path_values, self._is_kept = scratch, path_values, is_kept
         # A user's statement may name the pseudo-column of a table that is partitioned by ingestion time.
         partitioning = like.partitioning if like.partitioning and not like.partitioning.column else None
@@ -81,6 +97,7 @@ class Replay:
         self._has_rows = False
         self.ledger = ledger
         self.marks: TableSpec | None = None
+        # What the mode hands on from one batch to the next, such as the newest delivery so far.
         self.memory: Mapping[str, str] = {}
         self.stopped: dict[int, DeliveryError] = {}
         """Maps the upload number of each delivery that was held or rejected, and so left out, to why."""
@@ -100,10 +117,14 @@ class Replay:
         self._scratch.run(rows.as_columns(self.table.fields).in_place_of_all(self.table))
 
     def start_with_marks(self, source: TableSpec, without: Sequence[SourceFile] = ()) -> None:
-        """Copies the marks that belong to the baseline, apart from those of the uploads `without`."""
+        """Copies the baseline's marks from the ledger `source`, apart from those of the uploads `without`.
+
+        Without them, an older delivery would win over the baseline's newer rows.
+        """
         spec = only_marks(source, self.ledger.table)
         self._fit_marks(spec)
         values = columns(TARGET, (it.name for it in spec.fields))
+        # An undone mark has a negative layout. A mark of the baseline has no upload number.
         conditions = [f"{TARGET}.{LAYOUT.name} > 0"]
         conditions += [f"{TARGET}.{UPLOAD.name} IS NULL"] if UPLOAD in source.fields else []
         conditions += [f"({is_left_by(without)}) IS NOT TRUE"] if without else []
@@ -118,10 +139,13 @@ class Replay:
         *,
         goes_on: bool = False,
     ) -> "Replay":
-        """Applies the staged deliveries in order, apart from those in `without`.
+        """Applies the staged deliveries in order, apart from those in `without`, and returns this replay.
 
-        `era` is given if the rows are translated to today's config. The table's key is then checked too.
-        `goes_on` is true if further deliveries will be applied, which need the marks of these.
+        A delivery that is held or rejected is left out, and noted in `stopped`.
+
+        Each delivery is recorded under its own era, unless `era` gives another, as a migration does for
+        today's config. Only then is the table checked for being unique on its key. `goes_on` is true if
+        `apply` will be called again, and so the last batch must write its marks too.
         """
         batches = [(run, batch) for run in runs for batch in _batches(run, without)]
         for count, (run, numbers) in enumerate(batches, 1):
@@ -150,6 +174,7 @@ class Replay:
             context = self._context(run, numbers[:size])
             try:
                 planned = answered(plan(context), self._scratch.look_up)
+                # A plan may take only the leading deliveries, and may refuse the one after them.
                 taken = len(context.deliveries) if planned.takes is None else planned.takes
                 self._carry_out(planned, is_last and taken == len(numbers))
             except (DeliveryError, ServiceError) as error:
@@ -168,6 +193,7 @@ class Replay:
             numbers = numbers[taken:]
 
     def _carry_out(self, planned: Plan, is_last: bool) -> None:
+        """Runs a plan. Its `after` statements write the ledger, which a last batch may not need."""
         after = planned.after if self._is_kept or not is_last else ()
         if planned.marks and (after or planned.before or self.marks):
             self._fit_marks(planned.marks)
@@ -178,6 +204,7 @@ class Replay:
         self.memory, self.ledger = planned.memory, planned.ledger or self.ledger
 
     def _context(self, run: StagedRun, numbers: Sequence[int]) -> BatchContext:
+        """Describes these deliveries to the mode, as a real batch would be described."""
         translation, deliveries = run.translation, [run.deliveries[it] for it in numbers]
         settings = _for_replay(translation.settings)
         kept = {match_key(name): it for name, it in translation.kept_conditions(deliveries).items()}

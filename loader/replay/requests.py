@@ -20,7 +20,7 @@ class Undo:
     """An upload that is loaded in their place, in the same step."""
     force: bool = False
     if_harmless: bool = False
-    """If true, the upload loads only if adding it gives the same table as replacing the others would."""
+    """If true, `arriving` is only added, and is held unless that gives the same table as replacing would."""
     name = "undo"
 
 
@@ -52,7 +52,7 @@ class Rebuild:
 
     files: tuple[SourceFile, ...]
     known: tuple[str, ...]
-    """The keys of the table's receipts from just before `files` were listed."""
+    """The keys of the receipts from just before `files` were listed. Deliveries that end later are kept."""
     listed: datetime
     """When `files` were listed. A sweep still looks for the files that came later."""
     force: bool = False
@@ -68,6 +68,7 @@ _MOST_COLUMNS, _LONGEST_VALUE = 8, 40
 
 
 def row_text(row: ShownRow, *more: str) -> str:
+    """Returns a shortened row for a message, as in `id=7, name=Ada`. `more` are further items to list."""
     values = [*(f"{name}={value_text(value)}" for name, value in row.items()), *more]
     return ", ".join(values[:_MOST_COLUMNS]) + (", ..." if len(values) > _MOST_COLUMNS else "")
 
@@ -111,7 +112,11 @@ class Restated:
     """The result of a request: its change, and whether that was made, refused or interrupted."""
 
     state: Literal["done", "proposed", "refused", "stopped"]
-    """A stopped request goes on when it is asked for again, or by itself if `is_committed`."""
+    """How far the request got.
+
+    "proposed" awaits a commit, and "done" also covers a request with nothing to do. A "stopped" request has
+    to wait for the reason in `stop`. It goes on when it is asked for again, or by itself if `is_committed`.
+    """
     change: Change | None = None
     objections: tuple[str, ...] = ()
     stop: Stop | None = None

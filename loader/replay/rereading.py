@@ -29,10 +29,11 @@ class FileReplays:
         choices: Sequence[Sequence[Receipt]],
         known: Sequence[Recorded] = (),
     ) -> None:
-        """Reads the files that are needed for one or more replays.
+        """Reads the files that are needed for one or more replays, which get the columns of `like`.
 
-        Each of `choices` lists the loaded receipts of one replay, in the order of applying. `known` are
-        deliveries that have been read already.
+        Each of `choices` lists the loaded receipts of one replay, in the order of applying. An undo has two:
+        without the upload, and with it. `known` are deliveries that have been read already. Afterwards,
+        `lost` has the receipts of the files that are gone or no longer load.
         """
         self._past, self._like, self._choices = past, like, choices
         recorded = {it.upload: it for it in sorted(past.recorded(), key=lambda it: it.loaded)}
@@ -57,6 +58,7 @@ class FileReplays:
         self._is_whole = not left_out
 
     def replay(self, choice: int, *, is_kept: bool = False) -> Replay:
+        """Replays `choices[choice]`. With `is_kept`, it also fills a ledger for the table to take over."""
         past, like, receipts = self._past, self._like, self._choices[choice]
         replay = past.replay(like, self._new_ledger(receipts) if is_kept else None)
         if past.ledger and past.baseline and not past.has_unrecorded_files:
@@ -64,6 +66,7 @@ class FileReplays:
         return replay.apply(past.stage(self.deliveries(choice), like))
 
     def deliveries(self, choice: int) -> list[Recorded]:
+        """Returns the deliveries of `choices[choice]` that were needed and found, each with its turn."""
         return in_order_of_receipts(self._deliveries, self._choices[choice])
 
     @property
@@ -99,7 +102,10 @@ class FileReplays:
 
 
 def deciding_receipts(past: Past, receipts: Sequence[Receipt]) -> list[Receipt]:
-    """Leaves out the snapshots of which a newer one has left nothing, as their files may be gone."""
+    """Returns the receipts without the snapshots that a newer one of the same `scope` has replaced entirely.
+
+    A replay does not need those, which matters as their files may be gone.
+    """
     if not past.newest_decides(leaves_out=not all(it.brought_every_column for it in receipts)):
         return list(receipts)
 

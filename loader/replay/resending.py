@@ -15,12 +15,16 @@ from loader.state.storage.head_writer import HeadWriter
 
 
 class Resender:
-    """Carries out the undo by which a resent upload replaces the earlier one."""
+    """Carries out the undo by which a resent upload replaces the earlier one.
+
+    A table on its own calls `commit`. A table of a group calls `propose` and then `open`, so that its swap
+    joins the group's transaction. If the undo is refused, each of them orders a hold on the upload.
+    """
 
     def __init__(
         self, resend: ResendFound, restater_for: Callable[[Request], Restater], writer: HeadWriter
     ) -> None:
-        """`writer` has the head under which the upload was found."""
+        """`restater_for` builds what runs the undo. `writer` has the head under which `resend` was found."""
         self._entry, self._writer, self._epoch = resend.entry, writer, writer.head.epoch
         place = "the place of its earlier upload" if resend.replaces else "its place among the loaded files"
         self._problem = f"it cannot take {place}"
@@ -28,18 +32,28 @@ class Resender:
         self._restater = restater_for(Undo(resend.replaces, arriving, arriving.force, resend.if_harmless))
 
     def commit(self) -> tuple[Stop | None, tuple[Receipt, ...]]:
+        """Replaces the upload. Returns why the table must wait, if it must, and the receipts written."""
         result = self._restater.commit()
         return self._stop_of(result), () if result.state == "refused" else result.receipts
 
     def propose(self) -> Stop | bool:
+        """Works out the change, and returns True if it is ready for `open`.
+
+        Returns a `Stop` if the table must wait, and False if there is nothing to open, as after a refusal.
+        """
         result = self._restater.propose()
         return self._stop_of(result) or result.state == "proposed"
 
     def open(self, part: SwapPart) -> Stop | bool:
+        """Opens the swap as this `part` of the group's transaction, and returns True if it is open.
+
+        Returns a `Stop` if the table must wait, and False if nothing was opened, as after a refusal.
+        """
         result = self._restater.open_in_group(part)
         return self._stop_of(result) or result.is_committed
 
     def give_up(self, reason: str | None = None) -> None:
+        """Discards the work so far. Given a `reason`, it also holds the upload with that reason."""
         self._restater.discard()
         if reason:
             self._stop_of(Restated("refused", objections=(reason,)))
@@ -52,6 +66,7 @@ class Resender:
 
 
 def _order_hold(entry: Entry, problem: str, result: Restated, writer: HeadWriter, epoch: int) -> None:
+    """Notes in the head that the upload is to end as held, or with the verdict that its own file got."""
     # Alone, --force would take a correction as one more delivery.
     both = Remedy("To go ahead all the same, retry it with both --replace and --force")
     forcing = both if entry.is_correction else Remedy("To go ahead all the same", command=FORCE)
@@ -65,5 +80,6 @@ def _order_hold(entry: Entry, problem: str, result: Restated, writer: HeadWriter
     skip = Skip(entry, Verdict("held", "resent", faults=(fault,)))
     for own in result.receipts:  # The new upload itself was held or rejected.
         skip = Skip(replace(entry, awaited=own.entry.awaited), own.verdict, own.bad_rows, own.bad_row_keys)
-    # The next drain gives it its receipt. An order would lift a hold, which is for a person to do.
+    # The next drain writes the receipt. Nothing is noted if the table has been rebuilt since, or is held, as
+    # the note would lift that hold.
     writer.order(lambda head: SkipOrdered(skip) if head.epoch == epoch and not head.hold else None)

@@ -1,7 +1,12 @@
-"""Carries out an undo, an erasure, a migration or a rebuild, which goes on where it was stopped.
+"""Carries out an undo, an erasure, a migration or a rebuild. One that was interrupted is resumed.
 
-Until the swap is in the table's head nothing has changed, and new files go on loading. The swap is written
-over the very head under which the draft was made, so no delivery can be missed.
+A request becomes a draft, which says what rows the table should have, and then a proposal, which adds counts
+and objections. Committing it writes a swap to the table's head as the open batch. The temporary tables belong
+to a workspace, which is the stored record of this run.
+
+Until the swap is in the head, no row has changed and new files go on loading. That write succeeds only if the
+head is still the one from which the draft was made. Otherwise `HeadMoved` is raised and the draft is made
+again, so no delivery can be missed.
 """
 
 from collections.abc import Callable, Mapping
@@ -68,7 +73,11 @@ class Restater:
         pasts: Pasts,
         finish_work: Callable[[Mapping[TableRef, HeadWriter], str | None], Drains],
     ) -> None:
-        """`finish_work` drains what is open in some tables. Given its job id, it sends their transaction."""
+        """`bench` has the table's state and workspaces, and `pasts` replays its deliveries.
+
+        `finish_work` finishes the open batches of some tables. If those are parts of a group's transaction,
+        its second argument is the job id under which to send that, or None to cancel it.
+        """
         self._request, self.bench, self._pasts = request, bench, pasts
         self.finish_work, self._queries = finish_work, pasts.shadows.queries
         self._destination, self._state, self._writer = bench.destination, bench.state, bench.writer
@@ -82,10 +91,15 @@ class Restater:
         self._head_is_damaged = self._removes_values = False
 
     def propose(self) -> Restated:
-        """Replays the table, and says what would change."""
+        """Replays the table, and says what would change.
+
+        The result's state is "proposed", "refused", "stopped" if it must wait, or "done" if there is nothing
+        to do.
+        """
         return self._run(self._propose)
 
     def commit(self) -> Restated:
+        """Opens the swap and finishes it. It proposes again if the table has changed since `propose`."""
         return self._run(self._commit)
 
     def open_in_group(self, part: SwapPart) -> Restated:
@@ -97,7 +111,10 @@ class Restater:
         return self._run(self._open)
 
     def outcome_in_group(self, drained: Drained) -> Restated | None:
-        """Returns how the swap of `open_in_group` ended, or None if it must be opened again."""
+        """Returns how the swap of `open_in_group` ended, or None if it must be opened again.
+
+        `drained` is this table's result from `finish_work`.
+        """
         try:
             return self._outcome(drained)
         except Interrupted as interruption:
@@ -106,6 +123,7 @@ class Restater:
             return None
 
     def discard(self) -> None:
+        """Gives up the proposal, and drops its temporary tables unless its swap has begun."""
         if self._workspace:
             self.bench.discard(self._workspace)
         self._workspace = self._proposal = None
@@ -183,6 +201,7 @@ class Restater:
         return self._outcome(self._finish_open_work()) if opened.is_committed else opened
 
     def _open(self) -> Restated:
+        """Writes the swap to the head, unless that has been done. It does not run the swap's statements."""
         if self._committed is None:
             if self._proposal is None and (result := self._propose()).state != "proposed":
                 return result
@@ -221,6 +240,7 @@ class Restater:
             self._refuse_under_another_state()
         memory, settings = past.head.memory, past.settings
         definition = memory.definition if memory.loaded else None
+        # These are the differences between today's config and the table.
         found = drift(settings, past.table, definition, memory.mode) if past.table else []
         is_accepting = isinstance(self._request, Migrate) and self._request.from_now
         if isinstance(self._request, Migrate | Rebuild) and not is_accepting:
@@ -247,6 +267,7 @@ class Restater:
             )
 
     def _other_holder(self, past: Past, request: Undo) -> Callable[[SourceFile], Entry | None]:
+        """Returns a function that finds a loaded delivery, not among those to undo, with a given file."""
         uploads = self._state.uploads(
             past.head.epoch,
             lambda file: path_meaning(past.route_of(file.name)),
@@ -269,6 +290,7 @@ class Restater:
         return replace(head, memory=replace(head.memory, erasures=erasures))
 
     def _open_swap(self, proposal: Proposal, workspace: Workspace) -> None:
+        """Stores the swap's plan and the state that follows it, and makes it the head's open batch."""
         head, time, jobs = self._writer.head, self.bench.time, self._queries.jobs
         self._check_current(workspace)
         ending, rows = proposal.draft.ending(time.now()), proposal.change.rows
@@ -282,6 +304,8 @@ class Restater:
             # The swap changes the table, which must not make waiting files seem older than its rows.
             filled = filled_by_others(head.memory, jobs.warehouse, self._destination.ref)
             memory = replace(memory, filled_by_others=filled)
+            # No receipt counts these rows, so later commands would take them for somebody else's changes.
+            # `rewritten` keeps a later undo from using the table as it was before now.
             unreceipted = memory.rows_without_receipt + rows.inserted - rows.deleted
             ledger = memory.ledger and replace(memory.ledger, rewritten=time.now())
             memory = replace(memory, rows_without_receipt=unreceipted, ledger=ledger)
@@ -298,6 +322,7 @@ class Restater:
             for key in list(self._state.inbox.keys()):
                 self._state.inbox.remove_if_damaged(key)
             swap = replace(swap, rebuilt=self._request.listed - CLOCK_SKEW)
+        # A rebuild replaces the stuck batch of a held table, whose write must not run afterwards.
         if head.batch and head.batch.planned and not head.batch.written:
             jobs.cancel(head.batch.job_id(WRITE_STEP))
         wait = None
@@ -342,6 +367,7 @@ class Restater:
                     self._queries.run(statement)
 
     def _outcome(self, drained: Drained) -> Restated:
+        """Reads from the head whether the swap was made, failed, was cancelled or is still open."""
         assert self._committed and self._workspace
         head = self._read_head()
         if head.batch and head.batch.swap == self._workspace.id:
@@ -404,6 +430,7 @@ class Restater:
         return []
 
     def _check_current(self, workspace: Workspace) -> None:
+        """Raises if the command has been cancelled, or if the head has changed since it was read."""
         if self._state.workspaces.get(workspace.id) is None:
             raise Interrupted(CANCELLED)
         if not self._head_is_damaged:

@@ -1,4 +1,8 @@
-"""SQL that compares two sets of rows, and turns one into the other while writing only those that differ."""
+"""SQL that compares two sets of rows, and turns one into the other while writing only those that differ.
+
+Nothing here runs a query. Rows are compared by their text, which is one JSON string of their values. A row
+that is there twice counts twice.
+"""
 
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -40,6 +44,7 @@ class Rows:
 
     @classmethod
     def none(cls, fields: tuple[Field, ...]) -> "Rows":
+        """Returns no rows, in these columns."""
         values = {it.name: cast("NULL", it) for it in fields}
         return cls(select(values, "UNNEST([1])", ["FALSE"]), fields)
 
@@ -51,6 +56,7 @@ class Rows:
 
     @property
     def source(self) -> str:
+        """The query as an item for a FROM clause, under the alias `INPUT`."""
         return subquery(self.query)
 
     def where(self, condition: str) -> "Rows":
@@ -65,6 +71,7 @@ class Rows:
         return Rows(f"SELECT * FROM {name}", self.fields)
 
     def as_columns(self, fields: tuple[Field, ...]) -> "Rows":
+        """Returns the rows converted to these columns, matched by name. One that they lack is NULL."""
         return Rows(
             select({it.name: member_of(INPUT, self.fields, it) for it in fields}, self.source), fields
         )
@@ -103,7 +110,11 @@ class Rows:
         return f"{select({_NUMBER: '1'} | texts, self.source)}\nLIMIT {_EXAMPLES}"
 
     def cells(self, names: Iterable[str]) -> str:
-        """Returns a query for each value other than NULL in these columns, as text with its place."""
+        """Returns a query with one row for each value other than NULL in these columns.
+
+        The value is given as text after its column's position, as in `2:Berlin`, so that the results for two
+        sets of rows can be intersected to find a value that they share in one column.
+        """
         texts = (
             f"CONCAT('{at}:', {as_text(column(INPUT, it.name), it)})"
             for at, it in enumerate(self.named(names).values())
@@ -112,7 +123,10 @@ class Rows:
         return select({_ROW: _CELL}, source, [f"{_CELL} IS NOT NULL"])
 
     def count_absent_from(self, others: Sequence["Rows"], names: Sequence[str]) -> str:
-        """Returns the SQL that counts the rows in none of `others`, comparing `names`. Repeats count."""
+        """Returns the SQL that counts the rows which none of `others` has, comparing the columns `names`.
+
+        If a row is here three times, and at most twice in any one of `others`, it counts once.
+        """
         sides = (
             select({_ROW: it.text(names), _NUMBER: str(number)}, it.source)
             for number, it in enumerate((self, *others))
@@ -123,6 +137,7 @@ class Rows:
         return f"(SELECT IFNULL(SUM({_COUNT}), 0) FROM {nested(by_row)})"
 
     def text(self, names: Iterable[str], alias: str = INPUT) -> str:
+        """Returns the SQL for a row's text in these columns. Names that it lacks are ignored."""
         found = filter(None, (find_field(self.fields, name) for name in names))
         return fingerprint([(column(alias, field.name), field) for field in found])
 
@@ -148,6 +163,7 @@ class Rows:
         return Rows(select(values, joined), self.fields)
 
     def named(self, names: Iterable[str]) -> dict[str, Field]:
+        """Returns those of these columns that the rows have, by their names as the rows spell them."""
         return {field.name: field for name in names if (field := find_field(self.fields, name))}
 
 
@@ -162,10 +178,11 @@ class RowChange:
     identity: tuple[str, ...] = ()
     """Two rows that agree in these columns are shown as one changed row."""
     filled_by_others: tuple[str, ...] = ()
-    """The ignored columns that no file fills. Among equal rows, those with a value here go last."""
+    """The ignored columns that no file fills. Of equal rows, those with a value here are removed last."""
 
     @property
     def compared(self) -> list[str]:
+        """The names of the columns that both sides have, apart from the ignored ones."""
         shared = (field.name for field in self.new.fields if find_field(self.old.fields, field.name))
         return [name for name in shared if match_key(name) not in self.ignored]
 
@@ -199,7 +216,10 @@ class RowChange:
         return select(values, nested(by_identity))
 
     def summary(self, answers: Row, unshown: Container[str]) -> tuple[Counts, Examples]:
-        """Reads the result of `counting`. The examples leave out the columns `unshown`."""
+        """Turns `answers`, the row that `counting` gave, into counts and examples.
+
+        The examples leave out the columns `unshown`, whose values are private.
+        """
         names = self.compared
 
         def shown(texts: Mapping[str, str | None]) -> ShownRow:
@@ -221,6 +241,7 @@ class RowChange:
         return replace(self, old=self.new, new=self.old)
 
     def count_differing(self) -> str:
+        """Returns the SQL that counts the distinct rows which `old` and `new` do not have equally often."""
         return f"(SELECT COUNTIF({_COUNT} != 0) FROM {nested(self._surplus())})"
 
     def applied_to(self, table: Rows) -> Rows:
@@ -259,6 +280,8 @@ class RowChange:
             "_coming": self._numbered(new, "<"),
         }
         nothing = "CAST(NULL AS STRING)"
+        # The source has one row that matches, and so deletes, all copies of a row that goes. The other two
+        # parts match nothing, and are inserted: the copies that are to stay, and the new rows.
         parts = (
             taken("_going", _ROW, f"{_NUMBER} = 1"),
             taken("_going", nothing, f"{_NUMBER} > {_COUNT}"),
@@ -275,7 +298,12 @@ class RowChange:
         )
 
     def _numbered(self, rows: Rows, sign: str | None, surplus: str = "_surplus") -> str:
-        """Numbers equal rows in the order in which they go. A `sign` picks those whose surplus has it."""
+        """Returns a query that adds to each row its surplus, and its number among the rows equal to it.
+
+        Rows with lower numbers are removed first. `sign` is ">" for only the rows that are to lose copies,
+        "<" for those that are to gain some, and None for all. `surplus` is the FROM item with the result of
+        `_surplus`.
+        """
         ignored = [it.name for it in rows.fields if match_key(it.name) in self.ignored]
         order = [f"IF({self._is_filled(rows)}, 1, 0)"] if self.filled_by_others else []
         order += [rows.text(ignored)] if ignored else []

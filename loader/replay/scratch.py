@@ -1,4 +1,7 @@
-"""The temporary tables and jobs of a replay. None of them changes the real table."""
+"""The temporary tables and jobs of a replay. None of them changes the real table.
+
+A workspace is the stored record of one run of a command. It lists these tables, so that they can be dropped.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,7 +53,7 @@ class Queries:
         return self.spec(wanted.ref) or wanted
 
     def fit_side_table(self, wanted: TableSpec) -> None:
-        """Like `fit`, for a table that holds values of the real one, and so takes its access rules."""
+        """Creates or extends a table for values of the real one, and gives it the same access rules."""
 
         def fit(batch: Batch) -> None:
             existing = self.jobs.warehouse.table(wanted.ref)
@@ -59,6 +62,7 @@ class Queries:
         self._retried(fit)
 
     def restrict_rows(self, copy: TableRef) -> None:
+        """Guards `copy` with a row access policy, if the real table has any."""
         table, warehouse = self.destination.ref, self.jobs.warehouse
         self.retrier.call(lambda: restrict_rows(warehouse, copy, table, self._refuse_unprotected))
 
@@ -67,10 +71,13 @@ class Queries:
             raise ServiceError("accessDenied", f"{problem}. {TO_PROTECT}")
 
     def spec(self, ref: TableRef) -> TableSpec | None:
+        """Returns the table's columns and layout, or None if it does not exist."""
         info = self.retrier.call(lambda: self.jobs.warehouse.table(ref))
         return info.spec if info else None
 
     def _retried(self, call: Callable[[Batch], Result]) -> Result:
+        """Retries `call`. Jobs are named after a batch, so each try gets a made-up batch with a new id."""
+
         def once() -> Result:
             try:
                 return call(new_batch(self.retrier.deadline.clock.now(), self.retrier.random, ""))
@@ -90,13 +97,20 @@ class Scratch:
     def __init__(
         self, destination: Destination, workspace: Workspace, kept: Workspaces, queries: Queries, version: str
     ) -> None:
-        """`version` must change whenever the table's ledger does."""
+        """`version` must change whenever the table's ledger does, so that no outdated result is reused.
+
+        `kept` is the store in which the workspace's tables and statements are noted.
+        """
         self._destination, self._workspace, self._workspaces = destination, workspace, kept
         self.queries, self._version = queries, version
         self._numbers, self._steps = count(), count()
 
     def new_table(self, label: str, *, is_lasting: bool = False) -> TableRef:
-        """Names a table that is dropped with the workspace, unless the real table takes it over."""
+        """Returns the next name for a table that is dropped with the workspace. It creates nothing.
+
+        `label` only makes the name readable. `is_lasting` is for a ledger or a baseline that the real table
+        may take over. Such a table is placed in the ledgers' dataset instead of the staging dataset.
+        """
         return self.named_table(f"{self._version}_{next(self._numbers)}_{label}", is_lasting=is_lasting)
 
     def named_table(self, name: str, *, is_lasting: bool = False) -> TableRef:
@@ -109,7 +123,7 @@ class Scratch:
         return ref
 
     def keep(self, label: str, rows: Rows, clustering: tuple[str, ...] = ()) -> TableSpec:
-        """Stores the rows of a query that gives the same each time."""
+        """Stores `rows` in a new table. A restarted replay reuses it, so the query's result must not vary."""
         return self.fill(self.new_table(label), rows, clustering)
 
     def fill(self, ref: TableRef, rows: Rows, clustering: tuple[str, ...] = ()) -> TableSpec:
@@ -126,6 +140,7 @@ class Scratch:
         return table
 
     def clone(self, label: str, table: TableSpec) -> TableSpec:
+        """Copies a table with its rows and access rules, and returns the copy."""
         copy, queries = self.new_table(label), self.queries
         queries.retrier.call(lambda: copy_all_rows(queries.jobs.warehouse, table, copy, queries.run))
         queries.fit_side_table(replace(table, ref=copy))  # A copy that a query made has no access rules yet.
@@ -135,6 +150,10 @@ class Scratch:
         return replace(table, ref=copy, partitioning=partitioning)
 
     def run(self, sql: str) -> Job:
+        """Runs the replay's next statement, or returns the job by which an earlier start ran it.
+
+        Raises `Outdated` if an earlier start had another statement at this place in the sequence.
+        """
         jobs, step = self.queries.jobs, f"{self._version}_{next(self._steps)}"
         if not self._workspaces.claim_step(self._workspace, step, digest(sql)):
             # An earlier start took another way from here, perhaps because a file has since gone.
@@ -144,6 +163,7 @@ class Scratch:
 
         def once() -> Job:
             nonlocal job_id
+            # A job id can be used only once, so the ids of failed tries are passed over.
             while (job := jobs.warehouse.job(job_id)) and job.failure:
                 job_id = next(ids)
             try:
@@ -154,6 +174,7 @@ class Scratch:
         return self.queries.retrier.call(once)
 
     def look_up(self, sql: str) -> list[Row]:
+        """Like `run`, and returns the query's rows. Raises `Outdated` if they can no longer be fetched."""
         job = self.run(sql)
         try:
             return self.queries.retrier.call(lambda: self.queries.jobs.warehouse.rows(job.id))

@@ -1,4 +1,8 @@
-"""Reads files into a shadow table, with the same drain that loads the table itself."""
+"""Reads files into a shadow table, with the same drain that loads the table itself.
+
+A shadow is a temporary table with its own head, inbox, receipts and ledger. It belongs to a workspace, which
+is the stored record of one run of a command.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
@@ -32,7 +36,7 @@ CANCELLED = Stop("held", reason="It was cancelled, or another took its place.")
 
 
 class Interrupted(Exception):
-    """A drain has to wait, or is held."""
+    """The work cannot go on now: a drain has to wait or is held, or the command was cancelled."""
 
     def __init__(self, stop: Stop) -> None:
         self.stop = stop
@@ -49,10 +53,11 @@ class ShadowLoad:
     keeps_order: bool = False
     """If true, the entries are applied in the order given, and not by `as_of`."""
     keeps_habits: bool = True
-    """If false, the shadow learns its sender's habits from its own files alone."""
+    """If true, the shadow starts with what the table has learned about how its files are written."""
     settings: Mapping[str, object] = field(default_factory=dict)
     """The settings that differ from the table's own."""
     ledger: Ledger | None = None
+    """The ledger in which the shadow keeps its marks and recorded rows. It must be set before loading."""
 
     @classmethod
     def as_accepted(
@@ -72,8 +77,11 @@ class Shadow:
     """A shadow that has been loaded."""
 
     table: TableSpec | None
+    """The shadow's table, or None if no file made one."""
     marks: TableSpec | None
+    """The table of its ledger, or None if that was never made."""
     memory: Memory
+    """What its batches have learned, such as inferred types and the state of its ledger."""
     receipts: tuple[Receipt, ...]
 
     @property
@@ -99,7 +107,11 @@ class ShadowLoader:
     queries: Queries
 
     def load(self, workspace: Workspace, live: Head, load: ShadowLoad) -> Shadow:
-        """Loads the shadow, going on from wherever an earlier call got to."""
+        """Loads the shadow, going on from wherever an earlier call got to. `live` is the real table's head.
+
+        Raises `Interrupted` if the drain cannot finish now. Raises `Outdated` if the earlier call's work is
+        no longer valid, as after an erasure.
+        """
         state, table = self.state.shadow(workspace, load.name), self.destination.shadow(workspace, load.name)
         settings = self.destination.settings.model_copy(update=_OF_EVERY_SHADOW | dict(load.settings))
         destination = replace(self.destination, settings=settings, stand_in=table)
@@ -129,7 +141,8 @@ class ShadowLoader:
             state.inbox.add_all([it for it in wave if EntryKey.of(it) not in queued], self.workers)
             if (stop := self.drain(destination, state).stop).state != "idle":
                 raise Interrupted(stop)
-        # This is checked again, as an earlier call may have queued what has since been taken back.
+        # The receipts are checked again, as an earlier call may have queued a delivery that is no longer
+        # wanted.
         receipts, memory = self._receipts(state, wanted), state.head().memory
         marks = self.queries.spec(memory.ledger.table) if memory.ledger else None
         made = self.queries.spec(table)
@@ -149,7 +162,11 @@ class ShadowLoader:
 
 
 def for_shadow(entry: Entry) -> Entry:
-    """Returns the entry with its history reset, as each delivery starts again in a shadow."""
+    """Returns the entry as a first round, without what its earlier rounds in the real table left in it.
+
+    `set_aside`, the rows that checks kept out, stays only in an `accepted` entry, which no check judges
+    again.
+    """
     aside = entry.set_aside if entry.accepted else None
     return replace(entry, round=0, epoch=0, waits=False, set_aside=aside, awaited=(), was_undone=False)
 

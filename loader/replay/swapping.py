@@ -34,10 +34,14 @@ class Takeover:
 
     destination: Destination
     table: TableSpec | None
+    """The table as it is, or None if it does not exist. `wanted` is the table as it is to be."""
     wanted: TableSpec
     read_extras: Callable[[], TableExtras]
+    """Fetches the table's options and protections, such as row policies. It is called only if needed."""
     always_merges: bool
+    """True if the command changes rows in place or not at all, and so never replaces the table."""
     workspace: str
+    """The id of this run of the command, which goes into the names of its helper tables."""
 
     @cached_property
     def extras(self) -> TableExtras:
@@ -45,6 +49,7 @@ class Takeover:
 
     @property
     def has_gap(self) -> bool:
+        """True if the table must be dropped to get other partitions, and so is missing for some seconds."""
         return bool(
             self.table
             and not self.always_merges
@@ -53,10 +58,15 @@ class Takeover:
 
     @property
     def is_protected(self) -> bool:
+        """True if some column is to have access rules, such as a policy tag."""
         return is_protected(*self.wanted.fields)
 
     @cached_property
     def merges(self) -> bool:
+        """True if the rows are written by a MERGE, and false if the table is replaced.
+
+        New columns alone also replace the table, unless that would lose something or a column is protected.
+        """
         if self.table is None or self.always_merges:
             return True
         if self.has_gap or has_same_columns(self.table, self.wanted):
@@ -97,6 +107,7 @@ class Takeover:
 
     @property
     def clustering_to_set(self) -> tuple[str, ...] | None:
+        """The clustering to set after the swap. It is None to leave it as it is, and empty to remove it."""
         if self.table is None or self.always_merges or self.has_gap:
             return None
         by_then = self.table.clustering if self.merges else self.clustering_meanwhile
@@ -111,12 +122,19 @@ class Takeover:
         )
 
     def empty_successor(self, rows: Rows) -> str:
-        """Returns the statement that creates the successor, unless another swap has and may yet copy it."""
+        """Returns the statement that creates the successor, empty and with the columns of `rows`.
+
+        An existing successor is left alone, as another process may have filled it and be about to copy it.
+        """
         nothing = rows.where("FALSE").query
         return create_as(self.successor, self.extras.options, nothing, replaces=False)
 
     def replacing(self, rows: Rows, look_up: Callable[[str], Row]) -> Plan:
-        """Returns the plan that replaces the table. A protected table's successor must exist already."""
+        """Returns the plan that replaces the table with one that has `rows`.
+
+        `look_up` runs a query now, for the checksum by which the plan notices a write by somebody else. If
+        the table is protected, its successor must exist already.
+        """
         new, successor = rows, self.successor
         if not (self.has_gap or self.is_protected):
             spec = replace(successor, ref=self.wanted.ref)
@@ -141,6 +159,7 @@ class Takeover:
 
     @property
     def _losses(self) -> tuple[str, ...]:
+        """What the table would lose by being replaced, in words for a message."""
         partitioning = self.wanted.partitioning
         by_ingestion = ("partitions by ingestion time",) if partitioning and not partitioning.column else ()
         # BigQuery refuses an expiry without partitions by time. By another column, it deletes other rows.
@@ -155,7 +174,10 @@ class Takeover:
 
 
 def failing_if_changed(table: TableSpec, look_up: Callable[[str], Row]) -> str:
-    """Returns a query that fails unless the table still has the rows that it has now."""
+    """Returns a query that fails unless the table still has the rows that it has now.
+
+    `look_up` runs a query and returns its one row. It is called at once, for the present checksum.
+    """
     rows = Rows.of(table)
     text = rows.text(it.name for it in rows.fields)
     number = f"CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5({text})), 1, 15)) AS INT64)"

@@ -1,4 +1,11 @@
-"""Works out whether recorded rows are enough for a changed config, and how they become its rows."""
+"""Works out whether recorded rows are enough for a changed config, and how they become its rows.
+
+The ledger records each delivered row as it was stored, after the config's expressions. So a new hash of
+`email` can be computed from it, but a column that was excluded needs the file again.
+
+A "definition" maps each setting that decides the rows to a digest, under keys such as `COMPUTED + column`.
+`then` is always the definition under which the rows were recorded.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -38,14 +45,19 @@ class Translator:
 
     @cached_property
     def renamed(self) -> dict[str, str]:
+        """Maps the new name of each renamed column to its name in the table."""
         return old_names(self.settings, self.table)
 
     @cached_property
     def definition(self) -> Mapping[str, str]:
+        """The definition of today's config."""
         return definition_of(self.settings)
 
     def why_file_is_needed(self, delivery: Recorded, wanted: TableSpec) -> list[str]:
-        """Returns the reasons why today's config needs the delivery's file, if it does."""
+        """Returns the reasons why the delivery's recorded rows are not enough, or none if they are.
+
+        `wanted` is the table after the migration.
+        """
         then, today, source = delivery.rules.definition, self.definition, delivery.source
         reasons = [f"`{it}` has changed" for it in _ONLY_IN_FILES if then.get(it) != today.get(it)]
         if delivery.rules.presets != era_of(self.settings).presets:
@@ -90,20 +102,22 @@ class Translator:
         )
 
     def without_plain_expressions(self, made_by: Mapping[str, str], era: Mapping[str, str]) -> dict[str, str]:
-        """Leaves out each expression that today's replaces with one that hides the value, such as a hash.
+        """Returns the definition `made_by` without the expressions of the columns that have become private.
 
-        What it gave is then hashed like a file's value, or it would stay in the clear. `era` is the
-        definition that tells which columns were private.
+        Say that `email` was computed by LOWER, and is now hashed. Without its old expression, the stored
+        value counts as a file's own, and so is hashed instead of staying readable. `era` is the definition
+        that tells which columns were private already.
         """
         newly_private = set(named(self.definition, PRIVATE)) - set(named(era, PRIVATE))
         plain = {COMPUTED + key for key in newly_private} & era.keys()
         return {key: it for key, it in made_by.items() if key not in plain}
 
     def converted(self, rows: Rows, wanted: TableSpec, made_by: Mapping[str, str]) -> Rows:
-        """Gives rows that come from no delivery, such as adopted ones, the new columns.
+        """Converts stored rows, such as those from before the loader, to the columns of `wanted`.
 
         A new computed column is filled, and a newly hashed one is hashed. Any other expression says how to
-        read a file, and so is not applied to them.
+        read a file, and so is not applied. `made_by` is the definition that made the rows. A column that it
+        computed is not computed again, and becomes NULL if its new type cannot hold the old values exactly.
         """
         expressions = {match_key(it.name): it.expr for it in self.settings.columns if it.expr}
         held = by_key(rows.fields)
@@ -144,7 +158,11 @@ class Translator:
         return Rows(select(values, rows.source), rows.fields) if parsable else rows
 
     def converts(self, key: str) -> bool:
-        """True if `converted` applies the expression of this column, which had none before."""
+        """True if `converted` can apply the new expression of the column with this normalized name.
+
+        The expression must read only the table's columns, and not depend on the time. Its column must be new
+        or private.
+        """
         expression = next(it.expr or "" for it in self.settings.columns if match_key(it.name) == key)
         held = by_key(self.table.fields)
         is_readable = all(match_key(self._old_name(it.column or "")) in held for it in references(expression))
@@ -161,7 +179,7 @@ class Translator:
         return COMPUTED + key not in self.definition and EXCLUDED + key not in self.definition
 
     def _recomputed(self, then: Mapping[str, str], source: LedgerReader) -> dict[str, str]:
-        """Maps the `match_key` of each computed column that the ledger has no value for to its expression."""
+        """Maps each computed column whose recorded value is missing or outdated to its expression."""
         changed_as_of = then.get("as_of") != self.definition.get("as_of")
         return {
             key: it.expr
@@ -188,6 +206,7 @@ class Translator:
                 yield name
 
     def _missing(self, expression: str, then: Mapping[str, str], source: LedgerReader) -> Iterator[str]:
+        """Yields the columns that the expression reads, and that the ledger lacks as the file had them."""
         for name in sorted(input_columns(expression) or ()):
             key = match_key(self._old_name(name))
             stored = source.stored(key)

@@ -1,6 +1,10 @@
 """Takes deliveries back, and loads an upload in their place or brings an undone one back.
 
 The table is replayed twice, with them and without them, and the difference is merged into it.
+
+The replays use the ledger, a side table that records each delivered row, and start from the baseline, a copy
+of the table from before the first recorded delivery. An "arriving" upload is one that is loaded in the same
+step, such as a correction.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -53,9 +57,13 @@ _REINSERTED = (
 
 
 def draft_undo(past: Past, request: Undo, other_holder: Callable[[SourceFile], Entry | None]) -> Draft | None:
-    """Drafts the undo, or returns None if somebody else has done it meanwhile.
+    """Works out the undo and all that speaks against it, without changing the table.
 
-    `other_holder` finds a loaded delivery, not among the request's, that has a given file too.
+    Returns None if somebody else has done it meanwhile. Raises `Refused` if it cannot be done even with
+    --force, as when the arriving upload is rejected.
+
+    `other_holder` finds a loaded delivery, not among the request's, that has a given file too. Two manifests
+    may list one file, whose appended rows must then stay.
     """
     entry = request.arriving
     files = (*request.uploads, *([entry.file] if entry else []))
@@ -83,12 +91,14 @@ class _Undoing:
     """The receipts of the deliveries to take back."""
     other_holder: Callable[[SourceFile], Entry | None]
     wanted: TableSpec
+    """The table's schema afterwards. An arriving upload may add columns to it."""
     arriving: list[Recorded] = field(default_factory=list)
     arrival: Receipt | None = None
     """The receipt for the upload that is loaded in the same step. `arriving` has its recorded rows."""
     shadow: Shadow | None = None
     """The shadow into which the arriving upload was read, unless it comes back from the ledger."""
     overridable: list[str] = field(default_factory=list)
+    """The reasons to refuse that --force overrides."""
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
@@ -96,12 +106,15 @@ class _Undoing:
     """Set only if files had to be read again. Their replay's ledger then becomes the table's."""
 
     def draft(self) -> Draft:
+        """Finds the rows with and without the deliveries, in the cheapest of three ways, and merges them."""
         past, settings = self.past, self.past.settings
+        # Throughout this class, `own` are the deliveries to take back, as the ledger lists them.
         own = past.counted(of=[it.entry for it in self.taken])
         by_upload = {it.upload: it for it in own}
         unrecorded = [
             it for it in self.taken if past.may_lack_rows(it, by_upload.get(upload_number(it.entry.id)))
         ]
+        # Only the ledger can show that adding the upload gives the same table as replacing would.
         if self.request.if_harmless and (unrecorded or past.ledger is None):
             raise self._held_as_resent()
         if self.request.arriving:
@@ -146,6 +159,7 @@ class _Undoing:
         self.wanted = replace(self.shadow.table or self.wanted, ref=past.ref)
         arrived = replace(entry, set_aside=receipt.entry.set_aside)
         self.arrival = replace(receipt, entry=arrived, verdict=LOADED, notes={})
+        # The upload is applied last, unless it corrects one of the same date, whose turn it then takes.
         place = past.ledger.count if past.ledger else 0
         if corrected := [it for it in self.taken if it.entry.as_of == entry.as_of]:
             first = min(corrected, key=lambda it: it.applied or it.finished)
@@ -222,6 +236,8 @@ class _Undoing:
 
         def replayed(choice: list[Recorded]) -> Replay:
             replay, left_out = past.from_baseline(wanted, selection), every.keys() - choice
+            # If the table's rows from just before the upload are known, they replace the replay's at that
+            # point. What others had written, and the upload overwrote, then comes back.
             if before is None:
                 return replay.apply(runs, left_out)
             replay.apply(runs, left_out | (every.keys() - before.deliveries), goes_on=True)
@@ -234,6 +250,8 @@ class _Undoing:
         sides = past.sides(old.rows, new.rows, selection.of(live) if selection else live)
         if own and selection and not (added or before) and settings.key and not stores_snapshots(settings):
             self.risks += self._unseen_changes(own, affected.deliveries, selection, sides)
+        # Under `if_harmless`, the upload is held unless adding it gives the same rows as replacing. If it
+        # does, it is only added, and nothing is taken back.
         if added:
             difference = RowChange(new.rows, added[0].rows, sides.unrepeatable.columns)
             if past.scratch.queries.row(select({"differing": difference.count_differing()}))["differing"]:
@@ -258,11 +276,15 @@ class _Undoing:
         surplus = past.scratch.queries.row(select({"going": going.count()}))["going"] - inserted
         uploads = {it.upload for it in own}
         others = [it for it in deciding if it.upload not in uploads]
+        # More rows would go than the batches inserted, so the uploads may have updated rows that others
+        # inserted.
         if surplus > 0:
             baseline = [Rows.of(past.baseline, wanted.fields)] if past.baseline else []
             if explained := [*past.rows_of(others, wanted, selection), *baseline]:
                 going = going.absent_from(Rows.union([it.as_columns(wanted.fields) for it in explained]), key)
             yield Risk(f"{going.count()} - {inserted}", _TAKEN_OVER, "rows go", going)
+        # A batch that inserted more than the ledger explains brought back rows that others had deleted. Its
+        # counts can only be laid to this upload if it was alone in the batch.
         is_lone = [it.batch_files for it in self.taken] == [1] and not self.arriving
         is_in_doubt = inserted and (surplus < 0 or any(it.undone for it in others))
         if is_lone and is_in_doubt and not past.settings.traits.keeps_history:
@@ -271,7 +293,11 @@ class _Undoing:
             yield Risk(reinserted, _REINSERTED, "rows go or change", before)
 
     def _apply_brake(self, own: Sequence[Recorded]) -> None:
-        """Compares an arriving snapshot with the upload that it replaces, which is the last of `own`."""
+        """Refuses an arriving snapshot that would remove more rows than the config allows.
+
+        It is compared by key with the last of `own`. Without that or a key, its number of rows is compared
+        with that of the newest upload that it replaces.
+        """
         past, settings, entry = self.past, self.past.settings, self.request.arriving
         if not (entry and self.arrival and settings.deletes_absent_rows) or entry.force:
             return
@@ -295,6 +321,7 @@ class _Undoing:
     def _sides_of_added_rows(self, own: list[Recorded], unrecorded: list[Receipt]) -> Sides:
         """Finds the rows to remove and add in a mode that only adds, where no other delivery matters."""
         past, wanted = self.past, self.wanted
+        # A file that another loaded manifest also lists keeps its rows, which pass to that delivery.
         live, holders = Rows.of(self._table, wanted.fields), {}
         for receipt in self.taken:
             for file in receipt.entry.parts or ():
@@ -321,6 +348,7 @@ class _Undoing:
         self.risks += risks
         sides = past.sides(Rows.union([old, earlier]), new.rows, live, rereads=True)
         if past.ledger and past.baseline:
+            # The baseline has the unrecorded rows too, and a later replay must not bring them back.
             held = earlier.as_columns(past.baseline.fields)
             self.statements.append(
                 RowChange(held, Rows.none(held.fields), sides.unrepeatable.columns).merge_into(past.baseline)
@@ -423,6 +451,11 @@ class _Undoing:
         return replace(ending, memory=memory, after=tuple(statements), side_table=side_table)
 
     def _memory(self) -> Memory:
+        """Returns what the head is to hand on to later batches.
+
+        What it knows of the marks and of recent row counts is now outdated. It is dropped, so that the next
+        batch looks it up again.
+        """
         memory = self.past.head.memory
         if self.shadow:
             memory = replace(memory, inferred=self.shadow.memory.inferred, habits=self.shadow.memory.habits)

@@ -46,6 +46,7 @@ class ReplayedFromFiles:
     """The replay without the undone deliveries, whose ledger becomes the table's."""
     risks: Sequence[Risk]
     overridable: Sequence[str]
+    """The reasons to refuse that --force overrides."""
     baseline: TableSpec | None = None
     """Set if lost files leave rows that no replay gives. The table is copied here, for a new ledger."""
 
@@ -53,10 +54,13 @@ class ReplayedFromFiles:
         """Returns the undo's ending, changed so that the table takes over the replay's ledger."""
         ledger, mode = self.new.ledger, self.new.memory
         if self.baseline:
+            # The ledger begins again from a copy of the table. It begins just after `now`, so that the
+            # receipts of this very swap also count as older.
             began = now + timedelta.resolution
             ledger, mode = Ledger(ledger.table, True, self.baseline.ref, began), without_marks(mode)
             after = (*ending.after, Rows.of(self.table).in_place_of_all(self.baseline))
             ending = replace(ending, after=after, side_table=self.baseline)
+        # The new ledger knows nothing of the table before now, and its first pruning is timed from now.
         ledger = replace(ledger, exact_from=now, tidied=now)
         return replace(ending, memory=replace(ending.memory, ledger=ledger, mode=mode))
 
@@ -68,11 +72,17 @@ def replayed_from_files(
     arrival: Receipt | None,
     arriving: Sequence[Recorded],
 ) -> ReplayedFromFiles:
-    """Replays the whole table without the deliveries `taken`, and with the upload that replaces them."""
+    """Replays the whole table without the deliveries `taken`, and prepares the merge of the difference.
+
+    `wanted` is the table's schema afterwards. If an upload replaces them, `arrival` is its receipt, and
+    `arriving` has its rows, which have been read already.
+    """
     assert past.table is not None
     ids, keeps_history = {it.entry.id for it in taken}, past.settings.traits.keeps_history
     staying = [*(it for it in past.receipts.loaded if it.entry.id not in ids), *filter(None, [arrival])]
     staying.sort(key=lambda it: (it.applied or it.finished, it.entry.position))
+    # Replay 0 is the table as it should be. Replay 1, the table as it was loaded, is made from files if the
+    # ledger began too late to give it, and the files to undo can still be read.
     can_replay_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in taken)
     choices = [staying, past.receipts.loaded] if can_replay_both else [staying]
     reread = FileReplays(past, wanted, choices, arriving)
@@ -82,6 +92,7 @@ def replayed_from_files(
     sides = past.sides(old, new.rows, Rows.of(past.table, wanted.fields), rereads=True)
     if not past.has_unrecorded_files:
         return ReplayedFromFiles(wanted, sides, new, (), overridable)
+    # The old side then includes others' changes. Only these uploads' keys are merged, so the rest stays.
     if not can_replay_both and (touched := _is_marked(past, wanted, taken, arrival, new)):
         sides = replace(sides, old=old.where(touched), new=new.rows.where(touched))
     risks = []
@@ -132,7 +143,9 @@ def unrecorded_rows(
 ) -> tuple[Rows, list[Risk]]:
     """Finds the rows that these deliveries appended: in their files, or by a column that names the file.
 
-    `entries` list only the files whose rows are to go. `taken` are the ids of all that the undo takes back.
+    Returns the rows, in the columns of `wanted`, and the risk that some were missed. Raises `Refused` if they
+    cannot be found. `entries` are the deliveries of `receipts`, with only the files whose rows are to go.
+    `taken` are the ids of all the deliveries that the undo takes back.
     """
     assert past.table is not None
     live = Rows.of(past.table, wanted.fields)
@@ -177,7 +190,7 @@ def _adopted_versions(past: Past, sides: Sides) -> str:
 
 
 def is_from(file: str, names: Sequence[str]) -> str:
-    """Returns the condition that `file` is one of these names, or a member of an archive among them."""
+    """Returns the condition that the SQL value `file` is one of these names, or is in such an archive."""
     return any_of(
         f"STARTS_WITH(CONCAT({file}, '/'), {string_literal(f'{name}/')})" for name in dict.fromkeys(names)
     )

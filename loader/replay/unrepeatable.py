@@ -12,7 +12,7 @@ from loader.planning.schema.assignments import assignments, depends_on_time, is_
 
 @frozen
 class Unrepeatable:
-    """The columns that no comparison with a replay may use, by `match_key`."""
+    """The normalized names of the columns that no comparison with a replay may use."""
 
     columns: frozenset[str]
     lasting: frozenset[str]
@@ -22,8 +22,13 @@ class Unrepeatable:
     def of(
         cls, settings: TableSettings, ledger: Ledger | None, fields: Sequence[Field], *, rereads: bool
     ) -> "Unrepeatable":
-        """`rereads` is true if the replay's rows come from files that were read again."""
+        """Finds such columns among `fields`. `rereads` is true if the replay reads files again.
+
+        Surrogate keys and generated columns are lasting. A column that the mode sets from the clock, such as
+        an `updated_at`, is not, as it should change with its row.
+        """
         traits = settings.traits
+        # In these modes the ledger records a default's value with the row, so a replay repeats it.
         records_defaults = not traits.writes_by_user_sql and (
             traits.only_adds_rows or not traits.keeps_missing_values
         )
@@ -37,6 +42,7 @@ class Unrepeatable:
         return cls(frozenset(lasting | timed), frozenset(lasting))
 
     def with_lasting(self, names: Iterable[str]) -> "Unrepeatable":
+        """Adds these columns, as ones in which each row keeps its present value."""
         keys = set(map(match_key, names))
         return Unrepeatable(self.columns | keys, self.lasting | keys)
 
@@ -47,7 +53,11 @@ class Unrepeatable:
 def recorded_otherwise(
     settings: TableSettings, ledger: Ledger | None, fields: Iterable[Field], *, rereads: bool
 ) -> set[str]:
-    """Returns the columns whose recorded values differ from the table's, as a file was read twice."""
+    """Returns the columns whose values in a ledger differ from the table's, because a file was read twice.
+
+    An expression or default such as GENERATE_UUID() gives another value at each reading. `ledger` remembers
+    the columns to which that has happened before, and `rereads` is true if it is happening now.
+    """
     found = set(ledger.unrepeatable if ledger else ())
     if rereads:
         found |= {match_key(it.name) for it in settings.columns if is_volatile(it.expr or "")}

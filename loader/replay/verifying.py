@@ -1,4 +1,7 @@
-"""`loader verify` and `loader restore`: the table as the loader made it, now or at an earlier time."""
+"""`loader verify` and `loader restore`: the table as the loader made it, now or at an earlier time.
+
+Both replay the ledger, which records each delivered row. Where that is not enough, the files are read again.
+"""
 
 from datetime import datetime
 
@@ -71,6 +74,7 @@ def _unexpired(past: Past) -> str:
 def restore(past: Past, table: TableSpec, at: datetime, into: TableRef) -> int:
     """Writes what the loader had made of the table by then to a new table, and returns its number of rows."""
     ledger, queries = past.ledger, past.scratch.queries
+    # The ledger cannot tell what the table held before `exact_from`.
     if ledger and not (ledger.exact_from and at < ledger.exact_from):
         made = past.replayed([it for it in past.recorded() if it.counted_at(at)], table)
     elif past.head.rebuilt and at < past.head.rebuilt:
@@ -80,6 +84,7 @@ def restore(past: Past, table: TableSpec, at: datetime, into: TableRef) -> int:
     else:
         by_then = last_rounds(it for it in past.receipts.every_round if it.finished <= at)
         made = from_files(past, table, [it for it in by_then if it.verdict == LOADED])
+    # A replay cannot reproduce values such as generated ids, so they are taken from today's rows.
     rows = made.with_values_of(Rows.of(table), sorted(past.unrepeatable(table.fields).lasting), past.identity)
     # A clone has the table's access rules. One job makes and fills it, so that no crash falls in between.
     cloning = f"CREATE TABLE {table_name(into)} CLONE {table_name(table.ref)}"
@@ -101,6 +106,10 @@ def _has_access_rules(past: Past, table: TableSpec) -> bool:
 
 
 def from_files(past: Past, like: TableSpec, loaded: list[Receipt]) -> Rows:
+    """Replays the `loaded` deliveries in the columns of `like`, reading the files that the ledger lacks.
+
+    Raises `LoaderError` if such a file is gone or no longer loads.
+    """
     reread = FileReplays(past, like, [loaded])
     if reread.lost:
         raise LoaderError(

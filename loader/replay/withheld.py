@@ -1,4 +1,8 @@
-"""What the config keeps out of a table, and so out of its copies: private columns and erased rows."""
+"""What the config keeps out of a table, and so out of its copies: private columns and erased rows.
+
+A row counts as erased here if today's `where` drops it. Columns are given by `match_key`, their normalized
+name.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -20,7 +24,7 @@ class Withheld:
 
     settings: TableSettings
     definition: Mapping[str, str]
-    """The settings by which the table's rows were made. It is empty if they are not known."""
+    """The digest of each setting by which the table's rows were made. It is empty if they are not known."""
 
     def unshown_columns(self, table: TableSpec) -> set[str]:
         """Returns the `match_key`s of the columns whose values no output may quote."""
@@ -46,10 +50,11 @@ class Withheld:
         return bool(where and (self._has_changed("where") or depends_on_time(where)))
 
     def is_spared(self, stored: Sequence[Field], wanted: Sequence[Field]) -> str | None:
-        """Returns a condition on a stored row, called `INPUT`, that holds unless `where` erases the row.
+        """Returns the SQL condition that today's `where` lets a stored row stay. The row's alias is `INPUT`.
 
-        `where` is written for a file's rows. The result is None if it reads a value that is not stored as it
-        came, or not in the type that the column has among `wanted`.
+        `stored` are the row's columns, and `wanted` the table's after the change. `where` is written for a
+        file's rows, so it cannot judge a stored row if it reads a column that is missing, computed or
+        retyped. The result is then None. A row for which `where` gives NULL is spared.
         """
         where = self.settings.where
         if not (where and self.may_erase):

@@ -1,4 +1,8 @@
-"""Finds, makes and removes a table's workspaces."""
+"""Finds, makes and removes a table's workspaces.
+
+A workspace is the stored record of one run of an undo, an erasure, a migration or a rebuild. It owns that
+run's temporary tables, so that a run which was interrupted can be resumed or cleaned up.
+"""
 
 from contextlib import suppress
 from random import Random
@@ -36,8 +40,13 @@ class Workbench:
     def workspace_for(self, request: Request, head: Head, own: Workspace | None) -> Workspace:
         """Returns the workspace of an earlier call that asked for the same, or else a new one.
 
-        Shadows that looked into another table, such as a list of people to erase, may be out of date. A
-        command then goes on only in its `own` workspace. The function cannot start again each time.
+        `own` is the workspace that this caller has used so far, if any. It matters for an erasure, and for a
+        config whose SQL reads another table, since work that another run did for those may be out of date.
+        Such work is discarded. An undo that loads an arriving upload always resumes, as it may take several
+        invocations of the function.
+
+        Making a workspace also discards those that can never finish, and any earlier migration that a new one
+        supersedes.
         """
         files = request.uploads if isinstance(request, Undo) else request.files
         arriving = request.arriving.id if isinstance(request, Undo) and request.arriving else None
@@ -55,6 +64,7 @@ class Workbench:
             can_never_finish = other.base_epoch != head.epoch or (makes_table and other.epoch)
             if can_never_finish or request.name == other.command == "migrate":
                 self.discard(other)
+        # Only a rebuild starts a new set of receipts, and so needs an epoch.
         epoch = self.state.workspaces.claim_epoch(head.epoch) if makes_table else None
         known = request.known if isinstance(request, Rebuild) else ()
         name = new_token(self.random)[:12]
@@ -65,10 +75,12 @@ class Workbench:
         return workspace
 
     def discard(self, workspace: Workspace) -> bool:
-        """Removes the workspace, or returns False if its swap has begun, which then cleans up by itself.
+        """Removes the workspace and its tables. Returns False, and leaves the tables, if its swap has begun.
 
-        A swap is opened only after a last look at its workspace. So once the workspace is gone, one write to
-        the head either makes that opening fail, or finds it done.
+        Another process may be just about to open that swap. It looks for the workspace first, and then writes
+        the head on condition that the head is unchanged. So we remove the workspace and then touch the head:
+        either that opening now fails, or we see that it has happened. A swap that has begun cleans up by
+        itself.
         """
         self.state.workspaces.remove(workspace)
         with suppress(DamagedState):

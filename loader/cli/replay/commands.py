@@ -45,7 +45,11 @@ class Dialogue:
     dry_run: bool
 
     def carry_out(self, session: Session, requests: Mapping[TableRef, Request]) -> int:
-        """Returns the exit status."""
+        """Shows what each table's request would change, asks, makes the changes, and prints the outcome.
+
+        Files that waited meanwhile are then loaded. Returns the exit status. It is 1 if a request was
+        refused, declined or stopped before its swap, and otherwise follows from how the tables' drains ended.
+        """
         invocation, shown = session.invocation, []
 
         def approve(results: Results) -> bool:
@@ -61,6 +65,8 @@ class Dialogue:
         self.common.progress.close()
         drains = {table: Drained(it.stop or Stop("idle"), list(it.receipts)) for table, it in results.items()}
         done = [table for table, it in results.items() if it.state == "done" and it.is_committed]
+        # A migration retries the deliveries that were held or rejected. If they stop again, that is left out
+        # of the exit status.
         stopped_before: set[str] = set()
         for table in (it for it, result in results.items() if result.state == "done" and not self.dry_run):
             stopped = _after_swap(session, table, requests[table])
@@ -90,6 +96,7 @@ class Dialogue:
         return int(is_unmet) or exit_status(news)
 
     def cancel(self, session: Session, tables: list[TableRef]) -> int:
+        """Gives up the tables' unfinished commands. Returns the exit status: 1 if it is too late for one."""
         if self.dry_run:
             status = self.common.suggest("status")
             raise ConfigError(f"--cancel cannot be a dry run. `{status}` shows what is unfinished.")
@@ -232,9 +239,9 @@ def rebuild(
 
 
 def _after_swap(session: Session, table: TableRef, request: Request) -> set[str]:
-    """Removes from the state what the table must no longer show. A migration also retries the stopped files.
+    """Removes from the state, such as from stored bad rows, the values that must no longer be kept.
 
-    Returns the ids of those. It is no failure of the migration if they stop again.
+    A migration also retries the table's held and rejected deliveries, and their ids are returned.
     """
     invocation = session.invocation
     state, workers = invocation.state, invocation.ports.workers

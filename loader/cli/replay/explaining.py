@@ -84,6 +84,7 @@ def blame(common: CommonOptions, table: TableArgument, values: ValuesArgument) -
             }
         )
         return
+    # Each row's lines begin with an empty one, which the first row does not need.
     for line in [line for it in rows for line in _blame_lines(it)][1:] or ["No row matches."]:
         say(printable(line))
 
@@ -123,6 +124,7 @@ def restore(
 
 
 def column_values(arguments: list[str]) -> dict[str, str]:
+    """Parses `COLUMN=VALUE` arguments. Raises `ConfigError` if one is malformed or repeats a column."""
     pairs = [it.partition("=") for it in arguments]
     values = {name: value for name, equals, value in pairs if name and equals}
     if len(values) < len(pairs):

@@ -8,6 +8,11 @@ from loader.replay.requests import Change, Examples, Restated, row_text, value_t
 
 
 def proposal_lines(results: Results, *, only_outcome: bool = False) -> Iterator[str]:
+    """Yields each table's change, and why it was refused or stopped, if it was.
+
+    `only_outcome` is for when the change has been shown already. The lines then say only whether it was made,
+    and where the old rows are kept.
+    """
     for table, result in results.items():
         if (change := result.change) and not only_outcome:
             rows = change.rows

@@ -34,13 +34,20 @@ _TRIES_TOGETHER = 5
 
 @frozen
 class Restatements:
-    """Carries out the requests of one command, which may change several tables."""
+    """Carries out one command's undo, erasure, migration or rebuild, which may change several tables.
+
+    `restater_for` builds the object that proposes and commits the request of one table.
+    """
 
     restater_for: Callable[[TableRef, Request], "Restater"]
     time: TimeBudget
 
     def carry_out(self, requests: Mapping[TableRef, Request], approve: Callable[[Results], bool]) -> Results:
-        """Proposes and commits the requests. `approve` is asked once, and only if no table refuses."""
+        """Works out each table's change, and commits them all if `approve` returns True for the results.
+
+        `approve` is asked at most once. It is not asked if a table refuses or has to wait, or if there is
+        nothing to do. The undos or erasures of a group's tables are committed in one transaction.
+        """
         restaters = {table: self.restater_for(table, request) for table, request in requests.items()}
         results = {table: self._until_stuck(it.propose) for table, it in restaters.items()}
         states = {result.state for result in results.values()}
@@ -70,6 +77,7 @@ class Restatements:
         for _ in range(_TRIES_TOGETHER):
             job, results = new_group_job(leader.bench.random), Results()
             for table, restater in restaters.items():
+                # The table's write comes after those opened so far. The whole counts as one delivery.
                 joint = JointWrite(group, job, sum(it.is_committed for it in results.values()), 1)
                 results[table] = self._until_stuck(partial(restater.open_in_group, SwapPart(joint)))
             opened = {
@@ -92,15 +100,18 @@ class Restatements:
         return dict.fromkeys(restaters, Restated("stopped", stop=stop))
 
     def _until_stuck(self, step: Callable[[], Restated]) -> Restated:
+        """Repeats `step` while it only has to wait briefly, and returns its last result."""
         while (result := step()).stop and is_worth_waiting_for(result.stop, self.time.now()):
             self.time.sleep(_POLL_SECONDS)
         return result
 
 
 def upload_to_undo(place: Place, generation: str | None, story: Story) -> SourceFile | None:
-    """Returns the upload of that generation, or else the last ever loaded, but only if it is loaded now.
+    """Returns the upload of the file at `place` that an undo takes back from the table of `story`.
 
-    An upload that has been undone is still the last, so a repeated command does not take the one before it.
+    That is the upload with this `generation` or, with None, the newest that was ever loaded. The result is
+    None if that upload is not loaded now, so that repeating the command does not take back the one before it.
+    Raises `ConfigError` if the file was loaded as a part of a folder.
     """
     if story.delivery != place:
         raise ConfigError(
@@ -115,9 +126,10 @@ def upload_to_undo(place: Place, generation: str | None, story: Story) -> Source
 
 
 def rebuild_from(state: TableState, landing: Landing, files: Iterable[SourceFile], *, force: bool) -> Rebuild:
-    """Makes the request for a rebuild.
+    """Makes the request to rebuild a table from those of `files` that its config routes to it.
 
-    `files` must not have been listed yet, so that whatever loads from now on is in the result too.
+    `files` must be a lazy listing that has not begun. The existing receipts are noted first, so that the
+    rebuild can add any delivery that ends later, which the listing may miss.
     """
     listed = landing.time.now()
     try:
@@ -125,6 +137,7 @@ def rebuild_from(state: TableState, landing: Landing, files: Iterable[SourceFile
     except DamagedState:
         known = state.receipts(state.head_in_place_of_damaged()[0].epoch).listing()
     routes = ((file, landing.router.route_to(state.ref, file.name)) for file in files)
+    # A "member" of a folder is loaded through its marker, and not by itself.
     wanted = tuple(
         file for file, route in routes if route and route.role != "member" and not route.predates_table(file)
     )
