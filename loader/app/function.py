@@ -24,6 +24,12 @@ _FIRST_SWEEP_SECONDS, _SWEEP_SECONDS = 2, 60
 
 
 class Function:
+    """Handles the events of one instance of the function.
+
+    With no Cloud Tasks queue, it wakes tables by its own timers and, unless it is deployed, sweeps every
+    minute.
+    """
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         options = read_options(environ)
         self._installation = Installation(options, wake=lambda table: self._prompt(WAKEUP, {"table": table}))
@@ -37,7 +43,8 @@ class Function:
                 f"LOADER_STATE is the folder {options.state}, which a deployed function would lose. Set it to gs://bucket."
             )
         if self._installation.embedded:
-            # Refuses another project's state now. Its locks could not be used after the server forks.
+            # This refuses another project's state at the start. It uses a throwaway installation, because the
+            # locks that it opens could not be used after the server forks.
             with closing(Installation(options)) as trial:
                 trial.invocation(self._lasting)
         if not options.buckets:
@@ -54,6 +61,7 @@ class Function:
             os.register_at_fork(after_in_parent=self._stop_sweeping.set, after_in_child=self._start_sweeping)
 
     def handle(self, kind: str, data: object) -> None:
+        """Handles a CloudEvent of the type `kind`. Raising an error has the event delivered again."""
         try:
             handle_event(self._installation.invocation(self._lasting), kind, data, self._dead_letters)
         except LoaderError as error:
@@ -61,6 +69,7 @@ class Function:
             raise
 
     def _prompt(self, kind: str, data: object) -> None:
+        """Handles an event from the process's own timers. An error is only logged, as none is resent."""
         try:
             handle_event(self._installation.invocation(self._lasting), kind, data)
         except LoaderError as error:
@@ -79,7 +88,11 @@ class Function:
 
 
 def start(clock: Clock | None = None) -> Function:
-    """Ends the process with status 2 if it is set up wrongly, and with 1 if the config cannot be fetched."""
+    """Builds the function, and keeps trying for 200 seconds while the failure is a temporary one.
+
+    If it fails, the process ends: with status 2 if it is set up wrongly, and otherwise with 1, as when the
+    config cannot be fetched.
+    """
     clock = clock or SystemClock()
     give_up_at = clock.now() + _START_PATIENCE
     while True:

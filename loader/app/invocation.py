@@ -48,14 +48,19 @@ class Invocation:
     buckets: Collection[str]
     """The buckets that events may name."""
     is_folder: Callable[[str], bool]
+    """Takes a bucket's name, and says whether a local folder stands in for that bucket."""
     reading_slots: Semaphore
+    """Limits how many batches the whole process reads at once, and so its memory."""
     time: TimeBudget
     alarms: Alarms
     random: Random
     log: Logger
     deployed_at: datetime | None = None
+    """When the loader was deployed, if that is known. It limits the search for lost events."""
     bad_rows_kept: timedelta | None = None
+    """How long the history keeps bad rows, or None if the sweep is not to remove any."""
     watched: WatchedPrefixes = WHOLE_BUCKETS
+    """The parts of shared buckets that are the loader's."""
 
     @cached_property
     def retrier(self) -> Retrier:
@@ -63,6 +68,8 @@ class Invocation:
 
     @cached_property
     def state(self) -> State:
+        """The loader's stored state, with calls that are retried after a temporary failure."""
+
         @cache
         def is_private(table: TableRef) -> bool:
             settings = self.router.settings_of(table)
@@ -103,6 +110,7 @@ class Invocation:
         return Orders(self.state, self.landing, lambda table: self.writer(self.state.table(table)))
 
     def writer(self, state: TableState) -> "HeadWriter":
+        """Returns a new writer of the table's head. It does not share another writer's lease."""
         from loader.state.storage.head_writer import HeadWriter
 
         return HeadWriter(state, self.ports.presence, self.time.deadline, self.random)

@@ -56,10 +56,15 @@ class Loading:
     """Performs one step. `loader plan` replaces it in order to watch each step."""
 
     def drain(self, table: TableRef, *, skips_interval: bool = False) -> Drained:
+        """Does what `drain_group` does, and returns the result of this table alone."""
         return self.drain_group(table, skips_interval=skips_interval)[table]
 
     def drain_group(self, table: TableRef, *, skips_interval: bool = False) -> Drains:
-        """Drains the table, and with it any others of its group."""
+        """Drains the table, and with it any others of its group.
+
+        `skips_interval` opens a batch without waiting for `batch.interval`, as a person is waiting for a
+        command.
+        """
         drains = {}
         for member in self.references.group_of(table):
             agenda = Agenda(self.references.ties_of(member))
@@ -70,7 +75,11 @@ class Loading:
         return {table: drains[table].run()}
 
     def drain_until_stuck(self, tables: Iterable[TableRef]) -> Drains:
-        """Drains these tables and those that checks link to them. The latter are returned only with news."""
+        """Drains the tables for a command, and sleeps through short waits until none can go on.
+
+        Tables that a `references` check or a group links to them are drained too. Such a table is in the
+        result only if it got receipts, waits until some time, or is held.
+        """
         asked, drain = set(tables), partial(self.drain_group, skips_interval=True)
         drains = drain_until_stuck(drain, self.invocation.time, self.references.in_order(asked))
         return {table: it for table, it in drains.items() if table in asked or it.has_news}
@@ -95,10 +104,12 @@ class Loading:
         return HistoryWriter(it.state, tables, it.ports.workers, it.time, it.log)
 
     def destination(self, table: TableRef) -> Destination:
+        """Returns the table with its settings, which match no file if the table is not in the config."""
         it = self.invocation
         return Destination(table, it.router.settings_of(table) or UNCONFIGURED, it.config)
 
     def decider(self, table: TableRef) -> Decider:
+        """Builds what tells the table's next action. Its head writer is new, and has read nothing yet."""
         it, behind_others = self.invocation, partial(self.references.behind_others, table)
         state = it.state.table(table)
         return Decider(self.destination(table), state, it.writer(state), it.time, behind_others=behind_others)
@@ -110,6 +121,10 @@ class Loading:
     def job_runner(
         self, destination: Destination, keep_lease: Callable[[], None] = lambda: None
     ) -> JobRunner:
+        """Builds what runs the table's jobs. It calls `keep_lease` while it waits, so that the lease lasts.
+
+        The tables of a group share a job, so the lowest of their `max_bytes_billed` applies.
+        """
         it, sharing = self.invocation, destination.group_settings
 
         def pause(seconds: float) -> None:
@@ -117,7 +132,7 @@ class Loading:
             keep_lease()
 
         def is_private() -> bool:
-            """A group's transaction may fail on a value of any of its tables."""
+            """True if errors must quote no value. A group's job may fail on a value of any of its tables."""
             tables = it.router.group_of(destination.ref) if destination.is_in_group else [destination.ref]
             specs = [info.spec if info else None for info in map(it.ports.warehouse.table, tables)]
             return any(hides_values(one, spec) for one in sharing for spec in specs)
@@ -126,11 +141,16 @@ class Loading:
         return JobRunner(it.ports.warehouse, pause, limit, is_private, destination.variables)
 
     def restater(self, table: TableRef, request: "Request", writer: HeadWriter | None = None) -> "Restater":
-        """Builds what carries out an undo, an erasure, a migration or a rebuild of the table."""
+        """Builds what carries out `request`: an undo, an erasure, a migration or a rebuild of the table.
+
+        A drain that replays a correction passes its own `writer`, so that both see one head and share the
+        lease.
+        """
         from loader.replay.restater import Restater
 
         bench = self.workbench(table)
         bench = replace(bench, writer=writer or bench.writer)
+        # A rebuild is the way out of damaged state, so a receipt that cannot be read must not stop it.
         pasts = self._pasts(bench, skips_damaged=request.name == "rebuild")
         return Restater(request, bench, pasts, self._finish_work)
 
@@ -156,6 +176,7 @@ class Loading:
         return Pasts(shadows, it.landing)
 
     def workbench(self, table: TableRef) -> "Workbench":
+        """Builds what finds, makes and discards the table's workspaces."""
         from loader.replay.workbench import Workbench
 
         it = self.invocation
@@ -164,7 +185,11 @@ class Loading:
         return Workbench(destination, state, it.writer(state), self.cleaner, ownership, it.time, it.random)
 
     def _finish_work(self, writers: Mapping[TableRef, HeadWriter], job: str | None) -> Drains:
-        """Finishes the open batches. A group's transaction is sent if `job` is its id, and else cancelled."""
+        """Finishes these tables' open batches, and opens no others.
+
+        `job` is the id of the group's transaction that the caller has prepared, which is then sent. With
+        None, any such transaction that has not run yet is cancelled.
+        """
         drains = {
             table: self._drain_of(
                 replace(self.decider(table), writer=it, opens_batches=False), self.reporter(table)

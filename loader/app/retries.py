@@ -1,4 +1,4 @@
-"""Retry and skip: each records a person's orders, for a drain to carry out."""
+"""Carries out `loader retry` and `loader skip`, by working out which deliveries need which orders."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,13 +30,21 @@ class Retries:
         self._state, self._landing, self._workers = recorder.state, recorder.landing, recorder.workers
 
     def retry_table(self, table: TableRef, *, force: bool = False, replaces: bool = False) -> None:
+        """Queues the table's rejected and held deliveries again, and lifts its hold or wait.
+
+        `force` (`--force`) loads them in spite of what held them. `replaces` (`--replace`) takes each as a
+        correction of the upload that it repeats. The caller must drain the table afterwards.
+        """
         state = self._state.table(table)
         epoch = state.head().epoch
         self._retry(table, state.receipts(epoch).open_problems(), epoch, force, replaces)
         self._orders.go_on(table)
 
     def retry_stopped(self, tables: list[TableRef]) -> list[TableRef]:
-        """Retries those of the tables that are held, wait, or have a stopped file, and returns them."""
+        """Retries each table that is held, waits, or has a rejected or held file.
+
+        Returns the tables to drain, which are those and any whose state is damaged.
+        """
 
         def retry(table: TableRef) -> bool:
             state = self._state.table(table)
@@ -53,7 +61,11 @@ class Retries:
     def retry_file(
         self, stories: list[Story], *, force: bool = False, replaces: bool = False
     ) -> list[TableRef]:
-        """Returns the tables in which the file has something left to do."""
+        """Queues one file again in each table of its `stories`, and returns the tables to drain.
+
+        That covers a file that was rejected, held, undone, skipped for the table's `since`, or never
+        recorded. `force` and `replaces` are as in `retry_table`.
+        """
         tables = []
         for story in stories:
             table, records, place = story.table, story.records, story.delivery
@@ -78,6 +90,11 @@ class Retries:
         return tables
 
     def skip_file(self, place: Place, stories: list[Story]) -> Drains:
+        """Gives up the file's queued, rejected or held uploads, and drains its tables to write the receipts.
+
+        An upload that was never recorded is given up too. Raises `ConfigError` for a file that is loaded with
+        its folder, as only the whole delivery can be skipped.
+        """
         if whole := next((story.delivery for story in stories if story.delivery != place), None):
             raise ConfigError(
                 f"{place} is loaded together with the rest of its folder. Give up all of it by skipping "
@@ -103,6 +120,8 @@ class Retries:
         def retry(problem: Receipt) -> None:
             file = problem.entry.file
             live = self._landing.live(file.bucket, file.name)
+            # The name may have been uploaded again. A marker's bytes say nothing about its folder, so its
+            # checksum is not compared.
             if live and (problem.entry.parts is not None or live.checksum != file.checksum):
                 if receipts.get(live, 0) is None:
                     # A corrected upload, which settles this one. Nobody has judged it, so it is not forced.
@@ -121,6 +140,7 @@ class Retries:
             self._recorder.record(file, route, epoch=epoch)
 
     def _order_skips(self, table: TableRef, place: Place) -> bool:
+        """Orders a skip for each unfinished or stopped upload of the name. True if there was any."""
         records, live = self._files.records_of(table, place), self._landing.live(place.bucket, place.name)
         entries, route = list(records.queued), self._landing.router.route_to(table, place.name)
         if live and route and not records.has(live):

@@ -37,6 +37,11 @@ def steps_for(
     cleaner: Cleaner,
     references: TableLinks,
 ) -> Steps:
+    """Wires up the steps of the decider's table.
+
+    Parts that depend on the head, such as on its epoch or its open batch, are passed as `..._for(head)`
+    functions, because the head changes from batch to batch.
+    """
     destination, state, settings = decider.destination, decider.state, decider.destination.settings
     ports, router, time, workers = (
         invocation.ports,
@@ -54,6 +59,7 @@ def steps_for(
             head.epoch, meaning if settings.may_count_twice else None, is_dated=bool(settings.as_of)
         )
 
+    # Selecting a batch may fetch small files to look for copies. Their bytes are kept here for the reading.
     kept: dict[SourceFile, bytes] = {}
 
     def file_reader_for(head: Head) -> FileReader:

@@ -72,6 +72,11 @@ class AnySources:
         local_store: Store | None = None,
         watched: WatchedPrefixes = WHOLE_BUCKETS,
     ) -> None:
+        """`folder_of` gives the local folder that stands in for a bucket, or None for a real bucket.
+
+        Listing a folder computes checksums, but only of names that `is_wanted`, and keeps them in
+        `local_store` for the next listing. `watched` limits the listings of real buckets.
+        """
         self._folder_of, self._watched = folder_of, watched
 
         @cache
@@ -87,13 +92,15 @@ class AnySources:
         self._adapter = adapter
 
     def stat(self, bucket: str, name: str) -> SourceFile | None:
+        """Returns the upload that has this name now, if any."""
         return self._adapter(bucket, self._folder_of(bucket)).stat(bucket, name)
 
     def resolve(self, bucket: str, name: str, generation: str | None) -> SourceFile | None:
+        """Returns the upload with this generation, if it still exists. A folder has only its current one."""
         return self._adapter(bucket, self._folder_of(bucket)).resolve(bucket, name, generation)
 
     def files(self, bucket: str, prefix: str, start: str = "") -> Iterator[SourceFile]:
-        """Leaves out the parts of a shared bucket that are not the loader's."""
+        """Lists the files under `prefix` from the name `start` on, within the bucket's watched prefixes."""
         folder = self._folder_of(bucket)
         for part in [prefix] if folder else self._watched.within(bucket, prefix):
             yield from self._adapter(bucket, folder).files(bucket, part, start)
@@ -111,7 +118,11 @@ class AnySources:
 
 
 def read_config(options: Options, clock: Clock, edited: bytes | None = None) -> tuple[Config, Router]:
-    """Reads the config, and builds its router. `edited` is read in place of the config's own file."""
+    """Reads the config, and builds its router.
+
+    `edited` is text to use in place of the config's own file, so that a change can be tried before it is
+    saved.
+    """
 
     def read(location: str) -> bytes:
         if edited is not None and location == options.config:
@@ -163,7 +174,12 @@ class Installation:
     def invocation(
         self, lasting: timedelta, *, buckets: Mapping[str, Path | None] | None = None, claim: bool = True
     ) -> Invocation:
-        """Starts one event or command. `buckets` adds sources, each with its folder or None for a bucket."""
+        """Starts one event or command, which may take as long as `lasting`.
+
+        `buckets` adds sources, each with its local folder, or with None if it is a real bucket. `claim` marks
+        a new state as this project's, and refuses another project's. A command that must write nothing, such
+        as `loader plan`, turns it off, and then no checksums of local files are stored either.
+        """
         started = self.clock.now()
         deadline = Deadline(self.clock, started + lasting)
         with self._setting_up:
@@ -229,12 +245,14 @@ class Installation:
             Engine.start_spare()
 
     def admin(self, deadline: Deadline) -> Admin:
+        """Returns the BigQuery client for the calls that only `loader check --cloud` makes."""
         from loader.adapters.gcp.warehouse import BigQueryWarehouse
 
         assert self.config.project and self.config.location
         return BigQueryWarehouse(self.config.project, self.config.location, deadline)
 
     def check_config(self) -> None:
+        """Checks the SQL in the config, which is too slow to do at the start. Raises `ConfigError`."""
         if not self._checked:
             from loader.planning.config_sql import check_expressions
 
@@ -259,6 +277,7 @@ class Installation:
 
     @cached_property
     def _private_store(self) -> Store | None:
+        """A folder for what only this machine can use, such as local deliveries, beside a cloud state."""
         if self.embedded or self.options.deployed:
             return None
         from loader.adapters.embedded.store import FolderStore

@@ -30,14 +30,19 @@ class ManifestWatcher:
     landing: Landing
 
     def tables_awaiting(self, bucket: str, names: Iterable[str]) -> list[TableRef]:
-        """Returns the tables whose manifests watch any of these names. With no manifests, that is free."""
+        """Returns the tables whose manifests watch any of these names. Without manifests it makes no call."""
         if not (self.landing.router.has_manifests and (names := list(names))):
             return []
         watches = (it for it in self._watches.all() if any(it.covers(bucket, name) for name in names))
         return list(dict.fromkeys(watch.table for watch in watches))
 
     def review(self, table: TableRef) -> bool:
-        """Looks at each waiting or stopped manifest, and says whether the inbox changed. Races are safe."""
+        """Queues the table's manifests that can now go on, and returns whether the inbox changed.
+
+        A waiting manifest can go on once its files have all come, and a rejected or held one once a file that
+        may be at fault has changed. The watches of finished deliveries are removed. Several loaders may do
+        this at once.
+        """
         state = self.state.table(table)
         with suppress(DamagedState):  # The drain reports it.
             # They are read in the order in which a delivery passes through them, so that none is missed.
@@ -59,7 +64,7 @@ class ManifestWatcher:
         return False
 
     def as_it_stands(self, table: TableRef, entry: Entry) -> Entry:
-        """Returns a waiting entry as it is after a fresh look at its files."""
+        """Returns a waiting entry as it is after a fresh look at its files, and stores nothing."""
         return self._looked_at(table, entry) if self._is_here(entry) else entry
 
     def describe(self, table: TableRef) -> str | None:
@@ -134,10 +139,7 @@ class ManifestWatcher:
         return live is not None and live.generation != manifest.generation
 
     def _is_here(self, entry: Entry) -> bool:
-        """True if this machine can see the entry's files.
-
-        A local folder's are only on the one that has it.
-        """
+        """True if this machine can see the entry's files. A local folder is on only one machine."""
         return entry.file.is_local == self.landing.is_folder(entry.file.bucket)
 
     @property

@@ -43,6 +43,7 @@ class Landing:
     workers: Workers
 
     def live(self, bucket: str, name: str) -> SourceFile | None:
+        """Returns the upload that has this name now, or None if there is none."""
         return self.retrier.call(lambda: self.sources.stat(bucket, name))
 
     def can_be_read(self, file: SourceFile) -> bool:
@@ -64,6 +65,13 @@ class Landing:
                     yield file
 
     def entry_for(self, file: SourceFile, route: Route, *, epoch: int = 0, force: bool = False) -> Entry:
+        """Makes the inbox entry for a file or a marker, without storing it.
+
+        A marker's folder is listed, or its manifest read, to find the delivery's files. If that already shows
+        that the delivery cannot load, the entry carries the verdict. `epoch` is the table's, or 0 if the
+        caller has not read the head. `force` is `--force`, which here also takes files that are newer than
+        their marker.
+        """
         file = self._with_checksum(file)
         entry = Entry(file, route.as_of or file.created, self.time.now(), epoch=epoch, force=force)
         if route.role != "marker":
@@ -73,7 +81,11 @@ class Landing:
         return self._with_folder(entry, route)
 
     def entry_after_undo(self, undone: Entry, route: Route, *, epoch: int = 0, force: bool = False) -> Entry:
-        """Like `entry_for`. A marker whose files have expired keeps them, as the ledger has their rows."""
+        """Makes the entry that brings an undone delivery back, as `entry_for` would.
+
+        If a marker or its files have left the bucket since, the entry keeps the old list of files, as their
+        rows may still come back from the ledger.
+        """
         entry = self.entry_for(undone.file, route, epoch=epoch, force=force)
         is_gone = entry.waits or (entry.verdict and entry.verdict.code in ("overwritten", "empty_folder"))
         if undone.parts and is_gone:
@@ -81,7 +93,11 @@ class Landing:
         return entry
 
     def with_listed_files(self, table: TableRef, entry: Entry) -> Entry:
-        """Looks for each file of a manifest that has been read. The entry waits unless all are there."""
+        """Looks in the bucket for each file that the entry's manifest lists, and returns the updated entry.
+
+        The entry waits while any file is missing. Once all are there, its `parts` are those that `table`
+        wants. It is rejected if a file's size is not the listed one, and skipped if the table wants none.
+        """
 
         def look_for(it: Listed) -> Listed:
             return replace(it, found=self.live(entry.file.bucket, it.name))
@@ -172,6 +188,7 @@ class Landing:
 
 
 def before_since(file: SourceFile, route: Route) -> Verdict:
+    """Returns the verdict on a file that was created before its table's `since`."""
     times = (it.isoformat(" ", "seconds") for it in (file.created, route.settings.since) if it)
     reason = "it was created at {}, and the table takes only files from its `since` on, which is {}"
     return Verdict("skipped", BEFORE_SINCE, f"{file.uri}: {reason.format(*times)}.")

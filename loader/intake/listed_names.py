@@ -23,7 +23,12 @@ _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 def with_object_names(
     manifest: SourceFile, written: Iterable[Listed], is_wanted: Callable[[str], bool]
 ) -> tuple[Listed, ...]:
-    """Resolves each listed path. `is_wanted` says whether a table of the manifest would take a name."""
+    """Returns the manifest's rows sorted by name, each with an object's name in place of the written path.
+
+    `is_wanted` says whether a table of the manifest would take a name. That settles a path such as `a/b.csv`,
+    which may start from the manifest's folder or from the top of the bucket. Raises `Rejected` for a path
+    that cannot be used.
+    """
     folder = parent_folder(manifest.name)
     by_name: dict[str, Listed] = {}
     for row in written:

@@ -28,16 +28,23 @@ class Place:
         return shown_path(self.folder / self.name) if self.folder else self.uri
 
     def sibling(self, name: str) -> "Place":
+        """Returns the object with this full name in the same bucket."""
         return Place(self.bucket, name, self.folder)
 
 
 def shown_path(path: Path) -> str:
+    """Returns the path as a person would type it: relative if possible, and never starting with - or ~."""
     relative = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     return f"./{relative}" if relative.startswith(("-", "~")) else relative
 
 
 def find_place(text: str, folders: Iterable[Path]) -> Place:
-    """Resolves a URI or a path. `folders` are those known to be buckets, the surest first."""
+    """Works out which object a gs:// URI or a local path names, or raises `ConfigError`.
+
+    `folders` are the local folders that are known to serve as buckets, and the first that contains the path
+    is taken. If none does, the bucket is guessed: `landing/customers/a.csv`, under the working directory, is
+    the object `customers/a.csv` in `landing`. For a path elsewhere, the bucket is the file's own folder.
+    """
     if not text.isascii() and text.encode(errors="replace").decode() != text:
         raise ConfigError(f"{text}: an object's name must be UTF-8. Rename the file.")
     if is_cloud(text):

@@ -24,13 +24,24 @@ from loader.state.protocol.head import Head
 from loader.state.storage.table import State
 
 Result = Literal["recorded", "finished", "member", "unwanted", "before_since", "table_damaged"]
-"""A `finished` file already has a receipt, and a `member` is loaded with its folder's marker."""
+"""What became of a file, for one table.
+
+`recorded`: it is in the inbox now, or was already. `finished`: it has a receipt, or is older than the floor.
+`member`: it is loaded with its folder's marker, and gets no entry of its own. `unwanted`: no table matches
+its name. `before_since`: it is older than the table's `since`. `table_damaged`: the table's head is
+unreadable.
+"""
 FILES_AT_ONCE = 100_000
 """How many files are compared with the receipts together. More take fewer calls, and more memory."""
 _RECORDED_AT_ONCE = 500
 _Delivery = tuple[SourceFile, Route]
 Floor = Callable[[TableRef, Head, Sequence[SourceFile]], datetime | None]
-"""Takes a table's files that have no receipt, and returns the creation time below which to skip them."""
+"""Is shown a table's files that have no receipt, before any is recorded.
+
+If it returns a time, files that were created earlier are not recorded. The sweep returns the time of the last
+rebuild, so that old files which the rebuild left out do not come back. It may also raise, as `loader run`
+does to stop at a table that another state has loaded.
+"""
 
 
 @frozen
@@ -39,6 +50,7 @@ class Sighting:
 
     file: SourceFile
     table: TableRef | None
+    """The table, or None if no table wants the file."""
     result: Result
     missed_marker: SourceFile | None = None
     """The marker that must be uploaded again, if this file came or changed after its folder loaded."""
@@ -52,11 +64,19 @@ class Recorder:
     log: Logger
 
     def record(self, file: SourceFile, route: Route, *, epoch: int = 0) -> None:
+        """Puts the file into the inbox of the route's table, without looking for a receipt.
+
+        `epoch` is the table's epoch, if the caller has read its head. An event has not, and leaves it at 0.
+        """
         if self.state.table(route.table).inbox.add(self.landing.entry_for(file, route, epoch=epoch)):
             self._log_recorded(file, route.table)
 
     def record_new(self, files: Iterable[SourceFile], floor: Floor | None = None) -> Iterator[Sighting]:
-        """Records those of `files` that have no receipt."""
+        """Records the files that have no receipt, and yields what became of each file in each of its tables.
+
+        The recording happens as the result is iterated, so the caller must exhaust it. `floor` can keep old
+        files out.
+        """
         files = iter(files)
         while some := list(islice(files, FILES_AT_ONCE)):
             deliveries: dict[TableRef, list[_Delivery]] = defaultdict(list)
@@ -80,6 +100,11 @@ class Recorder:
     def _sight_members(
         self, table: TableRef, members: list[SourceFile], markers: list[SourceFile]
     ) -> Iterator[Sighting]:
+        """Yields a sighting for each file that belongs to a folder, and notes those that came too late.
+
+        A file is too late if it is newer than the nearest marker above it, and that marker's delivery has
+        ended without it.
+        """
         by_folder = {parent_folder(marker.name): marker for marker in markers}
         brought: dict[SourceFile, set[str] | None] = {}
         for file in members:
@@ -94,7 +119,10 @@ class Recorder:
             yield Sighting(file, table, "member", marker if is_missed else None)
 
     def _brought_by(self, table: TableRef, marker: SourceFile) -> set[str] | None:
-        """Gives the contents of a marker's delivery, if that has ended and no person stopped it."""
+        """Returns the `content_id` of each file that the marker delivered.
+
+        Returns None unless the marker's last round was loaded, or was skipped as a duplicate or as empty.
+        """
         state = self.state.table(table)
         try:
             receipts = state.receipts(state.head().epoch)
@@ -124,7 +152,8 @@ class Recorder:
                 new.append((file, route))
         for at in range(0, len(new), _RECORDED_AT_ONCE):
             some = new[at : at + _RECORDED_AT_ONCE]
-            # A marker's entry takes calls to make, so it is written at once, in case time runs out.
+            # Making a marker's entry means listing its folder or reading its manifest. So each is stored as
+            # soon as it is made, and that work is not lost if time runs out.
             markers = [it for it in some if it[1].role == "marker"]
             for_each(self.workers, lambda it: self.record(*it, epoch=head.epoch), markers)
             entries = [self.landing.entry_for(*it, epoch=head.epoch) for it in some if it[1].role != "marker"]

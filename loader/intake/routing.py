@@ -28,6 +28,7 @@ from loader.model.patterns.templates import as_of_moment, parse_template
 from loader.model.values import SourceFile, TableRef
 
 Role = Literal["file", "marker", "member"]
+"""A `file` is a delivery by itself. With `wait_for`, a `marker` such as _SUCCESS delivers its `member`s."""
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 INVALID_CAPTURE = "invalid_name"
@@ -52,19 +53,26 @@ class Route:
     path_values: Mapping[str, str | None]
     """The value of each path column. A marker has only the values that its own folder gives."""
     as_of: datetime | None
+    """The time that the name gives the delivery by the `as_of` setting, or None if it gives none."""
     problem: str | None = None
     """Why the file, which matches, cannot be taken."""
     spelling: str | None = None
     """The table's name as the path spells it, with any dashes, if a capture names the dataset."""
 
     def predates_table(self, file: SourceFile) -> bool:
-        """True if the file was created before the table's `since`. A whole folder goes by its marker."""
+        """True if the file was created before the table's `since`.
+
+        It is False for a member of a folder that loads as a whole, as only its marker's time counts.
+        """
         is_judged = self.role != "member" or self.settings.adds_parts_singly
         return is_judged and self.settings.since is not None and file.created < self.settings.since
 
 
 class Router:
+    """Matches objects' names to tables. An "entry" here is a key under `tables`, such as `crm.{kind}`."""
+
     def __init__(self, config: Config, read: Read) -> None:
+        """`read` fetches the schema file of a table whose name comes from a path, on first use."""
         self._config = config
         self._read = read
         self._entries = {without_project(name, config.project): own for name, own in config.tables.items()}
@@ -87,7 +95,8 @@ class Router:
     def routes(self, object_name: str) -> list[Route]:
         """Returns the object's route to each table that wants it.
 
-        The answer is remembered, as each step of a load asks again, unless it has a problem, which may pass.
+        The answer is remembered, as each step of a load asks again. One with a problem is not, as the cause
+        may go away, such as a schema file that could not be read.
         """
         if (routes := self._known_routes.get(object_name)) is None:
             routes = self._find_routes(object_name)
@@ -107,6 +116,7 @@ class Router:
         return next((route for route in self.routes(object_name) if route.table == table), None)
 
     def settings_of(self, ref: TableRef) -> TableSettings | None:
+        """Returns the table's settings, or None if the config has no such table."""
         name = without_project(str(ref), self._config.project)
         entry = self._entry_of(name)
         return self._settings(entry, name)[0] if entry else None
@@ -118,6 +128,7 @@ class Router:
         return [_table_ref(name) for name, it in self._entries.items() if it.group == settings.group]
 
     def literal_tables(self) -> list[TableRef]:
+        """Returns the tables that the config names in full, leaving out names with a {capture}."""
         return [TableRef.parse(name) for name in self._entries if "{" not in name]
 
     def prefixes(self) -> list[str]:
@@ -137,9 +148,7 @@ class Router:
         return kept
 
     def _entry_of(self, table: str) -> str | None:
-        """Returns the table's entry in the config: its literal name, or else the one with most
-        literal text.
-        """
+        """Returns the table's own entry in the config, or else the most specific template that matches."""
         if table_name_problem(table):
             return None
         if table in self._entries:

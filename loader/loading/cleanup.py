@@ -23,6 +23,9 @@ class Cleaner:
     workers: Workers
 
     def remove_staged(self, destination: Destination, batch: Batch, objects: BatchObjects) -> None:
+        """Removes a batch's staged Parquet, its staging table, and any other scratch tables of its own."""
+        # A batch that is still reading has made no table. One that got as far as its write has dropped its
+        # trial copy, and its jobs show whether it computed values.
         if not isinstance(batch.phase, Reading):
             self.drop(destination.staging(batch.id))
             if destination.settings.uses_load_jobs:
@@ -42,7 +45,12 @@ class Cleaner:
         *,
         is_taken_over: bool,
     ) -> None:
-        """Keeps what the table has taken over: the ledger that `memory` names, and a new epoch's receipts."""
+        """Removes the shadows, scratch tables and state of a workspace, once its command has ended.
+
+        The ledger and baseline that the table's `memory` names are kept, as they may have been made in this
+        workspace. `is_taken_over` is true if the swap took place. A rebuild's shadow then keeps its receipts,
+        which have become the table's own.
+        """
         for name in state.workspaces.shadow_names(workspace):
             shadow, table = state.shadow(workspace, name), destination.shadow(workspace, name)
             with suppress(DamagedState):
@@ -62,7 +70,10 @@ class Cleaner:
         self.remove(state.workspaces.prefix(workspace))
 
     def _remove_receipts(self, receipts: Receipts, state: TableState, arriving: str | None) -> None:
-        """Removes a shadow's receipts, and those of their bad rows that are not the table's too."""
+        """Removes a shadow's receipts and their bad rows, except bad rows that the table's own receipts name.
+
+        `arriving` is the id of the correction that the workspace was to load, if there is one.
+        """
         with suppress(ServiceError, DamagedState):
             stored = filter(None, self.workers.map(receipts.at, receipts.listing()))
             # A correction that was refused gets its receipt, with these bad rows, after its shadow is gone.
@@ -81,5 +92,6 @@ class Cleaner:
             self.warehouse.drop_table(table)
 
     def remove(self, prefix: str) -> None:
+        """Deletes every state object whose key starts with `prefix`."""
         with suppress(ServiceError):
             for_each(self.workers, self.store.delete, list(self.store.keys(prefix)))

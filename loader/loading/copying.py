@@ -15,6 +15,7 @@ from loader.model.values import TableRef, TableSpec
 from loader.planning.modes.target import any_partition
 
 Run = Callable[[str], object]
+"""Runs one SQL statement, and waits for it."""
 
 
 def copy_table(source: TableSpec, copy: TableRef, run: Run, *, replaces: bool) -> None:

@@ -30,15 +30,23 @@ class Decider:
     writer: HeadWriter
     time: TimeBudget
     skips_interval: bool = False
+    """If true, a batch is opened without waiting for `batch.interval`."""
     opens_batches: bool = True
+    """If false, the drain only finishes the work that is already open."""
     agenda: Agenda = field(default_factory=Agenda)
     turn: Turn | None = None
+    """What the table's group lets it do now, or None if no group is directing the drain."""
     seen: Seen = None
+    """The answer to the last `Look`."""
     behind_others: Callable[[Front], Front] = lambda front: front
     """Cuts the front of the inbox where other tables' files must go first."""
 
     def decide(self, *, keeps_seen: bool = False) -> Action:
-        """Returns the next action, after answering any `Look`. `keeps_seen` spares a second listing."""
+        """Returns the next action, after answering any `Look`. It does not read the head again.
+
+        `keeps_seen` reuses the last answer, which spares a second listing of the inbox just after a batch is
+        opened.
+        """
         self.seen = self.seen if keeps_seen else None
         while isinstance(
             action := next_action(self.writer.head, self.seen, self._asker(), self.agenda), Look
@@ -71,6 +79,10 @@ class Decider:
         )
 
     def front(self) -> Front:
+        """Lists the inbox, and returns the deliveries that the next batch may take.
+
+        With `on_reject: pause`, those that come after a rejected or held delivery must wait.
+        """
         head, settings = self.writer.head, self.destination.settings
         problems = self.state.receipts(head.epoch).open_problems() if settings.on_reject == "pause" else []
         front = front_of(self.state.inbox.keys(), [it.entry for it in problems], head, settings)

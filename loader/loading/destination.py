@@ -51,6 +51,7 @@ class Destination:
 
     @property
     def target(self) -> TableRef:
+        """The table that statements write: the shadow if there is one, and otherwise `ref`."""
         return self.stand_in or self.ref
 
     def legacy_marks(self, epoch: int) -> TableRef:
@@ -60,14 +61,16 @@ class Destination:
         )
 
     def ledger_tables(self, memory: Memory, epoch: int) -> set[TableRef]:
+        """Returns the ledger and its baseline or, if `memory` has no ledger yet, the older table of marks."""
         return memory.ledger.tables if memory.ledger else {self.legacy_marks(epoch)}
 
     def lasting(self, name: str) -> TableRef:
-        """Names a table in the ledgers' dataset."""
+        """Names a helper table that must not expire, and so is in the ledgers' dataset."""
         return TableRef(self.config.ledger_dataset, f"{self._label}_{name}")
 
     @property
     def erasures(self) -> TableRef:
+        """The table of hashes by which `loader erase` keeps erased rows from being loaded again."""
         return self.lasting(f"erased_{digest(str(self.ref), length=12)}")
 
     @property
@@ -85,7 +88,7 @@ class Destination:
         return self.staging(batch, "_computed")
 
     def beside(self, label: str, workspace: str) -> TableRef:
-        """Names a table in the target's own dataset."""
+        """Names a table that a swap makes in the target's own dataset, such as `orders_next_WORKSPACE`."""
         return replace(self.ref, table=f"{self.ref.table}_{label}_{workspace}")
 
     def raw(self, batch: str) -> TableRef:
@@ -98,6 +101,7 @@ class Destination:
 
     @cached_property
     def settings_digest(self) -> str:
+        """A hash of the settings, which shows whether a batch or a hold was made under other ones."""
         return digest(self.settings.model_dump_json(), *self.config.own_datasets)
 
     @cached_property
@@ -106,7 +110,11 @@ class Destination:
         return None if self.stand_in else TableConfig(self.ref, self.settings)
 
     def describe_target(self, warehouse: Warehouse, head: Head) -> TableInfo | None:
-        """Returns None if the target has yet to be made, and holds it if it has vanished or is masked."""
+        """Fetches the target's schema and size, or returns None if it has yet to be made.
+
+        Raises `TableHeld` if it was loaded before and has vanished, or if the load must read its rows and a
+        policy masks them.
+        """
         info = warehouse.table(self.target)
         if info is None and head.memory.loaded:
             raise TableHeld(

@@ -61,7 +61,11 @@ class Errands:
     """The tables that have been woken. A command drains them itself, as no service does that for it."""
 
     def perform(self, errand: do.Errand, agenda: Agenda, head: Head, receipts: list[Receipt]) -> Agenda:
-        """Returns the agenda after the errand. Any receipt that is written is added to `receipts`."""
+        """Does the errand, and returns the drain's `agenda` with that noted.
+
+        The agenda lists the errands that are done, and says whether the batches have stopped. If the errand
+        finds work, the batches start again. Any receipt that is written is appended to `receipts`.
+        """
         table, found_work = self.destination.ref, False
         match errand:
             case do.ReviewManifests(reviewed) if reviewed == table:
@@ -91,9 +95,10 @@ class Errands:
         return agenda.after(errand, found_work=found_work)
 
     def wake_referring(self, closing: Batch) -> None:
-        """Wakes the tables whose held files this batch may set free. A shadow wakes nobody.
+        """Wakes the tables whose `references` checks look in this one, as their held files may now pass.
 
-        After a swap the table itself must look too, as the files that it holds may be new.
+        `closing` is the batch that is about to close. If it is a swap, a table with such checks wakes itself
+        too, as the swap may have brought it other held files. A shadow wakes nobody.
         """
         destination = self.destination
         if not destination.stand_in:

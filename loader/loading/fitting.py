@@ -31,7 +31,11 @@ def fit_table(
     *,
     replaces_rules: bool = False,
 ) -> None:
-    """A column keeps the access rules that it has, unless `replaces_rules` is true."""
+    """Creates the table if `existing` is None, and otherwise adds and widens columns to match `wanted`.
+
+    An existing column keeps its access rules, such as policy tags. With `replaces_rules` it takes those of
+    `wanted`, provided that `wanted` has any. `batch` only gives an id to the job that widens.
+    """
     if existing is None:
         jobs.warehouse.create_table(wanted)
         return
@@ -80,6 +84,7 @@ def fit_side_table(
 
 
 def restrict_rows(warehouse: Warehouse, copy: TableRef, table: TableRef, warn: Callable[[str], None]) -> None:
+    """Restricts `copy` as the row access policies of `table` require, or calls `warn` if that is denied."""
     try:
         warehouse.copy_row_policies(table, copy)
     except ServiceError as error:

@@ -52,7 +52,12 @@ def new_group_job(random: Random) -> str:
 
 
 def send_together(drains: Iterable[Drain], job: str) -> None:
-    """Sends the transaction whose id the tables' heads have, unless one of them does not reach its write."""
+    """Joins the tables' planned writes into one transaction, and sends it under the id `job`.
+
+    Each table's head must have that id already. Nothing is sent if some table does not get as far as its
+    write. Every drain then sends the same script under the same id, so it runs once, and each takes its own
+    counts.
+    """
     plans = []
     for drain in (drains := list(drains)):
         if not (isinstance(at := drain.advance(Turn(job=job)), do.AwaitGroup) and at.plan):
@@ -68,6 +73,7 @@ class GroupDrain:
     def __init__(self, name: str, drains: Mapping[TableRef, Drain], landing: Landing, random: Random) -> None:
         """`drains` must list each table after those that its checks look in."""
         self._name, self._drains, self._landing, self._random = name, drains, landing, random
+        # Where each table's drain last came to rest: at a stop, or waiting for the group.
         self._at: dict[TableRef, do.Stop | do.AwaitGroup] = {}
         self._others = {table: _OtherParts(table, drain, landing) for table, drain in drains.items()}
         self._referenced = {
@@ -76,6 +82,7 @@ class GroupDrain:
         }
 
     def run(self) -> Drains:
+        """Commits one transaction after another until some table stops, and returns how each table ended."""
         try:
             while not self._has_stopped():
                 with suppress(_Disturbed):
@@ -111,10 +118,13 @@ class GroupDrain:
         is_due = bool(self._staged()) or any(
             fronts[it].full or (self._head(it).next_batch or now) <= now for it in offers
         )
+        # The offer is marked as a full batch if any table is due, so that no table waits for its own
+        # interval.
         self._advance({it: Turn(Front((*offers[it],), len(offers[it]), is_due, None, False)) for it in free})
         return self._commit()
 
     def _choose(self) -> tuple[dict[TableRef, Front], dict[TableRef, list[EntryKey]]]:
+        """Returns the front of each table's inbox, and the keys that each is to take next."""
         fronts, queues = {}, {}
         for table, drain in self._drains.items():
             self._others[table].forget()
@@ -195,6 +205,7 @@ class GroupDrain:
         return cuts
 
     def _cut(self, table: TableRef, record: BatchRecord, kept: tuple[Member, ...]) -> did.Outcome | None:
+        """Returns the outcome that leaves only `kept` in the table's batch, or None if nothing changes."""
         head, decider = self._head(table), self._drains[table].decider
         if (
             record.shape is None
@@ -316,16 +327,23 @@ class _OtherParts:
     _receipts: dict[str, Receipt | None] = field(default_factory=dict)
 
     def forget(self) -> None:
+        """Drops what was read of the table's inbox and receipts, which may have changed since."""
         self.has_queued, self._keys, self._receipts = False, None, {}
 
     def standing(self, entry: Entry) -> PartState | Verdict:
+        """Returns this table's verdict if that stops the delivery for the group, or else DONE or QUEUED."""
         last = None if self._queued(entry) else self._last_receipt(entry)
         if last is None or last.verdict.is_for_group:
             return PartState.QUEUED
         return last.verdict if stops_group(last.verdict) else PartState.DONE
 
     def keys_for(self, entry: Entry, front: Front) -> list[EntryKey] | None:
-        """Returns the keys to take with the delivery, or None if it must wait. A missing part is queued."""
+        """Returns the inbox keys that this table must add to its batch for the group to take the delivery.
+
+        An empty list means that the table needs nothing, as it does not want the delivery or is done with it.
+        None means that the delivery must wait. If the table wants it and has no entry for it, one is queued
+        here.
+        """
         if keys := self._queued(entry):
             may_go = front.full and not front.paused_by and not any(key.waits for key in keys)
             return keys if may_go else None
@@ -352,8 +370,8 @@ class _OtherParts:
     def _queued(self, entry: Entry) -> list[EntryKey]:
         """Returns the delivery's keys in the inbox.
 
-        The inbox must be read before the receipts. A receipt is written before its entry goes, so one is
-        seen.
+        Call this before reading the receipts. A receipt is written before its entry is removed, so in that
+        order at least one of the two is seen.
         """
         if self._keys is None:
             state, keys = self.drain.decider.state, dict[str, list[EntryKey]]()

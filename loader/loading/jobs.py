@@ -39,14 +39,18 @@ class JobRunner:
     hides_values: Callable[[], bool] = lambda: False
     """Says whether an error's message must not quote a value, which may be a private column's."""
     variables: Variables = ()
+    """The config's variables, whose values may be secret, and so are masked in errors."""
     succeeded: list[Job] = field(default_factory=list)
+    """The jobs that succeeded. After each step the drain moves them to the batch, for its receipts."""
 
     def run(
         self, job_id: str, start: Callable[[], None], sql: str | None = None, place: int | None = None
     ) -> Job:
-        """Starts or finds the job, and waits for it.
+        """Calls `start` to send the job, waits for it, and returns it or raises `JobFailed`.
 
-        `place` picks one statement's counts in a transaction.
+        If a job with this id exists already, that job's result is returned. `sql` is only passed on in
+        `JobFailed`, so that recovery can try it in a dry run. If the job is a group's transaction, `place` is
+        the index of this table's statement, whose counts are returned in place of the whole job's.
         """
         job = self._settle(job_id, start)
         if is_cancelled(job):
@@ -70,14 +74,15 @@ class JobRunner:
         return self.run(job_id, start, None if sql == CANCELLING_SQL else sql, place)
 
     def unplanned_query(self, batch: Batch, step: str, sql: str) -> Job:
-        """Runs a statement that changes no row, and so is in no stored plan.
+        """Runs a statement that changes no row of the target, and so is in no stored plan.
 
-        Its id depends on its text: planning again after a crash may ask something else, and must not get the
-        old answer.
+        The job's id is made from the batch, the label `step` and the SQL. Planning again after a crash may
+        ask something else, and must not get the old answer.
         """
         return self.query(batch.job_id(f"{step}{digest(sql, length=12)}"), sql)
 
     def look_up(self, batch: Batch, sql: str) -> list[Row]:
+        """Runs a query for the batch, and returns its rows."""
         job = self.unplanned_query(batch, "lookup", sql)
         try:
             return self.warehouse.rows(job.id)
@@ -89,14 +94,18 @@ class JobRunner:
             raise JobFailed(job.id, unreadable, sql) from error
 
     def optional_look_up(self, batch: Batch, sql: str) -> list[Row]:
-        """Asks for something that only improves a message, so a job that fails gives no rows."""
+        """Like `look_up`, but a failed job gives no rows. It is for answers that only improve a message."""
         try:
             return self.look_up(batch, sql)
         except JobFailed:
             return []
 
     def cancel(self, job_id: str) -> Job:
-        """Spends the id on a job that fails, unless the real job got there first. Returns whichever ran."""
+        """Makes sure that a job which may have been sent cannot start later, and returns how its id ended.
+
+        It sends a failing statement under the same id, and BigQuery runs only the first job of an id.
+        `is_cancelled` tells whether the result is that statement's or the real job's.
+        """
 
         def start() -> None:
             self.warehouse.start_query(job_id, CANCELLING_SQL)

@@ -29,6 +29,7 @@ def lookup_tables(settings: TableSettings) -> dict[TableRef, set[str]]:
 
 
 def require_full_view(warehouse: Warehouse, settings: TableSettings) -> None:
+    """Raises `TableHeld` if a policy hides rows or values of a table that the config's SQL or checks read."""
     for table, columns in lookup_tables(settings).items():
         if warehouse.hides_data(table, columns):
             raise held_as_hidden(f"The config reads {table}")
@@ -42,6 +43,7 @@ def require_unmasked(warehouse: Warehouse, table: TableSpec) -> None:
 
 
 def require_all_rows(warehouse: Warehouse, table: TableRef) -> None:
+    """Raises `TableHeld` if a row access policy hides some of the table's rows from the loader."""
     if warehouse.hides_data(table, ()):
         raise held_as_hidden(f"The loader must read {table}")
 

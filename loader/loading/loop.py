@@ -52,11 +52,13 @@ class Drained:
     standing_hold: Hold | None = None
     """The hold, if the table was held before this drain."""
     swap_failure: str | None = None
+    """Why a swap was given up during the drain, if one was."""
     woken: tuple[TableRef, ...] = ()
     """The tables for which the drain set a wake-up."""
 
     @property
     def has_news(self) -> bool:
+        """True if the drain wrote receipts, is to go on later, or ended held with no `standing_hold`."""
         is_newly_held = self.stop.state == "held" and self.standing_hold is None
         return bool(self.receipts or self.stop.until or is_newly_held)
 
@@ -92,10 +94,16 @@ class Drain:
         return reason
 
     def start_again(self) -> None:
+        """Forgets the drain's stop and its finished errands, and has it read the head afresh."""
         self.decider.agenda = Agenda(self.decider.agenda.ties, must_read_head=True)
 
     def advance(self, turn: Turn | None, failure: Exception | None = None) -> Stop | AwaitGroup:
-        """Goes as far as the table's group allows. `failure` is handled as if a step had raised it."""
+        """Does one action after another, until the table stops or must ask its group what to do.
+
+        `turn` is what the group allows it to do now, and is None if no group is directing this drain.
+        `failure` is an error that the group met while reading this table's state. It is handled as if a step
+        had raised it.
+        """
         self.decider.turn, self._failure = turn, failure
         try:
             while (end := self._next()) is None:
@@ -106,7 +114,12 @@ class Drain:
         return end
 
     def run(self) -> Drained:
-        """Drains the table. Raises only if it is left with no wake-up, or no record of why it stopped."""
+        """Drains the table until it stops.
+
+        A step that fails does not raise: it becomes a retry, a wait, a rejection or a hold. An error gets out
+        if the loader could not store that outcome or set a wake-up, if an errand fails, if the disk is full,
+        or if it is a `ConfigError`.
+        """
         stop = self.advance(None)
         assert isinstance(stop, Stop)
         standing_hold = None if self._placed_hold else self.writer.head.hold
@@ -123,6 +136,8 @@ class Drain:
                     pass
                 case AwaitGroup():
                     return action
+                # A stop comes twice: first to end the batches, and again once the errands after them are
+                # done.
                 case Stop() if agenda.stop:
                     return action
                 case Stop():
@@ -195,6 +210,7 @@ class Drain:
         if failure := self._failure:
             self._failure = None
             raise failure
+        # Right after a batch is opened, the listing of the inbox that it was opened for is used again.
         keeps_seen, self._just_opened = self._just_opened, False
         action, head = self.decider.decide(keeps_seen=keeps_seen), self.writer.head
         if (turn := self.decider.turn) and action is turn.action:
@@ -254,9 +270,7 @@ class Drain:
             self.reporter.log_wait(self.writer.head, failed_job)
 
     def _drop_offer(self) -> None:
-        """Forgets the deliveries that the group picked, as they are only good for one batch under
-        one head.
-        """
+        """Forgets the deliveries that the group picked, as they hold for only one batch under one head."""
         if (turn := self.decider.turn) and turn.front:
             self.decider.turn = replace(turn, front=None)
 
@@ -269,6 +283,7 @@ class Drain:
         return Stop("held", code, str(cause))
 
     def release_if_possible(self) -> None:
+        """Gives the lease back on the way out. A failure is ignored, as the lease expires anyway."""
         if self.writer.holds_lease:
             with suppress(LoaderError):
                 self._apply(did.LeaseReleased())

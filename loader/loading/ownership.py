@@ -28,6 +28,7 @@ class Ownership:
 
     @cached_property
     def state_made(self) -> datetime:
+        """When this state was first used, which tells it apart from other states."""
         return claim_state(self.store, self.destination.config.project, self.now()).created
 
     def keeps_out(self, table: TableInfo | None) -> bool:
@@ -37,7 +38,10 @@ class Ownership:
         return self._owner(table) not in (None, self._own_label)
 
     def claim(self, table: TableInfo | None, *, takes_over: bool) -> None:
-        """Labels the table, if it has no owner or `takes_over`. None stands for one that was just made."""
+        """Labels the table as fed by this state, if it has no owner yet or `takes_over` is true.
+
+        `table` is its description, or None if it has only just been made. A shadow's drain labels nothing.
+        """
         owner = self._owner(table)
         if self.destination.stand_in is None and (owner is None or (takes_over and owner != self._own_label)):
             self.warehouse.set_owner(self.destination.ref, self._own_label)

@@ -19,6 +19,10 @@ from loader.state.protocol.phases import Batch
 def protect_baseline(
     jobs: JobRunner, batch: Batch, baseline: TableRef, table: TableSpec, warn: Callable[[str], None]
 ) -> None:
+    """Gives each column of the baseline the access rules of the table's column with the same name.
+
+    `warn` is called if the account may not set them. `batch` only gives ids to any jobs.
+    """
     own = by_key(table.fields)
     _protect(jobs, batch, baseline, table.ref, lambda it: own.get(match_key(it.name)), warn)
 
@@ -31,7 +35,11 @@ def protect_ledger(
     settings: TableSettings,
     warn: Callable[[str], None],
 ) -> None:
-    """Does between batches what each batch does when it fits the ledger's columns."""
+    """Gives each column of the ledger the access rules of the table's column whose values it holds.
+
+    Every batch does this as it fits the ledger. This is for the daily sweep, as the next batch may be far
+    off. `batch` and `warn` are as in `protect_baseline`.
+    """
     values = by_key(map(value_column, table.fields))
     roles = (*matching_roles(settings), *ordering_roles(settings))
     marked = [find_field(table.fields, name) for _, name in roles]

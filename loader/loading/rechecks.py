@@ -38,9 +38,10 @@ class Rechecker:
     jobs: JobRunner
 
     def queue_due(self, now: datetime) -> tuple[bool, bool]:
-        """Says whether any delivery was queued, and whether one awaits a commit that is under way.
+        """Queues the held deliveries that may pass now. Returns `(queued_any, must_look_again)`.
 
-        Such a commit may already have set its wake-up, so the table must set its own.
+        The second is true while a referenced table has a batch under way. That batch may have set its wake-up
+        already, and commit only after this look, so the caller must set another.
         """
         state = self.links.state.table(self.table)
         with suppress(DamagedState):  # The drain reports it.

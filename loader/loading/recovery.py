@@ -36,20 +36,30 @@ class Recovery:
     random: Random
 
     def after_failed_call(self, head: Head, failure: Failure) -> did.Outcome:
-        """Waits and tries again. The call may have taken effect, so every job keeps its id."""
+        """Returns a wait after a call that failed for a temporary reason, such as a rate limit.
+
+        The call may still have taken effect, so every job keeps its id for the next try.
+        """
         if kind_of(failure) not in setbacks.PASSING:
             raise setbacks.hold_for(failure)
         return self._wait(head, failure)
 
     def after_failed_job(self, head: Head, failed: JobFailed) -> Iterator[did.Outcome]:
-        """Yields what follows a failed job. It has provably changed nothing, so its step gets a new id."""
+        """Yields the outcomes of a failed job, for the caller to apply in order.
+
+        The job has provably changed nothing, so the first outcome gives the batch's steps new job ids. What
+        follows depends on the failure. A temporary one is waited out. An expired staging table is loaded
+        again. Bad data or a failed check halves the batch, until the delivery at fault is alone and is
+        refused. A swap that cannot succeed is given up if it still can be. Anything else holds the table.
+        """
         failure, kind, batch = failed.failure, kind_of(failed.failure), head.open_batch
         yield setbacks.failed_attempt(head, failure, self.destination.settings.retry, self.time.now())
         is_joint = batch.joint is not None and batch.written is None
         if batch.swap and is_joint and kind in setbacks.PASSING:
             yield did.BatchAbandoned()  # Whoever asked for the swap opens it again, with its group.
         elif batch.swap and kind not in setbacks.PASSING:
-            # That guard runs before the table is touched, though after the swap's first statement.
+            # The guard against another writer's changes runs before the table is touched. So the swap can
+            # still be given up, although its first statement has run.
             is_stopped_early = CHANGED_MEANWHILE in failure.message and isinstance(batch.kind, RevocableSwap)
             if not (batch.is_revocable_swap or is_stopped_early):
                 raise setbacks.hold_for(failure)
@@ -75,7 +85,10 @@ class Recovery:
             yield self._after_bad_data(head, failed)
 
     def after_refusal(self, head: Head, error: DeliveryError, split: Split | None = None) -> did.Outcome:
-        """Stops the delivery at fault, or halves the batch to find it."""
+        """Rejects or holds the delivery if it is alone in its batch, and else halves the batch to find it.
+
+        `split` replaces the head's record of that search, if the caller has counted this failure in it.
+        """
         record = self.decider.record()
         if halved := self._halved(head):
             return halved
@@ -85,13 +98,18 @@ class Recovery:
         return did.DeliveryRefused(objects.save(setbacks.with_refusal(record, error)), split or head.split)
 
     def hold(self, head: Head, error: TableHeld) -> did.HoldPlaced:
-        """Gives the batch up where it can, so that its files are read afresh once the cause is removed."""
+        """Returns the outcome that holds the table for `error`.
+
+        The open batch is given up where that is safe, so that its files are read afresh once the cause is
+        removed.
+        """
         batch, gives_up = head.batch, True
         if batch and not isinstance(batch.phase, Reading):
             try:
                 gives_up = can_give_up(batch, self.decider.record())
             except TableHeld:
                 gives_up = batch.planned is None
+        # A hold that is caused by these settings must not stop an instance that has other ones.
         at_fault = self.destination.settings_digest if error.code == CONFIG_DIFFERS else None
         return did.HoldPlaced(Hold(error.faults, self.time.now(), at_fault), gives_up)
 

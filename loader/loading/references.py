@@ -25,7 +25,10 @@ from loader.state.storage.table import State
 
 _SAMPLE = 10
 _TOGETHER = timedelta(minutes=1)
-"""Files that were recorded this much later still go first. Any later ones would starve the table."""
+"""A referenced table's files go first even if they were recorded this much after ours.
+
+Later ones do not, or a busy referenced table would keep ours waiting for ever.
+"""
 
 
 @frozen
@@ -43,6 +46,7 @@ class TableLinks:
         return [it for it in self._named_by(self.router.settings_of(table)) if self.router.settings_of(it)]
 
     def referring_to(self, table: TableRef) -> list[TableRef]:
+        """Returns the tables whose checks look in this table. It is the reverse of `referenced_by`."""
         entries = [name for name, named in self._referring_entries.items() if table in named]
         known = self.state.known_tables() if any("{" in name for name in entries) else []
         tables = dict.fromkeys((*self.router.literal_tables(), *known)) if entries else {}
@@ -70,6 +74,7 @@ class TableLinks:
         return None
 
     def ties_of(self, table: TableRef) -> Ties:
+        """Returns the tables that this one's checks look in, and which of them and itself have manifests."""
         referenced = tuple(self.referenced_by(table))
         settings = {it: self.router.settings_of(it) for it in (table, *referenced)}
         return Ties(table, referenced, tuple(ref for ref, it in settings.items() if it and it.manifest))
@@ -83,11 +88,15 @@ class TableLinks:
         return sorted(tied, key=self._depth)
 
     def last_commits(self, settings: TableSettings) -> dict[str, str]:
-        """Gives the last commit of each table that these checks look in, if the loader loads that table."""
+        """Maps each table of `heads` to the id of its last committed batch, or to "" if it has none."""
         return {name: last_commit(head) for name, head in self.heads(settings).items()}
 
     def behind_others(self, table: TableRef, front: Front) -> Front:
-        """Cuts the front where a delivery must let a referenced table's queued files go first."""
+        """Shortens the front of the table's inbox, so that a referenced table's queued files load first.
+
+        If orders and their customers arrive together, the orders wait, as their check would otherwise hold
+        them for customers that are about to be loaded.
+        """
         inbox = self.state.table(table).inbox
         for other in self.referenced_by(table):
             if other in self.group_of(table):  # The same transaction takes both.
@@ -131,6 +140,7 @@ class TableLinks:
         return (since, Ahead(other, action.until)) if action.until else None
 
     def heads(self, settings: TableSettings) -> dict[str, Head]:
+        """Returns the head of each table that `references` checks name, if the loader loads that table."""
         names = sorted({it.references.table for it in settings.checks if it.references})
         return {name: head for name in names if (head := self._head(name))}
 
@@ -147,6 +157,7 @@ class TableLinks:
         return list(dict.fromkeys(self.ref_of(it.references.table) for it in checks if it.references))
 
     def ref_of(self, name: str) -> TableRef:
+        """Parses a table's name as a check gives it, and drops the project if that is the config's own."""
         return TableRef.parse(without_project(name, self.config.project))
 
 

@@ -34,7 +34,11 @@ class Reporter:
         self.logger(severity, event, message, table=str(self.table), **fields)
 
     def outcomes(self, receipts: list[Receipt], write: Job | None = None) -> None:
-        """Reports receipts. It runs before the batch closes, so a crash repeats a message and loses none."""
+        """Logs the receipts, and tells the topic of those that were loaded, rejected or held.
+
+        `write` is the job that wrote their rows, if there was one. This runs before the batch closes, so a
+        crash may repeat a message but cannot lose one.
+        """
         loaded, job_id = [it for it in receipts if it.verdict == LOADED], write.id if write else None
         commit = _commit_fields(loaded, job_id) if loaded else {}
         for start in range(0, len(loaded), _FILES_PER_MESSAGE):
@@ -60,6 +64,7 @@ class Reporter:
         self.publish("delivery_committed", (job_id, delivery_id(file)), {**fields, "job_id": job_id})
 
     def swapped(self, swap: Swap, batch: str) -> None:
+        """Reports that an undo, an erasure, a migration or a rebuild has changed the table."""
         command, rows = swap.workspace.command, swap.rows
         fields = {
             "command": command,
@@ -84,6 +89,7 @@ class Reporter:
         self.publish("delivery_overdue", (fields["due"],), fields)
 
     def log_wait(self, head: Head, job_id: str | None) -> None:
+        """Logs the wait that is in the head. `job_id` is the failed job that caused it, if one did."""
         wait, batch = head.wait, head.batch.id if head.batch else None
         assert wait is not None
         message = f"{self.table} waits until {wait.until:%Y-%m-%d %H:%M:%S} UTC: {wait.reason}"
@@ -91,6 +97,7 @@ class Reporter:
         self.log("WARNING", "table_waiting", message, **fields)
 
     def announce_hold(self, head: Head, hold: Hold) -> None:
+        """Tells the topic of a hold. Only a failure that a retry may mend is raised."""
         try:
             self.publish("table_held", (head.token, hold.code), {"code": hold.code, "reason": hold.reason})
         except ServiceError as error:
@@ -103,9 +110,9 @@ class Reporter:
         self.log("ERROR", "table_held", message, code=hold.code)
 
     def publish(self, event: str, identity: tuple[object, ...], fields: dict[str, object]) -> None:
-        """Sends a message.
+        """Sends a message to the table's topic, if it has one.
 
-        Those with the same `identity` get one id, by which a subscriber knows a repeat.
+        Messages with the same `event` and `identity` get the same id, by which a subscriber knows a repeat.
         """
         if (topic := self.topic) is None:
             return

@@ -23,9 +23,13 @@ _DROPPED = "dropped-"
 def drop_unused_ledgers(
     destination: Destination, state: TableState, warehouse: Warehouse, head: Head, kept: Ledger | None
 ) -> None:
-    """`head` has the batch that is being closed, and `kept` is the table's ledger afterwards."""
+    """Drops the table's ledgers and baselines, except `kept` and those of unfinished workspaces.
+
+    `head` has the batch that is being closed, and `kept` is the table's ledger once it has closed.
+    """
     if destination.stand_in:
         return
+    # This maps each noted table to its owner, which is the id of the batch or workspace that made it.
     owners = state.workspaces.ledger_tables()
     earlier = destination.ledger_tables(head.memory, head.epoch) if head.memory.loaded else set()
     unused = (owners.keys() | earlier) - (kept.tables if kept else earlier)

@@ -22,9 +22,11 @@ _POLL_SECONDS = 0.25
 
 
 def slot_for(at: datetime, now: datetime) -> datetime:
-    """Rounds a wake-up to a slot, so that a burst of events shares a few tasks.
+    """Returns the time for which to set a wake-up that is wanted `at`: the next multiple of 5 seconds.
 
-    The slot cannot have run yet, because a task's name stays taken after it ran, and would wake nobody.
+    A wake-up's task is named by its table and this time, so a burst of events shares a few tasks. The time is
+    kept far enough after `now` that its task cannot have run yet, as a used name stays taken and would wake
+    nobody. It is also at most about a day ahead. A table that must wait longer then sets another.
     """
     earliest = min(max(at, now + CLOCK_SKEW), now + _FURTHEST)
     return datetime.fromtimestamp((earliest.timestamp() // SLOT_SECONDS + 1) * SLOT_SECONDS, UTC)
@@ -38,6 +40,7 @@ class Alarms:
         self._lock = Lock()
 
     def set(self, wakeups: Wakeups, retrier: Retrier, table: TableRef, at: datetime) -> None:
+        """Has the table woken at the slot for `at`, unless this process has asked for that already."""
         now = retrier.deadline.clock.now()
         alarm = (str(table), slot_for(at, now))
         if alarm in self._made:
@@ -48,14 +51,23 @@ class Alarms:
 
 
 def is_worth_waiting_for(stop: "Stop", now: datetime) -> bool:
-    """True for a short backoff or another loader's turn, which a command sleeps through, unlike a quota."""
+    """True if the table is to be tried again within 60 seconds, so that a command waits and does not exit.
+
+    Only the time counts, whatever the reason for the stop. It is False for a stop with no time, such as a
+    hold.
+    """
     return stop.until is not None and stop.until <= now + _WORTH_WAITING
 
 
 def drain_until_stuck(
     drain: Callable[[TableRef], "Drains"], time: TimeBudget, tables: Iterable[TableRef]
 ) -> "Drains":
-    """Drains the tables in order, and then again each that another woke or that only has a short wait."""
+    """Drains the tables in order, again and again, until each is idle, needs a person or has a long wait.
+
+    This does for a command what wake-ups do for the function. `drain` drains a table with its whole group. A
+    table is drained again if another woke it, or if its wait is short. Returns each table's last stop, with
+    the receipts of all its drains.
+    """
     drains: Drains = {}
     due = list(tables)
     while due:
@@ -66,6 +78,7 @@ def drain_until_stuck(
                 earlier = drains[table].receipts if table in drains else []
                 drains[table] = replace(drained, receipts=[*earlier, *drained.receipts], standing_hold=None)
             woken = [other for it in group.values() for other in it.woken]
+            # A table with a short wait, and those that it woke, are drained again only after the pause below.
             if any(is_worth_waiting_for(it.stop, time.now()) for it in group.values()):
                 waiting += [*woken, due[0]]
                 woken = []

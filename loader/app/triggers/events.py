@@ -29,9 +29,11 @@ _MOST_ATTRIBUTES = 100
 
 
 def handle_event(invocation: Invocation, kind: str, data: object, dead_letters: str | None = None) -> None:
-    """Handles one event, and raises only where a redelivery can help.
+    """Handles a CloudEvent of the type `kind`, and raises only where a redelivery can help.
 
-    `dead_letters` is the topic for messages that cannot be used.
+    An event that cannot be used is logged and dropped. But a Pub/Sub message that is no Cloud Storage
+    notification may be its sender's only copy, so it is kept: on the topic `dead_letters`, or else in the
+    state.
     """
 
     def ignore(code: str, message: str, file: str | None = None) -> None:
@@ -95,6 +97,7 @@ class _Unusable(NamedTuple):
 
 
 def _handle_upload(invocation: Invocation, upload: Upload) -> _Unusable | None:
+    """Records the upload, and drains the tables that it concerns. Returns why it is ignored, if it is."""
     if upload.bucket not in invocation.buckets:
         return _Unusable("other_bucket", "its bucket is not in LOADER_BUCKETS")
     if not invocation.watched.cover(upload.bucket, upload.name):

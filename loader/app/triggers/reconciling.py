@@ -1,4 +1,7 @@
-"""Looks for files whose events never came. Each sweep goes on from where the last one stopped."""
+"""Finds and records files whose events never came, by comparing each bucket's listing with the receipts.
+
+One pass over a bucket may take several sweeps, so a stored cursor says where the next sweep goes on.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
@@ -17,6 +20,7 @@ from loader.state.storage import codec
 from loader.state.storage.identity import claim_state
 
 RECONCILED = timedelta(days=7)
+"""A pass looks at files up to this old, and at older ones only if the last finished pass was longer ago."""
 _TOO_LONG = timedelta(hours=20)
 
 
@@ -33,6 +37,8 @@ class BucketPass:
 
 @frozen
 class Passes:
+    """What is stored between sweeps: the unfinished pass of each bucket, and when the last ones began."""
+
     cursors: Mapping[str, BucketPass] = field(default_factory=dict)
     step: int = FILES_AT_ONCE
     """How many files to compare at once."""
@@ -47,10 +53,15 @@ class Reconciler:
             invocation.state.store, "reconciling.json", Passes, replaces_damaged=True
         )
         self._passes = Passes()
-        # The rest of the sweep is for the tables.
+        # Comparing gets the first quarter of the sweep's time, and the rest is for draining the tables.
         self._until = self._time.started + (self._time.work_until - self._time.started) / 4
 
     def go_on(self, *, starts: bool) -> None:
+        """Continues the unfinished passes for as long as there is time.
+
+        `starts` also asks for a new pass over every bucket. One that is partway through a pass gets it
+        afterwards.
+        """
         self._take_over(starts)
         # The oldest pass goes first, so that a bucket that is always wanted again cannot starve another.
         for _, bucket in sorted((it.began, name) for name, it in self._passes.cursors.items()):
@@ -60,6 +71,7 @@ class Reconciler:
                 return
 
     def _take_over(self, starts: bool) -> None:
+        """Reads the passes, and writes any unfinished ones back, so that an earlier sweep stops."""
         while True:
             found = self._stored.get() or Passes()
             cursors = {name: it for name, it in found.cursors.items() if name in self._invocation.buckets}
@@ -126,6 +138,7 @@ class Reconciler:
             self._time.check()
 
     def _move(self, bucket: str, cursor: BucketPass | None) -> None:
+        """Stores where the bucket's pass goes on, or ends it if `cursor` is None, and doubles the step."""
         cursors = {name: it for name, it in {**self._passes.cursors, bucket: cursor}.items() if it}
         self._passes = replace(self._passes, cursors=cursors, step=min(2 * self._passes.step, FILES_AT_ONCE))
         if not self._stored.put(self._passes):
@@ -137,5 +150,5 @@ class Reconciler:
 
 
 def _last_rebuild(_table: TableRef, head: Head, _files: Sequence[SourceFile]) -> datetime | None:
-    """Older files that the rebuild's source lacked are to stay out."""
+    """Keeps out files from before the last rebuild, which have no receipt as its source lacked them."""
     return head.rebuilt

@@ -43,6 +43,11 @@ class Notes:
 
 
 def sweep(loading: Loading, *, reconcile: bool = False) -> None:
+    """Runs one sweep. If a table fails, the others are still visited, and its error is raised at the end.
+
+    `reconcile` marks the daily sweep. That one also starts a search for files whose events were lost, passes
+    new access rules on to the ledgers, and removes expired bad rows from the history.
+    """
     invocation = loading.invocation
     Reconciler(invocation).go_on(starts=reconcile)
     stored = codec.Rewritable(invocation.state.store, "sweep.json", Notes, replaces_damaged=True)
@@ -89,7 +94,11 @@ def _visit_all(loading: Loading, idle: Mapping[str, Idle]) -> dict[TableRef, Idl
 
 
 def _visit(loading: Loading, table: TableRef, stamp: str) -> Idle | LoaderError | None:
-    """Drains one table. An error is returned, so that it does not keep the sweep from the other tables."""
+    """Drains one table, and reports its backlog and overdue deliveries.
+
+    Returns `Idle` if later sweeps may pass the table over while its `stamp` stays the same, and None if the
+    next must visit it. An error is returned too, so that it does not keep the sweep from the other tables.
+    """
     invocation, reporter = loading.invocation, loading.reporter(table)
     try:
         drained = loading.drain(table)
@@ -111,6 +120,7 @@ def _protect_ledger(loading: Loading, table: TableRef) -> None:
     with suppress(LoaderError):  # Tomorrow's sweep tries again.
         ledger = invocation.state.table(table).head().memory.ledger
         if ledger and (info := invocation.ports.warehouse.table(table)):
+            # This batch is never opened. It only gives ids to the jobs.
             jobs, batch = (
                 loading.job_runner(destination),
                 new_batch(invocation.time.now(), invocation.random, ""),

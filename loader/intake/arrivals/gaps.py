@@ -24,9 +24,12 @@ def gaps(
     given_up: Iterable[datetime] = (),
     excused: Collection[str] = (),
 ) -> list[str]:
-    """Lists the gaps in ISO 8601, oldest first. They are dates if no delivery's `as_of` has a time of day.
+    """Lists the latest `MOST_GAPS` gaps in ISO 8601, oldest first.
 
-    A delivery that was given up fills its gap, but does not widen the range, as its date may be a mistake.
+    `as_ofs` are the times of the loaded deliveries. If none has a time of day, the gaps are dates: with a
+    daily delivery, 1 May and 4 May give 2 May and 3 May. `given_up` are the times of deliveries that were
+    skipped or undone. Each fills its gap but does not widen the range, as its date may be a mistake.
+    `excused` are the dates and times, in ISO 8601, for which no delivery is expected.
     """
     loaded = sorted({it.astimezone(UTC) for it in as_ofs})
     if len(loaded) < 2:
@@ -53,7 +56,7 @@ def gaps(
 
 
 def is_excused(expected: date, expect: ExpectSettings, excused: Collection[str]) -> bool:
-    """An excused date stands for all the times of that day, in the zone of `expect`."""
+    """True if `excused` has this date or time. A date excuses its whole day, in the zone of `expect`."""
     if isinstance(expected, datetime) and excused:
         day = expected.astimezone(ZoneInfo(expect.timezone)).date()
         return expected.isoformat() in excused or day.isoformat() in excused

@@ -24,11 +24,15 @@ _MOST_TOLD_AT_ONCE = 100
 
 @frozen
 class Arrivals:
+    """How a table's deliveries stand against its `expect`."""
+
     due: datetime | None = None
     """When the next delivery is or was expected, before any grace."""
     is_overdue: bool = False
     last: datetime | None = None
+    """When the newest loaded delivery came."""
     missing: tuple[str, ...] = ()
+    """The dates or times between the first and the newest delivery for which none has come."""
     excused: Collection[str] = ()
     """The dates and times for which nothing is expected any longer."""
 
@@ -45,10 +49,12 @@ class ArrivalMonitor:
         return [table for table in self.router.literal_tables() if self._expect_of(table)]
 
     def start_expecting(self) -> None:
+        """Notes the time from which each table's first delivery is awaited, unless that is noted already."""
         for table in self.expecting_tables():
             self._expectation(StoredExpectation(self.state.store, table))
 
     def of(self, table: TableRef) -> Arrivals:
+        """Returns how the table stands, or a blank result if it has no `expect` or its state is damaged."""
         if expect := self._expect_of(table):
             with suppress(DamagedState):  # The table is held for it.
                 stored = StoredExpectation(self.state.store, table)
@@ -71,9 +77,11 @@ class ArrivalMonitor:
     def tell_missed(
         self, table: TableRef, tell: Callable[[datetime, datetime | None], None]
     ) -> datetime | None:
-        """Gives `tell` each newly missed time, and the last arrival. A crash repeats one, and loses none.
+        """Calls `tell(due, last_arrival)` for each delivery that has become overdue since the last call.
 
-        Returns when there will next be one to tell, unless a delivery comes.
+        What was told is stored afterwards, so a crash may repeat a call. Only the latest 100 are told.
+        Returns when the next delivery becomes overdue if none comes, or None if the table has no `expect` or
+        its state is damaged.
         """
         if (expect := self._expect_of(table)) is None:
             return None

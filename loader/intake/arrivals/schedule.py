@@ -17,7 +17,11 @@ _HOURS_IN_A_YEAR = 8784
 
 
 def due_after(expect: ExpectSettings, last: datetime, *, is_delivery: bool) -> datetime:
-    """Returns when the next delivery is due. `last` is when one came or, if none has, the waiting began."""
+    """Returns when the next delivery is due after `last`.
+
+    `is_delivery` says that a delivery came at `last`, which may then count for a cron time that it is
+    slightly early for. Otherwise `last` is only a time to count from, such as when the waiting began.
+    """
     if expect.every:
         return last + expect.every
     later = _cron_times(expect, last, reverse=False)
@@ -54,7 +58,11 @@ def longest_wait(expect: ExpectSettings) -> timedelta:
 
 
 def cron_times_until(expect: ExpectSettings, moment: datetime) -> Iterator[datetime]:
-    """Yields the latest first. The search starts later, as a repeated hour hides its first pass."""
+    """Yields the schedule's times at or before `moment`, the latest first.
+
+    The search starts two hours later. When clocks go back an hour occurs twice, and a search from inside the
+    second occurrence would miss the first.
+    """
     return dropwhile(lambda it: it > moment, _cron_times(expect, moment + _CLOCK_CHANGE, reverse=True))
 
 

@@ -27,6 +27,7 @@ class Upload:
     bucket: str
     name: str
     generation: str | None = None
+    """The upload that the event names, or None for whichever upload has the name now."""
     described: SourceFile | None = None
     """The object, if the event says all that is needed about it."""
 
@@ -39,14 +40,18 @@ class Wakeup:
 @frozen
 class Sweep:
     reconcile: bool = False
+    """True if the sweep is also to search the buckets for files whose events were lost."""
 
 
 @frozen
 class Ping:
+    """A test event. The function stores an answer under `token`, to show that events reach it."""
+
     token: str
 
 
 def parse_event(kind: str, data: object) -> Upload | Wakeup | Sweep | Ping:
+    """Parses a CloudEvent from its type and data, or raises `UselessEvent`."""
     if kind == FINALIZED:
         return _upload(_object(data, "the event's data"))
     if kind == PUBLISHED:

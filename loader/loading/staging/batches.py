@@ -20,6 +20,8 @@ from loader.state.protocol.head import Memory
 
 
 class BatchReader:
+    """Reads one batch. Its first loadable delivery sets the columns, and later ones join if they match."""
+
     def __init__(
         self,
         deliveries: DeliveryReader,
@@ -27,8 +29,10 @@ class BatchReader:
         memory: Memory,
         keep_lease: Callable[[], None],
     ) -> None:
+        """`target` is None if the table has yet to be made. `keep_lease` is called between deliveries."""
         self._deliveries, self._settings = deliveries, deliveries.settings
         self._existing, self._keep_lease = target.spec if target else None, keep_lease
+        # `inferred` has the columns whose types came from files. `read` updates it, for the head to remember.
         self.inferred, self._habits = memory.inferred, memory.habits
         self._table_to_fit = partial(
             TableToFit, deliveries.ref, deliveries.settings, has_erasures=memory.erasures is not None
@@ -42,10 +46,16 @@ class BatchReader:
 
     @property
     def progressed(self) -> bool:
+        """True if some work was stored, which the next invocation can use if this one runs out of time."""
         return self._deliveries.files.progressed
 
     def read(self, members: list[Member]) -> BatchRecord:
-        """Takes members from the start of the list. Any that are left out stay in the inbox."""
+        """Reads members in order, stages their rows, and returns the batch's record with their verdicts.
+
+        It stops early at a delivery that cannot share the first one's statement, after a rejected or held one
+        under `on_reject: pause`, or when time runs out. The rest stay in the inbox. It raises `OutOfTime` if
+        nothing that it has read by then can be used.
+        """
         shape = None
         try:
             if first := self._first_loadable(members):
@@ -118,6 +128,7 @@ class BatchReader:
         return replace(shape, missing=tuple(name for name in shape.missing if name in shared))
 
     def _likeness(self, reading: ReadDelivery) -> tuple[Hashable, object, object, object] | None:
+        """Returns what deliveries must have in common to share a batch, or None if this one must go alone."""
         assert reading.fit is not None
         key = batch_key(self._settings, reading.fit.target, reading.fit.missing)
         return (

@@ -32,9 +32,11 @@ _UNTYPED = ReadSettings()
 
 
 def with_text_id(reader: FileReader, file: SourceFile) -> SourceFile:
-    """Gives the file the `bytes_id` that its start would have as plain UTF-8, unless that is its own.
+    """Returns the file with a `text_id`, by which a copy with other compression or line ends is found.
 
-    So a small, plain file needs no second entry in the index, and is found if an earlier release loaded it.
+    The id is made from the size and checksum of the first 64 KiB of its text, as plain UTF-8. For a small,
+    plain file that equals the id of its stored bytes, and is left unset. Such a file needs no second entry in
+    the index, and is found even if an earlier release loaded it. A file that is no text gets no id either.
     """
     start = b""
     with suppress(DeliveryError):  # Reading the file will report the fault.
@@ -47,7 +49,12 @@ def with_text_id(reader: FileReader, file: SourceFile) -> SourceFile:
 def check_copies(
     member: Member, parts: Sequence[Part], reader: FileReader, settings: TableSettings
 ) -> list[str]:
-    """Raises `Held` for a copy that has rows, or returns a remark for each that is let in."""
+    """Raises `Held` if a file of the delivery would add the same rows as another file did.
+
+    `member.copies` are the suspects, which are confirmed here by a strong hash. One is let in if it has no
+    rows, if the delivery is forced, or if its path gives its rows another date or path column. Returns a
+    remark for each that is let in with rows and with the checksum of its original.
+    """
     rows = {file: part.report.rows for file, part in zip(member.files, parts, strict=True)}
     copies = [it for it in member.copies if rows[it.file]]
     for copy in copies:

@@ -45,12 +45,17 @@ class TableToFit:
         *,
         has_erasures: bool,
     ) -> None:
+        """`spec` is None for a table that has yet to be made. `inferred` and `habits` are from its memory.
+
+        `has_erasures` is true if `loader erase` has been used on it.
+        """
         self._habits, self._has_erasures = habits, has_erasures
         self._ref, self._settings, self.spec, self._inferred = ref, settings, spec, inferred
         self._last_request: tuple[object, ReadRequest] | None = None
         self._last_fit: tuple[object, Fit] | None = None
 
     def request(self, route: Route) -> ReadRequest:
+        """Returns what the reader needs in order to read a file on this route into the table's columns."""
         asked, last = (route.read, route.path_values), self._last_request
         if last is None or last[0] != asked:
             request = read_request(self._settings, *asked, self.spec, self._inferred)
@@ -63,6 +68,11 @@ class TableToFit:
         return last[1]
 
     def fit(self, report: ReadReport, *, force: bool) -> Fit:
+        """Returns what the table must become to take the columns in `report`, or raises if it cannot.
+
+        `force` is true if the delivery was retried with `--force`.
+        """
+        # Only whether there are rows matters, so files of different lengths share the remembered answer.
         asked, last = (replace(report, rows=min(report.rows, 1)), force), self._last_fit
         if last is None or last[0] != asked:
             fitted = fit(self._settings, self._ref, self.spec, self._inferred, report, force=force)
@@ -79,6 +89,7 @@ class ReadDelivery:
     fit: Fit | None = None
     """How the delivery's columns fit the table, or None if the delivery cannot be loaded."""
     handover: Handover | None = None
+    """The load job that is to read the files, with `read.engine: bigquery`. Only samples were read here."""
     habits: Habits = field(default_factory=dict)
     """The table's habits once this delivery has loaded."""
 
@@ -90,7 +101,9 @@ class DeliveryReader:
     router: Router
     files: FileReader
     has_load_jobs: bool
+    """False for the embedded warehouse, where the loader reads every file itself."""
     look_up: LookUp
+    """Runs a query, to sample the values of a column that seems to have been renamed."""
     _routes: dict[str, Route | None] = field(default_factory=dict)
     _spellings: set[str] = field(default_factory=set)
 
@@ -102,6 +115,12 @@ class DeliveryReader:
             return None
 
     def read(self, member: Member, table: TableToFit, fetched: Fetched | None = None) -> ReadDelivery:
+        """Reads and stages the delivery's files, and works out how their columns fit the table.
+
+        A fault of the delivery is not raised: it becomes the verdict of the returned member. A member that
+        has another verdict than LOADED already is not read. `fetched` is its file, if that was downloaded
+        ahead.
+        """
         # What seems a duplicate may be last night's file, under a name that tonight's is about to take.
         if member.verdict == LOADED or member.verdict.is_repeat:
             try:

@@ -38,6 +38,7 @@ class Part:
     report: ReadReport
     staged: tuple[Field, ...]
     parquet_key: str | None
+    """The object that holds its rows, or None if they are in `batches` or only a sample was read."""
     bad_row_key: str | None
     first_faults: tuple[Fault, ...]
     """The faults of its first bad rows."""
@@ -61,6 +62,7 @@ class Fetched(NamedTuple):
 
 
 def origin_of(member: Member, index: int) -> Origin:
+    """Returns the values that tell, in each staged row, that it came from the member's file at `index`."""
     # The spacing leaves room for the members of an archive.
     entry, part = member.entry, index * limits.MEMBERS
     return Origin(
@@ -101,6 +103,7 @@ class FileReader:
                 yield next(results) if small(item) else read(item)
 
     def fetch(self, file: SourceFile) -> Fetched:
+        """Downloads a whole file. A failure is returned in the result, to be raised when the file is read."""
         try:
             self.time.check()
             with self._open(file) as stream:
@@ -129,6 +132,7 @@ class FileReader:
         return io.BytesIO(self.fetched.data)
 
     def read(self, member: Member, index: int, request: ReadRequest) -> Part:
+        """Reads the member's file at `index` into staged rows, or raises `PartRefused`."""
         if self.fetched and self.fetched.part and self.fetched.request == request:
             return self.fetched.part
         if member.entry.parts is None:
@@ -144,6 +148,7 @@ class FileReader:
         return part
 
     def _read(self, member: Member, index: int, request: ReadRequest, *, lasting: bool) -> Part:
+        """With `lasting`, even a few rows go to an object, so that a later invocation can use them."""
         file, origin = member.files[index], origin_of(member, index)
         sink = (SampleSink if request.sample else FileSink)(
             self.objects, self.time, file.uri, origin, self.is_change_feed
@@ -169,7 +174,10 @@ class FileReader:
             sink.discard()
 
     def from_any_copy(self, file: SourceFile, read: Callable[[SourceFile], Result]) -> Result:
-        """Reads the upload or, if that is gone, a later one with the same bytes."""
+        """Calls `read` on the upload or, if that is gone, on a later one with the same name and bytes.
+
+        Raises `Rejected` if there is neither.
+        """
         try:
             return read(file)
         except FileGone:

@@ -23,6 +23,7 @@ _NAMES_SHOWN = 5
 
 
 def refusal(cause: str) -> Rejected:
+    """Returns the rejection of a file that a load job cannot read."""
     return Rejected("load_job", f"{cause}", "Change the file", Remedy("Or", {"read.engine": None}))
 
 
@@ -30,6 +31,11 @@ class JsonKeys:
     def __init__(
         self, settings: TableSettings, reports: Sequence[ReadReport], *, times_as_text: bool
     ) -> None:
+        """`reports` are from reading the first rows of each file.
+
+        `times_as_text` loads dates and times as STRING, for SQL to parse by the config's formats and time
+        zone.
+        """
         self._ignores_unknown, self._times_as_text = settings.new_columns == "ignore", times_as_text
         self._aliased = {match_key(it.name) for it in settings.columns if it.aliases}
         self._written: dict[str | None, dict[str, str]] = defaultdict(dict)
@@ -39,7 +45,11 @@ class JsonKeys:
                 self._written[path].setdefault(key.lower(), key)
 
     def schema(self, wanted: Sequence[Field]) -> tuple[Field, ...]:
-        """Returns the fields in order, and then the keys that the load job only has to let in."""
+        """Returns the load job's schema: the `wanted` columns in order, named as the files spell them.
+
+        Keys that feed no column follow as JSON fields, as the job would otherwise fail on them. They are left
+        out under `new_columns: ignore`, where the job ignores unknown keys.
+        """
         unwanted = () if self._ignores_unknown else self._written[None].values()
         return (
             *(self._field(it, it.name) for it in wanted),

@@ -37,7 +37,11 @@ _LAYOUT = (
 def hand_over(
     settings: TableSettings, files: tuple[SourceFile, ...], routes: list[Route], parts: list[Part]
 ) -> Handover | None:
-    """Describes the load job that is to read the files, or returns None if no file has any rows."""
+    """Describes the load job that is to read the files, or returns None if no file has any rows.
+
+    `routes` and `parts` have one item for each file, and a part is what reading the file's first rows found.
+    Raises `Rejected` if one load job cannot read the files as the loader would.
+    """
     filled = [(file, part) for file, part in zip(files, parts, strict=True) if part.report.rows]
     if not filled:
         return None

@@ -39,7 +39,11 @@ def check_checksums(entry: Entry, reader: FileReader) -> None:
 
 
 def check_row_counts(member: Member, parts: Sequence[Part]) -> None:
-    """Compares row counts. Bad rows count, as the sender wrote them, and the elements of a list do not."""
+    """Rejects the delivery if a file has another number of rows than its manifest states.
+
+    `parts` are the member's files as they were read. Bad rows count, as the sender wrote them. With
+    `read.unnest`, the parent rows are counted, and not the rows that their lists give.
+    """
     by_name = {it.name: it for it in member.entry.listed or ()}
     for file, part in zip(member.files, parts, strict=True):
         if (listed := by_name.get(file.name)) and listed.rows is not None:

@@ -48,6 +48,12 @@ def ranked_by_values(
     sources: Sources,
     look_up: LookUp,
 ) -> Held:
+    """Returns the hold `rename`, with its candidates ordered by how alike their values are.
+
+    If a file lacks `phone` and `fax` and brings `tel`, the names do not say which was renamed. So up to 1,000
+    rows of the file are compared with as many of the table, which `look_up` queries. The hold is returned as
+    it is if there is only one candidate, or nothing to compare.
+    """
     names = [old.name for old in rename.choices if old.is_stored]
     if table is None or not names or not rename.is_open:
         return rename

@@ -51,6 +51,7 @@ class StagedLayout:
         self._lacking = arrow_schema(lacking).types
 
     def batch(self, read: pa.RecordBatch, origin: list[pa.Array]) -> pa.RecordBatch:
+        """Returns the reader's rows with the loader's columns. `origin` has an array per `Origin` field."""
         columns = [*read.columns, *(pa.nulls(len(read), kind) for kind in self._lacking), *origin]
         return pa.RecordBatch.from_arrays([columns[index] for index in self._order], schema=self._schema)
 
@@ -74,16 +75,18 @@ class NewObject:
         return self._out
 
     def keep(self) -> str | None:
+        """Finishes the object and returns its key, or returns None if nothing was written."""
         self.closing.close()
         return None if self._out is None else self._key
 
     def discard(self) -> None:
+        """Abandons the object, unless it was kept, by closing its writer as if the writing had failed."""
         with suppress(_Discarded, LoaderError, OSError), self.closing:
             raise _Discarded
 
 
 class ParquetObject:
-    """Gathers small batches into row groups of a useful size."""
+    """Collects Arrow batches in `unwritten`, and writes them to one Parquet object as they pass 4 MiB."""
 
     def __init__(self, objects: BatchObjects, fields: tuple[Field, ...]) -> None:
         self._object = NewObject(objects, objects.staged_prefix, ".parquet")
@@ -94,6 +97,7 @@ class ParquetObject:
 
     @property
     def in_memory(self) -> bool:
+        """True while nothing has been written, so that all rows are still in `unwritten`."""
         return self._writer is None
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -103,6 +107,7 @@ class ParquetObject:
             self._flush()
 
     def keep(self) -> str:
+        """Writes the remaining rows, finishes the object, and returns its key."""
         self._flush()
         key = self._object.keep()
         assert key is not None
@@ -148,11 +153,13 @@ class FileSink:
         self._start(())
 
     def begin(self, fields: tuple[Field, ...]) -> None:
+        """Starts the file with these columns. A second call discards all that was read before it."""
         self.discard()
         self._layout = StagedLayout(fields, self._is_change_feed)
         self._start(self._layout.fields)
 
     def member(self, name: str, place: int) -> None:
+        """Notes that the next rows come from this file inside an archive. `place` is its number, from 0."""
         file, self.is_archive = self._file_origin, True
         self._uri = f"{self._file_uri}/{name}"
         self._origin = _scalars(file._replace(part=file.part + place, file=f"{file.file}/{name}"))
@@ -181,7 +188,7 @@ class FileSink:
 
 
 class SampleSink(FileSink):
-    """Keeps one row, which shows how the values in the file's path were typed."""
+    """Takes a sample of a file that a load job will read. It keeps one row, for the path's typed values."""
 
     first_row: dict[str, object] | None = None
 

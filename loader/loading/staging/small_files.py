@@ -20,7 +20,11 @@ _LARGEST_GROUP = 128
 def read_in_order(
     reader: DeliveryReader, members: Sequence[Member], table: TableToFit, keep_lease: Callable[[], None]
 ) -> Generator[ReadDelivery]:
-    """Yields what `reader.read` gives for each member, while later files are fetched ahead."""
+    """Yields what `reader.read` gives for each member, in order, but spends less time on small files.
+
+    Small files are downloaded several at once, and those that are read by the same request are parsed
+    together. The caller may stop early. `keep_lease` is called between downloads.
+    """
     files, fetched = reader.files, dict[int, Fetched]()
 
     def read(member: Member) -> ReadDelivery:

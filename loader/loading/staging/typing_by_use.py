@@ -22,7 +22,10 @@ _Expressions = Sequence[tuple[tuple[str, ...], str]]
 def typed_by_use(
     settings: TableSettings, existing: TableSpec | None, request: ReadRequest, report: ReadReport
 ) -> ReadRequest | None:
-    """Asks to read the delivery again, if a column would break an expression with the type that it got."""
+    """Returns a request to read the delivery again with other types, or None if the types suit the SQL.
+
+    `report` is what reading it by `request` found. `existing` is the table, or None if it has yet to be made.
+    """
     expressions = settings.expressions
     expressions += [(("checks",), it.condition) for it in settings.checks if it.condition]
     if not expressions:

@@ -43,7 +43,11 @@ class Adoption:
         return None if is_shadow else filled_by_others(memory, self.warehouse, self.destination.ref)
 
     def judged(self, member: Member, filled: datetime | None) -> Member:
-        """Skips a delivery from before `since`. With no `since`, holds one that is older than `filled`."""
+        """Returns the member, skipped or held if the table may have had its rows before the loader came.
+
+        A delivery from before the `since` setting is skipped. With no `since`, one that is older than
+        `filled` is held unless it is forced. `filled` is what `filled_by_others` returned.
+        """
         entry, settings = member.entry, self.destination.settings
         if self.destination.stand_in:  # A replay is given only the deliveries that are to count.
             return member

@@ -50,7 +50,11 @@ class Checker:
     workers: Workers
 
     def check(self, head: Head, step: CheckBatch) -> BatchChecked | BatchStopped:
-        """Judges the input, and saves a new record with the verdicts. Changes no table."""
+        """Runs the checks on the staged rows, and saves a new record with the verdicts. It changes no table.
+
+        Returns `BatchStopped` if no delivery is left to load. `result` checks are not run here, as they judge
+        the table after the write: see `guard` and `warnings`.
+        """
         record = step.record
         settings, objects = self.destination.settings, self.state.batch(head.open_batch.id)
         volumes = self.state.volumes(head, settings.volumes_kept, self.workers)
@@ -81,10 +85,14 @@ class Checker:
         return BatchChecked(objects.save(checked), volumes)
 
     def guard(self, batch: Batch, plan: Plan, context: BatchContext) -> Plan:
-        """Makes the write a transaction, if a `result` check may stop it. The marks must exist by now.
+        """Returns the plan with its write in a transaction that a failed `result` check rolls back.
+
+        The write stays as it is if no such check can stop it. In a group, the checks go into `plan.guards`,
+        to end the group's transaction.
 
         Nothing can take a change of the schema back, so a write that needs one and may yet be refused is
-        first tried on a clone.
+        first tried on a clone. The ledger's table must therefore exist by now, as the write may read its
+        marks.
         """
         if (write := plan.write) is None:
             return plan
@@ -132,7 +140,11 @@ class Checker:
         seen: object,
         arriving: Mapping[str, ArrivingRows],
     ) -> Answers:
-        """Runs the checks' query. `seen` goes into its text and so its job id, to avoid an older answer."""
+        """Runs the checks' query. `seen` has the referenced tables' last commits.
+
+        It goes into a comment in the SQL, and so into the job's id. After a later commit, the query is
+        therefore run again, and does not get the old job's answer.
+        """
         batch, judged = head.open_batch, [member for member in record.members if is_judged(member)]
         staged = [member for member in judged if member.verdict == LOADED]
         if not staged:

@@ -30,7 +30,11 @@ _SKIPPED_AS_EMPTY = ("no_rows", "empty_folder")
 
 
 def is_judged(member: Member) -> bool:
-    """True if checks apply. They do to a delivery skipped as empty, as that may be what is wrong with it."""
+    """True if the checks apply to the member.
+
+    They apply even to one that was skipped as empty, as being empty may be its fault. They do not apply to
+    one that a replay loads as it was once `accepted`.
+    """
     return not member.entry.accepted and (
         member.verdict == LOADED or member.verdict.code in _SKIPPED_AS_EMPTY
     )
@@ -51,13 +55,20 @@ class Judge:
 
     settings: TableSettings
     answers: Answers
+    """The query's rows, mostly keyed by a check's index in the settings and a member's number."""
     commits: Mapping[str, str]
     """The last commit of each referenced table that the loader loads, from before the answers."""
 
     def batch(
         self, record: BatchRecord, volumes: Sequence[int], *, changes_schema: bool
     ) -> list[JudgedMember]:
-        """Judges members from the start of the list. Any that are left out stay in the inbox."""
+        """Judges the members in order. Any that are left out of the result stay in the inbox.
+
+        `volumes` are the row counts of the last loaded deliveries, for `volume` checks. `changes_schema` is
+        true if the batch would change the table's columns. If the delivery that brought that change is
+        refused, the later ones were read against columns that will not exist, so none of them may load in
+        this batch.
+        """
         judged: list[JudgedMember] = []
         volumes, lines, is_misread = list(volumes), 0, False
         first = next(iter(record.staged_members), None)
@@ -171,12 +182,17 @@ class Judge:
 
 
 def staged_rows_to_take(before: BatchRecord, after: Sequence[Member]) -> str | None:
-    """Returns the SQL condition that picks the staged rows to load, or None if all are loaded."""
+    """Returns the SQL condition that picks the staged rows to load, or None if all are loaded.
+
+    `before` is the record as it was staged, and `after` are its members once judged. The condition leaves out
+    the deliveries that checks stopped, and the lines that they set aside.
+    """
     loaded = [member for member in after if member.verdict == LOADED]
     delivery, file, line = (column(INPUT, it.name) for it in (staged.DELIVERY, staged.FILE, staged.LINE))
     conditions = []
     if before.rows_to_take or len(loaded) < len(before.staged_members):
         conditions.append(f"{delivery} IN ({', '.join(str(member.number) for member in loaded)})")
+    # Each file with lines to leave out gets a number, and "2:17" stands for line 17 of file 2.
     arms: list[str] = []
     places: list[str] = []
     for member in loaded:

@@ -46,6 +46,10 @@ class Closer:
     deleters: Workers
 
     def close(self, head: Head, record: BatchRecord, plan: Plan, now: datetime) -> BatchClosed:
+        """Writes and reports a batch's receipts, and removes its inbox entries and staged data.
+
+        Returns what the head is to remember of the batch. `now` becomes the time of the receipts.
+        """
         batch, limits = head.open_batch, self.destination.settings.batch
         for entry in self.empty_deliveries(record, head):
             self.state.inbox.add(entry)
@@ -64,6 +68,7 @@ class Closer:
         return BatchClosed(
             commit,
             plan.memory,
+            # The deliveries that this batch left behind need not wait for `batch.interval`.
             next_batch=None if record.cut_short else batch.opened + limits.interval,
             next_size=next_size(record, head, limits.max_files),
             superseded=superseded,
@@ -74,6 +79,11 @@ class Closer:
         )
 
     def close_swap(self, head: Head, swap: Swap, now: datetime) -> SwapClosed:
+        """Records and reports a swap whose statements have run, and removes its workspace.
+
+        It also writes the receipts of the uploads that the swap takes back, and of any that it loads in their
+        place. Returns the table's new epoch and memory, for the head.
+        """
         batch, destination = head.open_batch, self.destination
         if swap.clustering is not None:
             self.cleaner.warehouse.set_clustering(destination.ref, swap.clustering)
@@ -111,12 +121,14 @@ class Closer:
         return SwapClosed(swap.epoch, memory, swap.rebuilt, commit, superseded)
 
     def index_receipts(self, head: Head, start: str) -> ReceiptsIndexed:
+        """Adds some of an earlier release's receipts, from the key `start` on, to the index of uploads."""
         return ReceiptsIndexed(self.uploads_for(head).add_stored(start, self.workers))
 
     def empty_deliveries(self, record: BatchRecord, head: Head) -> list[Entry]:
-        """Returns the entries that queue skipped empty snapshots again, once this batch has made the table.
+        """Returns entries that queue skipped empty snapshots again, if this batch is the table's first load.
 
-        An empty snapshot cannot make a table, but it still says that there were no rows at its time.
+        An empty snapshot is skipped while there is no table, as it gives no types to make one with. But it
+        still says that there were no rows at its time, so it must be applied once the table exists.
         """
         settings = self.destination.settings
         is_snapshot = settings.snapshot or settings.traits.replaces_all_rows
@@ -138,7 +150,7 @@ class Closer:
         ]
 
     def settle_skips(self, head: Head, now: datetime) -> SkipsSettled:
-        """Writes the receipts for the head's skips. A round that has ended meanwhile keeps its own."""
+        """Writes the receipts for the head's orders to skip. A round that has ended keeps its own."""
         wanted = [Receipt(it.entry, it.verdict, now, 0, it.bad_rows, it.bad_row_keys) for it in head.skips]
         wanted = self._without_repeated_holds(wanted, head)
         # Two orders may name one round, and then the first counts.
@@ -158,7 +170,10 @@ class Closer:
         return receipt
 
     def _without_repeated_holds(self, receipts: list[Receipt], head: Head) -> list[Receipt]:
-        """Drops the receipts of rechecks that changed nothing, or each commit of a parent would add one."""
+        """Leaves out the receipts of rechecks that found a delivery still held, and clears their entries.
+
+        Otherwise each commit of a referenced table would add a receipt for every delivery that stays held.
+        """
 
         def forget(receipt: Receipt) -> None:
             if receipt.entry.awaited:
@@ -172,7 +187,7 @@ class Closer:
         return [it for it in receipts if not it.repeats_hold]
 
     def _end_rounds(self, receipts: list[Receipt], head: Head) -> tuple[Skip, ...]:
-        """Returns the skips for stopped uploads that these have replaced."""
+        """Stores and reports the receipts, and returns skips for the stopped uploads that they replace."""
         self.uploads_for(head).add(receipts, self.workers)
         self.state.receipts(head.epoch).add_all(receipts, self.workers)
         self.reporter.outcomes(receipts, head.open_batch.written)

@@ -37,25 +37,35 @@ _AS_LONG_AS_STAGED_FILES = timedelta(days=31)
 
 @frozen
 class OpenLedger:
+    """The ledger that a batch is to write."""
+
     ledger: Ledger
     info: TableInfo | None
-    """The ledger's table as it stands."""
+    """The ledger's table as it stands, or None if that has yet to be made."""
     is_new: bool
+    """True if this batch begins the ledger."""
 
 
 @frozen
 class LedgerKeeper:
+    """Prepares the ledger for one batch. Call `open`, then `context_for`, and `completed` after planning."""
+
     destination: Destination
     workspaces: Workspaces
     jobs: JobRunner
 
     def open(self, head: Head, context: BatchContext, now: datetime) -> OpenLedger:
-        """Returns the table's ledger while that suits its config and columns, and else begins a new one."""
+        """Returns the table's ledger while that suits its config and columns, and else begins a new one.
+
+        A new ledger starts with the marks of the old one, but not with its recorded rows. Raises `TableHeld`
+        if the table has more columns than a ledger can take.
+        """
         destination, warehouse, own = self.destination, self.jobs.warehouse, head.memory.ledger
         info = warehouse.table(own.table if own else destination.legacy_marks(head.epoch))
         if destination.stand_in:
             assert own is not None
             return OpenLedger(own, info, is_new=False)
+        # `records` is true if the ledger is to keep the rows' values, and false if it keeps only marks.
         records, fields = layout.can_record(destination.settings), Inputs(context).recorded_fields
         if records and len(fields) > (most := min(layout.MOST_COLUMNS, columns_that_fit(fields))):
             raise TableHeld(
@@ -70,9 +80,13 @@ class LedgerKeeper:
         name = digest(head.open_batch.id, records, length=12)
         ledger = Ledger(destination.lasting(f"ledger_{name}"), records)
         if records:
+            # What was loaded up to the last commit is only in the baseline. So the ledger can tell the
+            # table's past only from just after that commit (`began`, `exact_from`), and has nothing older
+            # than now to prune (`tidied`).
             began = (last.at + timedelta.resolution if last else now) if head.memory.loaded else None
             baseline = destination.lasting(f"baseline_{name}") if context.existing else None
             ledger = replace(ledger, baseline=baseline, began=began, exact_from=began, tidied=now)
+        # The tables are noted before they are made, so that they are dropped if this batch is given up.
         for table in sorted(ledger.tables, key=str):
             self.workspaces.add_ledger_table(head.open_batch.id, table)
         if head.memory.loaded and info:
@@ -82,13 +96,19 @@ class LedgerKeeper:
     def context_for(
         self, head: Head, context: BatchContext, opened: OpenLedger, now: datetime
     ) -> BatchContext:
-        """Adds the ledger to the batch, whose values are computed first if they must be."""
+        """Returns `context` with the ledger's table, and with what the batch is to record and prune.
+
+        If the config's SQL could give the table and the ledger different values, as by reading the clock,
+        this first computes the values once into a scratch table, from which both are then written.
+        """
         destination, settings, ledger = self.destination, context.settings, opened.ledger
         context = replace(
             context, marks=ledger.table, existing_marks=opened.info.spec if opened.info else None
         )
         if ledger.records:
             stored = opened.info if ledger.count else None
+            # 0 means that the size has not been noted since the ledger was begun or pruned. A large ledger
+            # may wait until it has doubled from this size before it is pruned again.
             if stored and not ledger.settled_bytes:
                 ledger = replace(ledger, settled_bytes=stored.stored_bytes)
             cutoff = due_cutoff(ledger, stored.stored_bytes, settings, now) if stored else None
@@ -114,7 +134,11 @@ class LedgerKeeper:
         return context
 
     def completed(self, head: Head, planned: Plan, opened: OpenLedger, existing: TableSpec | None) -> Plan:
-        """Takes the baseline of a new ledger."""
+        """Returns the plan with the ledger that the head is to remember.
+
+        If the ledger is new and the table exists, this first copies the table (`existing`) to the ledger's
+        baseline.
+        """
         ledger = planned.ledger or opened.ledger
         if opened.is_new and ledger.baseline and existing:
             run = partial(self.jobs.unplanned_query, head.open_batch, "baseline")
@@ -134,7 +158,10 @@ class LedgerKeeper:
 
 
 def _can_go_on(ledger: Ledger, info: TableInfo | None, fields: list[Field]) -> bool:
-    """False if the ledger is closed or was dropped, or somebody has retyped one of the table's columns."""
+    """False if the ledger is closed or was dropped, or somebody has retyped one of the table's columns.
+
+    A ledger with no eras has recorded nothing yet, so its table may rightly be missing.
+    """
     if ledger.is_closed or info is None:
         return not (ledger.is_closed or ledger.eras)
     pairs = ((it, find_field(info.spec.fields, it.name)) for it in map(layout.value_column, fields))

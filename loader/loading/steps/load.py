@@ -30,7 +30,11 @@ class Stager:
     workers: Workers
 
     def load(self, batch: Batch, job_id: str, record: BatchRecord) -> StagingLoaded | RowsCounted:
-        """Loads the staging table. One invocation may start the load, and another finish it."""
+        """Fills the staging table with the job `job_id`. A later invocation may finish that job.
+
+        If BigQuery reads the users' files itself, their rows are only counted now. The result is then
+        `RowsCounted`, which names a new record with that count.
+        """
         objects = self.state.batch(batch.id)
         if record.handover:
             return RowsCounted(objects.save(self._load_unread(batch, job_id, record)))

@@ -39,9 +39,11 @@ class OtherStates:
     def judged(
         self, members: list[Member], head: Head, target: TableInfo | None, filled: datetime | None
     ) -> list[Member]:
-        """Holds the members that another state may have loaded. `filled` is as in `adoption.py`.
+        """Returns the members, with a hold on each that another state may have loaded.
 
-        It asks the history only about late files, so a steady feed pays nothing.
+        `target` is None if the table does not exist. `filled` is when something else last changed it before
+        the loader came, or None if it had no rows then. The history is asked only about files that were found
+        late or have waited long, so a steady feed pays nothing.
         """
         entries = [it.entry for it in members if it.verdict == LOADED and not it.entry.force]
         if self.destination.stand_in or not entries:

@@ -42,6 +42,7 @@ class Steps:
     random: Random
 
     def perform(self, step: do.Step, head: Head) -> did.Outcome:
+        """Does one step, and returns its outcome for the drain to apply to the head."""
         match step:
             case do.OpenBatch(reading):
                 # A batch that was left unsealed is taken over, so that the files it has read are found.
@@ -59,6 +60,7 @@ class Steps:
                 return self.stager.load(head.open_batch, job_id, record)
             case do.CheckBatch():
                 return self.checker.check(head, step)
+            # In a group, a correction is staged only for the checks to see its rows. A replay then loads it.
             case do.TryPlan(record) if record.staged_members[0].replaces:
                 return did.ResendFound.of(record.staged_members[0], is_checked=True)
             case do.TryPlan(record):
@@ -128,8 +130,9 @@ class Steps:
         return plan
 
     def _after_last_commit(self, head: Head) -> datetime:
-        """Returns a time after the last commit, as clocks differ and receipts must be in order of
-        applying.
+        """Returns now, or a time just after the last commit if that is later.
+
+        Receipts must sort in the order in which they were applied, even if the loaders' clocks differ.
         """
         now = self.time.now()
         return max(now, head.last_commit.at + timedelta(microseconds=1)) if head.last_commit else now

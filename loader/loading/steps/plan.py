@@ -55,9 +55,15 @@ class Planner:
         only_first: bool,
         joint: JointWrite | None,
     ) -> PlanStored | WindowAwaited | DeliveryRefused | BatchCut | ResendFound:
-        """Plans the batch, and fits the tables unless it must wait.
+        """Has the mode plan the batch's statements, fits the tables' columns to them, and saves the plan.
 
-        `only_first` leaves the other deliveries.
+        `only_first` plans only the first delivery, and leaves the others in the inbox. `joint` is the group's
+        transaction, if the write is to be part of one.
+
+        The usual result is `PlanStored`. With any other, no statement is to run: `ResendFound` if the first
+        delivery must be loaded by a replay, `DeliveryRefused` if the mode refuses it, and `WindowAwaited` if
+        it must wait for the streaming buffer. A table of a group that has no `joint` yet gets `BatchCut`,
+        which says which deliveries its plan would take.
         """
         batch, destination, warehouse = head.open_batch, self.destination, self.jobs.warehouse
         target = destination.describe_target(warehouse, head)
@@ -126,7 +132,11 @@ def batch_context(
     target: TableInfo | None,
     now: datetime | None = None,
 ) -> BatchContext:
-    """Describes the batch for a mode. `LedgerKeeper` adds the ledger later."""
+    """Describes the batch for a mode or a check. `LedgerKeeper` adds the ledger later.
+
+    `target` is None if the table has yet to be made. `now` is the time at which the deliveries count as
+    loaded, which checks do not need.
+    """
     assert record.shape is not None
     return BatchContext(
         settings=destination.settings,

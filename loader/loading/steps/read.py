@@ -37,7 +37,12 @@ class Reader:
     is_in_group: bool
 
     def read_front(self, head: Head, front: Front, *, is_too_heavy: bool) -> Outcome:
-        """Selects and reads a batch, which ends before any delivery that a replay must load."""
+        """Picks the batch's deliveries from the front of the inbox, and reads them.
+
+        A delivery that replaces earlier uploads is loaded by a replay instead. The batch ends before it and,
+        if it is the first, the result is `ResendFound`. `is_too_heavy` is true if loaders have died or run
+        out of time too often on the first delivery, which is then rejected without being opened.
+        """
         if not (members := self.selector_for(head, not is_too_heavy).select(front)):
             return NothingToRead()
         target, filled = self.describe_target(head), self.adoption.filled_by_others(head.memory)
@@ -54,6 +59,11 @@ class Reader:
     def read(
         self, head: Head, members: list[Member], target: TableInfo | None, *, is_too_heavy: bool = False
     ) -> Outcome:
+        """Reads the members and saves the batch's record. Returns `BatchSealed`, or else `ReadingTimedOut`.
+
+        `target` is None if the table has yet to be made. Raises `OutOfTime` if no slot comes free within 5
+        seconds.
+        """
         reader, objects = self.batch_reader_for(head, target), self.state.batch(head.open_batch.id)
         if is_too_heavy and members[0].verdict == LOADED:
             return BatchSealed(objects.save(BatchRecord((_too_heavy(members[0]),))), False, reader.inferred)

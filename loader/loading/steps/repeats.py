@@ -22,6 +22,13 @@ _MOST_FILES_OPENED = 100
 
 @frozen
 class Repeats:
+    """Judges deliveries by the index of the table's earlier uploads.
+
+    A "repeat" has the name and bytes of a loaded upload, and is skipped. A "resend" has its name with other
+    bytes, and is added, replaces it or is held, by the `resent` setting. A "copy" has its content under
+    another name.
+    """
+
     uploads: Uploads
     settings: TableSettings
     route_of: Callable[[SourceFile], Route | None]
@@ -31,12 +38,14 @@ class Repeats:
     may_replay: bool
     """True if the table has a ledger by which a delivery can be compared or brought back."""
     with_text_id: Callable[[SourceFile], SourceFile]
+    """Opens a file, and returns it with an id of its text, which finds a copy that is packed differently."""
 
     def judged(self, member: Member) -> Member:
-        """Gives the member its verdict, the files that are new to the table, and what it replaces."""
+        """Returns the member with its verdict, the files that are new to the table, and what it replaces."""
         if names := self._left_over(member.entry):
             return replace(member, verdict=verdict_for(held_as_reused(names), member.entry.file))
         member = self._compared_with_loaded(member)
+        # An undone delivery comes back by a replay. `replaces=()` asks for one that takes no upload back.
         comes_back = member.entry.was_undone and self.may_replay and member.verdict == LOADED
         return replace(member, replaces=member.replaces or ()) if comes_back and not member.copies else member
 
@@ -89,10 +98,14 @@ class Repeats:
 
     @property
     def looks_for_copies(self) -> bool:
+        """True if the same rows under another name would count twice, and the config does not accept that."""
         return self.settings.may_count_twice and self.settings.resent != "add"
 
     def follows_freely(self, entry: Entry) -> bool:
-        """True if new bytes under the entry's name load, whatever became of the upload before them."""
+        """True if new bytes under the entry's name load whether or not the upload before them did.
+
+        The two can then share a batch.
+        """
         return (
             self.is_replay
             or self.settings.resent == "add"
@@ -100,9 +113,10 @@ class Repeats:
         )
 
     def skipped_too_soon(self, member: Member) -> Entry | None:
-        """Finds a later upload that was skipped as a repeat only because this one was not yet known.
+        """Returns a later upload that was skipped as a repeat only because this member was not yet known.
 
-        If `latest.csv` goes from A to B and back to A, and B's event comes last, A must be applied again.
+        Say that `latest.csv` goes from A to B and back to A, and B's event comes last. The second A was
+        skipped as a repeat of the first, and must now be applied after B.
         """
         entry = member.entry
         if not (member.verdict == LOADED and self._is_next_delivery(entry)):
@@ -156,7 +170,11 @@ class Repeats:
         return replace(member, entry=entry, files=files)
 
     def ids_of(self, file: SourceFile) -> tuple[str, ...]:
-        """Returns the ids of the rows that a file gives, and the id of its bytes."""
+        """Returns the ids under which a copy of the file is found.
+
+        The last stands for its bytes alone. The others stand for its rows: its content with what its path
+        says.
+        """
         return *self.uploads.copy_ids(file), bytes_id(file)
 
     def copy_among(self, file: SourceFile, known: Mapping[str, SourceFile]) -> Copy | None:
@@ -186,7 +204,11 @@ class BatchOverlap:
         """The files that are to be loaded, under the ids of their bytes and of their rows."""
 
     def admitted(self, member: Member) -> Member | None:
-        """Returns None if the member must wait for a later batch, which sees this one's receipts."""
+        """Adds the member to the batch, and returns it with any copies of the batch's earlier files noted.
+
+        Returns None if it must wait for a later batch, which will see this one's receipts. Call it for each
+        member in order.
+        """
         entry = member.entry
         if entry.id in self._deliveries:
             return None

@@ -31,7 +31,10 @@ class Selector:
     time: TimeBudget
 
     def select(self, front: Front) -> list[Member]:
-        """Checks the front against the receipts, and clears the inbox of what is already finished."""
+        """Returns the members of the next batch in order, and clears the inbox of what is already finished.
+
+        A delivery whose verdict depends on how an earlier member ends stays in the inbox for a later batch.
+        """
         entries = [entry for entry in self.workers.map(self._unfinished, front.keys) if entry]
         # A marker's repeated event may have found it gone. The entry that saw its folder goes first.
         entries.sort(key=lambda entry: (entry.position, entry.verdict is not None))
@@ -39,6 +42,10 @@ class Selector:
         return self._without_overlap(list(self.workers.map(lambda it: self.member_for(*it), numbered)))
 
     def member_for(self, number: int, entry: Entry) -> Member:
+        """Makes the batch's member with this `number`, and judges it against the table's earlier uploads.
+
+        If that shows that a later upload was wrongly skipped as a repeat, that one is queued again.
+        """
         if entry.verdict:
             return Member(entry, number, (), entry.verdict)
         member = self.repeats.judged(Member(entry, number, entry.files))
