@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
+from itertools import product
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
@@ -208,8 +209,9 @@ def _hashes(
     [named], listed_in = asked_by.by, asked_by.table
     texts = {match_key(name): spellings for name, spellings in asked.items()}
     # A column has one text or two: the value as given and, if the column is hashed or otherwise computed from
-    # itself, the result for that value. 0 and -1 take the first and the last.
-    hashed = (hash_of_texts(listed_in, named, (texts[it.name][at] for it in named.columns)) for at in (0, -1))
+    # itself, the result for that value. Each value may have been given in either form.
+    forms = product(*(texts[it.name] for it in named.columns))
+    hashed = (hash_of_texts(listed_in, named, it) for it in forms)
     label = {COLUMNS.name: string_literal(named.label)}
     rows = [{HASH.name: string_literal(it), **label} for it in dict.fromkeys(hashed)]
     own = past.scratch.keep_current("asked", Rows(constant_rows(rows), (HASH, COLUMNS)))

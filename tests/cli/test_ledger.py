@@ -255,6 +255,14 @@ def test_a_hashed_column_is_erased_by_its_plain_value_and_no_private_value_is_re
     assert rows(shell, "id") == [(1,), (4,)]
 
 
+def test_one_hashed_value_may_be_given_as_stored_and_another_as_sent(shell):
+    hashes = ", ".join(f"{it}: {{expr: 'TO_HEX(SHA256($input.{it}))'}}" for it in ("email", "phone"))
+    shell.configure({"t": f"{UPSERT}, columns: {{{hashes}}}"})
+    send(shell, 1, "id,email,phone / 1,ada@x,p1 / 2,erika@x,p2")
+    do(shell, "erase", "shop.t", "email=erika@x", f"phone={hashlib.sha256(b'p2').hexdigest()}")
+    assert rows(shell, "id") == [(1,)]
+
+
 def test_hashing_a_column_needs_no_file_and_leaves_no_plain_value(shell):
     shell.configure({"t": UPSERT})
     shell("query", "CREATE TABLE shop.t AS SELECT 9 AS id, 'old@x' AS email")
