@@ -88,6 +88,11 @@ def test_points_that_may_group_thousands_are_not_taken_for_decimals():
     assert read("id\tn\n1\t12\n2\t1.234\n").column("n") == [12, Decimal("1.234")]
 
 
+def test_a_sheet_that_repeats_its_header_is_typed_as_one_that_does_not():
+    header, first, second = ["id", "v"], ["1", "a"], ["2", "b"]
+    assert read(workbook({"a": [header, first, header, second]})).rows == [(1, "a"), (2, "b")]
+
+
 def test_a_headerless_sheet_keeps_its_empty_first_column():
     sheet = workbook({"a": [[None, 1, "a"], [None, 2, "b"]]})
     assert read(sheet, names=("note", "id", "v")).rows == [(None, 1, "a"), (None, 2, "b")]

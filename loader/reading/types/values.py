@@ -228,7 +228,7 @@ class ObjectValues(Values):
         return offsets, self._inner([element for item in lists for element in item])
 
     def _inner(self, items: list[Any]) -> "ObjectValues":
-        return type(self)(items, self.nulls)
+        return type(self)(items, self.nulls, self.strings)
 
     def take(self, rows: pa.Array) -> Values:
         return self._inner([None if row is None else self.items[row] for row in rows.to_pylist()])
@@ -266,8 +266,8 @@ class XmlValues(ObjectValues):
 
     _lone_elements = (dict, str)
 
-    def __init__(self, items: list[Any], nulls: Collection[str] = ()) -> None:
-        super().__init__(items, nulls, "text")
+    def __init__(self, items: list[Any], nulls: Collection[str] = (), strings: Origin = "text") -> None:
+        super().__init__(items, nulls, strings)
 
     def as_structs(self) -> Values:
         if "scalar" not in self.forms:
