@@ -58,9 +58,8 @@ class Drained:
 
     @property
     def has_news(self) -> bool:
-        """True if the drain wrote receipts, is to go on later, or ended held with no `standing_hold`."""
-        is_newly_held = self.stop.state == "held" and self.standing_hold is None
-        return bool(self.receipts or self.stop.until or is_newly_held)
+        """True if the drain wrote receipts, is to go on later, or ended held."""
+        return bool(self.receipts or self.stop.until or self.stop.state == "held")
 
 
 Drains = dict[TableRef, Drained]

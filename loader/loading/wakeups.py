@@ -76,7 +76,7 @@ def drain_until_stuck(
             group = drain(due[0])
             for table, drained in group.items():
                 earlier = drains[table].receipts if table in drains else []
-                drains[table] = replace(drained, receipts=[*earlier, *drained.receipts], standing_hold=None)
+                drains[table] = replace(drained, receipts=[*earlier, *drained.receipts])
             woken = [other for it in group.values() for other in it.woken]
             # A table with a short wait, and those that it woke, are drained again only after the pause below.
             if any(is_worth_waiting_for(it.stop, time.now()) for it in group.values()):

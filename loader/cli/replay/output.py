@@ -32,7 +32,7 @@ def proposal_lines(results: Results, *, only_outcome: bool = False) -> Iterator[
         elif result.state == "stopped":
             yield f"{table} is not changed yet. Run the same command again to go on, or add --cancel."
         elif only_outcome:
-            yield f"{table} {'was changed' if result.state == 'done' else 'is left as it is'}."
+            yield f"{table} {'was changed' if result.is_committed else 'is left as it is'}."
         if only_outcome and result.is_committed and result.change and result.change.kept:
             yield f"  Old rows: {result.change.kept}"
 
