@@ -16,7 +16,7 @@ from tests.support import install_emulators
 from tests.support.emulators import running_emulators
 from tests.support.fault_proxy import proxied
 from tests.support.project import FIRST_DROP
-from tests.support.repository import REPOSITORY, lacking
+from tests.support.repository import FULL_SIZE, REPOSITORY, lacking
 
 # Google's clients would otherwise look for a metadata server.
 os.environ["NO_GCE_CHECK"] = "True"
@@ -38,12 +38,17 @@ def pytest_configure(config):
     """Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile the loader again."""
     compileall.compile_dir(REPOSITORY / "loader", quiet=2)
     config.addinivalue_line("markers", "real_table_times: tables keep the times at which they were changed")
+    config.addinivalue_line("markers", "full_size: a long test, which runs only with LOADER_TEST_FULL_SIZE=1")
+    config.addinivalue_line("markers", "analyzed(always): if false, its SQL is analyzed only at full size")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """An idle worker takes tests from the end of another's queue. So those that share Terraform's plan go
     first, or both workers might make it, and the quick tests of readers go last, so that both end together.
     """
+    if not FULL_SIZE:
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("full_size")])
+        items[:] = [it for it in items if not it.get_closest_marker("full_size")]
     places = {"deployment": -1, "reading": 1}
     items.sort(key=lambda item: places.get(item.nodeid.removeprefix("tests/").partition("/")[0], 0))
 

@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import closing
 from dataclasses import replace
 
@@ -15,8 +14,8 @@ from tests.support import fault_proxy as faults
 from tests.support.column_rules import TAG, ColumnRules
 from tests.support.fault_proxy import ALWAYS, endpoint, refuse, statement
 from tests.support.project import Project
+from tests.support.repository import FULL_SIZE
 
-FULL_SIZE = bool(os.environ.get("LOADER_TEST_FULL_SIZE"))  # Read before a shell clears LOADER_*.
 STREAMED = "streamed rows block an update, recognisably, and no insert"
 BLOCKS = "key ranges in a MERGE prune the blocks of a clustered table"
 BUFFER = "UPDATE or DELETE statement over table t would affect rows in the streaming buffer"

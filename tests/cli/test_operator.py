@@ -37,6 +37,7 @@ def grants(cloud, storage, bigquery):
     return Grants(places, storage, bigquery)
 
 
+@pytest.mark.full_size
 def test_every_command_works(cloud, grants, monkeypatch):
     typed = set()
 

@@ -20,6 +20,7 @@ from tests.support.project import Project
 SECRET = 'it\'s $HOME `id` "salt".\n'
 
 
+@pytest.mark.full_size
 def test_the_switches_leave_out_every_api_agent_grant_and_watcher(deployments):
     kinds = {it["type"] for it in deployments["single"].resources}
     assert not [
@@ -29,6 +30,7 @@ def test_the_switches_leave_out_every_api_agent_grant_and_watcher(deployments):
     assert datasets == {"crm", "loader_staging", "loader_state", "loader_state_ledger"}
 
 
+@pytest.mark.full_size
 def test_the_shell_gets_a_secret_byte_for_byte_and_alerts_show_how(deployments):
     deployment = deployments["loader"]
     call = "secrets versions access 1 --secret salt --project acme-data"

@@ -17,6 +17,8 @@ from loader.planning.modes.target import any_partition
 from loader.replay.requests import Migrate
 from tests.support.project import Project
 
+pytestmark = pytest.mark.full_size
+
 TABLE = "shop.t"
 DELETES = {"key": ["id"], "delete_when": "$input.n = 0"}
 SNAPSHOT = {"key": ["id"], "snapshot": True, "max_delete_percent": 100}

@@ -8,6 +8,7 @@ from loader.app.loading import Loading
 from loader.model.values import Counts, TableRef
 from tests.replay.test_stories import TABLE, analyze_queries, config_of
 from tests.support.project import Project
+from tests.support.repository import FULL_SIZE
 
 UPSERT = {"mode": "upsert", "key": ["id"], "files": "{region}/{day}.*", "as_of": "{day}"}
 SNAPSHOTS = UPSERT | {"snapshot": True, "path_columns": ["region"], "scope": ["region"]}
@@ -15,7 +16,7 @@ SNAPSHOTS = UPSERT | {"snapshot": True, "path_columns": ["region"], "scope": ["r
 
 @pytest.mark.parametrize("settings", [UPSERT, SNAPSHOTS], ids=["rows", "snapshots"])
 def test_only_a_row_that_left_the_column_out_takes_the_late_value(tmp_path, monkeypatch, settings):
-    analyze_queries(monkeypatch)
+    analyze_queries(monkeypatch, only_lists=not FULL_SIZE)
     with closing(Project(tmp_path, config_of(settings))) as project:
         project.drop("eu/2025-01-02.jsonl", '{"id": 1, "a": 2, "b": null}\n')
         project.drop("us/2025-01-02.csv", "id,a\n2,2\n")
@@ -29,8 +30,7 @@ def test_only_a_row_that_left_the_column_out_takes_the_late_value(tmp_path, monk
         assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
 
 
-def test_that_holds_in_a_table_that_still_has_an_excluded_column(tmp_path, monkeypatch):
-    analyze_queries(monkeypatch)
+def test_that_holds_in_a_table_that_still_has_an_excluded_column(tmp_path):
     with closing(Project(tmp_path, config_of(UPSERT))) as project:
         project.drop("eu/2025-01-01.csv", "id,a,pin\n1,1,7\n")
         project.run()

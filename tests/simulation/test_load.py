@@ -1,7 +1,6 @@
 """Bursts, quotas and the work that each event costs, on the simulated services with their real limits."""
 
 import math
-import os
 from collections import Counter
 from functools import partial
 
@@ -13,8 +12,9 @@ from tests.simulation.cloud.bigquery import DAY, TABLE_LOADS_A_DAY
 from tests.simulation.engines.shortcuts import model_engine
 from tests.simulation.story import Story
 from tests.simulation.workload import MARKER, Content, Target
+from tests.support.repository import FULL_SIZE
 
-SHARE = 1 if os.environ.get("LOADER_TEST_FULL_SIZE") else 1 / 12
+SHARE = 1 if FULL_SIZE else 1 / 12
 """Of the sizes that the two longest tests name. Their limits shrink alike."""
 
 

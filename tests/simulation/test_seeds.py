@@ -17,6 +17,7 @@ from tests.simulation.seeds import play
 from tests.simulation.story import has_checks
 from tests.simulation.witness import Broken
 from tests.simulation.workload import MODES
+from tests.support.repository import FULL_SIZE
 
 
 def test_every_promise_holds_through_every_kind_of_fault():
@@ -33,7 +34,7 @@ def test_every_promise_holds_through_every_kind_of_fault():
     assert [name for name in expected if not tally[name]] == []
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(10 if FULL_SIZE else 4))
 def test_every_promise_holds_with_real_sql_on_duckdb(seed):
     play(seed, real=True)
 

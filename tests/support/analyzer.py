@@ -46,15 +46,15 @@ def analyze(sql, find_table):
     return statements
 
 
-def analyze_queries(monkeypatch, *, skip=()):
+def analyze_queries(monkeypatch, *, only_lists=False):
     """Analyzes all that the loader runs on the embedded warehouse. Returns the list of what has passed.
 
-    A statement that starts with a word in `skip` passes unseen.
+    With `only_lists`, every statement passes unseen.
     """
     passed, start_query = [], DuckWarehouse.start_query
 
     def checked(warehouse, job_id, sql, **options):
-        passed.extend([sql] if sql.startswith(skip) else analyze(sql, warehouse.table))
+        passed.extend([sql] if only_lists else analyze(sql, warehouse.table))
         start_query(warehouse, job_id, sql, **options)
 
     monkeypatch.setattr(DuckWarehouse, "start_query", checked)

@@ -10,6 +10,7 @@ import pytest
 
 REPOSITORY = Path(__file__).parents[2]
 RELEASES = FIRST, SECOND = "242891c", "c4d65b9"
+FULL_SIZE = bool(os.environ.get("LOADER_TEST_FULL_SIZE"))  # Read before a shell clears LOADER_*.
 
 
 def lacking(problem):

@@ -59,7 +59,7 @@ def fit(
     """Returns what the table must become to take the delivery, or raises Rejected, Held or TableHeld.
 
     `existing` is None for a table that is yet to be made. `inferred` is the last fit's `Fit.inferred`, and
-    `report` is what the reader found in the delivery. `force`, from `loader retry --force`, lets through
+    `report` is what the reader found in the delivery. `force`, from a forced retry, lets through
     columns that seem renamed. Fitting the same delivery to the result changes nothing.
     """
     if existing is None and not settings.create_table:

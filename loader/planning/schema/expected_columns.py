@@ -22,7 +22,7 @@ _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of 
 def check_expected_columns(known: KnownColumns, report: ReadReport, force: bool) -> None:
     """Raises `Rejected` or `Held` if the columns that the reader reports do not suit the table.
 
-    `force`, from `loader retry --force`, skips the checks for renamed columns, and no others.
+    `force`, from a forced retry, skips the checks for renamed columns, and no others.
     """
     names = {match_key(column.field.name): column.field.name for column in report.columns}
     new = {key: name for key, name in names.items() if key not in known.inputs}

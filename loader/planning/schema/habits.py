@@ -66,7 +66,7 @@ def is_news(habits: Habits, name: str, value: str) -> bool:
 def habits_after(request: ReadRequest, report: ReadReport, *, force: bool) -> dict[str, str]:
     """Returns the table's habits once this delivery has loaded. Raises `Held` if it contradicts one.
 
-    With `force`, from `loader retry --force`, it loads anyway, and the habits that it contradicts stay as
+    With `force`, from a forced retry, it loads anyway, and the habits that it contradicts stay as
     they were. The habit "keys" lists the keys that every JSON or XML file has had, and so can only shrink.
     """
     after, disputed = dict(request.habits), set()

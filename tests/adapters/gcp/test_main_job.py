@@ -88,6 +88,7 @@ def test_embedded_the_server_wakes_itself_and_can_be_queried_meanwhile(tmp_path,
     check_log(server, files)
 
 
+@pytest.mark.full_size
 def test_on_googles_clients_in_reverse_order_with_cloud_tasks(tmp_path, files, emulators, tasks, bigquery):
     dataset, landing, state = emulators.new_dataset(), emulators.new_bucket(), emulators.new_bucket()
     config = f"project: ${{GOOGLE_CLOUD_PROJECT}}\nlocation: US\n{TABLE.format(dataset=dataset)}"

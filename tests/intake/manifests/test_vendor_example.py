@@ -8,7 +8,7 @@ EXAMPLE = REPOSITORY / "examples/vendor"
 NIGHTS = "SELECT DIV({0}, 100) AS night, COUNT(*) AS n FROM DS.{1} GROUP BY 1 ORDER BY 1"
 
 
-@pytest.fixture(params=["shell", "cloud"])
+@pytest.fixture(params=["shell", pytest.param("cloud", marks=pytest.mark.full_size)])
 def vendor(request):
     shell = request.getfixturevalue(request.param)
     shell.configure({})  # for the lines that name the emulators' project

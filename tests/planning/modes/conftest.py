@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.analyzer import analyze_queries
 from tests.support.project import Project
+from tests.support.repository import FULL_SIZE
 
 
 class Table(Project):
@@ -52,9 +53,10 @@ class Table(Project):
 
 
 @pytest.fixture
-def statements(monkeypatch):
+def statements(request, monkeypatch):
     """Each statement that the loader runs on the embedded warehouse, once Google's analyzer has passed it."""
-    return analyze_queries(monkeypatch)
+    marker = request.node.get_closest_marker("analyzed")
+    return analyze_queries(monkeypatch, only_lists=marker and not (marker.kwargs["always"] or FULL_SIZE))
 
 
 @pytest.fixture

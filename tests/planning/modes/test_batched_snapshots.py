@@ -19,6 +19,8 @@ from tests.planning.modes.driver import MARKS, START, TARGET, Delivery, Driver
 from tests.support.analyzer import analyze
 from tests.support.clock import FakeClock
 
+pytestmark = pytest.mark.analyzed(always=False)
+
 EXAMPLES = os.environ.get("LOADER_TEST_EXAMPLES")
 INPUTS = (
     *(Field(name, "INT64") for name in ("id", "n", "shop")),

@@ -15,6 +15,8 @@ from loader.replay.requests import Migrate
 from tests.support.clock import FakeClock
 from tests.support.project import Project
 
+pytestmark = pytest.mark.analyzed(always=False)
+
 UPSERT = "mode: upsert\nkey: [id]\n"
 ONLY_MARKS = "keep_for: 0s\n"
 BY_DAY = "partition_by: {column: day, require_filter: true}\n"

@@ -9,6 +9,8 @@ import pytest
 
 from tests.planning.modes.events import datastream, debezium, repair
 
+pytestmark = pytest.mark.analyzed(always=False)
+
 HOUR, DAY = 3_600_000, 86_400_000
 LEFT_OUT = "__debezium_unavailable_value"
 
@@ -42,6 +44,7 @@ def test_your_own_clauses_get_the_change_that_is_last_in_the_log(table):
     assert t.all("v") == [("second",)]
 
 
+@pytest.mark.analyzed(always=True)
 def test_a_change_between_two_that_were_reordered_still_loses(table):
     t = table(feed())
     t.load(f"{debezium('c', row('first'), 2000, 100)} / {debezium('u', row('third'), 1000, 900)}")
@@ -194,6 +197,7 @@ def test_a_wrong_clock_is_remarked_on_or_forced_through(table):
 
 
 @pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@pytest.mark.analyzed(always=True)
 def test_an_update_of_the_key_leaves_only_the_new_one(table, mode):
     t = table(feed(mode))
     t.load("\n".join(debezium("c", row("a", id_), 1000, 100 + id_) for id_ in (1, 3, 5)))

@@ -7,7 +7,8 @@ import pytest
 from loader.model.patterns.name_clues import date_in, part_in, words_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.replay.requests import Migrate
-from tests.support.analyzer import analyze_queries
+
+pytestmark = pytest.mark.analyzed(always=False)
 
 UPSERT = "mode: upsert\nkey: [id]\n"
 SCD2 = "mode: scd2\nkey: [id]\n"
@@ -23,12 +24,6 @@ KEYED = {"changes": UPSERT, "versions": SCD2, "identity": IDENTITY, "clauses": M
 MODES = WHOLE | KEYED
 IN_FOLDERS = "files: '{day}/*.csv'\nas_of: '{day}'\n"
 LONG_AGO = datetime(2024, 12, 1, tzinfo=UTC)
-
-
-@pytest.fixture
-def statements(monkeypatch):
-    """A hold adds only look-ups. The analyzer, which is slow, sees the writes in the tests of each mode."""
-    return analyze_queries(monkeypatch, skip=("INSERT", "MERGE"))
 
 
 def values(t):

@@ -24,6 +24,8 @@ from tests.planning.modes.driver import START, Delivery, Driver
 from tests.support.analyzer import analyze
 from tests.support.clock import FakeClock
 
+pytestmark = pytest.mark.analyzed(always=False)
+
 EXAMPLES = os.environ.get("LOADER_TEST_EXAMPLES")
 examples = settings(
     max_examples=int(EXAMPLES or 4), derandomize=not EXAMPLES, deadline=None, database=None,

@@ -147,6 +147,7 @@ def test_a_number_can_bound_versions(table):
     assert t.all("valid_from, valid_to, v") == [(10, 20, "a"), (20, 30, "b"), (30, 999, "c")]
 
 
+@pytest.mark.full_size
 def test_the_index_history_is_the_same_in_any_order(table, public_data):
     files = sorted((public_data / "sp500").glob("*.csv"))
     expected = json.loads((public_data / "sp500" / "expected_counts.json").read_text())

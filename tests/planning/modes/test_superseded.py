@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.project import Project
 
+pytestmark = pytest.mark.analyzed(always=False)
+
 UPSERT = "mode: upsert\nkey: [id]\n"
 DATED = "files: '{day}.csv'\nas_of: '{day}'\n"
 
