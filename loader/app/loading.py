@@ -38,10 +38,10 @@ from loader.state.storage.table import TableState
 if TYPE_CHECKING:
     from loader.loading.steps.perform import Steps
     from loader.replay.inspecting import Inspector
-    from loader.replay.past import Pasts
+    from loader.replay.past.table_past import Pasts
     from loader.replay.requests import Request
     from loader.replay.restater import Restater
-    from loader.replay.workbench import Workbench
+    from loader.replay.workspace.workbench import Workbench
     from loader.reports.history.writer import HistoryWriter
 
 Perform = Callable[["Steps", Step, Head], Outcome]
@@ -162,10 +162,10 @@ class Loading:
         return Inspector(bench, self._pasts(bench, skips_damaged=False))
 
     def _pasts(self, bench: "Workbench", *, skips_damaged: bool) -> "Pasts":
-        from loader.replay.loaded_deliveries import ReceiptCache
-        from loader.replay.past import Pasts
-        from loader.replay.scratch import Queries
-        from loader.replay.shadows import ShadowLoader
+        from loader.replay.past.receipt_log import ReceiptCache
+        from loader.replay.past.table_past import Pasts
+        from loader.replay.workspace.scratch import Queries
+        from loader.replay.workspace.shadows import ShadowLoader
 
         it, workers = self.invocation, self.invocation.ports.workers
         queries = Queries(self.job_runner(bench.destination), it.retrier, bench.destination)
@@ -177,7 +177,7 @@ class Loading:
 
     def workbench(self, table: TableRef) -> "Workbench":
         """Builds what finds, makes and discards the table's workspaces."""
-        from loader.replay.workbench import Workbench
+        from loader.replay.workspace.workbench import Workbench
 
         it = self.invocation
         destination, state = self.destination(table), it.state.table(table)

@@ -2,8 +2,12 @@
 
 A replay applies recorded deliveries to a scratch table. A command that changes the table first makes a
 `Draft`. `Restater` turns the draft into a swap, which is a batch whose write gives the table its new rows.
-Files that the ledger lacks are first loaded into a shadow, which is a temporary table with its own state.
 
-The merge is in `merging.py`, and all reading of the ledger starts at `past.py`. Each command has a file of
-its name, such as `undoing.py`, which is the place to start reading.
+Each command has a package or a file of its name, such as `undo/`, which is the place to start reading. They
+share four packages:
+
+- `past/` finds the deliveries and replays them. Files that the ledger lacks are first read into one.
+- `sql/` compares sets of rows, and merges the difference between two replays into the table.
+- `swap/` counts what a draft would change, and writes it.
+- `workspace/` makes and removes the temporary tables.
 """

@@ -21,13 +21,13 @@ from loader.model.values import Field, Row, TableSpec
 from loader.planning.ledger.layout import STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, STAGED_SINCE, token
 from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.modes.keys import Key
-from loader.replay.drafts import lost_files
 from loader.replay.matching import texts_to_match
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded, Selection
-from loader.replay.replaying import runs_of
-from loader.replay.rereading import FileReplays
-from loader.replay.rows import Rows
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.past.replaying import runs_of
+from loader.replay.past.rereading import FileReplays
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import lost_files
 
 MOST_ROWS = 100
 _KEY = "_loader_key_text"

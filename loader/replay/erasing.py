@@ -47,10 +47,11 @@ from loader.planning.modes.marked_keys import marked_values, row_key, without_ma
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.definition import COMPUTED, definition_of
-from loader.replay.drafts import Draft, Ending, Refused
 from loader.replay.matching import texts_to_match
-from loader.replay.past import Past
-from loader.replay.rows import RowChange, Rows
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import Draft, Ending, Refused
 from loader.state.storage.workspaces import Workspaces
 
 _IDENTITY = Field("identity", "STRING")

@@ -10,9 +10,9 @@ from loader.model.ids import digest, new_token
 from loader.model.ports import Result
 from loader.model.values import TableRef, TableSpec
 from loader.replay import blaming, verifying
-from loader.replay.past import Past, Pasts
-from loader.replay.shadows import Interrupted
-from loader.replay.workbench import Workbench
+from loader.replay.past.table_past import Past, Pasts
+from loader.replay.workspace.shadows import Interrupted
+from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol.swaps import Workspace
 
 Frozen = TypeVar("Frozen")

@@ -12,10 +12,11 @@ from loader.model.sql.quoting import identifier, table_name
 from loader.model.sql.statements import INPUT
 from loader.model.values import EXPIRY, KEPT_COPY_LABELS, Field, TableSpec
 from loader.planning.modes.contract import Statement
-from loader.replay.rows import RowChange, Rows
-from loader.replay.scratch import Queries
-from loader.replay.swapping import Takeover
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.takeover import Takeover
 from loader.replay.withheld import Withheld
+from loader.replay.workspace.scratch import Queries
 
 KEPT_FOR = timedelta(days=30)
 NO_COPY = (

@@ -17,9 +17,9 @@ from loader.model.sql.statements import TARGET, select
 from loader.model.values import TableSpec
 from loader.planning.ledger.layout import LOADED, upload_number
 from loader.planning.modes.target import any_partition
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded, Selection
-from loader.replay.rows import Rows
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_sets import Rows
 from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.phases import WRITE_STEP
 

@@ -26,20 +26,20 @@ from loader.planning.ledger.erasure import COLUMNS
 from loader.planning.ledger.state import ErasedBy, Erasures
 from loader.planning.modes.contract import Plan, Statement
 from loader.planning.schema.differences import drift
-from loader.replay.accepting import draft_acceptance
-from loader.replay.drafts import Draft, Refused
 from loader.replay.erasing import draft_erasure
 from loader.replay.kept_copies import KEPT_FOR, purging
-from loader.replay.migrating import draft_migration
-from loader.replay.past import Past, Pasts
-from loader.replay.proposals import Proposal, prepare_swap, propose, refuse_if_irreplaceable
-from loader.replay.rebuilding import draft_rebuild
+from loader.replay.migrate.drafting import draft_migration
+from loader.replay.migrate.from_now import draft_acceptance
+from loader.replay.past.table_past import Past, Pasts
+from loader.replay.rebuild.drafting import draft_rebuild
 from loader.replay.requests import Change, Erase, Migrate, Rebuild, Request, Restated, Undo
-from loader.replay.scratch import Outdated
-from loader.replay.shadows import CANCELLED, Interrupted
-from loader.replay.undoing import draft_undo
+from loader.replay.swap.drafts import Draft, Refused
+from loader.replay.swap.proposals import Proposal, prepare_swap, propose, refuse_if_irreplaceable
+from loader.replay.undo.drafting import draft_undo
 from loader.replay.withheld import Withheld
-from loader.replay.workbench import Workbench
+from loader.replay.workspace.scratch import Outdated
+from loader.replay.workspace.shadows import CANCELLED, Interrupted
+from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol import outcomes as did
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.batches import BatchRecord

@@ -18,11 +18,12 @@ from loader.model.sql.quoting import literal, table_name
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import ROW_POLICIES, UNSEEN_RULES, Counts, TableRef, TableSpec
 from loader.planning.modes.expiry import oldest_kept
-from loader.replay.drafts import lost_files
-from loader.replay.past import Past
+from loader.replay.past.rereading import FileReplays
+from loader.replay.past.table_past import Past
 from loader.replay.requests import Examples
-from loader.replay.rereading import FileReplays
-from loader.replay.rows import RowChange, Rows
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import lost_files
 from loader.replay.withheld import Withheld
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Receipt, last_rounds

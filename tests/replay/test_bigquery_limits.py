@@ -14,8 +14,8 @@ from loader.model.columns.traits import traits_from_json
 from loader.model.errors import ServiceError
 from loader.model.values import Counts, Field, StreamingBuffer, TableRef
 from loader.planning.ledger.width import characters_for
-from loader.replay import proposals
 from loader.replay.requests import Erase, Migrate
+from loader.replay.swap import proposals
 from tests.replay.test_any_sequence import TABLE
 from tests.replay.test_stories import UPSERT, analyze_queries, config_of
 from tests.support.column_rules import TAG

@@ -16,8 +16,8 @@ from loader.model.errors import HeadMoved, ServiceError
 from loader.model.ids import new_token
 from loader.model.values import Failure, Job, TableSpec
 from loader.replay.restater import Restater
-from loader.replay.scratch import Scratch
-from loader.replay.workbench import Workbench
+from loader.replay.workspace.scratch import Scratch
+from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol import next_action
 from loader.state.protocol.actions import ChangeHead, RunStatement, Stop
 from loader.state.protocol.batches import LOADED, BatchRecord

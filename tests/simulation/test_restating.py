@@ -10,7 +10,7 @@ from loader.cli.replay.running import Restatements, rebuild_from
 from loader.model.values import Counts
 from loader.replay.requests import Migrate
 from loader.replay.restater import Restater
-from loader.replay.shadows import Interrupted
+from loader.replay.workspace.shadows import Interrupted
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.deliveries import Verdict
 from loader.state.storage.table import TableState

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from loader.adapters.embedded.disk import disk_errors, sync, walk
-from loader.adapters.embedded.drafts import Draft, Drafts, link, move
+from loader.adapters.embedded.draft_files import DraftFolder, SyncedDraft, link, move
 from loader.model.errors import ServiceError, VersionConflict
 from loader.model.patterns.object_names import parent_folder
 from loader.model.ports import Stored
@@ -29,8 +29,8 @@ class FolderStore:
 
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
-        self._drafts = Drafts(self._root / _DRAFTS)
-        self._announced: dict[tuple[str, bytes], Draft] = {}
+        self._drafts = DraftFolder(self._root / _DRAFTS)
+        self._announced: dict[tuple[str, bytes], SyncedDraft] = {}
         """The synced drafts of objects that are about to be put."""
         self._threads = threading.Lock()
 

@@ -207,7 +207,7 @@ def test_announced_objects_are_synced_before_they_are_named_and_their_names_afte
         syncs.append((sorted(Path(it).parent.name for it in paths), len(list(store.keys("")))))
         disk.sync(paths)
 
-    for module in ("store", "drafts"):
+    for module in ("store", "draft_files"):
         monkeypatch.setattr(f"loader.adapters.embedded.{module}.sync", noting)
     objects = {f"a/b/{number}": b"%d" % number for number in range(count)}
     with store.creating(objects | {"a/b/unused": b""}):

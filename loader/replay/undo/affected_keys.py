@@ -8,9 +8,10 @@ from loader.model.sql.statements import INPUT, column, select
 from loader.model.values import TableSpec
 from loader.planning.ledger.layout import STAGED_PASSES, STAGED_SINCE
 from loader.planning.ledger.recording import stores_snapshots
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded, Selection
-from loader.replay.rows import RowChange, Rows
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
 
 
 @frozen

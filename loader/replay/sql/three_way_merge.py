@@ -19,9 +19,10 @@ from loader.model.values import Field, TableSpec
 from loader.planning.ledger.layout import plain
 from loader.planning.modes.keys import Key
 from loader.planning.modes.target import any_partition
-from loader.replay.rows import RowChange, Rows
-from loader.replay.scratch import Scratch
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
 from loader.replay.unrepeatable import Unrepeatable
+from loader.replay.workspace.scratch import Scratch
 
 _OLD, _NEW, _LIVE = "_o", "_n", "_t"
 _HAS, _STAYS, _CONFLICTS = "_loader_has", "_loader_stays", "_loader_conflicts"

@@ -19,7 +19,7 @@ from loader.model.sql.statements import TARGET, column, columns, nested, select
 from loader.model.values import UNIX_EPOCH, Field, TableSpec
 from loader.planning.ledger.layout import AS_OF
 from loader.planning.modes.version_bounds import VersionColumns
-from loader.replay.rows import Rows
+from loader.replay.sql.row_sets import Rows
 
 
 @frozen

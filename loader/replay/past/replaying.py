@@ -26,9 +26,10 @@ from loader.planning.modes.marked_keys import is_left_by
 from loader.planning.modes.planning import answered, plan, with_recording
 from loader.planning.modes.unique_keys import KEY_MEMORY, key_text
 from loader.planning.schema.changes import patched_fields
-from loader.replay.recorded import Recorded, Selection, Translation
-from loader.replay.rows import Rows
-from loader.replay.scratch import Scratch
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.past.staged_rows import Translation
+from loader.replay.sql.row_sets import Rows
+from loader.replay.workspace.scratch import Scratch
 
 _MOST_STAGED = 1000
 """One statement lists the deliveries that are staged together, and must stay under 1 MB."""

@@ -18,14 +18,15 @@ from loader.planning.ledger.layout import can_record, plain
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
 from loader.planning.schema.definition import ACCEPTED
-from loader.replay.drafts import Ending, Refused, Risk, lost_files
-from loader.replay.merging import Sides
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded
-from loader.replay.replaying import Replay
-from loader.replay.rereading import FileReplays
-from loader.replay.rows import RowChange, Rows
-from loader.replay.shadows import ShadowLoad
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import Replay
+from loader.replay.past.rereading import FileReplays
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import Sides
+from loader.replay.swap.drafts import Ending, Refused, Risk, lost_files
+from loader.replay.workspace.shadows import ShadowLoad
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Entry, Receipt
 

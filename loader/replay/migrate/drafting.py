@@ -25,11 +25,10 @@ from loader.planning.ledger.state import Erasures, Ledger
 from loader.planning.schema.adapting import adapted_to_config
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named
 from loader.planning.schema.differences import Difference
-from loader.replay.config_change import ConfigChange
-from loader.replay.drafts import GONE, Draft, Ending, Refused, Risk, lost_files
 from loader.replay.erasing import carried_over
-from loader.replay.merging import Sides
-from loader.replay.migration_risks import (
+from loader.replay.migrate.config_change import ConfigChange
+from loader.replay.migrate.mode_columns import ModeColumns
+from loader.replay.migrate.risks import (
     check_risks,
     conversion_risks,
     deletions_by_others,
@@ -38,14 +37,17 @@ from loader.replay.migration_risks import (
     unfilled_columns,
     unrecorded_changes,
 )
-from loader.replay.mode_columns import ModeColumns
-from loader.replay.past import Past, in_order_of_receipts
-from loader.replay.recorded import Recorded, Translation, replayed_fields
-from loader.replay.replaying import Replay, stage
-from loader.replay.rereading import deciding_receipts
-from loader.replay.rows import RowChange, Rows
-from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import Replay, stage
+from loader.replay.past.rereading import deciding_receipts
+from loader.replay.past.staged_rows import Translation, replayed_fields
+from loader.replay.past.table_past import Past, in_order_of_receipts
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import Sides
+from loader.replay.swap.drafts import GONE, Draft, Ending, Refused, Risk, lost_files
 from loader.replay.unrepeatable import recorded_otherwise
+from loader.replay.workspace.shadows import Shadow, ShadowLoad, for_shadow
 from loader.state.protocol.deliveries import Receipt, Verdict, replaced_verdict, verdict_for
 
 _SETTINGS_OF_LAYOUT = ("partition_by", "cluster_by", "schema")

@@ -22,17 +22,18 @@ from loader.planning.ledger.state import Ledger
 from loader.planning.modes.absent import refuse_removal
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import orders_by_as_of
-from loader.replay.affected_keys import affected_by, changed_keys
-from loader.replay.drafts import Draft, Ending, Refused, Risk
-from loader.replay.merging import ByRow, Sides
 from loader.replay.overwritten import rows_before
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded, Selection
-from loader.replay.replaying import Replay
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.past.replaying import Replay
+from loader.replay.past.table_past import Past
 from loader.replay.requests import Undo
-from loader.replay.rows import RowChange, Rows
-from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
-from loader.replay.undoing_from_files import ReplayedFromFiles, is_from, replayed_from_files, unrecorded_rows
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import ByRow, Sides
+from loader.replay.swap.drafts import Draft, Ending, Refused, Risk
+from loader.replay.undo.affected_keys import affected_by, changed_keys
+from loader.replay.undo.from_files import ReplayedFromFiles, is_from, replayed_from_files, unrecorded_rows
+from loader.replay.workspace.shadows import Shadow, ShadowLoad, for_shadow
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import (
     UNDONE,

@@ -10,12 +10,12 @@ from loader.model.columns.names import match_key
 from loader.model.values import UNIX_EPOCH, TableSpec
 from loader.planning.ledger.layout import can_record, upload_number
 from loader.planning.ledger.state import Ledger
-from loader.replay.past import Past, in_order_of_receipts
-from loader.replay.recorded import Recorded
-from loader.replay.replaying import Replay
-from loader.replay.rows import Rows
-from loader.replay.shadows import ShadowLoad
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import Replay
+from loader.replay.past.table_past import Past, in_order_of_receipts
+from loader.replay.sql.row_sets import Rows
 from loader.replay.unrepeatable import recorded_otherwise
+from loader.replay.workspace.shadows import ShadowLoad
 from loader.state.protocol.deliveries import Receipt
 
 

@@ -28,13 +28,14 @@ from loader.planning.schema.assignments import assignments, depends_on_time
 from loader.planning.schema.changes import describe_type
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named, own_columns_of
 from loader.planning.schema.differences import Difference
-from loader.replay.drafts import UNEXPLAINED_ROWS, Draft, Ending, Risk, lost_files
 from loader.replay.erasing import carried_over
-from loader.replay.past import Past
+from loader.replay.past.table_past import Past
 from loader.replay.requests import Rebuild
-from loader.replay.rows import RowChange, Rows
-from loader.replay.shadows import Shadow, ShadowLoad, for_shadow
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import UNEXPLAINED_ROWS, Draft, Ending, Risk, lost_files
 from loader.replay.withheld import Withheld
+from loader.replay.workspace.shadows import Shadow, ShadowLoad, for_shadow
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import (
     UNDONE,

@@ -16,8 +16,8 @@ from loader.model.ports import Workers
 from loader.model.values import TableSpec
 from loader.planning.ledger.state import Ledger
 from loader.planning.schema.habits import in_force
-from loader.replay.loaded_deliveries import ReceiptCache
-from loader.replay.scratch import Outdated, Queries
+from loader.replay.past.receipt_log import ReceiptCache
+from loader.replay.workspace.scratch import Outdated, Queries
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Entry, Receipt

@@ -28,14 +28,15 @@ from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.keys import Key, expression_key
 from loader.planning.schema.assignments import assignments
-from loader.replay.loaded_deliveries import ReceiptLog
-from loader.replay.merging import Sides
-from loader.replay.recorded import LedgerReader, Recorded, Selection, Translation
-from loader.replay.replaying import Replay, StagedRun, runs_of, stage
-from loader.replay.rows import Rows
-from loader.replay.scratch import Scratch
-from loader.replay.shadows import Shadow, ShadowLoad, ShadowLoader
+from loader.replay.past.ledger_reader import LedgerReader, Recorded, Selection
+from loader.replay.past.receipt_log import ReceiptLog
+from loader.replay.past.replaying import Replay, StagedRun, runs_of, stage
+from loader.replay.past.staged_rows import Translation
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import Sides
 from loader.replay.unrepeatable import Unrepeatable
+from loader.replay.workspace.scratch import Scratch
+from loader.replay.workspace.shadows import Shadow, ShadowLoad, ShadowLoader
 from loader.state.protocol.deliveries import Entry, Receipt
 from loader.state.protocol.head import Head
 from loader.state.protocol.swaps import Workspace

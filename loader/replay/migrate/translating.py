@@ -26,8 +26,9 @@ from loader.planning.ledger.recording import era_of
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.assignments import depends_on_time
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, definition_of, named
-from loader.replay.recorded import LedgerReader, Recorded, Translation, replayed_fields
-from loader.replay.rows import Rows
+from loader.replay.past.ledger_reader import LedgerReader, Recorded
+from loader.replay.past.staged_rows import Translation, replayed_fields
+from loader.replay.sql.row_sets import Rows
 
 _IMPLIED = {("DATE", "DATETIME"), ("INT64", "FLOAT64")}
 """Pairs of an old type and a new one that reads each text of the old as the same value."""

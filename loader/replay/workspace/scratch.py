@@ -18,7 +18,7 @@ from loader.model.ports import Result
 from loader.model.sql.statements import insert_into
 from loader.model.values import Job, Row, TableRef, TableSpec
 from loader.planning.ledger.layout import plain
-from loader.replay.rows import Rows
+from loader.replay.sql.row_sets import Rows
 from loader.runtime.retrying import Retrier
 from loader.state.protocol.phases import Batch, new_batch
 from loader.state.protocol.swaps import Workspace

@@ -14,12 +14,12 @@ from loader.adapters.embedded.presence import ProcessPresence
 from loader.model.errors import ServiceError
 
 
-class Draft(NamedTuple):
+class SyncedDraft(NamedTuple):
     path: str
     status: os.stat_result
 
 
-class Drafts:
+class DraftFolder:
     """The folder of drafts. Each is named after its process, so those of a dead one can be removed."""
 
     def __init__(self, folder: Path) -> None:
@@ -42,7 +42,7 @@ class Drafts:
             raise
 
     @contextmanager
-    def synced(self, contents: Iterable[bytes]) -> Iterator[dict[bytes, Draft]]:
+    def synced(self, contents: Iterable[bytes]) -> Iterator[dict[bytes, SyncedDraft]]:
         """Yields a synced draft for each distinct content. The drafts' own names last only for the block."""
         paths: dict[bytes, str] = {}
         try:
@@ -77,13 +77,13 @@ class _DraftFile(io.FileIO):
             return super().write(data)
 
 
-def _written(path: str, data: bytes) -> Draft:
+def _written(path: str, data: bytes) -> SyncedDraft:
     with open(path, "xb", buffering=io.DEFAULT_BUFFER_SIZE) as out:
         out.write(data)
     # The file system's own clock is too coarse to tell two writes apart.
     now = time.time_ns()
     os.utime(path, ns=(now, now))
-    return Draft(path, os.stat(path))
+    return SyncedDraft(path, os.stat(path))
 
 
 def _discard(draft: str) -> None:

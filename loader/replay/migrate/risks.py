@@ -21,13 +21,14 @@ from loader.planning.schema.definition import (
     COMPUTED,
     named,
 )
-from loader.replay.config_change import ConfigChange
-from loader.replay.drafts import UNEXPLAINED_ROWS, Risk
-from loader.replay.merging import Sides
-from loader.replay.past import Past
-from loader.replay.recorded import Recorded
-from loader.replay.replaying import runs_of
-from loader.replay.rows import RowChange, Rows
+from loader.replay.migrate.config_change import ConfigChange
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import runs_of
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import Sides
+from loader.replay.swap.drafts import UNEXPLAINED_ROWS, Risk
 
 _DELETED_ROWS = "Somebody has deleted {count} rows of the files, which would come back."
 _DELETED_KEYS = "Somebody has deleted keys of which {count} older rows would come back, such as:"

@@ -10,7 +10,8 @@ from loader.model.sql.comparing import has_value
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Counts, Field, TableSpec
 from loader.model.wording import listed
-from loader.replay.rows import RowChange, Rows
+from loader.replay.sql.row_changes import RowChange
+from loader.replay.sql.row_sets import Rows
 from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.head import Memory
 

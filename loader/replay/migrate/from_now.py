@@ -11,9 +11,9 @@ from loader.model.sql.statements import INPUT, any_of, column
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import ACCEPTED, OWN, after_migration, orders_by_as_of
 from loader.planning.schema.differences import Difference
-from loader.replay.drafts import Draft, Ending, Risk
-from loader.replay.past import Past
-from loader.replay.rows import Rows
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import Draft, Ending, Risk
 
 _OF_MARKS = {"mode", "key", "scope", "identity", "order_by", "snapshot", "soft_delete", "as_of"}
 _BEFORE_ANY_DELIVERY = "TIMESTAMP '1900-01-01 00:00:00+00'"

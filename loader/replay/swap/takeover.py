@@ -20,7 +20,7 @@ from loader.planning.schema.adapting import (
     same_partitions,
 )
 from loader.planning.schema.changes import describe_field
-from loader.replay.rows import Rows
+from loader.replay.sql.row_sets import Rows
 
 
 @frozen

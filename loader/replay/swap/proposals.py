@@ -19,14 +19,14 @@ from loader.model.values import Counts, Row, TableSpec
 from loader.planning.modes.contract import Plan, Statement
 from loader.planning.schema.adapting import adapted_to_config
 from loader.planning.schema.differences import Difference
-from loader.replay.drafts import Draft, Refused, Risk
 from loader.replay.kept_copies import KEPT_FOR, NO_COPY, KeptCopy, copy_of, rows_to_keep
-from loader.replay.past import Past
+from loader.replay.past.table_past import Past
 from loader.replay.requests import Change, Examples, row_text
-from loader.replay.rows import Rows
-from loader.replay.scratch import Queries, Scratch
-from loader.replay.swapping import Takeover, failing_if_changed
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import Draft, Refused, Risk
+from loader.replay.swap.takeover import Takeover, failing_if_changed
 from loader.replay.withheld import Withheld
+from loader.replay.workspace.scratch import Queries, Scratch
 
 _MOST_QUESTIONS = 4
 _LONGEST_STATEMENT = 1_000_000

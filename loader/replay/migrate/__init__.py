@@ -1,0 +1,1 @@
+"""`loader migrate`. Start at `drafting.py`."""

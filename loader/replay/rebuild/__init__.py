@@ -1,0 +1,1 @@
+"""`loader rebuild`. Start at `drafting.py`."""

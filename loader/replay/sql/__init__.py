@@ -1,0 +1,1 @@
+"""Writes the SQL that compares and merges sets of rows."""

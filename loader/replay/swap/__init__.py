@@ -1,0 +1,1 @@
+"""Takes a command's draft to the one write that changes the table."""

@@ -1,0 +1,1 @@
+"""The temporary tables on which a command works, and the stored record that owns them."""
