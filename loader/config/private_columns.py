@@ -11,29 +11,47 @@ from loader.model.columns.traits import is_protected
 from loader.model.sql.references import called_functions, canonical, input_columns
 from loader.model.values import TableSpec
 
-# Hashes, ciphers, functions that cut a text, and the user's own functions, which have a dataset's name.
+# Hashes and ciphers, functions that cut, scramble or coarsen a value, and any function with a dataset's name.
 _HIDES = re.compile(
-    r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT)|.+\..+"
+    r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT|SUBSTR)"
+    r"|(SAFE_)?(OFFSET|ORDINAL)|TRANSLATE|SOUNDEX|\w+_TRUNC|EXTRACT|RANGE_BUCKET|ST_(GEOHASH|SNAPTOGRID)"
+    r"|JSON_REMOVE|.+\..+"
 )
-# A text such as '***', 'XXX-XX-XXXX' or '[redacted]', or an expression that is nothing but NULL or ''.
+# A text such as '***', 'XXX-XX-XXXX' or '[redacted]', anywhere in an expression.
 _MASK = re.compile(
     r"""['"](?:[*#•]{2}[*#• -]*|xx[x -]+|[\[<]?(?:redacted|masked|hidden|removed)[\]>]?)['"]"""
-    r"""|REPEAT \( ['"][*#•x]['"]|^(?:CAST \( )?(?:NULL|''|"")(?: AS \w+ \))?$""",
+    r"""|REPEAT \( ['"][*#•x]['"]""",
     re.IGNORECASE,
 )
+# An expression that is nothing but NULL, or a text that says nothing, such as '', 'n/a' or '000-00-0000'.
+_BLANK = re.compile(
+    r"""(?:CAST \( )?(?:NULL|['"](?:[*#•x0 -]*|n/a|private|secret|confidential|anonym\w+)['"])"""
+    r"""(?: AS \w+ \))?""",
+    re.IGNORECASE,
+)
+_PRESENCE_TEST = re.compile(r"\$input\s*\.\s*\w+\s+IS\s+(NOT\s+)?NULL", re.IGNORECASE)
 
 
 def hidden_columns(settings: TableSettings) -> list[str]:
     """Returns the columns that store a hash, a part or a mask in place of the file's value."""
+    return [it.name for it in settings.columns if it.expr and _hides(it.name, it.expr)]
 
-    def hides(name: str, expression: str) -> bool:
-        read = set(map(match_key, input_columns(expression) or ()))
-        reads_itself, is_masked = match_key(name) in read, bool(_MASK.search(canonical(expression)))
-        if not reads_itself:
-            return is_masked and not read
-        return is_masked or any(map(_HIDES.fullmatch, called_functions(expression)))
 
-    return [column.name for column in settings.columns if column.expr and hides(column.name, column.expr)]
+def _hides(name: str, expression: str) -> bool:
+    """Says whether the expression of the column `name` keeps the file's value of that column out of sight."""
+
+    def reads(text: str) -> set[str]:
+        return set(map(match_key, input_columns(text) or ()))
+
+    text = canonical(expression)
+    if match_key(name) not in reads(expression):
+        return not reads(expression) and bool(_MASK.search(text) or _BLANK.fullmatch(text))
+    only_tests_presence = not reads(_PRESENCE_TEST.sub("TRUE", expression))
+    return (
+        only_tests_presence
+        or bool(_MASK.search(text))
+        or any(map(_HIDES.fullmatch, called_functions(expression)))
+    )
 
 
 def has_private_columns(settings: TableSettings) -> bool:

@@ -213,6 +213,12 @@ CASES = [
         {"a.csv": "id\n1\n", "b.csv": "id\n2\n", "done": "name\na.csv\nb.csv\n"},
         prepare=send_part_of_the_next_night,
     ),
+    Case(
+        "private_order",
+        "mode: upsert, key: [id], order_by: [dob], exclude: [dob]",
+        {"a.csv": "id,dob,version\n1,1971-03-05,1\n"},
+        {"order_by": ["version"]},
+    ),
     Case("table_vanished", "", {"a.csv": "id\n1\n", "b.csv": "id\n2\n"}, prepare=sql("DROP TABLE shop.t")),
     Case(
         "unusable_table",

@@ -177,3 +177,27 @@ def test_no_job_has_a_protected_bound_or_a_value_that_a_person_asked_for(tmp_pat
         assert project.session().loading.inspector(TABLE).blame({"id": "424242424"})
         assert project.restate(TABLE, Erase({"id": "424242424"})).change.rows.deleted == 1
     assert [it for it in sent if "1971-" in it or "424242424" in it] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "loads"),
+    [
+        ("ssn", "78051120", False),
+        ("surname", "Lovelace", False),
+        ("birth_time", "1971-03-05 10:00:00", False),
+        ("rowVersion", "78051120", True),
+        ("wann", "1971-03-05 10:00:00", True),
+    ],
+)
+def test_an_excluded_order_is_stored_only_if_it_is_a_version_or_a_time(tmp_path, name, value, loads):
+    with closing(Project(tmp_path, config_of(UPSERT | {"order_by": [name], "exclude": [name]}))) as project:
+        project.drop("a.csv", f"id,{name}\n1,{value}\n")
+        assert [it.state for it in project.run()] == ["loaded"] * loads
+        if not loads:
+            assert project.stops["shop.t"].code == "private_order" and readable(project) == "[]"
+
+
+def test_no_migration_leaves_a_newly_excluded_order_in_the_ledger(project):
+    project.configure(config_of(UPSERT | {"order_by": ["email"], "exclude": ["email"]}))
+    result = project.restate(TABLE, Migrate(force=True))
+    assert result.state == "refused" and "would store its values in the ledger" in result.objections[0]

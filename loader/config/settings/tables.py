@@ -46,7 +46,7 @@ _Clustering = Annotated[tuple[v.ColumnName, ...] | None, ListOf(0, 4, match_key)
 _Hold = v.Choice[
     Literal[
         "likely_part", "out_of_order", "far_ahead", "below_watermark", "moved_rows", "past_expiry",
-        "reused_files", "table_unprotected", "another_state",
+        "reused_files", "table_unprotected", "another_state", "private_order",
     ]
 ]  # fmt: skip
 _Allowed = Annotated[tuple[_Hold, ...], ListOf(same=str)]

@@ -27,6 +27,7 @@ from loader.planning.schema.derived import assigned_fields, computed_fields, own
 from loader.planning.schema.expected_columns import check_expected_columns
 from loader.planning.schema.inputs import InputColumn, ReadReport
 from loader.planning.schema.known import BLANK, UNSTORED, KnownColumns
+from loader.planning.schema.private_order import hold_if_order_is_private
 from loader.planning.schema.renames import names_to_remember
 
 Fields = dict[str, Field]
@@ -83,6 +84,7 @@ def fit(
     guessed = existing is None and not report.rows and untyped
     if not guessed:
         _check_types(known, unstored | fields)
+        hold_if_order_is_private(settings, unstored | fields)
     if len(fields) > MAX_COLUMNS:
         raise Rejected(
             "too_many_columns",

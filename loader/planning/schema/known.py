@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from loader.config import column_roles as roles
+from loader.config.private_columns import hidden_columns
 from loader.config.related_inputs import related_keys, related_paths
 from loader.config.settings.read import INDEX
 from loader.config.settings.tables import TableSettings
@@ -122,7 +123,13 @@ class KnownColumns:
         names += [
             self.columns[key].name for key in self.computed if key in self.read and key not in self.related
         ]
+        names += self.hidden
         return {key: name for name in names if (key := match_key(name)) not in (*self.path, *self.own)}
+
+    @cached_property
+    def hidden(self) -> list[str]:
+        """The names of the columns whose `expr` stores a hash, a part or a mask of the file's value."""
+        return hidden_columns(self.settings)
 
     @property
     def protected(self) -> list[str]:

@@ -26,12 +26,6 @@ _AFFIXES = _NUMBER_WORDS | {
 }  # fmt: skip
 _DISTINCTIVE_LENGTH = 5
 """A shorter name turns up inside unrelated words, as `pin` does in `shipping`."""
-_CALL = re.compile(r"(\w+)\s*\(")
-_TIDYING = re.compile(
-    r"LOWER|UPPER|INITCAP|[LR]?TRIM|REPLACE|NULLIF|IFNULL|COALESCE|ROUND|ABS|(SAFE_)?(CAST|DIVIDE)"
-    r"|PARSE_\w+|DATE|DATETIME|TIMESTAMP(_\w+)?|(BIG)?NUMERIC|SPLIT",
-    re.IGNORECASE,
-)
 
 
 def check_twins(known: KnownColumns, report: ReadReport, new: list[tuple[str, ...]]) -> None:
@@ -43,7 +37,7 @@ def check_twins(known: KnownColumns, report: ReadReport, new: list[tuple[str, ..
     hidden = {
         name: [name, *(known.columns[key].aliases if key in known.columns else ())]
         for key, name in known.private.items()
-        if key in known.excluded or not _only_tidies(known.computed[key])
+        if key in known.excluded or name in known.hidden
     }
     twins = {
         path: private
@@ -88,7 +82,7 @@ def _entry(column: Field, paths: list[tuple[str, ...]]) -> object:
 @lru_cache(maxsize=16384)
 def is_twin(name: str, private: str) -> bool:
     """True if a name looks like another name for the private column, as `customer_ssn` does for `ssn`."""
-    words, private_words = _words(name), _words(private)
+    words, private_words = words_of(name), words_of(private)
     whole, wanted = "".join(words), "".join(private_words)
     subject = [word for word in private_words if word not in _NUMBER_WORDS]
     if not subject:  # An `id` says nothing about an `order_id`.
@@ -106,10 +100,6 @@ def is_twin(name: str, private: str) -> bool:
     )
 
 
-def _only_tidies(expression: str) -> bool:
-    """Returns whether the expression only cleans a value up, and does not hide it as a hash would."""
-    return all(map(_TIDYING.fullmatch, _CALL.findall(expression)))
-
-
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
+    """Splits a name at underscores, capitals and digits, into words in lower case."""
     return [word for word in match_key(_WORD_BREAK.sub("_", name)).split("_") if word]

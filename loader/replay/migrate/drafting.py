@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from loader.model.columns.fields import by_key
 from loader.model.columns.names import find_field, match_key
 from loader.model.errors import DeliveryError, ServiceError, TableHeld
 from loader.model.service_failures import Kind, kind_of
@@ -25,6 +26,7 @@ from loader.planning.ledger.state import Erasures, Ledger
 from loader.planning.schema.adapting import adapted_to_config
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, after_migration, named
 from loader.planning.schema.differences import Difference
+from loader.planning.schema.private_order import hold_if_order_is_private
 from loader.replay.erasing import carried_over
 from loader.replay.migrate.config_change import ConfigChange
 from loader.replay.migrate.mode_columns import ModeColumns
@@ -119,6 +121,7 @@ class _Migration:
     def draft(self) -> Draft:
         """Returns the table's new rows, with the queries that count what would be lost."""
         past = self.past
+        hold_if_order_is_private(past.settings, by_key(self.change.table.fields))
         self._stop_replaced_uploads()
         deliveries, wanted = self._gather(self.change.derived_table())
         new = self._replay(deliveries, wanted)

@@ -56,8 +56,22 @@ def test_a_twin_is_held_before_it_has_a_value(project):
     assert answers(project(EXCLUDED).send("id,ssn,ssn_no / 1,1,"))[1] == "ssn_no: {}"
 
 
+@pytest.mark.parametrize(
+    "mask", ["'***'", "CAST(NULL AS STRING)", "'000-00-0000'", "IF($input.ssn IS NULL, NULL, 'on file')"]
+)
+def test_a_twin_of_a_masked_column_is_held(project, mask):
+    t = project(f'columns: {{ssn: {{expr: "{mask}"}}}}')
+    assert answers(t.send(f"id,ssn,ssn_no / 1,1,{SECRET}"))[1] == "ssn_no: {}"
+
+
+def test_a_masked_column_that_comes_under_another_name_is_held(project):
+    t = project("columns: {ssn: {expr: \"'***'\"}}")
+    t.load("id,ssn / 1,1")
+    assert t.send(f"id,tax_number / 2,{SECRET}").code == "likely_rename"
+
+
 def test_a_column_that_is_only_tidied_has_no_twins(project):
-    t = project("columns: {email: {expr: LOWER(TRIM($input.email))}}")
+    t = project("columns: {email: {expr: \"IF($input.email IS NULL, '', LOWER(TRIM($input.email)))\"}}")
     t.load("email,email_source / A@b.se,web")
     assert t.all == [("a@b.se", "web")]
 
