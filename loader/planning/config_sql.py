@@ -15,7 +15,7 @@ from loader.config.settings.top import Config
 from loader.model.columns.names import match_key
 from loader.model.sql.references import references
 from loader.model.sql.variables import masked
-from loader.planning.schema.warnings import doubted_names
+from loader.planning.schema.config_warnings import doubted_names
 
 _SIDES_OF_CLAUSE = {
     "matched": ("input", "target"),

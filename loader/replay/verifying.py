@@ -17,7 +17,7 @@ from loader.model.sql.defining import create_as
 from loader.model.sql.quoting import literal, table_name
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import ROW_POLICIES, UNSEEN_RULES, Counts, TableRef, TableSpec
-from loader.planning.modes.expiry import oldest_kept
+from loader.planning.modes.guards.expiry import oldest_kept
 from loader.replay.past.rereading import FileReplays
 from loader.replay.past.table_past import Past
 from loader.replay.requests import Examples

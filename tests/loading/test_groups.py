@@ -10,7 +10,7 @@ from loader.cli.replay.running import Restatements
 from loader.model.errors import ConfigError
 from loader.model.sql.statements import COMMIT
 from loader.model.values import TableRef
-from loader.planning.schema.warnings import tables_that_commit_apart
+from loader.planning.schema.config_warnings import tables_that_commit_apart
 from loader.replay.requests import Erase, Undo
 from tests.support.clock import FakeClock
 from tests.support.packing import zipped

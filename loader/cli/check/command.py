@@ -13,7 +13,7 @@ from loader.cli.terminal import say, say_json
 from loader.config.options import read_options
 from loader.model.errors import ConfigError
 from loader.model.wording import counted
-from loader.planning.schema.warnings import table_warnings, tables_that_commit_apart
+from loader.planning.schema.config_warnings import table_warnings, tables_that_commit_apart
 
 if TYPE_CHECKING:
     from loader.cli.check.cloud.findings import Finding

@@ -13,7 +13,7 @@ from loader.model.faults import BadRow
 from loader.model.frozen import frozen
 from loader.model.values import Field, SourceFile
 from loader.planning.schema.inputs import ReadReport, ReadRequest
-from loader.planning.schema.rename_hint import Candidate, likeness, one_to_one, ranked_pairs, type_likeness
+from loader.planning.schema.rename_ranking import Candidate, likeness, one_to_one, ranked_pairs, type_likeness
 from loader.reading.files import read_file
 
 _CLEARLY_ALIKE = 4.5

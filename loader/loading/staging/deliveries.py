@@ -21,7 +21,7 @@ from loader.model.values import SourceFile, TableRef, TableSpec
 from loader.planning.schema.evolution import Fit, fit
 from loader.planning.schema.habits import Habits, habits_after
 from loader.planning.schema.inputs import ReadReport, ReadRequest
-from loader.planning.schema.rename_hint import LikelyRename
+from loader.planning.schema.rename_ranking import LikelyRename
 from loader.planning.schema.request import combine_reports, next_request, read_request
 from loader.reading.read import BAD_ROW_REMEDIES
 from loader.state.protocol.batches import LOADED, Handover, Member

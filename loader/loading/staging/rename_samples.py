@@ -15,7 +15,7 @@ from loader.model.sql.statements import TARGET, columns, select
 from loader.model.values import Field, Row, SourceFile, TableSpec
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.inputs import ReadRequest
-from loader.planning.schema.rename_hint import LikelyRename
+from loader.planning.schema.rename_ranking import LikelyRename
 from loader.reading.files import read_file
 
 _ROWS = 1000

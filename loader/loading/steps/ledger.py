@@ -25,9 +25,8 @@ from loader.planning.ledger.recording import entering
 from loader.planning.ledger.state import Ledger
 from loader.planning.ledger.width import columns_that_fit
 from loader.planning.modes.contract import BatchContext, Plan
-from loader.planning.modes.inputs import Inputs
+from loader.planning.modes.inputs import Inputs, read_inputs
 from loader.planning.modes.planning import answered
-from loader.planning.modes.survey import read_inputs
 from loader.state.protocol.head import Head
 from loader.state.protocol.phases import COMPUTING_STEP
 from loader.state.storage.workspaces import Workspaces

@@ -18,7 +18,7 @@ from loader.model.frozen import frozen
 from loader.model.values import TableInfo
 from loader.planning.ledger.layout import upload_number
 from loader.planning.modes.contract import BatchContext, MustReplay, Plan, StagedDelivery
-from loader.planning.modes.expiry import oldest_kept
+from loader.planning.modes.guards.expiry import oldest_kept
 from loader.planning.modes.planning import answered, plan
 from loader.planning.schema.adapting import with_exact_keys, with_rules_of
 from loader.planning.schema.changes import describe_changes

@@ -31,11 +31,11 @@ from loader.planning.ledger.layout import (
     own_value,
     value_column,
 )
-from loader.planning.modes.contract import BatchEnds, MustReplay, StagedDelivery
+from loader.planning.modes.contract import Asking, BatchEnds, MustReplay, StagedDelivery
 from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, ROW_ORDER, Incoming
 from loader.planning.modes.inputs import ALWAYS
+from loader.planning.modes.lookups import ask
 from loader.planning.modes.marks import Marks
-from loader.planning.modes.survey import Asking, ask
 
 _IS_NEW, _BATCH = "_loader_is_new", "_batch"
 

@@ -26,8 +26,7 @@ from loader.planning.ledger.layout import (
 )
 from loader.planning.ledger.recording import fitted_spec, stores_snapshots
 from loader.planning.ledger.state import Ledger
-from loader.planning.modes.contract import BatchContext, Statement
-from loader.planning.modes.survey import Asking
+from loader.planning.modes.contract import Asking, BatchContext, Statement
 
 _DEAR_TO_SCAN = 10 * 1024**3
 

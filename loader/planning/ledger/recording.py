@@ -25,11 +25,10 @@ from loader.model.values import Field, TableSpec
 from loader.planning.ledger import layout, snapshot_rows
 from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
 from loader.planning.ledger.state import Era, Ledger
-from loader.planning.modes.contract import BatchContext, StagedDelivery, Statement
+from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery, Statement
 from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
-from loader.planning.modes.survey import Asking
 from loader.planning.schema.changes import patched_fields
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, definition_of
 from loader.planning.schema.inputs import ANY_COLUMN

@@ -8,7 +8,7 @@ and, unless `keep_for` is 0, the delivered rows themselves, from which an undo c
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import field, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
@@ -242,8 +242,12 @@ class Plan:
         return [it.text for it in self.remarks if it.delivery == delivery]
 
 
-Planning = Generator[str, list[Row], Plan]
-"""A mode at work: it yields SELECT statements, is sent the rows of each, and returns the plan.
+T = TypeVar("T")
+Asking = Generator[str, list[Row], T]
+"""A generator that yields look-ups, is sent the rows of each, and returns a `T`. Use `yield from`."""
+
+Planning = Asking[Plan]
+"""A mode at work.
 
 It raises `Rejected` or `Held` for the batch, which is split until one delivery stands alone, or `TableHeld`.
 A mode that knows which delivery is at fault can end the plan there instead, with `takes` and `refusal`,

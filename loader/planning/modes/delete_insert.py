@@ -11,15 +11,16 @@ from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, TARGET, Steps, column, select_all, subquery
 from loader.model.values import Field
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_clashes_by_key
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.rivals import check_clashes_by_key
 from loader.planning.modes.incoming import DELETED, DELIVERY, INCOMING, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import Key, expression_key
+from loader.planning.modes.lookups import ask, over_incoming
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.superseded import Superseded
-from loader.planning.modes.survey import ask, counted, over_incoming
+from loader.planning.modes.survey import counted
 from loader.planning.modes.watermark import rows_to_take
 
 _PROBE = "_loader_probe"

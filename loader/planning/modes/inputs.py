@@ -35,7 +35,7 @@ from loader.model.sql.statements import (
 from loader.model.values import Field
 from loader.planning.ledger import layout
 from loader.planning.ledger.erasure import goes_by_file_value, is_erased
-from loader.planning.modes.contract import BatchContext, StagedDelivery, is_of
+from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery, is_of
 
 ORIGIN = tuple(field.name for field in (*staged.ORIGIN_FIELDS, staged.LINE))
 """The staged columns that say which delivery, file and line a row came from."""
@@ -301,3 +301,12 @@ class Inputs:
         if set(absent) == {ALWAYS}:
             return ALWAYS
         return f"(({all_of(absent)}) OR ({any_of(absent)} AND {sql} IS NULL))"
+
+
+def read_inputs(context: BatchContext) -> Asking[Inputs]:
+    """Returns the batch's inputs, after asking which columns a feed has left out as unchanged."""
+    if context.computed or not any(preset.omits_unchanged for preset in context.settings.presets):
+        return Inputs(context)
+    left_out = f"UNNEST({column(INPUT, staged.UNCHANGED.name)}) AS _name"
+    rows = yield f"SELECT DISTINCT _name FROM {table_name(context.staging)} AS {INPUT} CROSS JOIN {left_out}"
+    return Inputs(context, frozenset(row["_name"] for row in rows))

@@ -10,9 +10,10 @@ from itertools import takewhile
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, nested, select
 from loader.model.values import Field, Row
+from loader.planning.modes.contract import Asking
 from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import CarriedColumn
-from loader.planning.modes.survey import Asking, ask
+from loader.planning.modes.lookups import ask
 
 WORTHWHILE_BYTES = 64 * 2**20
 """A smaller table has too few blocks to pay for the look-up, which is billed at least 10 MiB."""

@@ -10,11 +10,12 @@ from typing import Any
 from loader.model.columns import staged
 from loader.model.sql.statements import columns, only_newest, select, subquery
 from loader.planning.ledger.layout import MARK
+from loader.planning.modes.contract import Asking
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER
+from loader.planning.modes.lookups import ask, by_delivery, listing
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import FIRST, Constants, Scopes, no_constants
 from loader.planning.modes.superseded import lost_to
-from loader.planning.modes.survey import Asking, ask, by_delivery, listing
 
 Late = Mapping[int, str]
 """Maps the number of each late delivery to the remark for its receipt."""

@@ -14,7 +14,7 @@ from loader.model.sql.parsing import bind_bare_names
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, select
 from loader.model.values import Field, SourceFile, TableSpec
-from loader.planning.modes.unique_keys import KEY_MEMORY
+from loader.planning.modes.guards.unique_keys import KEY_MEMORY
 
 _TEXT, _TIME = Field("", "STRING"), Field("", "TIMESTAMP")
 

@@ -29,11 +29,10 @@ from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, 
 from loader.model.values import Field, Partitioning, TableSpec
 from loader.planning.ledger import pruning, recording
 from loader.planning.ledger.layout import MARK
-from loader.planning.modes.contract import BatchContext, Position, StagedDelivery, Statement
+from loader.planning.modes.contract import Asking, BatchContext, Position, StagedDelivery, Statement
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.scope import Constants, Scopes
-from loader.planning.modes.survey import Asking
 
 Recording = tuple[tuple[Statement, ...], dict[str, str]]
 """The statements that follow the write, and the memory for the next batch."""

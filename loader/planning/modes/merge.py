@@ -3,17 +3,18 @@
 from loader.config.settings.sections import Clause
 from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, TARGET
-from loader.planning.modes.absent import apply_brake, brake_questions, with_absent
+from loader.planning.modes.absent import with_absent
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_clash_with_last
+from loader.planning.modes.feed_order import LogOrder
+from loader.planning.modes.guards.delete_brake import apply_brake, brake_questions
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.rivals import check_clash_with_last
+from loader.planning.modes.guards.unique_keys import check_key
 from loader.planning.modes.incoming import INCOMING, IS_DELETE, Incoming, table_key
-from loader.planning.modes.inputs import Inputs
-from loader.planning.modes.log_order import LogOrder
+from loader.planning.modes.inputs import Inputs, read_inputs
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import read_scopes
-from loader.planning.modes.survey import read_inputs, survey
-from loader.planning.modes.unique_keys import check_key
+from loader.planning.modes.survey import survey
 
 
 def plan(context: BatchContext) -> Planning:

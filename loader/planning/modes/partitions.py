@@ -13,10 +13,11 @@ from typing import Any, Self
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, select
 from loader.model.values import Field, Partitioning
+from loader.planning.modes.contract import Asking
 from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
 from loader.planning.modes.inputs import ALWAYS
 from loader.planning.modes.key_ranges import key_ranges
-from loader.planning.modes.survey import Asking, ask
+from loader.planning.modes.lookups import ask
 from loader.planning.modes.target import any_partition, target_in_lookup
 
 MAX_RANGES = 200

@@ -15,13 +15,12 @@ from loader.model.sql.references import input_columns
 from loader.model.values import Row, TableSpec
 from loader.planning.ledger.pruning import loses_replaced_rows, prune_undone
 from loader.planning.ledger.recording import after_batch, record_without_marks, wanted_spec
-from loader.planning.modes.contract import BatchContext, BatchEnds, Plan, Planning, Refusal, Remark
-from loader.planning.modes.delivery_clashes import clash_memory
-from loader.planning.modes.expiry import check_expiry
-from loader.planning.modes.far_ahead import check_delivery_dates
+from loader.planning.modes.contract import Asking, BatchContext, BatchEnds, Plan, Planning, Refusal, Remark, T
+from loader.planning.modes.guards.expiry import check_expiry
+from loader.planning.modes.guards.far_ahead import check_delivery_dates
+from loader.planning.modes.guards.rivals import clash_memory
+from loader.planning.modes.guards.unique_keys import KEY_MEMORY, key_text
 from loader.planning.modes.marks import layout_in
-from loader.planning.modes.survey import Asking, T
-from loader.planning.modes.unique_keys import KEY_MEMORY, key_text
 
 _MARKS_FORGOTTEN = (
     "The table's `mode`, `key`, `scope`, `identity` or `order_by` has changed. Earlier deletes and the "

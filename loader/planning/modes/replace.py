@@ -6,10 +6,10 @@ only the last of each scope is written, by one MERGE that deletes the scope's ro
 
 from loader.model.sql import statements as sql
 from loader.planning.modes.contract import BatchContext, Planning
+from loader.planning.modes.guards.path_owners import check_path_owners
 from loader.planning.modes.incoming import INCOMING, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.late_snapshots import recall_newest
-from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.snapshots import judge
 

@@ -12,22 +12,24 @@ from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, 
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes import scd2_snapshot
-from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_clashes_by_key
-from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.contract import Asking, BatchContext, Plan, Planning, Statement
+from loader.planning.modes.feed_order import LogOrder
+from loader.planning.modes.guards.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.rivals import check_clashes_by_key
+from loader.planning.modes.guards.unique_keys import key_is_new
 from loader.planning.modes.incoming import DELIVERY_ORDER, INCOMING, Incoming, table_key
+from loader.planning.modes.inputs import read_inputs
 from loader.planning.modes.keys import CarriedColumn, Key
-from loader.planning.modes.log_order import LogOrder
+from loader.planning.modes.lookups import ask, first_place
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_path_owners
-from loader.planning.modes.rising import Rise
+from loader.planning.modes.rising_columns import Rise
 from loader.planning.modes.scope import read_scopes
 from loader.planning.modes.splice import TOUCHED, splice, stored_bounds
 from loader.planning.modes.superseded import Superseded
-from loader.planning.modes.survey import Asking, ask, first_place, read_inputs, survey
+from loader.planning.modes.survey import survey
 from loader.planning.modes.target import any_partition, target_in_write
-from loader.planning.modes.unique_keys import key_is_new
 from loader.planning.modes.version_bounds import TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions, extend
 

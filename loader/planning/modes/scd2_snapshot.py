@@ -17,15 +17,15 @@ from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, 
 from loader.planning.ledger.inheriting import check_late_snapshots
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.absent import present_rows, with_absent
-from loader.planning.modes.contract import Planning, StagedDelivery, Statement
+from loader.planning.modes.contract import Asking, Planning, StagedDelivery, Statement
 from loader.planning.modes.incoming import DELETED, DELIVERY, Incoming
 from loader.planning.modes.inputs import ORIGIN
 from loader.planning.modes.late_snapshots import Late, late_among, newest_question
+from loader.planning.modes.lookups import ask, by_delivery, per_delivery
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import FIRST, SCOPE, Scopes
 from loader.planning.modes.snapshots import judge
 from loader.planning.modes.splice import NO_DELIVERY, TOUCHED, splice
-from loader.planning.modes.survey import Asking, ask, by_delivery, per_delivery
 from loader.planning.modes.target import target_in_lookup, target_in_write
 from loader.planning.modes.version_bounds import TIME, Bounds
 from loader.planning.modes.versions import CHANGES, Versions, extend

@@ -21,11 +21,11 @@ from loader.model.sql.quoting import cast, literal, string_literal, type_name
 from loader.model.sql.statements import INPUT, TARGET, all_of, any_of, column, constant_rows, nested
 from loader.model.values import Field
 from loader.planning.ledger.width import characters_for
-from loader.planning.modes.contract import BatchContext, StagedDelivery
+from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery
 from loader.planning.modes.incoming import DELIVERY
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import Key
-from loader.planning.modes.survey import Asking, ask, listing, per_delivery
+from loader.planning.modes.lookups import ask, listing, per_delivery
 from loader.planning.modes.target import any_partition
 
 SCOPE = "_scope"

@@ -19,25 +19,18 @@ from loader.model.sql import statements as sql
 from loader.model.sql.comparing import as_text
 from loader.model.sql.statements import INPUT, TARGET, column, nested, select, subquery
 from loader.model.values import Field
-from loader.planning.modes.absent import apply_brake, brake_is_on, brake_questions, present_keys
-from loader.planning.modes.contract import Plan, Refusal, Remark, StagedDelivery, Statement
-from loader.planning.modes.delivery_clashes import ScopeRivals, hold_if_clashing, names_differ_in_words
+from loader.planning.modes.absent import present_keys
+from loader.planning.modes.contract import Asking, Plan, Refusal, Remark, StagedDelivery, Statement
+from loader.planning.modes.guards.clashes import hold_if_clashing, names_differ_in_words
+from loader.planning.modes.guards.delete_brake import apply_brake, brake_is_on, brake_questions
+from loader.planning.modes.guards.rivals import ScopeRivals
+from loader.planning.modes.guards.shared_rows import shares_rows
 from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.late_snapshots import Late
+from loader.planning.modes.lookups import ask, by_delivery, listing, per_delivery
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import Constants, Scopes, no_constants
-from loader.planning.modes.shared_rows import shares_rows
-from loader.planning.modes.survey import (
-    Asking,
-    ask,
-    by_delivery,
-    counted,
-    key_questions,
-    listing,
-    per_delivery,
-    refuse_duplicates,
-    refuse_keyless,
-)
+from loader.planning.modes.survey import counted, key_questions, refuse_duplicates, refuse_keyless
 from loader.planning.modes.target import target_in_lookup
 
 _NUMBER = column(INPUT, DELIVERY)

@@ -1,81 +1,32 @@
-"""Asks the warehouse about a batch's rows before they are written, and refuses NULL or repeated keys.
+"""Counts a batch's rows and keys before they are written, and refuses NULL or repeated keys.
 
-Each statement is billed, so a mode gathers its questions and `ask` sends them as one SELECT, with a column
-for each. The `survey` is that query in a keyed mode, where it also counts the rows and their keys.
+The `survey` is the one look-up that a keyed mode usually makes, so the mode adds its own questions to it.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from loader.config.private_columns import hides_values
-from loader.model.columns import staged
 from loader.model.errors import Rejected
 from loader.model.faults import Example, Remedy
 from loader.model.frozen import frozen
 from loader.model.sql.comparing import groupable
-from loader.model.sql.quoting import table_name
-from loader.model.sql.statements import INPUT, Steps, all_of, column, columns, nested, select, with_steps
-from loader.model.values import Row
-from loader.planning.modes.contract import BatchContext
+from loader.model.sql.statements import INPUT, all_of, column, columns, nested, select, with_steps
+from loader.planning.modes.contract import Asking
 from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
-from loader.planning.modes.inputs import Inputs
-
-T = TypeVar("T")
-Asking = Generator[str, list[Row], T]
-"""A generator that yields look-ups, is sent the rows of each, and returns a `T`. Use `yield from`."""
+from loader.planning.modes.lookups import (
+    FILE,
+    LINE,
+    ask,
+    first_place,
+    group_count,
+    over_incoming,
+)
 
 _MOST_LINES = 500
-_FILE, _LINE = column(INPUT, staged.FILE.name), column(INPUT, staged.LINE.name)
-
-
-def ask(steps: Steps, questions: Mapping[str, str]) -> Asking[Row]:
-    """Yields one SELECT for the caller to run, and returns its row, which has an answer for each question.
-
-    A question is a named scalar or array subquery, and `steps` are the queries of the WITH clause that the
-    questions read. With no questions, nothing is run.
-    """
-    if not questions:
-        return {}
-    rows = yield with_steps(steps, select(questions))
-    return rows[0]
-
-
-def listing(query: str) -> str:
-    """Returns a question whose answer is the query's rows."""
-    return f"ARRAY(SELECT AS STRUCT {query.removeprefix('SELECT ')})"
-
-
-def per_delivery(number: str, aggregates: Mapping[str, str], rows: str, where: Iterable[str] = ()) -> str:
-    """Returns a question for the aggregates of each delivery. `number` is the SQL for a row's delivery."""
-    return listing(f"{select({DELIVERY: number, **aggregates}, rows, where)}\nGROUP BY {number}")
-
-
-def by_delivery(answers: Mapping[str, Any], question: str) -> dict[int, Row]:
-    """Maps each delivery's number to its row in a `listing`. It is empty if the question was not asked."""
-    return {row[DELIVERY]: row for row in answers.get(question) or ()}
-
-
-def over_incoming(aggregate: str, where: str = "") -> str:
-    """Returns a question for one aggregate of the incoming rows that meet `where`."""
-    return f"(SELECT {aggregate} FROM {INCOMING_ROWS}{where and f' WHERE {where}'})"
-
-
-def group_count(names: Sequence[str]) -> str:
-    """Returns a question for how many distinct values of these columns the incoming rows have."""
-    values = ", ".join(columns(INPUT, names).values())
-    return f"(SELECT COUNT(*) FROM (SELECT DISTINCT {values} FROM {INCOMING_ROWS}))"
-
-
-def read_inputs(context: BatchContext) -> Asking[Inputs]:
-    """Returns the batch's inputs, after asking which columns a feed has left out as unchanged."""
-    if context.computed or not any(preset.omits_unchanged for preset in context.settings.presets):
-        return Inputs(context)
-    left_out = f"UNNEST({column(INPUT, staged.UNCHANGED.name)}) AS _name"
-    rows = yield f"SELECT DISTINCT _name FROM {table_name(context.staging)} AS {INPUT} CROSS JOIN {left_out}"
-    return Inputs(context, frozenset(row["_name"] for row in rows))
 
 
 @frozen
@@ -138,14 +89,6 @@ def counted(**counts: int) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def first_place(condition: str) -> str:
-    """Returns a question for the `delivery`, `file` and `line` of the first row that meets the condition."""
-    place = {"delivery": column(INPUT, DELIVERY), "file": _FILE, "line": _LINE}
-    return listing(
-        f"{select(place, INCOMING_ROWS, [condition])}\nORDER BY {', '.join(place.values())} LIMIT 1"
-    )
-
-
 def _key_is_unchecked(incoming: Incoming) -> bool:
     """True if a row may lack its key. The reader refuses those, but sees no computed key or load job."""
     settings = incoming.settings
@@ -166,8 +109,8 @@ def refuse_duplicates(incoming: Incoming, same: Sequence[str], duplicates: int) 
         shown[part.name] = f"SUBSTR({text}, 1, 80)"
     group = ", ".join(columns(INPUT, same).values())
     values = shown | {
-        "_file": _FILE,
-        "_line": _LINE,
+        "_file": FILE,
+        "_line": LINE,
         "_times": f"COUNT(*) OVER (PARTITION BY {group})",
         "_group": f"DENSE_RANK() OVER (ORDER BY {group})",
     }

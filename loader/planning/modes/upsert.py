@@ -12,8 +12,11 @@ from loader.model.values import Field
 from loader.planning.ledger.inheriting import inheritable_columns, with_heirs
 from loader.planning.modes import upsert_snapshot
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_clashes_by_key
-from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.feed_order import LogOrder
+from loader.planning.modes.guards.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.rivals import check_clashes_by_key
+from loader.planning.modes.guards.unique_keys import check_key
 from loader.planning.modes.incoming import (
     DELETED,
     DELIVERY,
@@ -24,15 +27,14 @@ from loader.planning.modes.incoming import (
     Incoming,
     table_key,
 )
+from loader.planning.modes.inputs import read_inputs
 from loader.planning.modes.keys import CarriedColumn, Key
-from loader.planning.modes.log_order import LogOrder
+from loader.planning.modes.lookups import group_count
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_path_owners
-from loader.planning.modes.rising import Rise
-from loader.planning.modes.survey import Findings, group_count, must_survey, read_inputs, survey
-from loader.planning.modes.unique_keys import check_key
-from loader.planning.modes.upsert_losses import UpsertLosses
+from loader.planning.modes.rising_columns import Rise
+from loader.planning.modes.superseded import UpsertLosses
+from loader.planning.modes.survey import Findings, must_survey, survey
 
 _DELETED_FIELD = Field(DELETED, "BOOL", "REQUIRED")
 

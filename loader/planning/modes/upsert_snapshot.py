@@ -14,13 +14,13 @@ from loader.model.sql.statements import INPUT, TARGET, any_of, column, select_al
 from loader.planning.ledger.inheriting import check_late_snapshots
 from loader.planning.modes.absent import present_rows, with_absent
 from loader.planning.modes.contract import BatchContext, Planning, is_of
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.unique_keys import check_key
 from loader.planning.modes.incoming import DELIVERY, IS_DELETE, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.late_snapshots import recall_newest
-from loader.planning.modes.path_owners import check_path_owners
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.modes.snapshots import JudgedSnapshots, judge
-from loader.planning.modes.unique_keys import check_key
 
 _NUMBER = column(INPUT, DELIVERY)
 _PRESENT, _RETURNED = "_present", "_loader_returned"

@@ -5,7 +5,7 @@ from loader.model.sql.quoting import identifier, table_name
 from loader.model.sql.references import BUILT_IN, Reference, names, references, substitute
 from loader.model.sql.statements import INPUT, TARGET, nested, select
 from loader.planning.modes.contract import BatchContext, Plan, Planning, Statement
-from loader.planning.modes.delivery_clashes import check_clash_with_last
+from loader.planning.modes.guards.rivals import check_clash_with_last
 from loader.planning.modes.inputs import Inputs
 
 _ALIASES = {"input": INPUT, "target": TARGET}

@@ -14,12 +14,14 @@ from loader.model.frozen import frozen
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, TARGET, all_of, column, nested, select, select_all
 from loader.model.values import Field
-from loader.planning.modes.delivery_clashes import check_clash_with_last
-from loader.planning.modes.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.contract import Asking
+from loader.planning.modes.guards.far_ahead import far_row_question, refuse_far_row
+from loader.planning.modes.guards.path_owners import check_path_owners
+from loader.planning.modes.guards.rivals import check_clash_with_last
 from loader.planning.modes.incoming import INCOMING_ROWS, UNADJUSTED, Incoming
+from loader.planning.modes.lookups import ask, over_incoming
 from loader.planning.modes.partitions import PartitionFilter
-from loader.planning.modes.path_owners import check_path_owners
-from loader.planning.modes.survey import Asking, ask, counted, over_incoming
+from loader.planning.modes.survey import counted
 from loader.planning.modes.target import target_in_lookup
 
 _TAKEN = "_loader_taken"

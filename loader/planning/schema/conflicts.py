@@ -15,8 +15,8 @@ from loader.model.errors import TableHeld
 from loader.model.frozen import frozen
 from loader.model.values import TableRef
 from loader.planning.modes.contract import BatchContext, Plan
+from loader.planning.modes.guards.unique_keys import KEY_MEMORY, key_text
 from loader.planning.modes.marks import layout_in
-from loader.planning.modes.unique_keys import KEY_MEMORY, key_text
 from loader.planning.schema.definition import (
     CHECK,
     COMPUTED,

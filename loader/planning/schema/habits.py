@@ -14,7 +14,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
 from loader.planning.schema.inputs import ReadReport, ReadRequest
-from loader.planning.schema.usual_keys import check_keys, keys_after
+from loader.planning.schema.json_key_renames import check_keys, keys_after
 
 Habits = Mapping[str, str]
 

@@ -22,7 +22,7 @@ from loader.model.wording import listed
 from loader.planning.schema.inputs import ReadReport
 from loader.planning.schema.known import KnownColumns
 from loader.planning.schema.private_twins import check_twins, is_twin
-from loader.planning.schema.rename_hint import Candidate, LikelyRename
+from loader.planning.schema.rename_ranking import Candidate, LikelyRename
 
 _PRIVATE, _HEADER = "$private.", "$header."
 """The inferred types also note, under these prefixes, the private columns and headers that files had."""

@@ -46,7 +46,7 @@ def sortable(part: Any) -> str:
 def sequence(stage: str, parts: Iterable[Any]) -> str:
     """Returns text that sorts changes: the stage, and then the `parts`, such as a time and a log position.
 
-    Marks store this text and `modes/log_order.py` takes it apart, so its form must not change.
+    Marks store this text and `modes/feed_order.py` takes it apart, so its form must not change.
     """
     return " ".join([stage, *map(sortable, parts)])
 

@@ -22,9 +22,9 @@ from loader.planning.ledger.layout import LAYOUT, UPLOAD, names_in, only_marks, 
 from loader.planning.ledger.recording import record_without_marks, stores_snapshots
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import BatchContext, Computed, Plan, StagedDelivery, is_of
+from loader.planning.modes.guards.unique_keys import KEY_MEMORY, key_text
 from loader.planning.modes.marked_keys import is_left_by
 from loader.planning.modes.planning import answered, plan, with_recording
-from loader.planning.modes.unique_keys import KEY_MEMORY, key_text
 from loader.planning.schema.changes import patched_fields
 from loader.replay.past.ledger_reader import Recorded, Selection
 from loader.replay.past.staged_rows import Translation

@@ -19,7 +19,7 @@ from loader.planning.ledger import amending
 from loader.planning.ledger.layout import STAGED_PASSES, upload_number
 from loader.planning.ledger.recording import era_of, stores_snapshots
 from loader.planning.ledger.state import Ledger
-from loader.planning.modes.absent import refuse_removal
+from loader.planning.modes.guards.delete_brake import refuse_removal
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import orders_by_as_of
 from loader.replay.overwritten import rows_before

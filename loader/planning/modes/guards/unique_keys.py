@@ -10,9 +10,9 @@ from loader.model.columns.names import match_key
 from loader.model.errors import TableHeld
 from loader.model.sql.references import target_columns
 from loader.model.sql.statements import TARGET, nested, select
-from loader.planning.modes.contract import BatchContext
+from loader.planning.modes.contract import Asking, BatchContext
 from loader.planning.modes.incoming import Incoming
-from loader.planning.modes.survey import Asking, ask
+from loader.planning.modes.lookups import ask
 from loader.planning.modes.target import target_in_lookup
 
 KEY_MEMORY = "key"

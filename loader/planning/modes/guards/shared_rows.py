@@ -1,7 +1,7 @@
 """Tells a new version of a snapshot from another part of it, by the rows that the two have in common.
 
 If stock.csv and inventory.csv share most rows, the second may replace the first. If eu.csv and us.csv share
-none, loading one over the other would lose rows. `delivery_clashes.py` decides by this.
+none, loading one over the other would lose rows. `clashes.py` decides by this.
 """
 
 from loader.model.columns.names import find_field, match_key
@@ -9,10 +9,10 @@ from loader.model.sql.comparing import fingerprint
 from loader.model.sql.references import input_columns
 from loader.model.sql.statements import INPUT, TARGET, column, distinct, nested, select
 from loader.model.values import Field
-from loader.planning.modes.contract import StagedDelivery, is_of
+from loader.planning.modes.contract import Asking, StagedDelivery, is_of
 from loader.planning.modes.incoming import INCOMING_ROWS, Incoming
+from loader.planning.modes.lookups import ask
 from loader.planning.modes.scope import Scopes
-from loader.planning.modes.survey import Asking, ask
 from loader.planning.modes.target import target_in_lookup
 
 

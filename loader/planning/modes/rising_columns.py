@@ -13,8 +13,8 @@ from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, column
 from loader.planning.ledger.layout import MARK
 from loader.planning.modes.keys import CarriedColumn
+from loader.planning.modes.lookups import over_incoming
 from loader.planning.modes.marks import Marks
-from loader.planning.modes.survey import over_incoming
 
 
 @frozen

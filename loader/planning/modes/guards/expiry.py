@@ -13,10 +13,10 @@ from loader.model.sql.converting import convert
 from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.model.values import Partitioning
-from loader.planning.modes.contract import BatchContext, BatchEnds, is_of
+from loader.planning.modes.contract import Asking, BatchContext, BatchEnds, is_of
 from loader.planning.modes.incoming import IS_DELETE, Incoming
 from loader.planning.modes.inputs import Inputs
-from loader.planning.modes.survey import Asking, ask, first_place
+from loader.planning.modes.lookups import ask, first_place
 
 
 def oldest_kept(partitioning: Partitioning, expiry: timedelta, now: datetime) -> datetime:

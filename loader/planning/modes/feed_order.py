@@ -22,13 +22,13 @@ from loader.model.sql import statements as sql
 from loader.model.sql.statements import INPUT, column, columns, nested, select, select_all, subquery
 from loader.model.values import Field
 from loader.planning.ledger.layout import MARK
-from loader.planning.modes.contract import Remark
+from loader.planning.modes.contract import Asking, Remark
+from loader.planning.modes.feed_key_changes import MovedKeys
 from loader.planning.modes.incoming import DELIVERY, INCOMING, ROW_ORDER, UNADJUSTED, Incoming
 from loader.planning.modes.keys import CarriedColumn
+from loader.planning.modes.lookups import ask, over_incoming, per_delivery
 from loader.planning.modes.marks import Marks
-from loader.planning.modes.moved_keys import MovedKeys
-from loader.planning.modes.rising import Rise
-from loader.planning.modes.survey import Asking, ask, over_incoming, per_delivery
+from loader.planning.modes.rising_columns import Rise
 
 REMARKED_FROM = timedelta(minutes=1)
 """A change that comes this much later than another, yet from earlier in the log, suggests a new log."""

@@ -17,10 +17,10 @@ from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.templates import parse_template
 from loader.model.sql.comparing import as_text
 from loader.model.sql.statements import INPUT, TARGET, all_of, column, columns, distinct, select, subquery
-from loader.planning.modes.contract import BatchContext, BatchEnds, is_of
+from loader.planning.modes.contract import Asking, BatchContext, BatchEnds, is_of
 from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.keys import Key
-from loader.planning.modes.survey import Asking, ask
+from loader.planning.modes.lookups import ask
 from loader.planning.modes.target import target_in_lookup
 
 _TIME_UNIT = re.compile(

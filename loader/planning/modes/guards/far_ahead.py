@@ -18,10 +18,10 @@ from loader.model.sql.quoting import literal
 from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field
 from loader.planning.modes.contract import FAR_AHEAD, BatchContext, BatchEnds, StagedDelivery
-from loader.planning.modes.delivery_clashes import delivery_order_decides, stated_date
+from loader.planning.modes.guards.clashes import delivery_order_decides, stated_date
+from loader.planning.modes.guards.path_owners import is_date_part, matching_columns
 from loader.planning.modes.incoming import DELIVERY
-from loader.planning.modes.path_owners import is_date_part, matching_columns
-from loader.planning.modes.survey import first_place
+from loader.planning.modes.lookups import first_place
 
 _REMEDIES = (
     Remedy("If that is a slip, send it again corrected and, for this one", command=SKIP),

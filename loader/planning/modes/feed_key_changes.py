@@ -13,9 +13,10 @@ from loader.model.faults import Remedy
 from loader.model.sql import statements as sql
 from loader.model.sql.quoting import identifier
 from loader.model.sql.statements import INPUT, TARGET, column, columns, nested, select, select_all, subquery
+from loader.planning.modes.contract import Asking
 from loader.planning.modes.incoming import DELIVERY, INCOMING, IS_DELETE, ROW_ORDER, UNADJUSTED, Incoming
 from loader.planning.modes.inputs import ALWAYS
-from loader.planning.modes.survey import Asking, ask, over_incoming
+from loader.planning.modes.lookups import ask, over_incoming
 from loader.planning.modes.target import target_in_lookup
 
 _MOST_MOVES = 3

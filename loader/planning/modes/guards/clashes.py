@@ -1,0 +1,207 @@
+"""Compares a delivery with the one whose rows it would replace, and holds it if that looks like a mistake.
+
+    likely_part   Both seem to be parts of one export, so the second would wipe out the first. They have
+                  the same date, names such as part-0 and part-1, or names such as eu.csv and us.csv and
+                  few rows in common.
+    out_of_order  The dates in their names say that the one which would lose is the newer.
+    far_ahead     The delivery would lose to one whose date has not come yet.
+
+The earlier delivery is called the rival, and `rivals.py` finds it.
+"""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from loader.config.settings.sections import Clause
+from loader.config.settings.tables import TableSettings
+from loader.model.columns.names import match_key
+from loader.model.errors import Held
+from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
+from loader.model.patterns.name_clues import NameDate, date_in, part_in, words_in
+from loader.model.patterns.object_names import Pattern, parse_pattern
+from loader.model.sql.references import names, target_columns
+from loader.planning.modes.contract import FAR_AHEAD, Position, StagedDelivery
+
+_NEXT_WORKING_DAY = timedelta(days=4)
+
+
+def delivery_order_decides(settings: TableSettings) -> bool:
+    """True if the order of deliveries decides which row wins, and no value in the rows does."""
+    if settings.traits.only_adds_rows or settings.order_by or settings.is_change_feed:
+        return False
+    if settings.sql:
+        return "UPDATE" in map(str.upper, names(settings.sql))
+    return not settings.clauses or any(map(_overwrites, settings.clauses))
+
+
+def _overwrites(clause: Clause) -> bool:
+    """True if the result depends on order. A clause that reads the stored row is taken to suit any order."""
+    expressions = (clause.condition or "", *(value for _, value in clause.assignments or ()))
+    is_blind = clause.then == "update" and not any(map(target_columns, expressions))
+    return is_blind or clause.when == "not_matched_by_source"
+
+
+def stated_date(settings: TableSettings, delivery: StagedDelivery | Position) -> NameDate | None:
+    """Returns the delivery's `as_of`, or else a date in its name, unless the config says `as_of: none`."""
+    if settings.as_of:
+        return NameDate(delivery.as_of, delivery.as_of)
+    if "as_of" in settings.model_fields_set:
+        return None
+    return date_in(*_name_and_patterns(settings, delivery.name))
+
+
+def _name_and_patterns(settings: TableSettings, name: str) -> tuple[str, list[Pattern]]:
+    """Returns a delivery's name and the patterns that may match it. A marker goes by its folder's name."""
+    patterns = [parse_pattern(files.path) for files in settings.files]
+    if not settings.wait_for:
+        return name, patterns
+    return name.removesuffix(settings.wait_for), [folder for it in patterns for folder in it.marker_folders]
+
+
+def hold_if_clashing(
+    settings: TableSettings,
+    delivery: StagedDelivery,
+    rivals: Iterable[Position],
+    *,
+    shares_rows: bool = False,
+) -> None:
+    """Raises `Held` if the delivery clashes with one of these earlier ones, which have the same rows or keys.
+
+    `shares_rows` says that its rows show it to be a new version of theirs, so other words in its name are
+    fine.
+    """
+    for rival in rivals:
+        if delivery.force or rival.name == delivery.name:
+            continue
+        if guards_parts(settings) and _are_parts(settings, delivery.position, rival):
+            raise _likely_part(settings, rival)
+        if names_differ_in_words(settings, delivery, rival) and not shares_rows:
+            raise _likely_part(settings, rival)
+        if loses_to_the_future(settings, delivery, rival):
+            raise _outranked(rival)
+        if guards_order(settings):
+            # Without marks, the delivery that is applied last wins.
+            wins = settings.traits.order_matters(settings) or delivery.position > rival
+            own, other = stated_date(settings, delivery), stated_date(settings, rival)
+            if own and other and (own.is_before(other) if wins else other.is_before(own)):
+                raise _out_of_order(settings, rival, wins=wins)
+
+
+def names_differ_in_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if a snapshot would replace one whose name has other words, as us.csv would replace eu.csv."""
+    if delivery.force or not (delivery.rows and settings.deletes_absent_rows and guards_parts(settings)):
+        return False
+    if settings.wait_for and not _is_marker(settings, rival):
+        return False
+    # The parts of one export are often stamped some seconds apart, so only another day sets this rule aside.
+    own, other = stated_date(settings, delivery), stated_date(settings, rival)
+    if own and other and own.day_first.date() != other.day_first.date():
+        return False
+    return _telling_words(settings, delivery.name) != _telling_words(settings, rival.name)
+
+
+def loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if the rival's date is still some weeks ahead, as after a slip in the month.
+
+    A rival that is further ahead than `FAR_AHEAD` was forced in by a person, and is taken to be right.
+    """
+    if not settings.as_of or "far_ahead" in settings.allow or not delivery_order_decides(settings):
+        return False
+    if settings.traits.keeps_history or settings.traits.order_matters(settings):
+        return False  # In these modes a delivery with an older date still has its effect.
+    now = delivery.recorded or delivery.created
+    return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
+
+
+def _telling_words(settings: TableSettings, name: str) -> set[str]:
+    """Returns the words in a name, without the values of path columns, which have guards of their own."""
+    name, patterns = _name_and_patterns(settings, name)
+    captured = next(filter(None, (it.match(name) for it in patterns)), {})
+    stored = set(map(match_key, settings.path_columns))
+    explained = (words_in(f"{text}/") for key, text in captured.items() if match_key(key) in stored)
+    return words_in(name).difference(*explained)
+
+
+def _is_marker(settings: TableSettings, rival: Position) -> bool:
+    """False if the rival is a single file from before the table had `wait_for`. A folder may replace it."""
+    return rival.name.rpartition("/")[2] == settings.wait_for
+
+
+def guards_parts(settings: TableSettings) -> bool:
+    """True if the hold `likely_part` can apply, as each delivery replaces whole sets of rows."""
+    takes_wholes = settings.deletes_absent_rows or settings.identity or settings.watermark
+    return bool(takes_wholes) and "likely_part" not in settings.allow
+
+
+def guards_order(settings: TableSettings) -> bool:
+    """True if `out_of_order` can apply. With both `as_of` and marks, an older delivery loses by itself."""
+    older_may_win = not settings.as_of or settings.traits.order_matters(settings)
+    return older_may_win and delivery_order_decides(settings) and "out_of_order" not in settings.allow
+
+
+def _are_parts(settings: TableSettings, one: Position, other: Position) -> bool:
+    """True if two deliveries have the same date, or have names that differ only in a part's number."""
+    if settings.wait_for:
+        return bool(settings.as_of) and _is_marker(settings, other) and one.as_of == other.as_of
+    date, other_date = stated_date(settings, one), stated_date(settings, other)
+    if date != other_date:
+        return False
+    part, other_part = part_in(one.name), part_in(other.name)
+    is_numbered = part and other_part and part[0] == other_part[0] and part[1] != other_part[1]
+    return bool(is_numbered or (date and date.has_day))
+
+
+def _likely_part(settings: TableSettings, rival: Position) -> Held:
+    whole = "all rows of its identities"
+    if settings.deletes_absent_rows:
+        whole = "the whole of its scope" if settings.scope else "the whole table"
+    parts = (
+        "If they are parts of one delivery, put one `wait_for` marker above both"
+        if settings.wait_for
+        else "If they are parts of one delivery, skip this file, then set `wait_for: _SUCCESS` and upload an "
+        "empty _SUCCESS to their folder"
+    )
+    by_path = {"path_columns": "the capture in `files` that tells them apart", "scope": "the same"}
+    apart = Remedy("If each has rows of its own", asks=by_path, command=MIGRATE)
+    return Held(
+        "likely_part",
+        f"it seems to belong with {rival.name}, but each is taken for {whole}, so the rows of one would be "
+        "lost",
+        parts,
+        apart if settings.deletes_absent_rows else "",
+        Remedy("If the later upload replaces the earlier", command=FORCE),
+        Remedy("If that is so of all such uploads", adds={"allow": ["likely_part"]}),
+    )
+
+
+def _outranked(rival: Position) -> Held:
+    return Held(
+        "far_ahead",
+        f"it would lose to {rival.name}, whose date of {rival.as_of:%Y-%m-%d} has not come yet",
+        "If that date is a slip, undo that file, send it again corrected, and retry this one",
+        Remedy("If it is right", command=FORCE),
+        Remedy("If all such dates are right", adds={"allow": ["far_ahead"]}),
+    )
+
+
+def _out_of_order(settings: TableSettings, rival: Position, *, wins: bool) -> Held:
+    found = (
+        f"it is dated before {rival.name}, but came later, and so would overwrite that one's rows"
+        if wins
+        else f"it is dated after {rival.name}, but was uploaded earlier, and so would lose to that one"
+    )
+    if settings.traits.order_matters(settings):
+        return Held(
+            "out_of_order",
+            found,
+            Remedy("If it is out of date", command=SKIP),
+            Remedy("To apply it all the same", command=FORCE),
+            Remedy("To apply all such uploads", adds={"allow": ["out_of_order"]}),
+        )
+    by_date = {"as_of": 'a capture of the date in `files`, such as "{day}"'}
+    return Held(
+        "out_of_order",
+        found,
+        Remedy("If the dates give the order", asks=by_date, command=MIGRATE),
+        Remedy("If the order of upload is right", {"as_of": "none"}),
+    )

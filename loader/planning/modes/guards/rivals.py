@@ -1,0 +1,210 @@
+"""Finds a delivery's "rivals": the earlier deliveries whose rows it would replace. `clashes.py` judges them.
+
+The marks name the rivals, but the plan's memory mostly shows that none can clash, which saves the look-up. A
+mode without marks keeps its last deliveries in the memory.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from loader.model.columns import staged
+from loader.model.columns.names import match_key
+from loader.model.errors import Held
+from loader.model.ids import digest
+from loader.model.patterns.name_clues import NameDate, part_in
+from loader.model.sql import statements as sql
+from loader.model.sql.comparing import is_above
+from loader.model.sql.quoting import literal
+from loader.model.sql.statements import INPUT, column, columns, select, select_all, subquery
+from loader.planning.ledger.layout import MARK
+from loader.planning.modes.contract import (
+    FAR_AHEAD,
+    Asking,
+    BatchContext,
+    BatchEnds,
+    Position,
+    StagedDelivery,
+)
+from loader.planning.modes.guards.clashes import (
+    guards_order,
+    guards_parts,
+    hold_if_clashing,
+    loses_to_the_future,
+    names_differ_in_words,
+    stated_date,
+)
+from loader.planning.modes.guards.path_owners import is_date_part, matching_columns
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
+from loader.planning.modes.lookups import ask, listing
+from loader.planning.modes.marks import Marks
+from loader.planning.modes.scope import FIRST, Scopes
+
+_LATEST_DATE, _LAST_DELIVERIES = "latest_date", "last_deliveries"
+_MOST_REMEMBERED = 100
+_MARK_AS_OF = column(MARK, staged.AS_OF.name)
+
+
+class ScopeRivals:
+    """Finds the deliveries that each snapshot competes with. Add `questions` to a look-up, then call `of`."""
+
+    def __init__(self, scopes: Scopes, marks: Marks) -> None:
+        self._scopes, self._marks = scopes, marks
+        settings = scopes.context.settings
+        # In a history, a snapshot with `as_of` competes with those of its own time, however old they are.
+        self._by_time = bool(settings.traits.keeps_history and settings.as_of)
+        self._needs_marks = bool(marks.newest) and _may_clash(scopes.context, marks)
+
+    @property
+    def questions(self) -> dict[str, str]:
+        scopes = self._scopes
+        if not (self._needs_marks and (scopes.fields or self._by_time)):
+            return {}
+        among, groups = [_since_rivals_began(scopes.context)], [FIRST]
+        if self._by_time:
+            among.append(f"{_MARK_AS_OF} <= {literal(scopes.deliveries[-1].as_of, staged.AS_OF)}")
+            groups.append(_MARK_AS_OF)
+        rows = subquery(self._marks.rows(among, in_lookup=True), MARK)
+        position = columns(MARK, DELIVERY_ORDER)
+        found = select({DELIVERY: FIRST} | position, rows + scopes.join(scopes.key.carried(MARK)))
+        return {"rivals": listing(found + sql.only_newest(groups, position.values()))}
+
+    def of(
+        self, delivery: StagedDelivery, earlier: StagedDelivery | None, answers: Mapping[str, Any]
+    ) -> list[Position]:
+        """Returns the delivery's rivals. `earlier` is its scope's previous delivery in this batch."""
+        if "rivals" in answers:
+            first = self._scopes.series_of(delivery)[0].number
+            marked = [_position(row) for row in answers["rivals"] or () if row[DELIVERY] == first]
+        else:
+            marked = [self._marks.newest] if self._marks.newest and not self._scopes.fields else []
+        if self._by_time:
+            marked = [it for it in marked if it.as_of == delivery.as_of]
+        if earlier is None:
+            return marked
+        return [earlier.position, *(marked if self._by_time else ())]
+
+
+def check_clashes_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
+    """Ends the batch at the first delivery that clashes, in a mode that has a mark for each key."""
+    context, key = incoming.context, incoming.key
+    if not _may_clash(context, marks):
+        return
+    delivery, own = column(INPUT, DELIVERY), columns(INPUT, DELIVERY_ORDER)
+    keys = sql.distinct(select(key.carried(INPUT) | {DELIVERY: delivery} | own, INCOMING_ROWS))
+    in_order = key.window([delivery])
+    before = {name: f"LAG({value}) OVER ({in_order})" for name, value in own.items()}
+    rows = select(key.carried(INPUT) | {DELIVERY: delivery} | before, subquery(keys))
+    source, rival = subquery(rows), own
+    if marks.newest:
+        marked = columns(MARK, DELIVERY_ORDER)
+        recent = marks.rows([_since_rivals_began(context)], in_lookup=True)
+        newest = select_all(subquery(recent, MARK), alias=MARK)
+        newest += sql.only_newest(key.carried(MARK).values(), marked.values())
+        source += f"\nLEFT JOIN {subquery(newest, MARK)} ON {sql.all_of(key.joins(MARK, INPUT))}"
+        mark_is_newer = is_above(list(marked.values()), list(own.values()))
+        rival = {name: f"IF({mark_is_newer}, {marked[name]}, {own[name]})" for name in DELIVERY_ORDER}
+    pairs = subquery(sql.distinct(select({DELIVERY: delivery} | rival, source)))
+    named = select(
+        columns(INPUT, (DELIVERY, *DELIVERY_ORDER)), pairs, [f"{own[staged.NAME.name]} IS NOT NULL"]
+    )
+    answers = yield from ask(incoming.steps, {"rivals": listing(named)})
+    rivals = defaultdict(list)
+    for row in answers["rivals"] or ():
+        rivals[row[DELIVERY]].append(_position(row))
+    for it in context.deliveries:
+        try:
+            hold_if_clashing(context.settings, it, sorted(rivals[it.number], reverse=True))
+        except Held as error:
+            raise BatchEnds(it.number, error) from None
+
+
+def check_clash_with_last(context: BatchContext) -> None:
+    """Holds a delivery that clashes with the last one, in a mode that has no marks and no batches."""
+    [delivery] = context.deliveries
+    if last := _last_deliveries(context).get(_sender_and_scope(context)):
+        name, as_of = last[0], datetime.fromisoformat(last[1])
+        hold_if_clashing(context.settings, delivery, [Position(as_of, as_of, name)])
+
+
+def clash_memory(context: BatchContext) -> dict[str, str]:
+    """Returns what the next batch must know of the deliveries so far, those of `context` included."""
+    settings = context.settings
+    if not (guards_parts(settings) or guards_order(settings)):
+        return {}
+    if not settings.traits.order_matters(settings):
+        dates = (_latest_date(context), *(stated_date(settings, it) for it in context.deliveries))
+        latest = _latest(dates)
+        return {_LATEST_DATE: " ".join(it.isoformat() for it in latest[:2])} if latest else {}
+    last, series = _last_deliveries(context), _sender_and_scope(context)
+    for delivery in context.deliveries:
+        last.pop(series, None)
+        last[series] = [delivery.name, delivery.as_of.isoformat()]
+    return {_LAST_DELIVERIES: json.dumps(dict(list(last.items())[-_MOST_REMEMBERED:]))}
+
+
+def _last_deliveries(context: BatchContext) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = json.loads(context.memory.get(_LAST_DELIVERIES, "{}"))
+    return found
+
+
+def _sender_and_scope(context: BatchContext) -> str:
+    """Returns a digest of the delivery's path values, less its dates. Only equal ones have an order."""
+    values = context.deliveries[0].path_values if context.deliveries else {}
+    matching = matching_columns(context.settings)
+    named = (name for name in values if match_key(name) in matching or not is_date_part(context, name))
+    return digest(*(str(values[name]) for name in named), length=8)
+
+
+def _may_clash(context: BatchContext, marks: Marks) -> bool:
+    """False if the names and dates alone show that no delivery can be held."""
+    settings = context.settings
+    if marks.newest and loses_to_the_future(settings, context.deliveries[0], marks.newest):
+        return True
+    parts, order = guards_parts(settings), guards_order(settings)
+    if not (parts or order):
+        return False
+    # A table that an earlier release loaded has no latest date in its memory, but its newest mark has a name.
+    latest = _latest((_latest_date(context), marks.newest and stated_date(settings, marks.newest)))
+    for delivery in context.deliveries:
+        if marks.newest and names_differ_in_words(settings, delivery, marks.newest):
+            return True
+        date = stated_date(settings, delivery)
+        if parts and not (date and date.has_day) and part_in(delivery.name):
+            return True
+        if date and latest:
+            is_level = date.day_first <= latest.day_first and date.month_first <= latest.month_first
+            if (parts and is_level) or (order and (date.is_before(latest) or not marks.batch_is_newest())):
+                return True
+        latest = _latest((latest, date))
+    return False
+
+
+def _since_rivals_began(context: BatchContext) -> str:
+    """Returns a condition that skips the marks too old to be rivals.
+
+    Without `as_of`, marks have the time of upload, which is never far before the date in the name.
+    """
+    since = context.deliveries[0].as_of
+    if not context.settings.as_of:
+        dates = filter(None, (stated_date(context.settings, it) for it in context.deliveries))
+        since = min([since, *(min(it.day_first, it.month_first) for it in dates)]) - FAR_AHEAD
+    return f"{_MARK_AS_OF} >= {literal(since, staged.AS_OF)}"
+
+
+def _latest_date(context: BatchContext) -> NameDate | None:
+    readings = [datetime.fromisoformat(it) for it in context.memory.get(_LATEST_DATE, "").split()]
+    return NameDate(readings[0], readings[1]) if readings else None
+
+
+def _latest(dates: Iterable[NameDate | None]) -> NameDate | None:
+    known: Sequence[NameDate] = list(filter(None, dates))
+    if not known:
+        return None
+    return NameDate(max(it.day_first for it in known), max(it.month_first for it in known))
+
+
+def _position(row: Mapping[str, Any]) -> Position:
+    return Position(*(row[name] for name in DELIVERY_ORDER))
