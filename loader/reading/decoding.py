@@ -11,7 +11,7 @@ from loader.reading.chunks import Context
 from loader.reading.streams import HEAD_BYTES, Content
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_RARE = ("cp850", "mac-roman", "iso8859-2")
+_RARE = ("cp850", "cp852", "cp866", "mac-roman", "iso8859-2")
 _HANDICAP_OF_RARE = 0.006
 """Taken off the scores of `_RARE`, which read Windows-1252's € and ® as letters and so gain a little."""
 _CANDIDATES = (

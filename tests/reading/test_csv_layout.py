@@ -132,6 +132,8 @@ def test_windows_1252_is_remarked_on_until_it_is_named():
         ("こんにちは", "shift_jis"),
         ("김철수,서울,이영희,부산", "cp949"),
         ("Müller,Köln,Straße", "cp850"),
+        ("Иван Петров,Москва", "cp866"),
+        ("Łódź,Wałęsa,Świętokrzyska", "cp852"),
         ("Hélène,Besançon,Château", "mac_roman"),
         ("Łódź,Wałęsa,Świętokrzyska,książka", "iso8859_2"),
         ("山田太郎,東京都,ありがとう", "euc_jp"),
