@@ -164,7 +164,8 @@ def test_a_dump_of_awkward_values_is_read_exactly(writer, mark, names):
         ("COPY as text", "\t", ("id", "v"), ['"a"']),
         ("COPY as text", ",", ("id", "v"), ["C:\\temp", ""]),
         ("COPY as text", ",", ("id", "v"), ['"Ann"', ""]),
-        ("COPY as CSV", "\t", ("id", "v"), ["a", "\\N"]),
+        ("COPY as CSV", "\t", ("v",), ["a", "\\N"]),
+        ("OUTFILE", ",", ("id", "v"), ['"a"']),
         ("OUTFILE", ",", ("id", "v"), ["a", "NULL"]),
         ("OUTFILE with quotes", "\t", ("id", "v"), ["a", None]),
     ],
@@ -175,6 +176,22 @@ def test_a_dump_that_leaves_its_dialect_open_names_the_settings(writer, mark, na
     remedies = refusal(content, preset=preset, names=names).faults[0].remedies
     assert {f"read.{name}": it for name, it in settings.items()} in [it.settings for it in remedies]
     assert read(content, preset=preset, names=names, **settings).column("v") == values
+
+
+@pytest.mark.parametrize(
+    ("writer", "mark", "values"),
+    [
+        ("COPY as text", "\t", ["C:\\temp", None, ""]),
+        ("COPY as CSV", ",", ["a", None]),
+        ("Cloud SQL", ",", ["a", "b"]),
+    ],
+)
+def test_a_database_s_usual_dump_needs_no_setting(writer, mark, values):
+    preset, _, settings = WRITERS[writer]
+    options = {"content": dump(writer, values, mark), "preset": preset, "names": ("id", "v")}
+    result = read(**options)
+    assert (result.column("v"), "usual dump" in result.report.notes[0]) == (values, True)
+    assert read(**options, **settings).report.notes == ()
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -188,11 +205,13 @@ def test_a_short_dump_is_exact_or_names_a_setting(writer):
     random = Random(1)
     for _ in range(40):
         values, names = random.sample(AWKWARD, 2), random.choice([("id", "v"), ("v", "id"), ("v",)])
-        content = dump(writer, values, random.choice(",|\t"), names)
+        content = dump(writer, values, mark := random.choice(",|\t"), names)
         try:
-            assert (
-                read(content, {"v": "STRING"}, preset=WRITERS[writer][0], names=names).column("v") == values
-            )
+            result = read(content, {"v": "STRING"}, preset=WRITERS[writer][0], names=names)
+            if result.column("v") != values:  # No byte tells it from PostgreSQL's default for other values.
+                usual = {"\t": "COPY as text", ",": "COPY as CSV"}[mark]
+                assert dump(usual, result.column("v"), mark, names) == content
+                assert "usual dump" in result.report.notes[0]
         except Rejected as error:
             assert any(f"`read.{name}`" in str(error) for name in ("quote", "escape", "delimiter"))
 

@@ -2,7 +2,7 @@
 
 PostgreSQL writes text or CSV, and MySQL quotes and escapes as it is told. One line can mean different values
 in each. So a dialect is dropped once the file has something that its writer never writes, and the file is
-refused if those that remain disagree about a value.
+refused if those that remain disagree about a value, unless it looks like its database's usual export.
 """
 
 import re
@@ -15,6 +15,7 @@ import pyarrow as pa
 from loader.config.settings.presets import Dialect
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
+from loader.model.faults import Fault
 from loader.reading.advice import to_try
 from loader.reading.chunks import Context, Reread
 from loader.reading.delimited.lines import Pieces
@@ -31,54 +32,65 @@ class DialectChoice:
         self._context = context
         self._possible = _allowed(sample, context.settings.delimiter or _delimiter(sample, context), context)
         # The sample may have a header that was added by hand, so it only says which dialect is tried first.
-        self.dialect = self._narrowed(sample, is_plain=False)[0][0]
-        self._disagreeing: set[Dialect] = set()
-        """The dialects that would have given other values than `dialect` did."""
+        self.dialect = self._fitting(sample, is_plain=False)[0]
+        self._heeded: dict[Dialect, set[str]] = {it: set() for it in self._possible}
+        """The marks so far that each dialect heeds. Dialects that heed the same give the same values."""
+        self._signs_of_quoting = 0
 
     def check(self, data: bytes, is_last: bool) -> None:
         """Rules out dialects by the next piece of text. Raises `Reread` if the one in use is among them.
 
         At the last piece, it refuses the file if the dialects that are left would give different values.
         """
-        if len(self._possible) > 1:
-            self._possible, marks = self._narrowed(data.decode(), self.dialect.open_quote_null)
-            self._disagreeing |= {it for it in marks if marks[it] != marks[self.dialect]}
+        if len(self._possible) == 1:
+            return
+        text, context = _without_end_marker(data.decode(), self._context), self._context
+        self._possible = self._fitting(text, self.dialect.open_quote_null)
+        for it in self._possible:
+            self._heeded[it] |= _meaningful_marks(text, it)
+        # MySQL encloses all text, so one quoted value may be chance. PostgreSQL's surest sign is "".
+        signs = text.count('"') // 2 if context.preset.quotes_all_text else 2 * text.count('""')
+        self._signs_of_quoting += signs
         if self.dialect not in self._possible:
             first, last = self._possible[0], self._possible[-1]
             shared = {"quote": first.quote} if first.quote == last.quote else {"escape": "\\"}
-            better = _settings_for(first) if first == last else shared
-            raise Reread(self._context.settings.model_copy(update=better))
-        if is_last and self._disagreeing.intersection(self._possible):
-            raise Rejected(
-                "ambiguous_layout",
-                "nothing shows how it quotes and escapes its values, and they differ by that",
-                *(to_try(f"If it was written {it.written}", _settings_for(it)) for it in self._possible),
+            raise Reread(
+                context.settings.model_copy(update=_settings_for(first) if first == last else shared)
             )
+        differences = [self._heeded[self.dialect] ^ self._heeded[it] for it in self._possible]
+        if not (is_last and any(differences)):
+            return
+        remedies = [to_try(f"If it was written {it.written}", _settings_for(it)) for it in self._possible]
+        if not all(map(self._is_usual, filter(None, differences))):
+            problem = "nothing shows how it quotes and escapes its values, and they differ by that"
+            raise Rejected("ambiguous_layout", problem, *remedies)
+        problem = f"It looks like a usual dump, so it is taken to be written {self.dialect.written}"
+        context.note(Fault("ambiguous_layout", problem, tuple(replace(it, left_out=None) for it in remedies)))
 
-    def _narrowed(self, text: str, is_plain: bool) -> tuple[list[Dialect], dict[Dialect, frozenset[str]]]:
-        """Returns the dialects that could have written the text, and the marks in it that each one heeds.
+    def _is_usual(self, marks: set[str]) -> bool:
+        """True if the marks that another dialect reads otherwise are what the database writes by default."""
+        dialect, is_quoted = self.dialect, '"' in marks
+        if not dialect.quote:
+            return dialect.delimiter == "\t" and dialect.width != 1 and _NULL in marks and not is_quoted
+        has_only_nulls = marks == {""} and not self._context.preset.quotes_all_text
+        return dialect.delimiter == "," and (has_only_nulls or (is_quoted and self._signs_of_quoting > 1))
+
+    def _fitting(self, text: str, is_plain: bool) -> list[Dialect]:
+        """Returns the dialects that could have written the text, or all if none could.
 
         `is_plain` says that the text has been through `with_plain_line_ends`.
         """
-        if len(self._possible) == 1:
-            return self._possible, {}
-        text, context = _without_end_marker(text, self._context), self._context
-        marks = {it: _meaningful_marks(text, it) for it in self._possible}
-        if len(set(marks.values())) == 1:
-            return self._possible, marks
-        fitting = [it for it in self._possible if _share_written(text, it, context, is_plain) == 1]
-        quoting, first = [it for it in fitting if it.quote], self._possible[0]
-        has_markup = _starts_a_cell(text, first, '"') and (context.preset.quotes_all_text or '""' in text)
-        # The quotes of a usual CSV export are taken as such, though values could in theory spell the same.
-        if first.delimiter == "," and quoting and has_markup:
-            fitting = quoting
-        elif first.delimiter == "," and not quoting and "\\" not in text:
-            # Other tools quote less than MySQL does, and a stray quote must not turn CSV into text.
-            fitting = []
-        elif len(fitting) > len(quoting):  # Then no quote hides a delimiter, and lines split plainly.
-            nulls = _nulls_in_typed_columns(text, first.delimiter, context)
+        possible, context = self._possible, self._context
+        if len(possible) == 1 or len({_meaningful_marks(text, it) for it in possible}) == 1:
+            return possible
+        text, delimiter = _without_end_marker(text, context), possible[0].delimiter
+        fitting = [it for it in possible if _share_written(text, it, context, is_plain) == 1]
+        if delimiter == "," and "\\" not in text and not any(it.quote for it in fitting):
+            return possible  # Other tools quote less than MySQL does, and that must not turn CSV into text.
+        if not all(it.quote for it in fitting):  # Then no quote hides a delimiter, and lines split plainly.
+            nulls = _nulls_in_typed_columns(text, delimiter, context)
             fitting = [it for it in fitting if nulls <= set(it.nulls)] or fitting
-        return fitting or self._possible, marks
+        return fitting or possible
 
 
 def _nulls_in_typed_columns(text: str, delimiter: str, context: Context) -> set[str]:
@@ -153,20 +165,12 @@ def _settings_for(dialect: Dialect) -> dict[str, object]:
     return {"quote": dialect.quote} | ({"escape": dialect.escape} if dialect.quote and dialect.escape else {})
 
 
-def _starts_a_cell(text: str, dialect: Dialect, start: str) -> bool:
-    return text.startswith(start) or any(before + start in text for before in (dialect.delimiter, "\n"))
-
-
-def _has_cell(text: str, dialect: Dialect, cell: str) -> bool:
-    text = text if text.endswith("\n") else text + "\n"
-    return any(_starts_a_cell(text, dialect, cell + after) for after in (dialect.delimiter, "\n", "\r\n"))
-
-
 def _meaningful_marks(text: str, dialect: Dialect) -> frozenset[str]:
-    """Returns the marks in the text that the dialect heeds. Dialects that heed the same agree on values."""
-    cells = text if dialect.width == 1 else text.strip("\r\n")
-    marks = {it for it in dialect.nulls if text and _has_cell(cells, dialect, it)}
-    if dialect.quote and _starts_a_cell(text, dialect, dialect.quote):
+    """Returns the spellings of NULL, the quote and the escape, as far as the text uses them."""
+    rows = text.removesuffix("\n") if dialect.width == 1 else text.strip("\r\n")
+    cells = f"\n{rows}\n".replace("\r\n", "\n").replace(dialect.delimiter, "\n") if text else ""
+    marks = {it for it in dialect.nulls if f"\n{it}\n" in cells}
+    if dialect.quote and f"\n{dialect.quote}" in cells:
         marks.add(dialect.quote)
     if dialect.escape and dialect.escape in text.replace(_NULL, ""):
         marks.add(dialect.escape)
