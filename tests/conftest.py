@@ -15,6 +15,7 @@ from loader.reports.history.writer import HistoryWriter
 from tests.support import install_emulators
 from tests.support.emulators import running_emulators
 from tests.support.fault_proxy import proxied
+from tests.support.frames import make_room_in
 from tests.support.project import FIRST_DROP
 from tests.support.repository import FULL_SIZE, REPOSITORY, lacking
 
@@ -24,8 +25,7 @@ os.environ["NO_GCE_CHECK"] = "True"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # As the command does. With so many modules loaded, each full collection is slow.
 gc.set_threshold(100_000, 20, 20)
-# Also as the command does, each test starts in a frame that leaves room for Python's later frames.
-pytest.Function.runtest.__code__ = pytest.Function.runtest.__code__.replace(co_stacksize=2**15)
+make_room_in(pytest.Function.runtest)
 # Typer would build the parsers of all commands again for each command that a test types.
 typer.main.get_command = cache(typer.main.get_command)
 # With a few rows, handing work to a thread takes longer than doing it. No test cuts the power, so none needs

@@ -4,13 +4,14 @@ The interpreter keeps its frames in chunks of 16 KiB. It maps a new chunk whenev
 last one, and unmaps it on return, which takes far longer than the call does.
 """
 
-_SLOTS = 2**15
+
+def make_room_in(function):
+    """Changes a function so that each call of it leaves 256 KiB free for the frames below."""
+    # A chunk's size is a power of two. This frame just outgrows one, so it leaves half of the next size free.
+    function.__code__ = function.__code__.replace(co_stacksize=2**15)
+    return function
 
 
+@make_room_in
 def with_room(action, *arguments):
-    """Calls `action` with 256 KiB free for the frames below it."""
     return action(*arguments)
-
-
-# A chunk's size is a power of two. This frame just outgrows one, so it leaves half of the next size free.
-with_room.__code__ = with_room.__code__.replace(co_stacksize=_SLOTS)
