@@ -519,6 +519,33 @@ BY_REFERENCE = {
     over_all("CAST(MAX(x) AS STRING)"): "4",
     "CAST(TRIM(CAST(i AS STRING)) AS NUMERIC) / 3": Decimal("2.333333333"),
     "SAFE_CAST(REPLACE(LOWER('1,5'), ',', '.') AS NUMERIC) * 1.1": Decimal("1.65"),
+    # Values at the edges
+    "CAST(f * 4e14 AS NUMERIC)": Decimal(10**15),
+    "CAST(-98765432.1 + f - f AS NUMERIC)": Decimal("-98765432.099999994"),
+    "CAST(ROUND(-0.1 * f) AS STRING)": "0",
+    "TRUNC(CAST('1.115' AS FLOAT64), 3)": 1.114,
+    "IEEE_DIVIDE(0, 0) > 0": False,
+    "IEEE_DIVIDE(0, 0) BETWEEN 0 AND IEEE_DIVIDE(1, 0)": False,
+    "IEEE_DIVIDE(0, 0) > NULLIF(f, f)": None,
+    "(SELECT [x = x, x != x] FROM (SELECT f * IEEE_DIVIDE(0, 0) AS x))": [False, True],
+    "IS_NAN(LEAST(f, IEEE_DIVIDE(0, 0)))": True,
+    "(SELECT IS_NAN(MIN(IEEE_DIVIDE(x, x))) FROM UNNEST([0, 1]) AS x)": True,
+    "ARRAY(SELECT IS_NAN(MIN(IEEE_DIVIDE(x, x)) OVER ()) FROM UNNEST([0, 1]) AS x)": [True, True],
+    "ARRAY(SELECT x FROM UNNEST([1, 0]) AS x ORDER BY IEEE_DIVIDE(x, x))": [0, 1],
+    "CAST(day - DATE '2025-01-01' AS STRING)": "0-0 30 0:0:0",
+    "EXTRACT(HOUR FROM moment - TIMESTAMP '2025-01-30 22:30:00')": 25,
+    "STRING(TIMESTAMP '2025-01-31 23:30:00.5')": "2025-01-31 23:30:00.500+00",
+    "TIMESTAMP('2024-10-27 02:30:00 Europe/Berlin')": datetime(2024, 10, 27, 0, 30, tzinfo=UTC),
+    "SAFE.TIMESTAMP(CONCAT('24-02-', i))": None,
+    "SAFE.DATETIME(CONCAT('2024-02-29 10:00:00+0', i))": None,
+    "SAFE_CAST(CONCAT('2024-06-0', i, ' 10:00:00 BST') AS TIMESTAMP)": None,
+    "PARSE_TIMESTAMP('%Y-%m-%d %H:%M:%E*S %Ez', '2024-02-29 10:00:00.123456789+02')": datetime(
+        2024, 2, 29, 8, 0, 0, 123456, tzinfo=UTC
+    ),
+    "REGEXP_EXTRACT_ALL('b xb', '(x)?b')": ["", "x"],
+    "SPLIT('', '')": [""],
+    """SAFE.PARSE_JSON('{"a": NaN}') IS NULL""": True,
+    """JSON_VALUE(PARSE_JSON('{"a": "NaN,}"}'), '$.a')""": "NaN,}",
 }
 
 BY_DOCUMENTATION = {
@@ -563,9 +590,16 @@ ERRORS = [
     "REGEXP_EXTRACT(s, '(h)(é)')",
     "INT64(JSON '1.5')",
     "STRING(doc.a)",
+    "DATE(moment, 'IST')",
+    "JSON_VALUE(doc, 'a')",
 ]
 
 REFUSED = {
+    "CAST(f AS BIGNUMERIC)": "FLOAT64 to BIGNUMERIC",
+    "REGEXP_EXTRACT_ALL('a,b', '[^,]*')": "matches empty text",
+    "PARSE_DATETIME('%F %T%Ez', s)": "PARSE_DATETIME with %Ez",
+    "PARSE_TIME('%H:%M %p', s)": "only one of %I and %p",
+    "FORMAT('%x', -i)": "negative number",
     "PARSE_DATE('%a %a %a %a %b %b %b', s)": "PARSE_DATE with this many",
     "SOUNDEX(s)": "SOUNDEX",
     "ARRAY_SLICE([4, 5, 6], 1, 2)": "ARRAY_SLICE",

@@ -36,9 +36,11 @@ def damaged(path: Path, evidence: str) -> ConfigError:
 def service_error(error: duckdb.Error) -> ServiceError:
     # The quoted line is the translation, which the user never wrote.
     message = _KIND.sub("", str(error)).partition("\n\nLINE ")[0].strip()
-    if "No files found that match" in message:
+    # Other kinds of error may quote a value, and a value can hold any text.
+    is_about_a_file = isinstance(error, duckdb.IOException)
+    if is_about_a_file and "No files found that match" in message:
         return ServiceError("notFound", f"Not found: Table in staging has lost its files. {message}")
-    if "Could not set lock on file" in message:
+    if is_about_a_file and "Could not set lock on file" in message:
         return ServiceError("backendError", f"Close the program that has the warehouse open. {message}")
     if isinstance(error, duckdb.OutOfMemoryException):
         return ServiceError("resourcesExceeded", f"Resources exceeded during query execution: {_NO_MEMORY}")

@@ -1,17 +1,8 @@
 """Rewrites *, / and AVG for DuckDB, so that NUMERIC stays exact and keeps its scale as in BigQuery."""
 
-from collections.abc import Sequence
-
 from sqlglot import exp
 
 from loader.adapters.embedded.translation.nodes import Rewrites, call, macro
-from loader.model.values import Field
-
-
-def decimal_columns(fields: Sequence[Field]) -> set[str]:
-    """Returns the names of the decimal columns and nested fields, in lower case."""
-    names = {field.name.lower() for field in fields if field.type in ("NUMERIC", "BIGNUMERIC")}
-    return names.union(*(decimal_columns(field.fields) for field in fields if field.fields))
 
 
 def is_decimal(node: exp.Expr, columns: set[str]) -> bool:

@@ -9,7 +9,7 @@ from loader.adapters.embedded.translation.declarations import field_of_type
 from loader.adapters.embedded.translation.nodes import Rewrites, call, evaluated_first, macro
 from loader.adapters.embedded.translation.parsing import unsupported
 from loader.adapters.embedded.translation.types import duck_type
-from loader.model.values import Field
+from loader.model.values import Field, TypeName
 
 IS_STORED = "is_stored"
 """The key in `meta` that marks a column which has a table's alias and the name of a stored column."""
@@ -21,12 +21,12 @@ _MACROS = {
     "BYTES": "bq_bytes",
     "INTERVAL": "bq_interval",
     "BIGNUMERIC": "bq_bignumeric",
+    "NUMERIC": "bq_to_numeric",
 }
 _DAY = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d\d?-\d\d?"
 _CLOCK = r"(?:[01]?\d|2[0-3]):\d\d?:\d\d?(?:\.\d{1,6})?"
 # DuckDB accepts more than BigQuery: 1_000, words such as `infinity`, and a time or zone that it then drops.
 _SPELLINGS = {
-    "NUMERIC": "[^_]*",
     "FLOAT64": "[^_]*",
     "DATE": _DAY,
     "TIME": _CLOCK,
@@ -53,6 +53,8 @@ def _cast(cast: exp.Cast) -> exp.Expr:
             "row",
             *(part.expression if isinstance(part, exp.PropertyEQ) else part for part in value.expressions),
         )
+    if field.type == "BIGNUMERIC" and field.mode != "REPEATED":
+        value = macro("bq_fits_bignumeric", value)
     if isinstance(cast, exp.TryCast):
         return _safely([value], lambda held: converted(held, field))
     return converted(value, field)
@@ -67,16 +69,25 @@ def converted(value: exp.Expr, field: Field, *, is_text: bool = True) -> exp.Exp
         return _plain(value, field)
     if field.type == "STRING" and value.meta_get(IS_STORED):
         return macro("bq_column_string", value)
+    if field.type == "NUMERIC" and isinstance(value, exp.Literal) and "_" not in value.name:
+        return _plain(value, field)
     if field.type in _MACROS:
         return macro(_MACROS[field.type], value)
     if field.type == "RANGE":
         return _plain(macro("bq_range_bounds", value), field)
-    spelling = _SPELLINGS.get(field.type)
-    if spelling and is_text and not (isinstance(value, exp.Literal) and re.fullmatch(spelling, value.name)):
-        value = macro(
-            "bq_spelled", value, exp.Literal.string(spelling), exp.Literal.string(field.type.lower())
-        )
+    if field.type in _SPELLINGS and is_text:
+        value = well_spelled(value, field.type)
     return macro("bq_time", value) if field.type == "TIME" and not value.is_string else _plain(value, field)
+
+
+def well_spelled(value: exp.Expr, kind: TypeName) -> exp.Expr:
+    """Makes a value fail if it is text that BigQuery would not read as this type."""
+    spelling = _SPELLINGS[kind]
+    is_plain = isinstance(value, exp.Literal) and not re.search("[A-Za-z]{2}", value.name)
+    if isinstance(value, exp.Null) or (is_plain and re.fullmatch(spelling, value.name)):
+        return value
+    value = macro("bq_spelled", value, exp.Literal.string(spelling), exp.Literal.string(kind.lower()))
+    return macro("bq_zone_resolved", value) if kind == "TIMESTAMP" else value
 
 
 def _plain(value: exp.Expr, field: Field) -> exp.Expr:

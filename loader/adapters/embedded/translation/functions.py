@@ -6,9 +6,11 @@ from typing import Any
 from sqlglot import exp
 
 from loader.adapters.embedded.translation import time_formats
+from loader.adapters.embedded.translation.casts import well_spelled
 from loader.adapters.embedded.translation.nodes import Rewrites, call, constant, macro
 from loader.adapters.embedded.translation.parsing import unsupported
 from loader.adapters.embedded.translation.supported import REWRITTEN
+from loader.model.values import TypeName
 
 _SYNONYMS = {
     "POWER": "POW",
@@ -18,6 +20,8 @@ _SYNONYMS = {
     "JSON_EXTRACT_STRING_ARRAY": "JSON_VALUE_ARRAY",
     **dict.fromkeys(("ST_GEOGFROMTEXT", "ST_GEOGFROMGEOJSON", "ST_GEOGFROMWKB"), "ST_GEOGFROM"),
 }
+_READ_TEXT_AS: dict[str, TypeName] = {"DATE": "TIMESTAMP", "DATETIME": "DATETIME", "TIMESTAMP": "TIMESTAMP"}
+"""Maps each function that makes a date or time to the type as which it reads an argument that is text."""
 _WITH_FORMAT = {"FORMAT": time_formats.formatted, "PARSE": time_formats.parsed}
 _NOT_A_GROUP = re.compile(r"\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?(?!P?<)", re.DOTALL)
 _SPECIFIER = re.compile(r"%([-+ 0']*\d*)(?:\.(\d+))?(.?)", re.DOTALL)
@@ -33,6 +37,8 @@ def _by_name(node: exp.Anonymous) -> exp.Expr | None:
         return None
     kind: Any
     verb, _, kind = name.partition("_")
+    if name in _READ_TEXT_AS and (len(arguments) == 1 or (arguments and name == "TIMESTAMP")):
+        arguments = [well_spelled(arguments[0], _READ_TEXT_AS[name]), *arguments[1:]]
     if verb not in _WITH_FORMAT:
         return macro(f"bq_call_{_SYNONYMS.get(name, name).lower()}", *arguments)
     if len(arguments) not in ((2, 3) if kind == "TIMESTAMP" else (2,)):
@@ -71,6 +77,11 @@ def _regexp_extract(node: exp.Expr) -> None:
     node.set("group", exp.Literal.number(_count_groups("REGEXP_EXTRACT", node.expression, 1)))
 
 
+def _regexp_extract_all(node: exp.RegexpExtractAll) -> exp.Expr:
+    group = exp.Literal.number(_count_groups("REGEXP_EXTRACT_ALL", node.expression, 1))
+    return macro("bq_all_matches", node.this, node.expression, group)
+
+
 def _regexp_instr(node: exp.RegexpInstr) -> None:
     _count_groups("REGEXP_INSTR", node.expression, 0)
 
@@ -83,6 +94,8 @@ def _format(node: exp.Format) -> exp.Expr:
     for place, specifier in enumerate(specifiers[: len(values)]):
         if specifier[3] == "f":
             values[place] = macro("bq_printable", values[place], exp.Literal.number(specifier[2] or 6))
+        elif specifier[3] in "xX":
+            values[place] = macro("bq_not_negative", values[place])
         elif specifier[3] in "eg":
             values[place] = macro(
                 "bq_float", values[place], exp.Literal.string(f"FORMAT with {specifier[0]}")
@@ -114,7 +127,7 @@ def _substring(node: exp.Substring) -> None:
 def _parse_json(node: exp.ParseJSON) -> exp.Expr:
     """BigQuery stores JSON with its keys in order, and neither pads its numbers nor rounds them unasked."""
     may_round = isinstance(node.expression, exp.Kwarg) and node.expression.expression.name == "round"
-    return macro("bq_rounded_json" if may_round else "bq_exact_json", node.this)
+    return macro("bq_rounded_json" if may_round else "bq_exact_json", macro("bq_checked_json", node.this))
 
 
 def _collate(node: exp.Collate) -> exp.Expr:
@@ -166,7 +179,7 @@ REWRITES: Rewrites = {
     exp.DPipe: _pipes,
     exp.ArrayConcat: _array_concat,
     exp.RegexpExtract: _regexp_extract,
-    exp.RegexpExtractAll: _regexp_extract,
+    exp.RegexpExtractAll: _regexp_extract_all,
     exp.RegexpInstr: _regexp_instr,
     exp.Format: _format,
     exp.BitwiseRightShift: lambda node: macro("bq_shift_right", node.this, node.expression),

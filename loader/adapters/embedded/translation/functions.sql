@@ -46,7 +46,17 @@ CREATE MACRO bq_call_round(x) AS round(bq_roundable(x)),
             trunc(x, CAST(places AS INTEGER)), round(x, CAST(places AS INTEGER)))
         ELSE bq_error('Invalid rounding mode: ' || rounding) END;
 
-CREATE MACRO bq_call_trunc(x) AS trunc(bq_roundable(x)), (x, places) AS trunc(bq_roundable(x), CAST(places AS INTEGER));
+CREATE MACRO bq_call_trunc(x) AS trunc(bq_roundable(x)),
+    (x, places) AS CASE WHEN typeof(x) = 'DOUBLE' AND places BETWEEN 1 AND 11 AND abs(CAST(x AS DOUBLE)) * pow(10, places) < 1e15
+        THEN cast_to_type(sign(x) * bq_whole_product(abs(CAST(x AS DOUBLE)), pow(10, places)) / pow(10, places), bq_roundable(x))
+        ELSE trunc(bq_roundable(x), CAST(places AS INTEGER)) END;
+
+-- A product of floats may round up to a whole number that it never reached: 1.115 is a little under 1115 / 1000.
+-- Each half of x has few enough bits for its product to be exact.
+CREATE MACRO bq_whole_product(x, scale) AS
+    trunc(x * scale) - CAST((bq_upper_half(x) * scale - trunc(x * scale)) + (x - bq_upper_half(x)) * scale < 0 AS INTEGER);
+
+CREATE MACRO bq_upper_half(x) AS x * 134217729 - (x * 134217729 - x);
 
 CREATE MACRO bq_shift_right(x, bits) AS
     CASE WHEN x < 0 AND bits > 0 THEN CAST((CAST(x AS HUGEINT) + 18446744073709551616) >> bits AS BIGINT) ELSE x >> bits END;
@@ -62,8 +72,11 @@ CREATE MACRO bq_not_fraction(x) AS
     CASE WHEN regexp_full_match(typeof(x), 'DECIMAL[(0-9,)]+|DOUBLE|TIME[A-Z ]*')
         THEN error('The embedded warehouse does not support || on a fraction or a time. Use CONCAT.') ELSE x END;
 
+CREATE MACRO bq_not_negative(x) AS
+    CASE WHEN x < 0 THEN error('The embedded warehouse does not support FORMAT of a negative number with %x.') ELSE x END;
+
 CREATE MACRO bq_printable(x, places) AS
-    CASE WHEN typeof(x) NOT LIKE 'DECIMAL%' THEN CAST(x AS DOUBLE)
+    CASE WHEN typeof(x) NOT LIKE 'DECIMAL%' THEN if(x = 0, 0, CAST(x AS DOUBLE))
         WHEN abs(x) >= pow(10, 15 - places) THEN error('The embedded warehouse does not support FORMAT of over 15 digits.')
         ELSE CAST(round(x, places) AS DOUBLE) END;
 
@@ -79,7 +92,14 @@ CREATE MACRO bq_call_repeat(x, n) AS repeat(x, bq_count(n, 'REPEAT'));
 
 CREATE MACRO bq_call_reverse(x) AS array_to_string(list_reverse(regexp_extract_all(x, '(?s).')), '');
 
-CREATE MACRO bq_call_split(x, delimiter := ',') AS CASE WHEN delimiter IS NOT NULL THEN string_split(x, delimiter) END;
+CREATE MACRO bq_call_split(x, delimiter := ',') AS
+    CASE WHEN delimiter IS NOT NULL THEN if(x = '', [''], string_split(x, delimiter)) END;
+
+-- DuckDB and BigQuery disagree on where to find empty matches. A group that takes no part in a match is empty.
+CREATE MACRO bq_all_matches(x, pattern, grouped) AS
+    CASE WHEN list_contains(regexp_extract_all(x, pattern), '')
+        THEN error('The embedded warehouse does not support REGEXP_EXTRACT_ALL with a pattern that matches empty text.')
+        ELSE list_transform(regexp_extract_all(x, pattern, grouped), lambda part: coalesce(part, '')) END;
 
 CREATE MACRO bq_call_unicode(x) AS if(x = '', 0, unicode(x));
 
@@ -105,10 +125,15 @@ CREATE MACRO bq_call_from_base64(x) AS from_base64(x || repeat('=', (4 - length(
 
 -- Times. A zone is a name, or an offset such as +05:30, which DuckDB does not take.
 
+-- BigQuery refuses these abbreviations. DuckDB has Java's meanings for them, by which BST is in Bangladesh.
+CREATE MACRO bq_without_abbreviation(text) AS
+    CASE WHEN regexp_matches(text, '(?i)\b([ABCIJNPSV]ST|[ABIN]ET|[AE]CT|[CE]AT|[CP]NT|[AP]RT|AGT|CTT|MIT|PLT)\b')
+        THEN bq_error('Invalid time zone in: ' || text) ELSE text END;
+
 CREATE MACRO bq_zone_name(zone) AS if(regexp_matches(zone, '^(UTC)?[+-]'), 'UTC', zone);
 
 CREATE MACRO bq_zone_offset(zone) AS
-    to_minutes(CASE WHEN NOT regexp_matches(zone, '^(UTC)?[+-]') THEN 0
+    to_minutes(CASE WHEN NOT regexp_matches(bq_without_abbreviation(zone), '^(UTC)?[+-]') THEN 0
         WHEN NOT regexp_full_match(zone, '(UTC)?[+-]\d\d?(:\d\d?|\d\d)?') THEN bq_error('Invalid time zone: ' || zone)
         ELSE if(zone LIKE '%-%', -1, 1) * (CAST(regexp_extract(zone, '\d\d?') AS INTEGER) * 60
             + CAST('0' || regexp_extract(zone, '[+-]\d\d?:?(\d*)', 1) AS INTEGER)) END);
@@ -121,6 +146,14 @@ CREATE MACRO bq_first_showing(wall, name) AS
         THEN timezone(name, wall - INTERVAL 24 HOUR) + INTERVAL 24 HOUR ELSE timezone(name, wall) END;
 
 CREATE MACRO bq_instant(wall, zone) AS bq_first_showing(CAST(wall AS TIMESTAMP) - bq_zone_offset(zone), bq_zone_name(zone));
+
+-- Text that names a zone is given the offset of the time's first showing instead. Other values pass unchanged.
+CREATE MACRO bq_zone_resolved(value) AS
+    CASE WHEN typeof(value) = 'VARCHAR' AND contains(bq_without_abbreviation(CAST(value AS VARCHAR)), '/')
+        THEN cast_to_type(CAST(bq_first_showing(
+            CAST(regexp_replace(CAST(value AS VARCHAR), ' ?[A-Za-z]{2}.*', '') AS TIMESTAMP),
+            regexp_extract(CAST(value AS VARCHAR), '[A-Za-z]{2}.*')) AS VARCHAR), value)
+        ELSE value END;
 
 -- Counting back from the moment tells apart the two hours that clocks show twice.
 CREATE MACRO bq_back_to(moment, wall, earlier_wall) AS CAST(moment AS TIMESTAMPTZ) - (wall - earlier_wall);
@@ -160,7 +193,8 @@ CREATE MACRO bq_call_timestamp(x) AS CAST(x AS TIMESTAMPTZ),
     (x, zone) AS CASE WHEN typeof(x) = 'VARCHAR' AND regexp_matches(CAST(x AS VARCHAR), ':[0-9.]+ ?[A-Za-z+-]')
         THEN bq_error('Timezone is not allowed in "' || CAST(x AS VARCHAR) || '"') ELSE bq_instant(x, zone) END;
 
-CREATE MACRO bq_call_string(x JSON) AS bq_json_scalar(x, 'VARCHAR', 'a string'), (x) AS bq_string(CAST(x AS TIMESTAMPTZ)),
+CREATE MACRO bq_call_string(x) AS
+    CASE WHEN typeof(x) = 'JSON' THEN bq_json_scalar(CAST(x AS JSON), 'VARCHAR', 'a string') ELSE bq_time_text(CAST(x AS TIMESTAMPTZ)) END,
     (x, zone) AS bq_string(bq_local(x, zone)) || replace(bq_offset_text(bq_local(x, zone), CAST(x AS TIMESTAMPTZ), ':'), ':00', '');
 
 CREATE MACRO bq_call_timestamp_micros(n) AS
@@ -182,7 +216,9 @@ CREATE MACRO bq_call_unix_seconds(x) AS bq_floor_divide(epoch_us(CAST(x AS TIMES
 -- JSON. A function that is given JSON as a STRING gives STRINGs, and NULL for text that is not JSON.
 
 CREATE MACRO bq_json_part(doc, path) AS
-    json_extract(if(json_valid(doc), doc, NULL), regexp_replace(path, '\[''([^'']*)''\]', '."\1"', 'g'));
+    json_extract(if(bq_is_json(doc), doc, NULL),
+        CASE WHEN NOT regexp_full_match(path, '\$(\.[^.*\[][^.\[]*|\."[^"]*"|\[\d+\]|\[''[^'']*''\])*')
+            THEN bq_error('Invalid JSON path: ' || path) ELSE regexp_replace(path, '\[''([^'']*)''\]', '."\1"', 'g') END);
 
 CREATE MACRO bq_json_items(part) AS CASE WHEN json_type(part) = 'ARRAY' THEN json_extract(part, '$[*]') END;
 
@@ -190,7 +226,7 @@ CREATE MACRO bq_json_text(part) AS CASE WHEN json_type(part) NOT IN ('ARRAY', 'O
 
 -- In a STRING a number keeps its spelling, so numbers are put in quotes before DuckDB reads them.
 CREATE MACRO bq_json_as_written(doc) AS
-    CASE WHEN typeof(doc) = 'JSON' THEN CAST(doc AS VARCHAR) WHEN json_valid(doc) THEN replace(replace(
+    CASE WHEN typeof(doc) = 'JSON' THEN CAST(doc AS VARCHAR) WHEN bq_is_json(doc) THEN replace(replace(
         regexp_replace(doc, '("(?:[^"\\]|\\.)*")|(-?\d[\d.eE+-]*)', '\1' || chr(1) || '\2' || chr(1), 'g'),
         chr(1) || chr(1), ''), chr(1), '"') END;
 

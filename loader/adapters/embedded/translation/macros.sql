@@ -73,6 +73,17 @@ CREATE MACRO bq_shift(value) AS bq_high(value) * 0.0000000001;
 CREATE MACRO bq_wide_product(a_high, a_low, b_high, b_low) AS
     a_high * b_high + bq_shift(a_high * b_low + a_low * b_high + bq_shift(a_low * b_low));
 
+CREATE MACRO bq_is_nan(x) AS CASE WHEN typeof(x) = 'DOUBLE' THEN isnan(CAST(x AS DOUBLE)) ELSE x IS NULL AND NULL END;
+
+-- This is true if either is NULL, so that the comparison beside it still gives NULL.
+CREATE MACRO bq_neither_is_nan(a, b) AS coalesce(CAST(bq_is_nan(a) AS INTEGER) + CAST(bq_is_nan(b) AS INTEGER) = 0, true);
+
+-- Two dates or times differ by an INTERVAL, which between TIMESTAMPs is counted in hours and not in days.
+CREATE MACRO bq_subtract(a DATE, b DATE) AS to_days(CAST(a - b AS INTEGER)),
+    (a TIMESTAMP, b TIMESTAMP) AS a - b,
+    (a TIMESTAMPTZ, b TIMESTAMPTZ) AS to_microseconds(epoch_us(a) - epoch_us(b)),
+    (a, b) AS a - b;
+
 -- Strings and arrays
 
 CREATE MACRO bq_position(value, start) AS CASE WHEN start = 0 OR start < -length(value) THEN 1 ELSE start END;
@@ -117,7 +128,8 @@ CREATE MACRO bq_time_text(value) AS
 CREATE MACRO bq_shortest(value) AS regexp_replace(CAST(value AS VARCHAR), '(\.\d*[1-9])0+$|\.0+$', '\1');
 
 CREATE MACRO bq_float_text(value) AS
-    if(CAST(printf('%.15g', value) AS DOUBLE) = value, printf('%.15g', value), printf('%.17g', value));
+    CASE WHEN value = 0 THEN '0' WHEN CAST(printf('%.15g', value) AS DOUBLE) = value THEN printf('%.15g', value)
+        ELSE printf('%.17g', value) END;
 
 CREATE MACRO bq_bytes(value) AS
     CASE WHEN typeof(value) = 'VARCHAR' THEN encode(CAST(value AS VARCHAR)) ELSE CAST(value AS BLOB) END;
@@ -143,10 +155,27 @@ CREATE MACRO bq_spelled(value, pattern, type_name) AS
         THEN bq_error('Invalid ' || type_name || ': ' || CAST(value AS VARCHAR))
         ELSE value END;
 
-CREATE MACRO bq_bignumeric(value) AS
-    CASE WHEN typeof(value) = 'VARCHAR' AND regexp_matches(CAST(value AS VARCHAR), '\.\d{20}\d*[1-9]')
-        THEN bq_error('The embedded warehouse holds 20 decimal places of a BIGNUMERIC: ' || CAST(value AS VARCHAR))
-        ELSE CAST(bq_spelled(value, '[^_]*', 'bignumeric') AS DECIMAL(38, 20)) END;
+CREATE MACRO bq_to_numeric(value) AS
+    CASE WHEN typeof(value) = 'DOUBLE' THEN bq_float_as_numeric(CAST(value AS DOUBLE))
+        ELSE bq_numeric(bq_spelled(value, '[^_]*', 'numeric')) END;
+
+-- DuckDB's own cast multiplies as a float, which makes 999999999999999.98 of 1e15. Here the fraction is first
+-- made a whole number of 2^-90ths, which is exact, and that is rounded to nine places.
+CREATE MACRO bq_float_as_numeric(x) AS
+    CAST(CAST(trunc(x) AS HUGEINT) * 1000000000 + CAST(sign(x) AS HUGEINT) * (
+        (CAST(abs(x - trunc(x)) * pow(2, 90) AS HUGEINT) * 1000000000 + (CAST(1 AS HUGEINT) << 89)) >> 90
+    ) AS DECIMAL(38, 0)) * 0.000000001;
+
+CREATE MACRO bq_bignumeric(value) AS CAST(bq_spelled(value, '[^_]*', 'bignumeric') AS DECIMAL(38, 20));
+
+-- Refuses what only BigQuery's BIGNUMERIC holds. SAFE_CAST must not turn such a value into NULL.
+CREATE MACRO bq_fits_bignumeric(value) AS
+    CASE WHEN typeof(value) = 'DOUBLE' AND value IS NOT NULL
+        THEN error('The embedded warehouse does not support CAST of a FLOAT64 to BIGNUMERIC. Cast it to STRING first.')
+        WHEN regexp_full_match(CAST(value AS VARCHAR), '\s*[+-]?\d*\.\d{20}\d*[1-9]0*\s*')
+            OR (abs(TRY_CAST(value AS DOUBLE)) < 5.8e38 AND TRY_CAST(value AS DECIMAL(38, 20)) IS NULL)
+        THEN error('The embedded warehouse holds 18 digits of a BIGNUMERIC, and 20 decimal places: ' || CAST(value AS VARCHAR))
+        ELSE value END;
 
 -- Intervals, as Y-M D H:M:S or ISO 8601
 
@@ -203,6 +232,14 @@ CREATE MACRO bq_range_bounds(value) AS
 CREATE MACRO bq_range_bound(value) AS if(upper(trim(value)) IN ('UNBOUNDED', 'NULL'), NULL, trim(value));
 
 -- JSON
+
+-- DuckDB also reads NaN, Infinity, and a comma before a closing bracket.
+CREATE MACRO bq_is_json(text) AS
+    json_valid(text) AND NOT CASE WHEN regexp_matches(text, '(?i)nan|inf|,\s*[\]}]')
+        THEN regexp_matches(regexp_replace(text, '"(?:[^"\\]|\\.)*"', '0', 'g'), '(?i)nan|inf|,\s*[\]}]') ELSE false END;
+
+CREATE MACRO bq_checked_json(text) AS
+    CASE WHEN NOT bq_is_json(text) THEN bq_error('Invalid input to PARSE_JSON: it is not JSON') ELSE text END;
 
 CREATE MACRO bq_rounded_json(value) AS CAST(json_normalize(value) AS JSON);
 

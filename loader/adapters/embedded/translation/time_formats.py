@@ -1,7 +1,7 @@
 """Translates FORMAT_DATE, PARSE_DATE and the like for DuckDB. An element such as %Y is exact or refused."""
 
 import re
-from itertools import product
+from itertools import product, zip_longest
 from math import prod
 
 from sqlglot import exp
@@ -48,13 +48,14 @@ _WRITTEN = {
     "TIMESTAMP": _DATE_ELEMENTS | _TIME_ELEMENTS | _ZONE_ELEMENTS,
 }
 _READ = {
-    **{f"%{it}": (f"%{it}",) for it in "dHIjMmpSYyZz%"},
+    **{f"%{it}": (f"%{it}",) for it in "dHIjMmpSYyz%"},
     **dict.fromkeys(("%b", "%B"), ("%b", "%B")),
     **dict.fromkeys(("%a", "%A"), ("%a", "%A")),
     **dict.fromkeys(("%E*S", "%E3S", "%E6S"), ("%S.%f", "%S")),
     "%e": ("%d",),
     "%E4Y": ("%Y",),
     "%Ez": ("%z", "Z"),
+    "%Z": ("%z", "%Z"),
 }
 """Maps each element to those of DuckDB's that together accept the same text."""
 _MOST_FORMATS = 64
@@ -92,7 +93,20 @@ def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | Non
     pieces = _pieces(f"PARSE_{kind}", form)
     if unknown := [it for it in pieces if it.startswith("%") and it not in _READ]:
         raise unsupported(f"PARSE_{kind} with {unknown[0]}")
-    choices = [_READ.get(it, (it,)) for it in pieces]
+    zones = [it for it in pieces if it in ("%z", "%Ez", "%Z")]
+    if zones and kind != "TIMESTAMP":
+        raise unsupported(f"PARSE_{kind} with {zones[0]}")
+    if ("%I" in pieces) != ("%p" in pieces):
+        raise unsupported(f"PARSE_{kind} with only one of %I and %p")
+    # BigQuery lets the space before a zone be missing, and drops the digits past a microsecond.
+    choices = [
+        ("", " ") if it == " " and following in zones else _READ.get(it, (it,))
+        for it, following in zip_longest(pieces, pieces[1:])
+    ]
+    if "%E*S" in pieces:
+        value = call("regexp_replace", value, *map(exp.Literal.string, (r"(\.\d{6})\d+", r"\1")))
+    if "%Z" in pieces:
+        value = macro("bq_without_abbreviation", value)
     if prod(map(len, choices)) > _MOST_FORMATS:
         raise unsupported(f"PARSE_{kind} with this many names of days and months, fractions and zones")
     # The year 1970 is put in front, as DuckDB's default is 1900, and as it would accept the word `infinity`.
@@ -100,6 +114,6 @@ def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | Non
     moment = call(
         "strptime", exp.DPipe(this=exp.Literal.string("1970 "), expression=exp.Paren(this=value)), formats
     )
-    if zone and not {"%z", "%Ez", "%Z"} & set(pieces):
+    if zone and not zones:
         return macro("bq_instant", moment, zone)
     return converted(moment, Field("value", kind), is_text=False)

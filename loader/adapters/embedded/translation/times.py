@@ -73,7 +73,15 @@ def _extract(node: exp.Extract) -> exp.Expr:
     return macro(_PARTS[part], value)
 
 
+def _subtract(node: exp.Sub) -> exp.Expr | None:
+    is_plain = any(
+        it.is_number or isinstance(it, exp.Interval | exp.Null) for it in (node.this, node.expression)
+    )
+    return None if is_plain else macro("bq_subtract", node.this, node.expression)
+
+
 REWRITES: Rewrites = {
+    exp.Sub: _subtract,
     **dict.fromkeys((exp.DateAdd, exp.DateSub, exp.DateTrunc, exp.DatetimeTrunc), _keep_type),
     **dict.fromkeys((exp.DatetimeAdd, exp.DatetimeSub, exp.TimestampAdd, exp.TimestampSub), _keep_type),
     **dict.fromkeys((exp.DateDiff, exp.DatetimeDiff, exp.TimestampDiff), _difference),
