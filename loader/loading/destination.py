@@ -36,7 +36,7 @@ class Destination:
         """True if the table commits with a group. A shadow is always loaded by itself."""
         return self.settings.group is not None and self.stand_in is None
 
-    @property
+    @cached_property
     def group_settings(self) -> list[TableSettings]:
         """Returns the settings of every table whose SQL may share a job with this table's."""
         tables = self.config.tables.values()
@@ -44,7 +44,7 @@ class Destination:
             [it for it in tables if it.group == self.settings.group] if self.is_in_group else [self.settings]
         )
 
-    @property
+    @cached_property
     def variables(self) -> tuple[tuple[str, str], ...]:
         """Returns the variables that a job's error may quote, which messages must hide."""
         return tuple(dict.fromkeys(pair for it in self.group_settings for pair in it.variables))
@@ -127,6 +127,6 @@ class Destination:
             require_unmasked(warehouse, info.spec)
         return info
 
-    @property
+    @cached_property
     def _label(self) -> str:
         return re.sub(r"[^A-Za-z0-9]+", "_", f"{self.ref.dataset}_{self.ref.table}")[:100]

@@ -22,7 +22,9 @@ def frozen(cls: type[Class]) -> type[Class]:
     hashed = _getter(it for it in declared if (it.compare if it.hash is None else it.hash))
 
     def equals(self: object, other: object) -> Any:
-        return compared(self) == compared(other) if type(self) is type(other) else NotImplemented
+        if type(self) is not type(other):
+            return NotImplemented
+        return self is other or compared(self) == compared(other)
 
     def shown(self: object) -> str:
         values = (f"{it.name}={getattr(self, it.name)!r}" for it in declared if it.repr)
@@ -33,5 +35,6 @@ def frozen(cls: type[Class]) -> type[Class]:
 
 
 def _getter(some: Iterable[Field[Any]]) -> Callable[[object], object]:
-    """Returns what reads these fields of an instance. `attrgetter` needs a name even if there are none."""
-    return attrgetter("__class__.__name__", *(it.name for it in some))
+    """Returns what reads these fields of an instance. `attrgetter` gives a tuple only for several names."""
+    names = [it.name for it in some]
+    return attrgetter(*names) if len(names) > 1 else attrgetter("__class__.__name__", *names)

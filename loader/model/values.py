@@ -72,7 +72,7 @@ class TableRef:
     project: str | None = None
 
     def __str__(self) -> str:
-        return ".".join(part for part in (self.project, self.dataset, self.table) if part)
+        return ".".join(filter(None, (self.project, self.dataset, self.table)))
 
     @classmethod
     def parse(cls, name: str) -> "TableRef":

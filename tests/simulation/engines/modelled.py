@@ -5,7 +5,6 @@ A statement looks enough like SQL for the limits to apply, and a comment names i
 Replays are not modelled, so a story with an undo or a migration needs the real engine.
 """
 
-import pickle
 import re
 from dataclasses import replace
 from itertools import zip_longest
@@ -26,6 +25,17 @@ _MOMENT = "%Y%m%d%H%M%S%f"
 _MARK_FIELDS = (Field("id", "INT64"),)
 _WITHOUT_MARKS = ("append", *ORDERED_MODES)
 _TABLE_NAME = re.compile(r"`(\w+)`\.`(\w+)`")
+WRITTEN = []
+"""The rows of each object that would be Parquet. The object itself has only its place in this list."""
+
+
+def write_rows(out, rows):
+    WRITTEN.append(list(rows))
+    out.write(b"%d" % (len(WRITTEN) - 1))
+
+
+def _rows_in(objects):
+    return [row for data in objects for row in WRITTEN[int(data)]]
 
 
 def plan(context):
@@ -135,11 +145,11 @@ class ModelEngine:
 
     def load(self, job_id, objects, staging):
         self.create_table(staging)
-        self._rows[staging.ref] = rows = [row for data in objects for row in pickle.loads(data)]
+        self._rows[staging.ref] = rows = _rows_in(objects)
         return Job(job_id, True, counts=Counts(len(rows))), rows
 
     def append(self, job_id, objects, table):
-        self.rows_of(table.ref).extend(row for data in objects for row in pickle.loads(data))
+        self.rows_of(table.ref).extend(_rows_in(objects))
         self._tables[table.ref] = replace(self._tables[table.ref], filled=self.clock.now())
         return Job(job_id, True)
 

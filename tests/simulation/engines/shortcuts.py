@@ -2,20 +2,23 @@
 
 Reading a file or the settings, fitting a schema and decoding state are pure, so the real code runs once per
 distinct input and its answer is replayed. So files are not read together.
-Staged rows are pickled, not written as Parquet. SQL comes from the model.
+Staged rows stay in memory, and are not written as Parquet. SQL comes from the model.
 """
 
-import pickle
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from inspect import getattr_static
 from io import BytesIO
+from operator import attrgetter
+
+import pyarrow
 
 from loader.app import invocation
+from loader.app.loading import Loading
 from loader.config import column_roles, private_columns
-from loader.config.settings.base import Settings
 from loader.config.settings.tables import TableSettings
-from loader.loading import destination, fitting
+from loader.loading import fitting, ownership
+from loader.loading.references import TableLinks
 from loader.loading.staging import batches, deliveries, files, sinks, small_files
 from loader.loading.steps import ledger, plan
 from loader.model.errors import DeliveryError
@@ -30,36 +33,62 @@ from loader.reading.files import read_file
 from loader.reading.manifests import read_manifest
 from loader.reports.history import parquet
 from loader.state.protocol import deliveries as protocol_deliveries
-from loader.state.storage import codec, table
+from loader.state.storage import codec, table, uploads
 from tests.simulation.engines import checking, modelled
 from tests.simulation.engines.rows import staged_rows
 
 _readings, _listings = {}, {}
+_digest, _tokens = lru_cache(256)(digest), cache(references._tokens)
+_input_columns = cache(references.input_columns)
+_KEYS = {
+    # Settings and reports are large and are kept for ever, so identity will do.
+    **dict.fromkeys((TableSettings, ReadReport), id),
+    conflicts.TableConfig: lambda config: id(config.settings),
+    set: frozenset,
+    list: lambda values: _key(values),
+    dict: lambda values: tuple(values.items()),
+}
 
 
-def _key(value):
-    """Settings and reports are large and are kept for ever, so identity will do."""
-    if isinstance(value, conflicts.TableConfig):
-        return id(value.settings)
-    if isinstance(value, set):
-        return frozenset(value)
-    if isinstance(value, list):
-        return tuple(map(_key, value))
-    if isinstance(value, dict):
-        return tuple(value.items())
-    return id(value) if isinstance(value, Settings | ReadReport) else value
+def _key(values):
+    return tuple([key(it) if (key := _KEYS.get(type(it))) else it for it in values])
 
 
 def _remembered(function):
     answers = {}
 
     def remembering(*arguments, **named):
-        key = (*map(_key, arguments), *map(_key, named.values()))
+        key = _key((*arguments, *named.values()))
         if (answer := answers.get(key)) is None:
             answer = answers[key] = (function(*arguments, **named), arguments)
         return answer[0]
 
     return remembering
+
+
+def _remembered_by_router(method, router_of):
+    """For a method that takes a table, and whose answer depends only on the config."""
+    answers = {}
+
+    def remembering(self, table):
+        if (answer := answers.get(key := (router_of(self), table))) is None:
+            answer = answers[key] = method(self, table)
+        return answer
+
+    return remembering
+
+
+def _remembered_links(method):
+    return _remembered_by_router(method, attrgetter("router"))
+
+
+def _scalars(origin):
+    return list(map(_scalar, origin, range(len(origin))))
+
+
+@lru_cache(256)
+def _scalar(value, place):
+    return pyarrow.scalar(value, sinks.ORIGIN_TYPES[place])
 
 
 class _Recorder:
@@ -104,7 +133,7 @@ class _RowWriter:
         self._rows += staged_rows(rows)
 
     def close(self):
-        pickle.dump(self._rows, self._out)
+        modelled.write_rows(self._out, self._rows)
 
 
 _REPLACEMENTS = (
@@ -116,9 +145,7 @@ _REPLACEMENTS = (
     (batches, "batch_key", _remembered(batches.batch_key)),
     (TableSettings, "model_copy", _remembered(TableSettings.model_copy)),
     (TableSettings, "model_dump_json", _remembered(TableSettings.model_dump_json)),
-    (column_roles, "input_columns", cache(references.input_columns)),
-    (private_columns, "input_columns", cache(references.input_columns)),
-    (inputs, "input_columns", cache(references.input_columns)),
+    *((module, "input_columns", _input_columns) for module in (column_roles, private_columns, inputs)),
     (conflicts.TableConfig, "conflicts", _remembered(conflicts.TableConfig.conflicts)),
     (definition, "definition_of", _remembered(definition.definition_of)),
     (conflicts, "definition_of", _remembered(conflicts.definition_of)),
@@ -131,13 +158,19 @@ _REPLACEMENTS = (
     (table, "encoded_name", cache(table.encoded_name)),
     (manifests, "read_manifest", _read_manifest),
     (codec, "decode", lru_cache(64)(codec.decode)),
-    (protocol_deliveries, "digest", lru_cache(256)(digest)),
-    (destination, "digest", lru_cache(4096)(digest)),
+    *((module, "digest", _digest) for module in (protocol_deliveries, ownership, uploads)),
+    (Loading, "destination", _remembered_by_router(Loading.destination, attrgetter("invocation.router"))),
+    (TableLinks, "group_of", _remembered_links(TableLinks.group_of)),
+    (TableLinks, "ties_of", _remembered_links(TableLinks.ties_of)),
+    (TableLinks, "referenced_by", _remembered_links(TableLinks.referenced_by)),
+    (TableLinks, "referring_to", _remembered_links(TableLinks.referring_to)),
+    (references, "_tokens", lambda *given: list(_tokens(*given))),
+    (sinks, "_scalars", _scalars),
     (sinks, "arrow_schema", cache(sinks.arrow_schema)),
     (sinks, "with_stand_ins", cache(sinks.with_stand_ins)),
     (batches, "with_stand_ins", cache(batches.with_stand_ins)),
     (sinks, "parquet_writer", _RowWriter),
-    (parquet, "write_rows", lambda out, rows: pickle.dump(list(rows), out)),
+    (parquet, "write_rows", modelled.write_rows),
     (layout, "can_record", _remembered(layout.can_record)),
     (layout, "recorded_fields", _remembered(layout.recorded_fields)),
     (layout, "value_column", cache(layout.value_column)),
@@ -159,3 +192,4 @@ def model_engine():
     finally:
         for original in _ORIGINALS:
             setattr(*original)
+        modelled.WRITTEN.clear()
