@@ -11,11 +11,11 @@ BigQuery runs only the first job of an id, and reports on that one.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from random import Random
 
 from loader.intake.landing import Landing
 from loader.loading.errands import Replacement
+from loader.loading.group_parts import GroupParts
 from loader.loading.loop import Drain, Drains
 from loader.model.errors import ConfigError, OutOfTime, ServiceError, TableHeld
 from loader.model.ids import new_token
@@ -25,16 +25,14 @@ from loader.state.protocol import actions as do
 from loader.state.protocol import outcomes as did
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.cutting import cut_record
-from loader.state.protocol.deliveries import UNDONE, Entry, Receipt, Verdict
+from loader.state.protocol.deliveries import Entry, Verdict
 from loader.state.protocol.groups import (
     GroupQueue,
     PartState,
     SwapPart,
     agree,
     choose,
-    follows_retry,
     stop_beside,
-    stops_group,
     with_announcements,
 )
 from loader.state.protocol.head import Head, Skip
@@ -75,7 +73,7 @@ class GroupDrain:
         self._name, self._drains, self._landing, self._random = name, drains, landing, random
         # Where each table's drain last came to rest: at a stop, or waiting for the group.
         self._at: dict[TableRef, do.Stop | do.AwaitGroup] = {}
-        self._others = {table: _OtherParts(table, drain, landing) for table, drain in drains.items()}
+        self._others = {table: GroupParts(it.decider.state, landing) for table, it in drains.items()}
         self._referenced = {
             table: [it for it in drain.errands.references.referenced_by(table) if it in drains]
             for table, drain in drains.items()
@@ -118,9 +116,8 @@ class GroupDrain:
         is_due = bool(self._staged()) or any(
             fronts[it].full or (self._head(it).next_batch or now) <= now for it in offers
         )
-        # The offer is marked as a full batch if any table is due, so that no table waits for its own
-        # interval.
-        self._advance({it: Turn(Front((*offers[it],), len(offers[it]), is_due, None, False)) for it in free})
+        # If any table is due, each offer counts as a full batch, so that none waits for its own interval.
+        self._advance({it: Turn(Front.of(offers[it], full=is_due)) for it in free})
         return self._commit()
 
     def _choose(self) -> tuple[dict[TableRef, Front], dict[TableRef, list[EntryKey]]]:
@@ -151,7 +148,7 @@ class GroupDrain:
         blocking = next((it for it in fronts.values() if it.paused_by or it.awaits_files or it.ahead), None)
         for table, front in fronts.items():
             reason = blocking if front.keys and blocking else front
-            self._at[table] = self._drains[table].advance(Turn(replace(reason, keys=(), size=0)))
+            self._at[table] = self._drains[table].advance(Turn(reason.shortened(0)))
         if not all(isinstance(it, do.Stop) for it in self._at.values()):  # An errand has found work.
             self._at.clear()
             for drain in self._drains.values():
@@ -207,12 +204,10 @@ class GroupDrain:
     def _cut(self, table: TableRef, record: BatchRecord, kept: tuple[Member, ...]) -> did.Outcome | None:
         """Returns the outcome that leaves only `kept` in the table's batch, or None if nothing changes."""
         head, decider = self._head(table), self._drains[table].decider
-        if (
-            record.shape is None
-        ):  # A delivery that is to be replayed has no batch that could write its receipt.
-            return (
-                None if kept[0].verdict == LOADED else did.SkipOrdered(Skip(kept[0].entry, kept[0].verdict))
-            )
+        if record.shape is None:
+            # A delivery that is to be replayed has no batch that could write its receipt.
+            first = kept[0]
+            return None if first.verdict == LOADED else did.SkipOrdered(Skip(first.entry, first.verdict))
         if kept == record.members:
             return None
         cut = cut_record(record, kept, head, decider.destination.settings.volumes_kept)
@@ -226,10 +221,8 @@ class GroupDrain:
         replays = {table: self._drains[table].errands.replay_for(it) for table, it in resends.items()}
         for table, replay in replays.items():
             self._heed(table, replay.propose(), replays.values())
-        job, members = (
-            new_group_job(self._random),
-            self._announcing({t: it.members for t, it in staged.items()}),
-        )
+        job = new_group_job(self._random)
+        members = self._announcing({table: it.members for table, it in staged.items()})
         size = len({it.entry.id for own in members.values() for it in own})
         for place, (table, record) in enumerate(staged.items()):
             joint = JointWrite(self._name, job, place, size)
@@ -311,79 +304,6 @@ class GroupDrain:
 
     def _head(self, table: TableRef) -> Head:
         return self._drains[table].writer.head
-
-
-@dataclass
-class _OtherParts:
-    """Finds out how a delivery stands in one table, when another table of the group has it queued."""
-
-    table: TableRef
-    drain: Drain
-    landing: Landing
-    has_queued: bool = False
-    """True if an entry was added to the table's inbox since `forget`."""
-    _epoch: int = 0
-    _keys: dict[str, list[EntryKey]] | None = None
-    _receipts: dict[str, Receipt | None] = field(default_factory=dict)
-
-    def forget(self) -> None:
-        """Drops what was read of the table's inbox and receipts, which may have changed since."""
-        self.has_queued, self._keys, self._receipts = False, None, {}
-
-    def standing(self, entry: Entry) -> PartState | Verdict:
-        """Returns this table's verdict if that stops the delivery for the group, or else DONE or QUEUED."""
-        last = None if self._queued(entry) else self._last_receipt(entry)
-        if last is None or last.verdict.is_for_group:
-            return PartState.QUEUED
-        return last.verdict if stops_group(last.verdict) else PartState.DONE
-
-    def keys_for(self, entry: Entry, front: Front) -> list[EntryKey] | None:
-        """Returns the inbox keys that this table must add to its batch for the group to take the delivery.
-
-        An empty list means that the table needs nothing, as it does not want the delivery or is done with it.
-        None means that the delivery must wait. If the table wants it and has no entry for it, one is queued
-        here.
-        """
-        if keys := self._queued(entry):
-            may_go = front.full and not front.paused_by and not any(key.waits for key in keys)
-            return keys if may_go else None
-        last, route = self._last_receipt(entry), self.landing.router.route_to(self.table, entry.file.name)
-        if route is None or (last and not follows_retry(entry, last)):
-            return []
-        if last and last.verdict.state == UNDONE:
-            own = self.landing.entry_after_undo(last.entry, route, epoch=self._epoch, force=entry.force)
-        else:
-            own = self.landing.entry_for(entry.file, route, epoch=self._epoch, force=entry.force)
-        own = replace(own, recorded=entry.recorded, is_correction=entry.is_correction)
-        if last:
-            round_ = last.entry.round + 1
-            own = replace(
-                own,
-                round=round_,
-                was_undone=last.verdict.state == UNDONE,
-                recheck_round=round_ if entry.is_recheck else None,
-            )
-        self.drain.decider.state.inbox.add(own)
-        self.has_queued = True
-        return None
-
-    def _queued(self, entry: Entry) -> list[EntryKey]:
-        """Returns the delivery's keys in the inbox.
-
-        Call this before reading the receipts. A receipt is written before its entry is removed, so in that
-        order at least one of the two is seen.
-        """
-        if self._keys is None:
-            state, keys = self.drain.decider.state, dict[str, list[EntryKey]]()
-            for key in state.inbox.keys():  # noqa: SIM118
-                keys.setdefault(key.id, []).append(key)
-            self._keys, self._epoch = keys, state.head().epoch
-        return self._keys.get(entry.id, [])
-
-    def _last_receipt(self, entry: Entry) -> Receipt | None:
-        if entry.id not in self._receipts:
-            self._receipts[entry.id] = self.drain.decider.state.receipts(self._epoch).last_round(entry.file)
-        return self._receipts[entry.id]
 
 
 def _taken(record: BatchRecord) -> list[tuple[str, Verdict]]:

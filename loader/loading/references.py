@@ -107,9 +107,7 @@ class TableLinks:
             entries = self.workers.map(inbox.get, front.keys)
             may_go = (entry is None or entry.recorded + _TOGETHER < since for entry in entries)
             if (free := len(list(takewhile(bool, may_go)))) < len(front.keys):
-                front = replace(
-                    front, keys=front.keys[:free], size=min(front.size, free), full=False, ahead=ahead
-                )
+                front = replace(front.shortened(free), ahead=ahead)
         return front
 
     @cached_property

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from loader.intake.orders import Orders
-from loader.loading import deciding, groups, wakeups
+from loader.loading import deciding, wakeups
 from loader.loading.cleanup import Cleaner
+from loader.loading.group_parts import GroupParts
 from loader.loading.jobs import JobFailed, JobRunner
 from loader.loading.steps import perform
 from loader.loading.steps.load import Stager
@@ -216,7 +217,7 @@ def a_left_transaction_is_given_up_unseen(original, joint, seen, turn):
     return original(joint, seen, turn) if turn and turn.job == joint.job else ChangeHead(BatchAbandoned())
 
 
-@_instead_of(groups._OtherParts, "standing", rule=15)
+@_instead_of(GroupParts, "standing", rule=15)
 def a_table_does_not_ask_how_the_others_stand(original, others, entry):
     return PartState.DONE
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from loader.config.settings.tables import TableSettings
 from loader.model.faults import Fault
 from loader.model.sql.statements import CANCELLING_SQL
 from loader.model.values import TableRef, TableSpec
@@ -10,7 +11,7 @@ from loader.planning.modes.contract import Plan, Statement
 from loader.state.protocol import actions as do
 from loader.state.protocol import outcomes as did
 from loader.state.protocol.batches import BatchRecord, Shape
-from loader.state.protocol.head import Head, Hold, Lease, Wait
+from loader.state.protocol.head import Head, Hold, Lease, Split, Wait
 from loader.state.protocol.next_action import Agenda, Asker, BatchContents, Ties, Turn, next_action
 from loader.state.protocol.phases import (
     Batch,
@@ -22,7 +23,7 @@ from loader.state.protocol.phases import (
     Sealed,
     Staged,
 )
-from loader.state.protocol.queue import Ahead, EntryKey, Front
+from loader.state.protocol.queue import Ahead, EntryKey, Front, front_of
 
 NOW = datetime(2025, 1, 1, 12, 0, 30, tzinfo=UTC)
 NEXT_MINUTE, LATER = NOW + timedelta(seconds=30), NOW + timedelta(hours=1)
@@ -51,8 +52,8 @@ CASES = {
     "an open batch": (head_in(Reading("a", 2)), QUEUED, HOLDER, do.ReadFiles(QUEUED, False)),
     "a death": (head_in(Reading("a", 2), lease=LEASE), QUEUED, ASKER, do.ChangeHead(did.BatchHalved(2))),
     "a death at one delivery with two keys": (
-        head_in(Reading("a", 2), lease=LEASE), replace(QUEUED, keys=QUEUED.keys[:1] * 2), ASKER,
-        do.OpenBatch(Reading("a", 2, strikes=1)),
+        head_in(Reading("a", 1), lease=LEASE), Front.of(KEYS[:1] * 2, full=False), ASKER,
+        do.OpenBatch(Reading("a", 1, strikes=1)),
     ),
     "old receipts": (Head(unindexed_from="r"), QUEUED, ASKER, do.IndexReceipts("r")),
     "a sealed batch needs the lease": (head_in(Staged("r")), None, ASKER, do.ChangeHead(did.LeaseTaken())),
@@ -152,3 +153,10 @@ def test_a_table_of_a_group_never_plans_alone():
     assert next_action(head_in(Staged("r")), SEALED, replace(asker, turn=Turn()), Agenda()) == do.AwaitGroup(
         RECORD
     )
+
+
+def test_a_batch_is_sized_in_deliveries_however_many_keys_each_has():
+    keys = [KEYS[0], replace(KEYS[0], round=1), KEYS[1], EntryKey("c", "c", "c", 0, 0, 1, False)]
+    front = front_of(keys, (), Head(split=Split((2,))), TableSettings.model_construct(mode="append"))
+    assert (front.keys, front.size) == (tuple(keys[:3]), 2)
+    assert front.shortened(2).size == 1

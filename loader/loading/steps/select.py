@@ -5,7 +5,7 @@ recorded before a rebuild or under another config. Such an entry is removed or w
 """
 
 from dataclasses import replace
-from itertools import accumulate, takewhile
+from itertools import accumulate, islice, takewhile
 
 from loader.loading.steps.repeats import BatchOverlap, Repeats
 from loader.model.errors import HeadMoved
@@ -14,10 +14,7 @@ from loader.model.ports import Workers
 from loader.planning.schema.definition import orders_by_as_of
 from loader.runtime.timing import TimeBudget
 from loader.state.protocol.batches import Member
-from loader.state.protocol.deliveries import (
-    MAX_FILES,
-    Entry,
-)
+from loader.state.protocol.deliveries import MAX_FILES, Entry
 from loader.state.protocol.queue import EntryKey, Front
 from loader.state.storage.table import TableState
 
@@ -38,7 +35,8 @@ class Selector:
         entries = [entry for entry in self.workers.map(self._unfinished, front.keys) if entry]
         # A marker's repeated event may have found it gone. The entry that saw its folder goes first.
         entries.sort(key=lambda entry: (entry.position, entry.verdict is not None))
-        numbered = list(enumerate(_within_file_limit(entries[: front.size])))
+        taken = set(islice(dict.fromkeys(it.id for it in entries), front.size))
+        numbered = list(enumerate(_within_file_limit([it for it in entries if it.id in taken])))
         return self._without_overlap(list(self.workers.map(lambda it: self.member_for(*it), numbered)))
 
     def member_for(self, number: int, entry: Entry) -> Member:

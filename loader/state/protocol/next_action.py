@@ -327,7 +327,6 @@ def _for_inbox(head: Head, front: Front, asker: Asker) -> do.Action:
         return do.OpenBatch(fresh)
     # A lease that was never released shows that its holder died while reading.
     strikes = left.strikes + (head.lease is not None and not asker.holds_lease)
-    # One delivery can have two keys. A group takes them together, so halving would never part them.
-    if strikes and left.size > 1 and len({key.id for key in front.keys}) > 1:
+    if strikes and left.size > 1:
         return do.ChangeHead(BatchHalved(left.size))
     return do.OpenBatch(Reading(fresh.first, fresh.size, strikes))

@@ -5,7 +5,7 @@ gives the deliveries in order, and a batch can be picked without reading any of 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from loader.config.settings.tables import TableSettings
@@ -80,7 +80,11 @@ class Front:
 
     keys: tuple[EntryKey, ...]
     size: int
-    """How many keys a batch takes. Any further keys tie with the last, so their entries tell the order."""
+    """How many deliveries a batch takes.
+
+    There may be more keys. One delivery can have several, such as for two rounds. And keys that tie with the
+    last are included, as only their entries tell the order.
+    """
     full: bool
     """True if the batch has reached its limit of files or of bytes."""
     paused_by: SourceFile | None
@@ -88,6 +92,16 @@ class Front:
     awaits_files: bool
     """True if a manifest in the inbox waits for its files."""
     ahead: Ahead | None = None
+
+    @classmethod
+    def of(cls, keys: Sequence[EntryKey], *, full: bool) -> "Front":
+        """Returns the front of a batch that takes all these keys."""
+        return cls(tuple(keys), len({key.id for key in keys}), full, None, False)
+
+    def shortened(self, keys: int) -> "Front":
+        """Returns the front with only that many of its keys."""
+        kept = self.keys[:keys]
+        return replace(self, keys=kept, size=min(self.size, len({key.id for key in kept})), full=False)
 
 
 def front_of(
@@ -102,7 +116,8 @@ def front_of(
     limits = settings.batch
     most = min(limits.max_files, head.next_size or limits.max_files, *head.split.sizes[:1])
     keys: list[EntryKey] = []
-    size = total_bytes = 0
+    taken: set[str] = set()
+    total_bytes = 0
     full = awaits_files = False
     for key in inbox:
         if key.waits:
@@ -112,12 +127,12 @@ def front_of(
                 break
             continue
         # The first key is always taken, however large its files are.
-        full = full or (size > 0 and total_bytes + key.size > limits.max_bytes)
+        full = full or (bool(taken) and total_bytes + key.size > limits.max_bytes)
         if full and key.place != keys[-1].place:
             break
         keys.append(key)
         if not full:
-            size += 1
+            taken.add(key.id)
             total_bytes += key.size
-            full = size >= most or total_bytes >= limits.max_bytes
-    return Front(tuple(keys), size, full, pausing[0].file if pausing else None, awaits_files)
+            full = len(taken) >= most or total_bytes >= limits.max_bytes
+    return Front(tuple(keys), len(taken), full, pausing[0].file if pausing else None, awaits_files)
