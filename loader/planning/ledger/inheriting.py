@@ -26,7 +26,7 @@ from loader.planning.ledger.layout import (
     NUMBER,
     PART,
     REMOVES,
-    is_blank,
+    blank_condition,
     leaves_out,
     own_value,
     value_column,
@@ -148,7 +148,7 @@ def _left_out(incoming: Incoming, name: str) -> str:
     conditions = [leaves_out(own_value(spec, MARK, KEPT), name)]
     since = ledger.stated.get(match_key(name), ledger.era) if ledger else 0
     if since and incoming.settings.missing_columns == "keep":
-        was_null = is_blank(own_value(spec, MARK, BLANK), name)
+        was_null = blank_condition(own_value(spec, MARK, BLANK), name)
         conditions.append(f"(IFNULL({column(MARK, ERA.name)} < {since}, FALSE) AND NOT {was_null})")
     return sql.any_of(conditions)
 

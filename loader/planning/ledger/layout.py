@@ -6,7 +6,7 @@ of it, are stored differently, as most of their rows repeat. A snapshot is one h
 `snapshot_rows.py` stores how its rows differ from the last one's.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -108,8 +108,23 @@ def leaves_out(kept: str, name: str) -> str:
     return f"IFNULL(STRPOS({kept}, {string_literal(token(name))}) > 0, FALSE)"
 
 
-def is_blank(blank: str, name: str) -> str:
-    """Returns the condition that the value `blank` of the column `BLANK` covers this column."""
+def blank_text(blank: Collection[str], excluded: set[str]) -> str:
+    """Returns the `BLANK` of a delivery with these blank columns. It never covers the `excluded` ones."""
+    listed = set(map(match_key, blank))
+    return "".join(map(token, sorted(listed | excluded if ANY_COLUMN in blank else listed - excluded)))
+
+
+def is_blank(blank: str | None, name: str) -> bool:
+    """True if a delivery with this `BLANK` means NULL in the column, which the table only gained later.
+
+    That is so if its file had the column with no values, or is JSON or XML. Otherwise the delivery leaves the
+    column out, and a row may keep the value that it had.
+    """
+    return (token(name) in (blank or "")) != (token(ANY_COLUMN) in (blank or ""))
+
+
+def blank_condition(blank: str, name: str) -> str:
+    """Returns `is_blank` as SQL, given the SQL for a row's `BLANK`."""
     return f"({leaves_out(blank, name)} != {leaves_out(blank, ANY_COLUMN)})"
 
 

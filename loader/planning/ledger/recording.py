@@ -31,7 +31,6 @@ from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.schema.changes import patched_fields
 from loader.planning.schema.definition import COMPUTED, EXCLUDED, PRIVATE, definition_of
-from loader.planning.schema.inputs import ANY_COLUMN
 
 MarkOf = Callable[[StagedDelivery], Mapping[str, str]]
 """Gives the stored columns of a delivery's mark, as constants."""
@@ -82,7 +81,7 @@ def wanted_spec(context: BatchContext, marks: TableSpec | None) -> TableSpec:
         layout.OF_SNAPSHOTS: stores_snapshots(settings),
         (layout.REMOVES,): has_headers or inputs.removes,
         (layout.KEPT,): has_headers or settings.is_change_feed or inputs.kept_conditions(),
-        (layout.BLANK,): _blanks(context, NUMBER.name),
+        (layout.BLANK,): _blanks(context),
         tuple(layout.FEED): settings.is_change_feed,
     }
     optional = [it for fields, needed in is_needed.items() if needed for it in fields]
@@ -158,7 +157,7 @@ def _with_headers(
     headers: Sequence[Mapping[str, str]],
 ) -> Statement:
     """Appends a `row` for each row of the step `source`, and the headers."""
-    header = columns(INPUT, headers[0]) | _blanks(context, column(INPUT, NUMBER.name))
+    header = columns(INPUT, headers[0]) | _blank_column(context, column(INPUT, NUMBER.name))
     query = sql.union([(row, source), (header, nested(sql.constant_rows(headers)))])
     return Statement(sql.insert_into(context.marks, row | header, sql.with_steps(steps, query)))
 
@@ -214,19 +213,24 @@ def _number(context: BatchContext, delivery: StagedDelivery) -> int:
     return context.recording.count + delivery.number - context.deliveries[0].number
 
 
-def _blanks(context: BatchContext, number: str) -> dict[str, str]:
-    """Returns the SQL for `BLANK`, if any delivery needs it, given that for a delivery's `NUMBER`."""
+def _blanks(context: BatchContext) -> dict[str, list[int]]:
+    """Maps each value of `BLANK` that the batch needs to the numbers of the deliveries that have it."""
     # Even a row of JSON leaves an excluded column as it is.
-    excluded = {match_key(it) for it in context.settings.exclude if find_field(context.target.fields, it)}
+    excluded = {it for it in context.settings.excluded_columns if find_field(context.target.fields, it)}
     numbers = defaultdict(list)
     for delivery in context.deliveries:
-        listed = set(map(match_key, delivery.blank))
-        if names := listed | excluded if ANY_COLUMN in delivery.blank else listed - excluded:
-            numbers["".join(map(layout.token, sorted(names)))].append(str(_number(context, delivery)))
-    cases = (
-        f"WHEN {number} IN ({', '.join(it)}) THEN {string_literal(text)}" for text, it in numbers.items()
-    )
-    return {layout.BLANK.name: f"CASE {' '.join(cases)} END"} if numbers else {}
+        if text := layout.blank_text(delivery.blank, excluded):
+            numbers[text].append(_number(context, delivery))
+    return numbers
+
+
+def _blank_column(context: BatchContext, number: str) -> dict[str, str]:
+    """Returns the SQL for `BLANK`, if any delivery needs it, given that for a delivery's `NUMBER`."""
+    cases = [
+        f"WHEN {number} IN ({', '.join(map(str, numbers))}) THEN {string_literal(text)}"
+        for text, numbers in _blanks(context).items()
+    ]
+    return {layout.BLANK.name: f"CASE {' '.join(cases)} END"} if cases else {}
 
 
 def _constants(context: BatchContext, delivery: StagedDelivery) -> dict[Field, int | datetime | None]:
@@ -263,7 +267,7 @@ def _of_deliveries(context: BatchContext) -> dict[str, str]:
             values[field.name] = (
                 f"{value} + {offset}" if field == NUMBER else f"[{', '.join(each)}][OFFSET({offset})]"
             )
-    return values | _blanks(context, values[NUMBER.name])
+    return values | _blank_column(context, values[NUMBER.name])
 
 
 def _series(scopes: Scopes, delivery: StagedDelivery) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from loader.model.columns.names import find_field, match_key
+from loader.model.columns.names import find_field
 from loader.model.frozen import frozen
 from loader.model.sql.converting import convert
 from loader.model.sql.quoting import cast, table_name
@@ -36,7 +36,6 @@ from loader.planning.ledger.snapshot_rows import UNTIL, whole_rows
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import Position
 from loader.planning.modes.keys import Key
-from loader.planning.schema.inputs import ANY_COLUMN
 from loader.replay.sql.row_sets import Rows
 
 _ENTRY, _SELECTED = "_entry", "_selected"
@@ -179,15 +178,6 @@ class Recorded:
     @property
     def rules(self) -> Era:
         return self.source.ledger.eras[self.era]
-
-    def is_blank_in(self, name: str) -> bool:
-        """True if the delivery means NULL in this column, which the table only gained later.
-
-        That is so if its file had the column with no values, or is JSON or XML. Otherwise the delivery leaves
-        the column out, and a row may keep the value that it had.
-        """
-        listed = layout.names_in(self.blank)
-        return (match_key(name) in listed) != (ANY_COLUMN in listed)
 
     def counted_at(self, time: datetime) -> bool:
         """True if it had been loaded by then, and not yet undone."""

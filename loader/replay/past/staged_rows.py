@@ -140,10 +140,10 @@ class Translation:
             # Otherwise the column came later, and is left out unless the delivery is blank in it.
             if stated.get(key, era + 1) <= era:
                 return layout.leaves_out(own(layout.KEPT), key) if key in kept else None
-            are_blank = [it.is_blank_in(key) for it in deliveries]
+            are_blank = [layout.is_blank(it.blank, key) for it in deliveries]
             if all(are_blank) or (self.settings.missing_columns == "clear" and key not in kept):
                 return None
-            return f"NOT {layout.is_blank(own(layout.BLANK), key)}" if any(are_blank) else "TRUE"
+            return f"NOT {layout.blank_condition(own(layout.BLANK), key)}" if any(are_blank) else "TRUE"
 
         found = {}
         for it in self.fields:
