@@ -6,7 +6,8 @@ columns of those blocks as well; and at least 10 MiB a table. A column counts on
 
 Ids rise with time, and the table is clustered by them. So a row of the miniature stands for one day's block.
 The ledger has a block for each day's file. The loader decides when to prune it, and the cost of that is
-shared among the days that it has pruned. A day's snapshot of such a table is priced by the same rule.
+shared among the days that it has pruned. So it is with the marks that a table keeps under `keep_for: 0s`. A
+day's snapshot of such a table is priced by the same rule.
 """
 
 import re
@@ -197,21 +198,23 @@ def _filled_shares(shop, ref, out_of="COUNT(*)", where="TRUE"):
 def _daily_bills(layout):
     """Returns a day's statements, their bill, that bill with a share of pruning, and an unpruned MERGE's."""
     with _table(f"upsert\n    key: [id]\n    {layout}") as shop:
-        loaded, of_pruning = {}, 0
+        loaded, of_pruning, pruned_days = {}, 0, 0
         for end in range(DAYS_A_RUN, DAYS + 1, DAYS_A_RUN):
             shop.clock.advance(timedelta(days=DAYS_A_RUN))
             statements, staged = _load_days(shop, end - DAYS_A_RUN, end)
-            pruning = [it for it in statements if re.search(r"(loaded|undone)`? <", it)]
+            pruning = [it for it in statements if re.search(r"(loaded|undone)`? <|_loader_probe", it)]
             of_pruning += _bill_of_days(shop, pruning, staged, end)
             loaded[end] = shop.clock.now()
-        cutoff = shop.head(TARGET).memory.ledger.pruned
-        share = of_pruning / max(end for end, time in loaded.items() if time < cutoff) if cutoff else 0
+            if pruning:
+                # Marks alone are pruned up to the present.
+                cutoff = shop.head(TARGET).memory.ledger.pruned
+                pruned_days = max(day for day, time in loaded.items() if not cutoff or time < cutoff)
         statements, staged = _load_days(shop, DAYS, DAYS + 1)
         billed = _bill_of_days(shop, statements, staged, DAYS)
         fields = shop.warehouse.table(TARGET).spec.fields
     # Such a MERGE reads the batch and the table's ids, and is billed for rewriting the table.
     unpruned = ROWS_A_DAY * (DAYS * _row_bytes([fields[0], *fields]) + _row_bytes(fields))
-    return len(statements), billed, billed + share, unpruned
+    return len(statements), billed, billed + of_pruning / pruned_days, unpruned
 
 
 def _snapshot_bill(settings):
@@ -235,11 +238,11 @@ def _snapshot_bill(settings):
 
 
 def report():
-    print("\n| Table | Statements | Billed | Of an unpruned MERGE | With its share of pruning the ledger |")
+    print("\n| Table | Statements | Billed | Of an unpruned MERGE | With its share of pruning |")
     print("|---|---|---|---|---|")
     for label, settings in LAYOUTS.items():
         statements, billed, daily, unpruned = _daily_bills(settings)
-        shares = f"{billed / unpruned:.2%} of {unpruned / 1e9:.0f} GB | {daily / unpruned:.2%}"
+        shares = f"{billed / unpruned:.2%} of {unpruned / 1e9:.0f} GB | {daily / 1e9:.2f} GB"
         print(f"| {label} | {statements} | {billed / 1e9:.2f} GB | {shares} |", flush=True)
     print("\n| A day's snapshot | Billed | With `keep_for: 0s` | More |\n|---|---|---|---|")
     for mode in SNAPSHOT_MODES:

@@ -92,10 +92,11 @@ def prune_replaced(context: BatchContext, expired: str, on: list[str], outranks:
     is_replaced = [
         outranks,
         f"{column(TARGET, LOADED.name)} < {literal(context.prune_before, LOADED)}",
-        f"{column(TARGET, ERA.name)} <= {column(INPUT, ERA.name)}",
         # A row that leaves columns out only replaces one that leaves out the same ones, and is no delete.
         f"({kept} IS NULL OR ({kept} = {own_kept} AND {removes} IS NOT TRUE))",
     ]
+    if context.recording and context.recording.era:  # With a single era, its column need not be read.
+        is_replaced.append(f"{column(TARGET, ERA.name)} <= {column(INPUT, ERA.name)}")
     statements = [sql.merge(context.marks, expired, on, [sql.when("MATCHED", is_replaced, "DELETE")])]
     statements += [_prune_snapshot_rows(fitted_spec(context))] if stores_snapshots(context.settings) else []
     return list(map(Statement, statements))

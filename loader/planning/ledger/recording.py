@@ -26,7 +26,7 @@ from loader.planning.ledger import layout, snapshot_rows
 from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery, Statement
-from loader.planning.modes.incoming import DELIVERY, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.schema.changes import patched_fields
@@ -116,10 +116,22 @@ def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]
     return (_with_headers(context, steps, values, INCOMING, headers),)
 
 
+def delivery_position(context: BatchContext) -> dict[str, str]:
+    """Returns the SQL for each column of `DELIVERY_ORDER` in an incoming row.
+
+    BigQuery bills for each column that is read, so those of a lone delivery are constants.
+    """
+    if len(context.deliveries) > 1:
+        return columns(INPUT, DELIVERY_ORDER)
+    fields = (staged.AS_OF, staged.CREATED, staged.NAME)
+    values = zip(context.deliveries[0].position, fields, strict=True)
+    return {field.name: literal(value, field) for value, field in values}
+
+
 def record_rows(incoming: Incoming, mark: Mapping[str, str]) -> Statement:
     """Appends every incoming row. `mark` gives the stored columns of a row's mark."""
     steps, values = _entries(incoming)
-    values |= _of_deliveries(incoming.context) | dict(mark)
+    values |= dict(mark) | _of_deliveries(incoming.context)
     query = sql.with_steps(steps, select(values, f"{INCOMING} AS {INPUT}"))
     return Statement(sql.insert_into(incoming.context.marks, values, query))
 
@@ -251,14 +263,8 @@ def _of_deliveries(context: BatchContext) -> dict[str, str]:
     first, last = context.deliveries[0].number, context.deliveries[-1].number
     known = {it.number: _constants(context, it) for it in context.deliveries}
     offset = f"{column(INPUT, DELIVERY)} - {first}"
-    values = {
-        own.name: column(INPUT, it.name)
-        for own, it in (
-            (layout.AS_OF, staged.AS_OF),
-            (layout.CREATED, staged.CREATED),
-            (layout.NAME, staged.NAME),
-        )
-    }
+    own = (it.name for it in (layout.AS_OF, layout.CREATED, layout.NAME))
+    values = dict(zip(own, delivery_position(context).values(), strict=True))
     for field, value in known[first].items():
         each = [literal(known.get(number, known[first])[field], field) for number in range(first, last + 1)]
         if len(set(each)) == 1:

@@ -82,6 +82,8 @@ class Marks:
         """True if the last batch left a memory that describes these marks."""
         self._memory = dict(context.memory) if self.remembered else {"layout": self._signature}
         self._prunable: str | None = None
+        """The condition on `as_of` that the marks to prune meet, if there are any."""
+        self._pruning_order = self.position
 
     @property
     def spec(self) -> TableSpec:
@@ -168,12 +170,10 @@ class Marks:
         conditions = list(where)
         return select_all(subquery(rows, MARK), conditions, alias=MARK) if conditions else rows
 
-    def _newest(self, where: Iterable[str], more: Mapping[str, str] = {}) -> str:
-        """Returns a query for the mark that counts in each slot."""
-        rows = select_all(subquery(self.rows(where, more=more), MARK), alias=MARK)
-        return rows + sql.only_newest(
-            self._slot.carried(MARK).values(), columns(MARK, self.position).values()
-        )
+    def _newest(self, rows: str, order: Sequence[str]) -> str:
+        """Returns a query for the highest mark of each slot among `rows`, by the columns `order`."""
+        newest = sql.only_newest(self._slot.carried(MARK).values(), columns(MARK, order).values())
+        return select_all(subquery(rows, MARK), alias=MARK) + newest
 
     def unbeaten(self, where: Iterable[str]) -> dict[str, str]:
         """Returns steps that end in `_unbeaten`, which holds the incoming rows that no mark outranks."""
@@ -181,7 +181,7 @@ class Marks:
         on = sql.all_of(self._slot.joins(MARK, INPUT))
         joined = f"{INCOMING_ROWS}\nLEFT JOIN _rivals AS {MARK} ON {on}"
         rows = select_all(joined, [f"NOT {is_above(theirs, ours)}"])
-        return {"_rivals": self._newest(where), "_unbeaten": rows}
+        return {"_rivals": self._newest(self.rows(where), self.position), "_unbeaten": rows}
 
     def add(self, steps: sql.Steps, fresh: str) -> Statement:
         """Returns the INSERT that stores the query `fresh` as marks. `steps` is its WITH clause."""
@@ -220,7 +220,8 @@ class Marks:
 
     def _new_marks(self, repeats: bool) -> str:
         """Returns a query for the highest position among the incoming rows of each slot."""
-        values, source = columns(INPUT, self._names), INCOMING_ROWS
+        values = columns(INPUT, self._names) | recording.delivery_position(self._context)
+        source = INCOMING_ROWS
         order = columns(INPUT, self.position[: -len(DELIVERY_ORDER)])
         if not repeats:
             return select(values, source)
@@ -229,7 +230,7 @@ class Marks:
             return select(values, source) + sql.only_newest(self._slot.carried(INPUT).values(), position)
         # Grouping takes a third of the time that ranking does.
         highest = {name: f"MAX({value})" for name, value in order.items()}
-        grouped = columns(INPUT, (*self._slot.names, *DELIVERY_ORDER)).values()
+        grouped = self._slot.carried(INPUT).values()
         return f"{select(values | highest, source)}\nGROUP BY {', '.join(grouped)}"
 
     def _memory_after(self, last: StagedDelivery) -> dict[str, str]:
@@ -242,26 +243,32 @@ class Marks:
         if not (context.prune_before and pruning.loses_replaced_rows(context.settings)):
             return
         conditions, more = pruning.expired_marks(context)
-        as_of = column(MARK, staged.AS_OF.name)
-        expired = select({"as_of": as_of}, subquery(self.rows(in_lookup=True, more=more), MARK), conditions)
-        expired += f"\nQUALIFY COUNT(*) OVER ({sql.window(self._slot.carried(MARK).values())}) > 1"
-        [found] = yield select({"earliest": "MIN(as_of)", "latest": "MAX(as_of)"}, nested(expired))
+        as_of, slot = column(MARK, staged.AS_OF.name), self._slot.carried(MARK).values()
+        of_slot = {"low": f"MIN({as_of})", "high": f"MAX({as_of})"}
+        of_slot["ties"] = f"COUNT(*) > COUNT(DISTINCT {as_of})"
+        shared = select(of_slot, subquery(self.rows(in_lookup=True, more=more), MARK), conditions)
+        shared += f"\nGROUP BY {', '.join(slot)}" if slot else ""
+        of_all = {"earliest": "MIN(low)", "latest": "MAX(high)", "has_ties": "LOGICAL_OR(ties)"}
+        [found] = yield select(of_all, nested(f"{shared}\nHAVING COUNT(*) > 1"))
         if found["earliest"]:
             earliest, latest = (literal(found[it], staged.AS_OF) for it in ("earliest", "latest"))
             self._prunable = f"BETWEEN {earliest} AND {latest}"
+        if not found["has_ties"]:  # The time of the upload and the name decide nothing, so they are not read.
+            self._pruning_order = self.position[: self.position.index(staged.AS_OF.name) + 1]
 
     def _with_pruning(self, statement: Statement) -> tuple[Statement, ...]:
         """Returns the statement, and then those that delete expired marks which newer ones have replaced."""
-        context = self._context
+        context, order = self._context, self._pruning_order
         if not (context.prune_before and self._prunable):
             return (statement,)
         conditions, more = pruning.expired_marks(context)
-        expired = self._newest([*conditions, f"{column(MARK, staged.AS_OF.name)} {self._prunable}"], more)
+        conditions.append(f"{column(MARK, staged.AS_OF.name)} {self._prunable}")
+        expired = self._newest(self.rows(conditions, more=more), order)
         in_table = {part.name: self._read(TARGET, part) for part in self._parts}
         newest = columns(INPUT, self._names)
         on = [f"{TARGET}.layout = {self._layout}", f"{TARGET}.as_of {self._prunable}"]
         on += self._slot.equal(in_table, newest)
-        outranks = is_above([newest[it] for it in self.position], [in_table[it] for it in self.position])
+        outranks = is_above([newest[it] for it in order], [in_table[it] for it in order])
         return statement, *pruning.prune_replaced(context, expired, on, outranks)
 
     def _record_marks(self, steps: sql.Steps, fresh: str, last: StagedDelivery) -> Recording:

@@ -219,3 +219,14 @@ def test_a_large_ledger_is_pruned_only_once_it_has_doubled(tmp_path, monkeypatch
             )[0]
             project.clock.advance(timedelta(days=2))
     assert tuple(kept[1:]) == files_kept
+
+
+def test_pruning_tells_files_of_one_date_apart_by_their_upload(tmp_path):
+    settings = "files: '{day}_*.csv', as_of: '{day}', mode: upsert, key: [id], keep_for: 1d"
+    with closing(Project(tmp_path, f"tables: {{d.t: {{{settings}}}}}", clock=FakeClock())) as project:
+        for name, id_, days in (("01_1", 1, 0), ("01_2", 1, 2), ("02_1", 2, 0)):
+            project.drop(f"2025-01-{name}.csv", f"id,v\n{id_},x{name}\n")
+            assert [it.state for it in project.run()] == ["loaded"]
+            project.clock.advance(timedelta(days=days))
+        ledger = project.head("d.t").memory.ledger.table
+        assert project.rows(f"SELECT value_v FROM {ledger} ORDER BY 1") == [("x01_2",), ("x02_1",)]
