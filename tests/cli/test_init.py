@@ -143,13 +143,25 @@ def test_nothing_is_overwritten_or_written_from_a_bad_sample(shell):
     assert (shell.root / "loader.yaml").read_text() == "mine"
 
 
-def test_a_sample_that_needs_a_setting_gets_a_config_to_put_it_in(shell):
-    said = shell("init", shell.drop("sales.csv", "shop,n\nOslo,120\nRome,345\nBern,75\nTotal,540\n")).out
+def test_samples_that_need_a_setting_get_their_own_tables_and_the_advice_to_take(shell):
+    sales = "shop,n\nOslo,120\nRome,345\nBern,75\nTotal,540\n"
+    samples = {"jan.csv": sales, "feb.csv": sales.replace("Oslo", "Riga"), "cut.csv": "a,b\n1,x\n2,y\n3"}
+    samples["stock.csv"] = "id,n\n1,1.5\n2,n/a\n3,2.5\n4,3\n"
+    said = shell("init", *(shell.drop(*it) for it in samples.items())).out
     assert "`read.skip_footer` to 1" in said
+    assert "landing.cut: cut*.csv;" in said
+    uncomment(shell)
+    shell.run(status=1)
+    assert shell.rows("SELECT SUM(n) FROM landing.jan") == [(1080,)]
+    assert shell.rows("SELECT SUM(n) FROM landing.stock") == [("7",)]
+
+
+def test_the_advice_for_unclear_dates_works(shell):
+    assert "`read.date_format`" in shell("init", shell.drop("t.csv", "day,n\n05/01/2023,1\n")).out
     with (shell.root / "loader.yaml").open("a") as config:
-        config.write("    read: {skip_footer: 1}\n")
+        config.write("    read: {date_format: '%m/%d/%Y'}\n")
     shell.run()
-    assert shell.rows("SELECT SUM(n) FROM landing.sales") == [(540,)]
+    assert shell.rows("SELECT day FROM landing.t") == [("2023-05-01",)]
 
 
 def test_a_sample_may_be_in_a_bucket(cloud, monkeypatch):

@@ -4,7 +4,7 @@ Each function yields the lines of one setting. The text is built by hand, as PyY
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from loader.cli.init.drafting import TableDraft, group_named_after
 from loader.cli.init.guessed_patterns import as_name
@@ -90,7 +90,7 @@ def _reference(path: tuple[str, ...]) -> str:
 
 def _mode(draft: TableDraft) -> Iterator[str]:
     yield "    mode: append  # every row is kept"
-    is_feed = "preset" in draft.unwrapping
+    is_feed = "preset" in draft.proposed
     if not (draft.likely_key or is_feed):
         return
     yield "    # To keep one row per key, the newest, put these lines in place of that one."
@@ -102,7 +102,7 @@ def _mode(draft: TableDraft) -> Iterator[str]:
 
 
 def _read(draft: TableDraft) -> Iterator[str]:
-    suggested = draft.unwrapping or {
+    suggested: Mapping[str, object] = draft.proposed or {
         name: value
         for name, value in draft.detected.items()
         if name in ReadSettings.model_fields and _USUAL.get(name) != value
@@ -113,12 +113,13 @@ def _read(draft: TableDraft) -> Iterator[str]:
     for name, value in draft.read.items():
         yield f"      {name}: {_scalar(value)}"
     for name, value in suggested.items():
-        yield f"    #   {name}: {_scalar(value)}"
+        written = _listed([*map(_quoted, value)]) if isinstance(value, list | tuple) else _scalar(str(value))
+        yield f"    #   {name}: {written}"
 
 
 def _columns(draft: TableDraft) -> Iterator[str]:
-    # With a preset or a root, the table has other columns than these.
-    columns = [it for it in draft.columns if it.field.name in draft.declared or not draft.unwrapping]
+    # With the proposed settings, the table has other columns than these.
+    columns = [it for it in draft.columns if it.field.name in draft.declared or not draft.proposed]
     if not columns:
         return
     start = "# " if all(it.field.name in draft.unlisted for it in columns) else ""
@@ -141,7 +142,7 @@ def _type_text(field: Field) -> str:
 
 def _checks(draft: TableDraft) -> Iterator[str]:
     """Suggests only checks that each sample passes, whichever of them comes first."""
-    if draft.unwrapping or not all(draft.row_counts):
+    if draft.proposed or not all(draft.row_counts):
         return
     yield "    # checks:  # the samples meet these. A file that fails one is held, and none of it shows"
     yield '    #   has_rows: {delivery: "COUNT(*) > 0"}'

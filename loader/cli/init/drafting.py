@@ -4,7 +4,7 @@ A draft sets only what its samples need in order to load. Any other guess, such 
 change a value of a later file, so it is kept apart and written as a comment.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
@@ -22,6 +22,7 @@ from loader.cli.init.samples import Sample, common_settings, disputed_types, key
 from loader.config.between_tables import MOST_IN_GROUP
 from loader.intake.places import Place
 from loader.model.columns.names import match_key
+from loader.model.faults import Fault
 from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parent_folder, parse_pattern
 from loader.model.ports import Sources
@@ -48,8 +49,8 @@ class TableDraft:
     """The `read` settings without which a sample would not load."""
     detected: dict[str, str]
     """The other `read` settings that the samples show, which the loader detects in each file."""
-    unwrapping: dict[str, str]
-    """A `preset` or a `root` that would read the rows nested inside the samples' rows."""
+    proposed: Mapping[str, object]
+    """The `read` settings that would give other rows than these, and that the user must decide on."""
     columns: tuple[InputColumn, ...]
     declared: dict[str, Field]
     """The types to declare, by column. A declared number would take the code 007 for 7, so few are."""
@@ -88,11 +89,11 @@ class _SampleGroup:
         if guess.folder != self.guesses[0].folder or source.members != self.sources[0].members:
             return False
         is_namesake = any(it.stem == guess.stem for it in self.guesses)
-        return is_namesake or _shape(sample) == _shape(self.samples[0])
+        return is_namesake or bool((shape := _shape(sample)) and shape == _shape(self.samples[0]))
 
 
 def _shape(sample: Sample) -> set[str]:
-    """Returns the columns by which to compare samples. For a change feed, those inside its envelopes."""
+    """Returns the columns by which to compare samples. Those that a proposed setting gives count."""
     return column_keys(sample.inner or sample)
 
 
@@ -149,23 +150,22 @@ def _draft(
     if members := group.sources[0].members:
         read["members"] = members
         table = as_name(members.rpartition("/")[2].partition(".")[0].replace("*", ""), table)
-    inner = [sample.inner for sample in samples if sample.inner]
     # If a document's list of rows is empty, another list may be mistaken for it. So the most rows decide.
-    unwrapping = dict(max(inner, key=lambda it: it.report.rows).report.detected) if inner else {}
+    proposed = max(samples, key=lambda it: it.inner.report.rows if it.inner else -1).proposed
     foreign = [place.name for it in others for place in it.places if place not in group.places]
     patterns = _patterns(group, has_folder, [*foreign, *taken_files])
-    remarks = [*map(str, report.notes), *_remarks(group, samples, read, unwrapping)]
+    remarks = [*map(str, report.notes), *_remarks(group, samples, read, proposed)]
     if not any("*" in pattern or "{" in pattern for pattern in patterns):
         remarks.append("`files` takes only the samples, as a wildcard would take another table's too.")
     names = [column.field.name for column in columns]
     path_columns = tuple(it for it in guess.path_columns if match_key(it) not in map(match_key, names))
-    key = _likely_key(table, names, samples, is_feed="preset" in unwrapping)
+    key = _likely_key(table, names, samples, is_feed="preset" in proposed)
     # Two tenants may send the same id, so their path columns are part of the key. A day is not.
     tenants = [it for it in path_columns if f"{it}={{day}}" not in guess.folder]
-    texts = [it.field for it in columns if it.typing != "unseen" and it.field.type == "STRING" and not inner]
+    texts = [] if proposed else _plain_texts(columns, report)
     disputed = disputed_types(samples, (it.field for it in columns))
     markers = {(it.bucket, parent_folder(it.name) + MARKER) for it in group.places}
-    children = () if "preset" in unwrapping else guess_children(table, columns, needs_key=bool(unwrapping))
+    children = () if "preset" in proposed else guess_children(table, columns, needs_key=bool(proposed))
     if children:
         lists = ", ".join(repr(child.unnest) for child in children[:_MOST_CHILDREN])
         remarks.append(f"For a table with a row for each element of {lists}, see the comment below it.")
@@ -180,7 +180,7 @@ def _draft(
         read=read,
         # A root that is set would pass over whatever else a later document holds.
         detected={name: value for name, value in detected.items() if name not in (*read, "root")},
-        unwrapping=unwrapping,
+        proposed=proposed,
         columns=columns,
         declared={it.name: it for it in (*texts, *disputed)},
         unlisted={} if "header" in read else _similarly_named(names, reports, {it.name for it in disputed}),
@@ -190,6 +190,16 @@ def _draft(
         row_counts=tuple(it.rows for it in reports),
         remarks=tuple(dict.fromkeys(remarks)),
     )
+
+
+def _plain_texts(columns: tuple[InputColumn, ...], report: ReadReport) -> list[Field]:
+    """Returns the columns of text, except those that a remark says how to read as dates or numbers.
+
+    Declaring one of those as STRING would keep the remark's advice from working.
+    """
+    unclear = {it.column for it in report.notes if isinstance(it, Fault) and it.remedies}
+    typed = (it.field for it in columns if it.typing != "unseen")
+    return [it for it in typed if it.type == "STRING" and it.name not in unclear]
 
 
 def _likely_key(table: str, names: list[str], samples: list[Sample], *, is_feed: bool) -> list[str]:
@@ -221,7 +231,7 @@ def _similarly_named(names: list[str], reports: list[ReadReport], needed: Collec
 
 
 def _remarks(
-    group: _SampleGroup, samples: list[Sample], read: dict[str, str], unwrapping: dict[str, str]
+    group: _SampleGroup, samples: list[Sample], read: dict[str, str], proposed: Mapping[str, object]
 ) -> Iterator[str]:
     if bad_rows := sum(sample.report.bad_rows for sample in samples):
         yield f"{bad_rows:,} of the samples' rows are bad. `loader plan FILE` shows why."
@@ -229,9 +239,9 @@ def _remarks(
         yield f"A sample does not load until you add a setting. {failure}"
     if "header" in read:
         yield "The samples seem to have no header. Give the columns their names, in this order."
-    if root := unwrapping.get("root"):
+    if root := proposed.get("root"):
         yield f"If the rows are the list in {root!r}, and its document's other keys may go, set `read.root`."
-    if preset := unwrapping.get("preset"):
+    if preset := proposed.get("preset"):
         yield (
             f"The samples look like a {preset} feed, and each change is stored as it came. "
             "To apply the changes, set `mode`, `key` and `read.preset` before the first run."

@@ -24,9 +24,9 @@ _FEWEST_LINES = 3
 
 _WHOLE_SAMPLE_BYTES = 256 * 1024**2
 _LOCALE = ("decimal", "thousands", "date_format", "timestamp_format")
-_SETTLED_BY_SETTINGS = ("ambiguous_layout", "stray_values", "bad_encoding")
-"""A sample that is refused with one of these codes still gets a table, to which the advice applies."""
-_NOTHING = ReadReport((), (), (), rows=0, bad_rows=0, tabular=False)
+_UNREAD = Sample(ReadReport((), (), (), rows=0, bad_rows=0, tabular=False), (), None)
+
+_Read = Callable[[ReadRequest], Sample]
 
 
 @frozen
@@ -102,49 +102,57 @@ def read_source(
 
     request = replace(_request(source.file), columns=columns)
     try:
-        try:
-            plain = read(request)
-            return plain if columns else replace(plain, inner=_nested_rows(read, request, plain))
-        except DeliveryError as error:
-            if error.code in ("row_too_large", "ambiguous_layout") and (
-                rooted := _list_in_document(read, request)
-            ):
-                return Sample(_NOTHING, (), None, inner=rooted, failure=str(error))
-            if error.code not in _SETTLED_BY_SETTINGS:
-                raise
-            if not any(it.settings == {"read.header": True} for it in error.faults[0].remedies):
-                return Sample(_NOTHING, (), None, failure=str(error))
-        first_row = read(
-            ReadRequest(ReadSettings(header=True), new_columns="ignore", max_bad_rows=None, sample=True)
-        )
-        names = tuple(f"column_{number + 1}" for number in range(len(first_row.report.headers)))
-        return read(replace(request, settings=ReadSettings(header=False, names=names)))
+        plain = read(request)
     except DeliveryError as error:
+        if sample := _settled(read, request, error):
+            return sample
         raise ConfigError(f"Cannot use {source.place} as a sample. {error}") from None
+    return plain if columns else _with_nested_rows(read, request, plain)
 
 
-def _nested_rows(read: Callable[[ReadRequest], Sample], request: ReadRequest, plain: Sample) -> Sample | None:
-    """Reads the rows inside a change feed's envelopes, or inside a JSON document."""
-    names, detected = column_keys(plain), plain.report.detected
-    preset = next((it.name for it in PRESETS.values() if any(map(names.issuperset, it.envelopes))), None)
-    if preset is None:
-        # An archive gives a row for each of its documents.
-        has_documents = detected["format"] == "json" and (plain.report.rows == 1 or "members" in detected)
-        return _list_in_document(read, request) if has_documents and "root" not in detected else None
-    try:
-        feed = read(replace(request, settings=ReadSettings(preset=preset)))
-    except DeliveryError:
-        return None
-    return replace(feed, report=replace(feed.report, detected={"preset": preset}))
-
-
-def _list_in_document(read: Callable[[ReadRequest], Sample], request: ReadRequest) -> Sample | None:
-    """Reads the list inside a JSON document, rather than the document as one row."""
+def _settled(read: _Read, request: ReadRequest, error: DeliveryError) -> Sample | None:
+    """Returns what can be learned of a sample that was refused, or None if no setting would help."""
+    unread, remedies = replace(_UNREAD, failure=str(error)), error.faults[0].remedies
+    if error.code in ("row_too_large", "ambiguous_layout"):
+        rooted = _with_root(read, request, unread)
+        if rooted.inner:
+            return rooted
     with suppress(DeliveryError):
-        sample = read(replace(request, seeks_root=True))
-        if root := sample.report.detected.get("root"):
-            return replace(sample, report=replace(sample.report, detected={"root": root}))
-    return None
+        if any(it.settings == {"read.header": True} for it in remedies):
+            return _read_by_position(read, request)
+        if tried := next((it for it in remedies if it.left_out is not None), None):
+            advice = {name.removeprefix("read."): value for name, value in tried.settings.items()}
+            inner = read(replace(request, settings=request.settings.model_copy(update=advice)))
+            return replace(unread, inner=inner, proposed=advice)
+    return unread if any(it.names for fault in error.faults for it in fault.remedies) else None
+
+
+def _read_by_position(read: _Read, request: ReadRequest) -> Sample:
+    counting = ReadRequest(ReadSettings(header=True), new_columns="ignore", max_bad_rows=None, sample=True)
+    names = tuple(f"column_{number + 1}" for number in range(len(read(counting).report.headers)))
+    return read(replace(request, settings=ReadSettings(header=False, names=names)))
+
+
+def _with_nested_rows(read: _Read, request: ReadRequest, plain: Sample) -> Sample:
+    """Adds the rows inside a change feed's envelopes, or inside a JSON document."""
+    names, detected = column_keys(plain), plain.report.detected
+    if preset := next((it.name for it in PRESETS.values() if any(map(names.issuperset, it.envelopes))), None):
+        with suppress(DeliveryError):
+            inner = read(replace(request, settings=ReadSettings(preset=preset)))
+            return replace(plain, inner=inner, proposed={"preset": preset})
+        return plain
+    # An archive gives a row for each of its documents.
+    has_documents = detected["format"] == "json" and (plain.report.rows == 1 or "members" in detected)
+    return _with_root(read, request, plain) if has_documents and "root" not in detected else plain
+
+
+def _with_root(read: _Read, request: ReadRequest, sample: Sample) -> Sample:
+    """Adds the rows of the list inside a JSON document, if it has just one."""
+    with suppress(DeliveryError):
+        inner = read(replace(request, seeks_root=True))
+        if root := inner.report.detected.get("root"):
+            return replace(sample, inner=inner, proposed={"root": root})
+    return sample
 
 
 def column_keys(sample: Sample) -> set[str]:

@@ -1,7 +1,7 @@
 """Reads one sample of `loader init`, and compares several: for a key, clashing types and renamed columns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -32,7 +32,9 @@ class Sample:
     """The columns with no NULL and no repeated value."""
     first_rows: pa.RecordBatch | None
     inner: "Sample | None" = None
-    """The rows that a `read.preset` or a `read.root` would find inside this sample's rows."""
+    """The rows that the sample gives if it is read with the `proposed` settings."""
+    proposed: Mapping[str, object] = field(default_factory=dict)
+    """`read` settings for the user to decide on: a `preset`, a `root`, or the advice of a refusal."""
     failure: str | None = None
     """Why the sample does not load without a further setting."""
 
@@ -101,14 +103,14 @@ def disputed_types(samples: Sequence[Sample], joint: Iterable[Field]) -> list[Fi
 
 def _disputed(joint: Iterable[Field], samples: Sequence[Sequence[Field]], *, may_widen: bool) -> list[Field]:
     found, keyed = [], [by_key(fields) for fields in samples]
-    for field in joint:
-        seen = [it[key] for it in keyed if (key := match_key(field.name)) in it]
-        if may_widen and all(map(can_widen, (field, *seen))):
+    for column in joint:
+        seen = [it[key] for it in keyed if (key := match_key(column.name)) in it]
+        if may_widen and all(map(can_widen, (column, *seen))):
             continue
-        if any((it.type, it.mode) != (field.type, field.mode) for it in seen):
-            found.append(field)
-        elif inner := _disputed(field.fields, [it.fields for it in seen], may_widen=False):
-            found.append(replace(field, fields=tuple(inner)))
+        if any((it.type, it.mode) != (column.type, column.mode) for it in seen):
+            found.append(column)
+        elif inner := _disputed(column.fields, [it.fields for it in seen], may_widen=False):
+            found.append(replace(column, fields=tuple(inner)))
     return found
 
 
