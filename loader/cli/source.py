@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -87,16 +87,23 @@ class Source:
         return landing.wanted_files(self.bucket, self.prefix)
 
     def fully_written(
-        self, files: Iterable[SourceFile], router: Router, found: SourceFindings
+        self,
+        files: Iterable[SourceFile],
+        router: Router,
+        found: SourceFindings,
+        growing: Container[SourceFile] = (),
     ) -> Iterator[SourceFile]:
-        """Leaves out the local files that a program is still writing, and the markers of their folders."""
+        """Leaves out the local files that a program is still writing, and the markers of their folders.
+
+        `growing` has further files that are not whole yet, though no program may have them open.
+        """
         if self.folder is None:
             yield from files
             return
         markers, open_members = [], []
         for file in files:
             routes = router.routes(file.name)
-            if routes and is_open_for_writing(self.folder / file.name):
+            if routes and (file in growing or is_open_for_writing(self.folder / file.name)):
                 found.left[file] = _STILL_WRITTEN
                 open_members += [file.name for route in routes if route.role == "member"]
             elif any(route.role == "marker" for route in routes):

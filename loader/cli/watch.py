@@ -58,16 +58,15 @@ def _new_files(invocation: Invocation, source: Source) -> Iterator[list[SourceFi
     before, taken, awaited = set[SourceFile](), set[SourceFile](), set[SourceFile]()
     while True:
         present = set(source.files(invocation.landing))
-        new = present - taken
+        new, growing = sorted(present - taken, key=lambda file: file.name), set[SourceFile]()
         if folder := source.folder:
-            new &= before  # A local file is visible while it is being written, so it must first stand still.
-            wanted = (file for file in new if invocation.router.routes(file.name))
-            growing = {file for file in wanted if may_still_grow(folder / file.name)}
-            for file in growing - awaited:
+            wanted = (file for file in new if file in before and invocation.router.routes(file.name))
+            stalled = {file for file in wanted if may_still_grow(folder / file.name)}
+            for file in stalled - awaited:
                 complain(f"{file.name} has no last line end. Waiting up to {STALL_SECONDS} s for more of it.")
-            new, awaited = new - growing, growing
-        by_name = sorted(new, key=lambda file: file.name)
-        whole = list(source.fully_written(by_name, invocation.router, SourceFindings()))
+            # A local file is visible while it is being written, so it must first stand still.
+            growing, awaited = stalled | (present - before), stalled
+        whole = list(source.fully_written(new, invocation.router, SourceFindings(), growing))
         before, taken = present, (present & taken).union(whole)
         yield whole
 

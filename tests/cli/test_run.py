@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import os
 import pty
@@ -113,18 +114,22 @@ def test_watch_tells_of_a_file_that_came_after_its_marker(shell, monkeypatch):
     assert "late.csv was not taken" in shell("run", "landing", "--watch", status=130).err
 
 
-def test_watch_waits_for_a_copy_that_stalls_within_a_line(shell):
-    shell.drop("events/a.csv", "id\n1\n2")
-    command = [*COMMAND, "run", "landing", "--watch", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watcher:
-        try:
-            assert "Watching" in watcher.stderr.readline()
-            assert "events/a.csv has no last line end" in watcher.stderr.readline()
-            shell.drop("events/a.csv", "id\n1\n20\n")
-            watcher.stdout.readline()
-            assert shell.rows("SELECT id FROM shop.events ORDER BY id") == [(1,), (20,)]
-        finally:
-            watcher.send_signal(signal.SIGINT)
+@pytest.mark.parametrize("settings", ["", ", wait_for: _SUCCESS"])
+def test_watch_waits_for_a_copy_that_stalls_within_a_line(shell, monkeypatch, settings):
+    shell.configure({"t": f"files: '*/*.csv', mode: append{settings}"})
+    shell.drop("day/a.csv", "id\n1\n2")
+    shell.drop("day/_SUCCESS", "")
+    pauses = itertools.count()
+
+    def finish_the_copy(clock, seconds):
+        if (pause := next(pauses)) == 2:
+            shell.drop("day/a.csv", "id\n1\n20\n")
+        elif pause == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("loader.app.wiring.SystemClock.sleep", finish_the_copy)
+    assert "day/a.csv has no last line end" in shell("run", "landing", "--watch", status=130).err
+    assert shell.rows("SELECT id FROM shop.t ORDER BY id") == [(1,), (20,)]
 
 
 @pytest.mark.parametrize(
