@@ -155,7 +155,7 @@ def _say_details(status: TableStatus, suggest: Suggest, most: int) -> None:
     for problem in status.problems[:most]:
         verdict = problem.verdict
         say(f"  {verdict.state} ({verdict.code}): {verdict.reason}")
-        ways = file_commands(verdict.state, verdict.code, problem.entry.file.uri, suggest)
+        ways = file_commands(verdict, problem.entry.file.uri, suggest)
         say(f"    Next: {', or '.join(ways)}")
     if (more := len(status.problems) - most) > 0:
         listing = suggest("status", str(status.table), *(["--json"] if most > 1 else []))

@@ -115,8 +115,8 @@ def _events(story: Story) -> list[str]:
 def _commands(story: Story, suggest: Suggest) -> list[str]:
     """Returns the commands that would move the file on, if a person has to."""
     file = str(story.delivery)
-    if story.state in ("rejected", "held"):
-        return file_commands(story.state, story.code, file, suggest)
+    if story.receipt and story.receipt.verdict.is_problem:
+        return file_commands(story.receipt.verdict, file, suggest)
     if story.state == "pending":
         return [suggest("retry", file)]
     if story.state == "waiting" and story.code not in ("no_marker", "missing_files") and story.until is None:

@@ -11,6 +11,7 @@ from loader.config.settings.sections import ManifestSettings
 from loader.intake.listed_names import with_object_names
 from loader.intake.routing import Route, Router
 from loader.model.errors import DeliveryError, FileGone, Held, Rejected
+from loader.model.faults import FORCE, Remedy
 from loader.model.frozen import frozen
 from loader.model.patterns.object_names import parent_folder
 from loader.model.ports import Sources, Workers
@@ -139,7 +140,7 @@ class Landing:
         marker = entry.file
         folder = parent_folder(marker.name)
 
-        def stopped(state: FinalState, code: str, problem: str, *remedies: str) -> Entry:
+        def stopped(state: FinalState, code: str, problem: str, *remedies: Remedy | str) -> Entry:
             verdict = Verdict(state, code, f"{marker.uri}: {problem.removesuffix('.')}.")
             if verdict.is_problem:
                 error = (Held if state == "held" else Rejected)(code, problem, *remedies)
@@ -170,7 +171,9 @@ class Landing:
                 "held",
                 "files_after_marker",
                 f"{len(found) - len(parts)} of the folder's files are newer than the marker, so it may be "
-                "half written. Upload the marker again once it is whole, or take it as it is with --force.",
+                "half written",
+                "Upload the marker again once it is whole",
+                Remedy("To take it as it is", command=FORCE),
             )
         if not parts:
             return stopped("skipped", "empty_folder", "the folder holds no file that the table wants.")

@@ -3,8 +3,10 @@
 import ast
 import re
 
+from loader.model.faults import FORCE, SKIP, Fault, Remedy
 from loader.reports.status.next_steps import file_commands
-from tests.cli.manual import ROOT, page
+from loader.state.protocol.deliveries import Verdict
+from tests.cli.manual import ROOT
 
 # A usage line puts its options in brackets, and prose names an option outside the command's own backticks.
 LOSSY = re.compile(
@@ -39,10 +41,12 @@ def test_no_message_or_page_has_such_a_command():
     assert LOSSY.search("Start again with `loader rebuild shop.t SOURCE --yes`.")
 
 
-def test_no_next_step_of_a_held_file_is_such_a_command():
-    codes = re.findall(r"^\| `(\w+)`", page("runbook.md"), re.MULTILINE)
-    commands = [
-        it for code in codes for it in file_commands("held", code, "f", lambda *words: " ".join(words))
-    ]
-    assert "delete_brake" in codes
-    assert [it for it in commands if LOSSY.search(f"loader {it}")] == []
+def test_the_next_step_of_a_held_file_follows_its_remedies_and_is_no_such_command():
+    def next_step(code, *commands):
+        fault = Fault(code, remedies=tuple(Remedy(command=it) for it in commands))
+        return file_commands(Verdict("held", code, faults=(fault,)), "f", lambda *words: " ".join(words))[0]
+
+    assert next_step("out_of_order", SKIP, FORCE) == "plan f --force"
+    assert next_step("resent", "retry f --replace", FORCE) == "retry f --replace"
+    assert next_step("resent", None, FORCE) == "plan f --force"
+    assert next_step("likely_rename", FORCE) == next_step("folder_missing") == "retry f"

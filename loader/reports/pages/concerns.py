@@ -83,10 +83,10 @@ def of_files(status: TableStatus, suggest: Suggest, most: int) -> Iterator[Conce
         reason = it.verdict.note or describe(
             [replace(fault, file=None) if fault.file in names else fault for fault in it.faults]
         )
-        retry, skip = file_commands(state, code, file.uri, suggest)
+        retry, skip = file_commands(it.verdict, file.uri, suggest)
         commands = {
             "Tell its sender": suggest("report", file.uri, "--out", "sender.html"),
-            first_step(state, code).purpose: retry,
+            first_step(it.verdict).purpose: retry,
             "Give it up": skip,
         }
         yield Concern(status.table, state, file.name, reason, commands, code, files=1)

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from loader.model.faults import FORCE
 from loader.model.values import TableRef
 from loader.reports.status.tables import TableStatus
+from loader.state.protocol.deliveries import Verdict
 
 Suggest = Callable[..., str]
 """A function that makes a whole command line from the words that follow `loader`."""
@@ -19,21 +21,24 @@ class FirstStep(NamedTuple):
 _RETRY = FirstStep("Try it again", "retry")
 # Forcing a file in can lose or double rows, so only its plan is offered ready to paste.
 _FORCE = FirstStep("See what forcing it in would change", "plan", ("--force",))
-# A likely rename is not listed, as it mostly needs an alias, and forcing it splits one column into two.
-_WHEN_HELD = {
-    **dict.fromkeys(("check_failed", "delete_brake", "files_after_marker", "duplicate", "far_ahead"), _FORCE),
-    **dict.fromkeys(("past_expiry", "shared_dataset", "may_be_loaded"), _FORCE),
-    "resent": FirstStep("Take it as a correction", "retry", ("--replace",)),
-}
+_REPLACE = FirstStep("Take it as a correction", "retry", ("--replace",))
+_NEED_A_SETTING = ("likely_rename", "habit_changed")
+"""These can be forced, but that mostly splits a column in two or misreads its values."""
 
 
-def first_step(state: str, code: str | None) -> FirstStep:
-    return _WHEN_HELD.get(code or "", _RETRY) if state == "held" else _RETRY
+def first_step(verdict: Verdict) -> FirstStep:
+    """Chooses by the verdict's own remedies, as a plain retry of a held file would only hold it again."""
+    commands = [it.command for fault in verdict.faults for it in fault.remedies if it.command]
+    if verdict.state != "held" or verdict.code in _NEED_A_SETTING:
+        return _RETRY
+    if commands and commands[0].endswith("--replace"):
+        return _REPLACE
+    return _FORCE if FORCE in commands else _RETRY
 
 
-def file_commands(state: str, code: str | None, file: str, suggest: Suggest) -> list[str]:
+def file_commands(verdict: Verdict, file: str, suggest: Suggest) -> list[str]:
     """Returns the commands that try a rejected or held file again, and that give it up."""
-    step = first_step(state, code)
+    step = first_step(verdict)
     return [suggest(step.command, file, *step.options), suggest("skip", file)]
 
 
