@@ -23,6 +23,7 @@ from loader.model.frozen import frozen
 from loader.model.sql.quoting import type_name
 from loader.model.sql.references import target_columns
 from loader.model.values import Field, TableRef, TableSpec
+from loader.model.wording import listed
 from loader.planning.schema.derived import assigned_fields, computed_fields, own_fields
 from loader.planning.schema.expected_columns import check_expected_columns
 from loader.planning.schema.inputs import InputColumn, ReadReport
@@ -102,13 +103,16 @@ def fit(
         | {BLANK + key: name for key, name in (known.blank | blank).items() if key not in fields}
         | names_to_remember(known, report, fields.keys(), force=force),
         guessed=guessed,
-        remarks=tuple(
-            f"Column {name!r} has no value yet, so it is added once a file shows its type. "
-            "To have it now, give it a type under `columns`."
-            for key, name in blank.items()
-            if key not in known.blank
-        ),
+        remarks=_on_blank_columns([name for key, name in blank.items() if key not in known.blank]),
     )
+
+
+def _on_blank_columns(names: list[str]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    subject = f"Column {names[0]!r} has" if len(names) == 1 else f"Each of {listed([*map(repr, names)])} has"
+    advice = "To have it now, give it a type under `columns`."
+    return (f"{subject} no value yet, so it is added once a file shows its type. {advice}",)
 
 
 def _waiting_for_a_value(
