@@ -78,12 +78,24 @@ class OrOff(ValueKind):
     def __init__(self, off: Any = None) -> None:
         self._off = off
 
+    def is_off(self, node: Scalar) -> bool:
+        return not node.text or (node.text in _OFF and not node.quoted)
+
     def read(self, node: Node, validate: Validate) -> Any:
-        is_off = isinstance(node, Scalar) and (not node.text or (node.text in _OFF and not node.quoted))
-        return self._off if is_off else validate(node)
+        return self._off if isinstance(node, Scalar) and self.is_off(node) else validate(node)
 
     def describe(self, schema: JsonSchema) -> JsonSchema:
         return {"anyOf": [schema, {"enum": [None, False, "none", "None"]}]}
+
+
+class OrNone(OrOff):
+    """Only `none` turns this setting off, as `false` could be its value, and a blank could be a slip."""
+
+    def is_off(self, node: Scalar) -> bool:
+        return node.text == "none" and not node.quoted
+
+    def describe(self, schema: JsonSchema) -> JsonSchema:
+        return schema
 
 
 class ListOf(ValueKind):

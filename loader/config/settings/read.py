@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from loader.config.settings import values as v
 from loader.config.settings.base import Settings, setting
 from loader.config.settings.formats import FORMATS
-from loader.config.settings.kinds import ListOf, OrOff
+from loader.config.settings.kinds import ListOf, OrNone, OrOff
 from loader.config.settings.pgp import PgpSettings
 from loader.config.settings.presets import PRESETS
 from loader.config.settings.records import RecordKind, RecordKinds, Spans
@@ -13,6 +13,7 @@ from loader.model.columns.names import match_key
 
 _Lines = Annotated[int, v.whole_number(0, 1_000_000)]
 _Mark = Annotated[v.Character | None, OrOff("")]
+_Place = Annotated[v.AnyText | None, OrNone()]
 _Habit = Annotated[
     str, v.choice("date_format", "decimal", "timezone", "currency", "encoding", "root", "keys")
 ]
@@ -63,8 +64,8 @@ class ReadSettings(Settings):
     members: v.Off[v.MemberPattern] = setting(
         None, "The members of a zip or tar archive that the table takes."
     )
-    sheet: v.AnyText | None = setting(None, "The sheet of a workbook.")
-    root: v.AnyText | None = setting(None, "Where the rows are in a JSON or XML document.")
+    sheet: _Place = setting(None, "The sheet of a workbook.")
+    root: _Place = setting(None, "Where the rows are in a JSON or XML document.")
     unnest: v.Off[v.AnyText] = setting(None, "A list in each row, whose elements are the table's rows.")
     fields: Spans = setting((), "The columns of a file of fixed width, each with its characters.")
     records: RecordKinds = setting((), "The kinds of line in a file, in the order in which they nest.")

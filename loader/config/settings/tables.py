@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from loader.config.settings import values as v
 from loader.config.settings.base import Settings, setting
 from loader.config.settings.checks import Checks
-from loader.config.settings.kinds import ListOf, Named, OrOff, WrittenAs
+from loader.config.settings.kinds import ListOf, Named, OrNone, OrOff, WrittenAs
 from loader.config.settings.modes import MODES, Mode
 from loader.config.settings.presets import Preset, preset_named
 from loader.config.settings.read import ReadSettings
@@ -81,7 +81,7 @@ class TableSettings(Settings):
     # A path without captures is read with the config, into `schema_fields`, and this is then None.
     schema_template: v.Off[v.FilePath] = setting(None, "A BigQuery JSON schema file.", name="schema")
     exclude: v.Headers = setting((), "Columns not to store.")
-    where: v.Expression | None = setting(None, "Only rows that meet this are taken.")
+    where: Annotated[v.Expression | None, OrNone()] = setting(None, "Only rows that meet this are taken.")
     create_table: v.Boolean = setting(True, "Create the table if it is missing.")
     partition_by: v.Off[_Partitioning] = setting(None, "How a new table is partitioned.")
     cluster_by: _Clustering = setting(None, "How a new table is clustered. Without it: by the key.")

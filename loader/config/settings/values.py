@@ -14,11 +14,12 @@ from zoneinfo import ZoneInfo
 from pydantic import GetPydanticSchema, WrapValidator
 
 from loader.config.settings.faults import suggestion
-from loader.config.settings.kinds import JsonSchema, ListOf, OrOff, Text, Validate, WrittenAs
+from loader.config.settings.kinds import JsonSchema, ListOf, OrNone, OrOff, Text, Validate, WrittenAs
 from loader.config.settings.nodes import Items, Node
 from loader.model.columns.names import match_key, name_problem
 from loader.model.columns.types import parse_type
 from loader.model.frozen import frozen
+from loader.model.patterns.moments import check_clock
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.table_names import PROJECT
 from loader.model.patterns.templates import check_as_of
@@ -95,12 +96,16 @@ def duration(least: str, most: str) -> Text:
 def _retention(text: str) -> timedelta:
     if text.strip().lower() == "forever":
         return timedelta.max
+    if re.fullmatch(rf"{_NUMBER} ?m", text.strip().lower()):
+        raise ValueError("write months in days, and minutes as min")
     return timedelta(seconds=min(seconds_in(text), _A_THOUSAND_YEARS))
 
 
 def seconds_in(text: str) -> float:
     if text.strip() == "0":
         return 0
+    if re.fullmatch(rf"{_NUMBER} ?M", text.strip()):
+        raise ValueError("write months in days, and minutes as min")
     units = "give it a unit (ms, s, m, h or d), as in 90s or 1h30m"
     terms = re.findall(
         rf"({_NUMBER}) ?([a-z]+)", _full_match(rf"({_NUMBER} ?[a-z]+ ?)+", text.lower(), units)[0]
@@ -190,8 +195,7 @@ def _time_format(text: str) -> str:
         raise ValueError("it holds a directive twice") from None
     if not re.search("%[YyGcx]", text):
         raise ValueError("it has no year")
-    if "%M" in text and not re.search("%[HI]", text):
-        raise ValueError("%M is the minute; the month is %m")
+    check_clock(text)
     return text
 
 
@@ -272,9 +276,9 @@ COLUMN = Text("a column's name", _column)
 ColumnName = Annotated[str, COLUMN]
 OwnColumn = Annotated[str, Text("a column's name", _own_column)]
 PartitionColumn = Annotated[str, Text("a column's name", _partition_column)]
-ColumnNames = Annotated[tuple[ColumnName, ...], ListOf(same=match_key)]
+ColumnNames = Annotated[tuple[ColumnName, ...], ListOf(same=match_key), OrNone(())]
 KeyColumns = Annotated[tuple[ColumnName, ...], ListOf(1, same=match_key)]
-Headers = Annotated[tuple[AnyText, ...], ListOf(same=match_key)]
+Headers = Annotated[tuple[AnyText, ...], ListOf(same=match_key), OrNone(())]
 ColumnType = Annotated[Unchecked[Field | None], Text("a BigQuery type", parse_type)]
 Identity = Annotated[tuple[str, ...] | str | None, WrittenAs(Annotated[KeyColumns, WrapValidator(_identity)])]
 Expression = Annotated[str, Text("a GoogleSQL expression", str.strip)]

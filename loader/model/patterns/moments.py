@@ -60,6 +60,17 @@ def format_shape(time_format: str) -> re.Pattern[str]:
     return re.compile(shape, re.ASCII)
 
 
+def check_clock(time_format: str) -> None:
+    """Raises ValueError for a format that strptime accepts, but with which it gives a wrong time."""
+    directives = set(re.findall("%(.)", time_format))
+    if "M" in directives and directives.isdisjoint("HI"):
+        raise ValueError("%M is the minute; the month is %m")
+    if "p" in directives and "I" not in directives:
+        raise ValueError("%p would be ignored, as only the hour %I goes with AM and PM")
+    if "I" in directives and "p" not in directives:
+        raise ValueError("%I needs %p for AM and PM; the hour of a 24-hour clock is %H")
+
+
 def formatted(text: str, time_format: str) -> datetime:
     """Parses a date or time by a strptime format, or raises ValueError."""
     if not format_shape(time_format).fullmatch(text):

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from loader.model.frozen import frozen
-from loader.model.patterns.moments import format_shape, formatted, has_year, year_first
+from loader.model.patterns.moments import check_clock, format_shape, formatted, has_year, year_first
 
 
 @frozen
@@ -89,6 +89,7 @@ def check_as_of(text: str) -> str:
         format_shape(time_format)
         if not has_year(time_format):
             raise ValueError("the format has no year")
+        check_clock(time_format)
     return text
 
 
