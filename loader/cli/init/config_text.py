@@ -112,8 +112,8 @@ def _read(draft: TableDraft) -> Iterator[str]:
     yield f"    {'' if draft.read else '# '}read:  # what is not set is detected in each file"
     for name, value in draft.read.items():
         yield f"      {name}: {_scalar(value)}"
-    for name, value in suggested.items():
-        written = _listed([*map(_quoted, value)]) if isinstance(value, list | tuple) else _scalar(str(value))
+    for name, it in suggested.items():
+        written = _listed([*map(_quoted, it)]) if isinstance(it, list | tuple) else _scalar(str(it))
         yield f"    #   {name}: {written}"
 
 
