@@ -13,7 +13,7 @@ from loader.cli.terminal import complain, say, say_json
 from loader.config.settings.values import seconds_in
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
-from loader.model.patterns.name_clues import date_in
+from loader.model.patterns.name_dates import date_in
 from loader.model.values import TableRef
 from loader.reports.status.files import NameRecords, Story
 from loader.state.protocol.deliveries import BEFORE_SINCE, last_rounds

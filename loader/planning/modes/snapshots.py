@@ -21,10 +21,8 @@ from loader.model.sql.statements import INPUT, TARGET, column, nested, select, s
 from loader.model.values import Field
 from loader.planning.modes.absent import present_keys
 from loader.planning.modes.contract import Asking, Plan, Refusal, Remark, StagedDelivery, Statement
-from loader.planning.modes.guards.clashes import hold_if_clashing, names_differ_in_words
 from loader.planning.modes.guards.delete_brake import apply_brake, brake_is_on, brake_questions
 from loader.planning.modes.guards.rivals import ScopeRivals
-from loader.planning.modes.guards.shared_rows import shares_rows
 from loader.planning.modes.incoming import DELIVERY, INCOMING_ROWS, Incoming
 from loader.planning.modes.late_snapshots import Late
 from loader.planning.modes.lookups import ask, by_delivery, listing, per_delivery
@@ -102,11 +100,8 @@ def judge(
     last: dict[int, StagedDelivery] = {}
     for delivery in scopes.deliveries:
         scope, duplicates = scopes.series_of(delivery)[0].number, counts.duplicates(delivery)
-        own_rivals, is_version = rivals.of(delivery, last.get(scope), answers), False
-        if any(names_differ_in_words(context.settings, delivery, it) for it in own_rivals):
-            is_version = yield from shares_rows(incoming, scopes, delivery, last.get(scope))
         try:
-            hold_if_clashing(context.settings, delivery, own_rivals, shares_rows=is_version)
+            yield from rivals.check(incoming, delivery, last.get(scope), answers)
             if duplicates and context.settings.duplicates == "reject":
                 alone = incoming.over(context.only([delivery]))
                 yield from refuse_duplicates(alone, incoming.key.names, duplicates)

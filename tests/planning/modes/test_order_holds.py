@@ -1,10 +1,12 @@
 """Deliveries that would silently lose rows by their order are held, and each hold's advice works."""
 
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
-from loader.model.patterns.name_clues import date_in, part_in, words_in
+from loader.model.patterns.name_clues import part_in, words_in
+from loader.model.patterns.name_dates import date_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.replay.requests import Migrate
 
@@ -89,6 +91,12 @@ def test_parts_are_told_apart_by_scope(table, mode):
         ("eu.csv", "us.csv", True),
         ("eu_20250301T020000.csv", "us_20250301T020005.csv", True),
         ("stock.csv", "stock_us.csv", True),
+        ("store_1.csv", "store_2.csv", True),
+        ("Branch07/stock.csv", "Branch12/stock.csv", True),
+        ("store_1_20250301T020000.csv", "store_2_20250301T020005.csv", True),
+        ("market_2025.csv", "junior_2025.csv", True),
+        ("store_03-31.csv", "store_04-01.csv", False),
+        ("acct_1512345678_2025-03-01.csv", "acct_1512345678_2025-03-02.csv", False),
         ("run1/stock.csv", "run2/stock.csv", False),
         ("1/part-0.csv", "2/part-0.csv", False),
         ("stock_20250301_0900.csv", "stock_20250301_1000.csv", False),
@@ -114,6 +122,26 @@ def test_a_name_with_other_words_replaces_only_a_snapshot_whose_rows_it_shares(t
     assert values(t) == ["a", "b", "d"]
 
 
+def numbered(ids, value):
+    return "\n".join(f"{id_},{value}" for id_ in ids)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_numbered_names_are_parts_if_they_come_together_and_share_no_id(table, together):
+    t = table("mode: replace")
+    files = {"orders_1.csv": numbered(range(5), "a"), "orders_2.csv": numbered(range(5, 10), "b")}
+    assert codes(t, files, together=together) == {"orders_2.csv": "likely_part"}
+    t.load("id,v / " + numbered(range(4, 9), "c"), "orders_3.csv")
+    t.load("id,v / " + numbered(range(20, 25), "d"), "orders_4.csv", datetime(2025, 1, 2, tzinfo=UTC))
+    assert values(t) == ["d"] * 5
+
+
+def test_a_backlog_of_numbered_snapshots_takes_one_look_at_their_ids(table):
+    t = table("mode: replace")
+    assert codes(t, {f"stock_{n}.csv": numbered(range(5), n) for n in range(4)}, together=True) == {}
+    assert (values(t), sum("row_text" in it for it in t.statements)) == ([3] * 5, 1)
+
+
 @pytest.mark.parametrize(
     ("columns", "first", "second", "code"),
     [
@@ -133,6 +161,14 @@ def test_words_count_within_a_scope_and_not_between_scopes(table):
     t = table("mode: replace\nfiles: '{r}/*'\npath_columns: [r]\nscope: [r]")
     files = {"eu/nuts_1.csv": "1,a", "us/nuts_1.csv": "1,b", "eu/nuts_2.csv": "1,c", "eu/bolts.csv": "2,d"}
     assert codes(t, files, together=False) == {"eu/bolts.csv": "likely_part"}
+    t.load("id,v / 2,e", "asia/bolts.csv")
+    assert t.send("id,v / 2,f", "us/bolts.csv").code == "likely_part"
+
+
+def test_a_unit_that_is_the_scope_is_no_other_part(table):
+    t = table("mode: replace\nfiles: 'store_{store}_*'\npath_columns: [store]\nscope: [store]")
+    files = {"store_1_mon.csv": "1,a", "store_2_mon.csv": "1,b", "store_1_tue.csv": "1,c"}
+    assert (codes(t, files, together=True), values(t)) == ({}, ["b", "c"])
 
 
 @pytest.mark.parametrize(
@@ -161,6 +197,22 @@ def test_an_older_day_that_comes_late_is_held(table, mode, together):
     files = {"2025-01-01.csv": "1,a", "2025-01-03.csv": "1,c", "2025-01-02.csv": "1,b"}
     assert codes(t, files, together=together) == {"2025-01-02.csv": "out_of_order"}
     assert values(t) == ["c"]
+
+
+@each_way("changes", "replace", "clauses")
+def test_a_late_day_with_no_year_is_held_and_new_year_is_not(table, mode, together):
+    t = table(MODES[mode] + "on_reject: continue")
+    files = {"12-30.csv": "1,a", "01-02.csv": "1,c", "12-31.csv": "1,b"}
+    assert (codes(t, files, together=together), values(t)) == ({"12-31.csv": "out_of_order"}, ["c"])
+    t.load("id,v / 1,d", "11-15.csv", datetime(2025, 11, 15, tzinfo=UTC))
+    assert values(t) == ["d"]
+
+
+def test_a_late_day_that_is_forced_in_does_not_let_the_next_one_pass(table):
+    t = table(MODES["clauses"])
+    assert codes(t, {"2025-01-09.csv": "1,c", "2025-01-01.csv": "2,a"}, together=False)
+    t.retry("2025-01-01.csv", force=True)
+    assert t.send("id,v / 1,b", "2025-01-02.csv").code == "out_of_order"
 
 
 @pytest.mark.parametrize(("setting", "winner"), [("as_of: '{day}'", "c"), ("as_of: none", "b")])
@@ -321,18 +373,44 @@ def test_a_date_in_the_path_is_no_tenant(table, mode):
         ("03-25-2025.csv", "2025-03-25T00:00"),
         ("1741064760.csv", "2025-03-04T05:06"),
         ("2025-03.csv", "2025-03-01T00:00"),
+        ("2025-03-04_1741064760.csv", "2025-03-04T05:06"),
         ("order_2025.csv", None),
+        ("marketing_2025.csv", None),
         ("20451203-1111-4222-8333-444455556666.csv", None),
         ("fixed-2020-01-01/monday.csv", None),
     ],
 )
 def test_dates_in_names(name, moment):
     found = date_in(name, [parse_pattern("fixed-2020-01-01/*")])
-    assert (found and f"{found.day_first:%Y-%m-%dT%H:%M}") == moment
+    assert (found and f"{found.earliest:%Y-%m-%dT%H:%M}") == moment
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "01-03-2025 02-03-2025",
+        "03-09-2025 03-15-2025",
+        "25-03-2025 03-26-2025",
+        "03-01 03-02 03-15 04-01",
+        "28.02 01.03",
+        "25-02-28 25-03-01 25-03-21",
+        "28.02.25 01.03.25",
+        "Dec-31 Jan-1 5jan",
+        "november december january",
+    ],
+)
+def test_each_date_is_before_the_next(names):
+    for one, other in pairwise(date_in(f"stock_{it}.csv") for it in names.split()):
+        assert (one.is_before(other), other.is_before(one)) == (True, False)
+
+
+def test_a_format_with_no_year_settles_the_order_of_the_numbers():
+    one, other = (date_in(it, [parse_pattern("{day:%m%d}.csv")]) for it in ("0302.csv", "0401.csv"))
+    assert one.is_before(other)
 
 
 def test_a_date_that_reads_two_ways_is_earlier_only_if_both_say_so():
-    assert date_in("01-03-2025.csv").is_before(date_in("02-03-2025.csv"))
+    assert not date_in("03-01.csv").is_before(date_in("2025-03-02.csv"))
     assert not date_in("02-01-2025.csv").is_before(date_in("01-12-2025.csv"))
     assert not date_in("01-02-2025.csv").is_before(date_in("12-01-2025.csv"))
 

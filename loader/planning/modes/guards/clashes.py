@@ -1,15 +1,16 @@
 """Compares a delivery with the one whose rows it would replace, and holds it if that looks like a mistake.
 
     likely_part   Both seem to be parts of one export, so the second would wipe out the first. They have
-                  the same date, names such as part-0 and part-1, or names such as eu.csv and us.csv and
-                  few rows in common.
+                  the same date, names such as part-0 and part-1, or few rows in common under names
+                  such as eu.csv and us.csv, or orders_1.csv and orders_2.csv.
     out_of_order  The dates in their names say that the one which would lose is the newer.
     far_ahead     The delivery would lose to one whose date has not come yet.
 
 The earlier delivery is called the rival, and `rivals.py` finds it.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from loader.config.settings.sections import Clause
@@ -17,12 +18,17 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
-from loader.model.patterns.name_clues import NameDate, date_in, part_in, words_in
+from loader.model.patterns.name_clues import numbers_in, part_in, words_in
+from loader.model.patterns.name_dates import NO_YEAR, NameDate, date_in
 from loader.model.patterns.object_names import Pattern, parse_pattern
 from loader.model.sql.references import names, target_columns
 from loader.planning.modes.contract import FAR_AHEAD, Position, StagedDelivery
 
 _NEXT_WORKING_DAY = timedelta(days=4)
+_SENT_TOGETHER = timedelta(hours=12)
+_FEWEST_TELLING_ROWS = 5
+_SAME_SEASON = timedelta(days=60)
+"""Dates with no year are only compared if their uploads are closer than this."""
 
 
 def delivery_order_decides(settings: TableSettings) -> bool:
@@ -44,7 +50,7 @@ def _overwrites(clause: Clause) -> bool:
 def stated_date(settings: TableSettings, delivery: StagedDelivery | Position) -> NameDate | None:
     """Returns the delivery's `as_of`, or else a date in its name, unless the config says `as_of: none`."""
     if settings.as_of:
-        return NameDate(delivery.as_of, delivery.as_of)
+        return NameDate.at(delivery.as_of)
     if "as_of" in settings.model_fields_set:
         return None
     return date_in(*_name_and_patterns(settings, delivery.name))
@@ -58,46 +64,58 @@ def _name_and_patterns(settings: TableSettings, name: str) -> tuple[str, list[Pa
     return name.removesuffix(settings.wait_for), [folder for it in patterns for folder in it.marker_folders]
 
 
-def hold_if_clashing(
-    settings: TableSettings,
-    delivery: StagedDelivery,
-    rivals: Iterable[Position],
-    *,
-    shares_rows: bool = False,
-) -> None:
-    """Raises `Held` if the delivery clashes with one of these earlier ones, which have the same rows or keys.
-
-    `shares_rows` says that its rows show it to be a new version of theirs, so other words in its name are
-    fine.
-    """
+def hold_if_clashing(settings: TableSettings, delivery: StagedDelivery, rivals: Iterable[Position]) -> None:
+    """Raises `Held` if names and dates show a clash with any of these rivals."""
     for rival in rivals:
         if delivery.force or rival.name == delivery.name:
             continue
         if guards_parts(settings) and _are_parts(settings, delivery.position, rival):
-            raise _likely_part(settings, rival)
-        if names_differ_in_words(settings, delivery, rival) and not shares_rows:
-            raise _likely_part(settings, rival)
+            raise likely_part(settings, rival)
         if loses_to_the_future(settings, delivery, rival):
             raise _outranked(rival)
         if guards_order(settings):
-            # Without marks, the delivery that is applied last wins.
-            wins = settings.traits.order_matters(settings) or delivery.position > rival
-            own, other = stated_date(settings, delivery), stated_date(settings, rival)
-            if own and other and (own.is_before(other) if wins else other.is_before(own)):
-                raise _out_of_order(settings, rival, wins=wins)
+            _hold_if_out_of_order(settings, delivery, rival)
 
 
-def names_differ_in_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
-    """True if a snapshot would replace one whose name has other words, as us.csv would replace eu.csv."""
+def words_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if other words in the rival's name would suggest another part, as with eu.csv and us.csv."""
     if delivery.force or not (delivery.rows and settings.deletes_absent_rows and guards_parts(settings)):
         return False
     if settings.wait_for and not _is_marker(settings, rival):
         return False
     # The parts of one export are often stamped some seconds apart, so only another day sets this rule aside.
-    own, other = stated_date(settings, delivery), stated_date(settings, rival)
-    if own and other and own.day_first.date() != other.day_first.date():
-        return False
-    return _telling_words(settings, delivery.name) != _telling_words(settings, rival.name)
+    own, other = _sure_date(settings, delivery), _sure_date(settings, rival)
+    return not (own and other) or own.is_same_day(other)
+
+
+def names_differ_in_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    may_tell = words_may_tell(settings, delivery, rival)
+    return may_tell and clues(settings, delivery.name) != clues(settings, rival.name)
+
+
+def numbers_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if another number in the rival's name would suggest another part, as in orders_1 and orders_2.
+
+    Such names more often count deliveries, so they must have come together, and with enough rows to judge by.
+    A mode with a key needs no such rule, as the delete brake holds a snapshot with other keys.
+    """
+    return (
+        settings.traits.replaces_all_rows
+        and delivery.rows >= _FEWEST_TELLING_ROWS
+        and abs(delivery.created - rival.created) < _SENT_TOGETHER
+        and bool(clues(settings, delivery.name, numbers_in))
+        and words_may_tell(settings, delivery, rival)
+    )
+
+
+def names_differ_in_numbers(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    may_tell = numbers_may_tell(settings, delivery, rival)
+    return may_tell and clues(settings, delivery.name, numbers_in) != clues(settings, rival.name, numbers_in)
+
+
+def _sure_date(settings: TableSettings, delivery: StagedDelivery | Position) -> NameDate | None:
+    date = stated_date(settings, delivery)
+    return date if date and date.has_full_year else None
 
 
 def loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
@@ -113,13 +131,13 @@ def loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival
     return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
 
 
-def _telling_words(settings: TableSettings, name: str) -> set[str]:
-    """Returns the words in a name, without the values of path columns, which have guards of their own."""
+def clues(settings: TableSettings, name: str, find: Callable[[str], set[str]] = words_in) -> set[str]:
+    """Returns the words or numbers in a name, less those of path columns, which have guards of their own."""
     name, patterns = _name_and_patterns(settings, name)
     captured = next(filter(None, (it.match(name) for it in patterns)), {})
     stored = set(map(match_key, settings.path_columns))
-    explained = (words_in(f"{text}/") for key, text in captured.items() if match_key(key) in stored)
-    return words_in(name).difference(*explained)
+    values = "/".join(text for key, text in captured.items() if match_key(key) in stored)
+    return find(name).difference(words_in(f"{values}/"), re.findall(r"0*(\d+)", values))
 
 
 def _is_marker(settings: TableSettings, rival: Position) -> bool:
@@ -148,10 +166,10 @@ def _are_parts(settings: TableSettings, one: Position, other: Position) -> bool:
         return False
     part, other_part = part_in(one.name), part_in(other.name)
     is_numbered = part and other_part and part[0] == other_part[0] and part[1] != other_part[1]
-    return bool(is_numbered or (date and date.has_day))
+    return bool(is_numbered or (date and date.has_day and date.has_full_year))
 
 
-def _likely_part(settings: TableSettings, rival: Position) -> Held:
+def likely_part(settings: TableSettings, rival: Position) -> Held:
     whole = "all rows of its identities"
     if settings.deletes_absent_rows:
         whole = "the whole of its scope" if settings.scope else "the whole table"
@@ -184,22 +202,30 @@ def _outranked(rival: Position) -> Held:
     )
 
 
-def _out_of_order(settings: TableSettings, rival: Position, *, wins: bool) -> Held:
+def _hold_if_out_of_order(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> None:
+    # Without marks, the delivery that is applied last wins.
+    wins = settings.traits.order_matters(settings) or delivery.position > rival
+    own, other = stated_date(settings, delivery), stated_date(settings, rival)
+    if not (own and other and (own.is_before(other) if wins else other.is_before(own))):
+        return
+    lacks_year = own.earliest.year == NO_YEAR
+    if lacks_year and abs(delivery.created - rival.created) > _SAME_SEASON:
+        return
     found = (
         f"it is dated before {rival.name}, but came later, and so would overwrite that one's rows"
         if wins
         else f"it is dated after {rival.name}, but was uploaded earlier, and so would lose to that one"
     )
-    if settings.traits.order_matters(settings):
-        return Held(
+    if settings.traits.order_matters(settings) or lacks_year:  # No `as_of` could put these in order.
+        raise Held(
             "out_of_order",
             found,
-            Remedy("If it is out of date", command=SKIP),
-            Remedy("To apply it all the same", command=FORCE),
-            Remedy("To apply all such uploads", adds={"allow": ["out_of_order"]}),
+            Remedy("If it is out of date", command=SKIP) if wins else "To apply it, upload it again",
+            Remedy("To load it all the same", command=FORCE),
+            Remedy("To load all such uploads", adds={"allow": ["out_of_order"]}),
         )
     by_date = {"as_of": 'a capture of the date in `files`, such as "{day}"'}
-    return Held(
+    raise Held(
         "out_of_order",
         found,
         Remedy("If the dates give the order", asks=by_date, command=MIGRATE),

@@ -41,12 +41,12 @@ def check_delivery_dates(context: BatchContext) -> None:
         return
     for delivery in _guarded_deliveries(context):
         date = stated_date(settings, delivery)
-        if date and min(date.day_first, date.month_first) > _latest_allowed(delivery):
+        if date and date.has_full_year and date.earliest > _latest_allowed(delivery):
             raise BatchEnds(
                 delivery.number,
                 Held(
                     "far_ahead",
-                    f"its name dates it {date.day_first:%Y-%m-%d}, over {FAR_AHEAD.days} days ahead, so "
+                    f"its name dates it {date.earliest:%Y-%m-%d}, over {FAR_AHEAD.days} days ahead, so "
                     f"it would outrank every delivery until then",
                     *_REMEDIES,
                 ),

@@ -12,7 +12,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.errors import Held
 from loader.model.faults import MIGRATE, Remedy
-from loader.model.patterns.name_clues import date_in
+from loader.model.patterns.name_dates import date_in
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.templates import parse_template
 from loader.model.sql.comparing import as_text
@@ -37,8 +37,8 @@ def is_date_part(context: BatchContext, name: str) -> bool:
     dated = [*parse_template(settings.as_of or "").names, *(it.name for it in captures if it.format)]
     if match_key(name) in map(match_key, dated) or _TIME_UNIT.fullmatch(name.lower()):
         return True
-    texts = [it.path_values.get(name) for it in context.deliveries]
-    return all(text and text[0].isdigit() and date_in(text) for text in texts)
+    texts = (it.path_values.get(name) or "" for it in context.deliveries)
+    return all(text[:1].isdigit() and (date := date_in(text)) and date.has_full_year for text in texts)
 
 
 def matching_columns(settings: TableSettings) -> set[str]:

@@ -6,15 +6,17 @@ mode without marks keeps its last deliveries in the memory.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from loader.config.settings.tables import TableSettings
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.errors import Held
 from loader.model.ids import digest
-from loader.model.patterns.name_clues import NameDate, part_in
+from loader.model.patterns.name_clues import part_in
+from loader.model.patterns.name_dates import NO_YEAR, NameDate, is_earlier
 from loader.model.sql import statements as sql
 from loader.model.sql.comparing import is_above
 from loader.model.sql.quoting import literal
@@ -29,26 +31,34 @@ from loader.planning.modes.contract import (
     StagedDelivery,
 )
 from loader.planning.modes.guards.clashes import (
+    clues,
     guards_order,
     guards_parts,
     hold_if_clashing,
+    likely_part,
     loses_to_the_future,
+    names_differ_in_numbers,
     names_differ_in_words,
+    numbers_may_tell,
     stated_date,
+    words_may_tell,
 )
 from loader.planning.modes.guards.path_owners import is_date_part, matching_columns
+from loader.planning.modes.guards.shared_rows import shares_ids, shares_rows
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING_ROWS, Incoming
 from loader.planning.modes.lookups import ask, listing
 from loader.planning.modes.marks import Marks
 from loader.planning.modes.scope import FIRST, Scopes
 
-_LATEST_DATE, _LAST_DELIVERIES = "latest_date", "last_deliveries"
+_LATEST_DATE, _WORDS, _LAST_DELIVERIES = "latest_date", "words", "last_deliveries"
 _MOST_REMEMBERED = 100
 _MARK_AS_OF = column(MARK, staged.AS_OF.name)
+_Latest = tuple[datetime | None, ...]
+"""The latest date so far in each of `NameDate.readings`, or None for a reading that some name ruled out."""
 
 
 class ScopeRivals:
-    """Finds the deliveries that each snapshot competes with. Add `questions` to a look-up, then call `of`."""
+    """Holds a snapshot that clashes with a rival. Add `questions` to a look-up, then call `check`."""
 
     def __init__(self, scopes: Scopes, marks: Marks) -> None:
         self._scopes, self._marks = scopes, marks
@@ -56,6 +66,7 @@ class ScopeRivals:
         # In a history, a snapshot with `as_of` competes with those of its own time, however old they are.
         self._by_time = bool(settings.traits.keeps_history and settings.as_of)
         self._needs_marks = bool(marks.newest) and _may_clash(scopes.context, marks)
+        self._numbers_count_deliveries = False
 
     @property
     def questions(self) -> dict[str, str]:
@@ -71,10 +82,33 @@ class ScopeRivals:
         found = select({DELIVERY: FIRST} | position, rows + scopes.join(scopes.key.carried(MARK)))
         return {"rivals": listing(found + sql.only_newest(groups, position.values()))}
 
-    def of(
+    def check(
+        self,
+        incoming: Incoming,
+        delivery: StagedDelivery,
+        earlier: StagedDelivery | None,
+        answers: Mapping[str, Any],
+    ) -> Asking[None]:
+        """Raises `Held` for a clash. `earlier` is the scope's previous delivery in this batch.
+
+        If names leave it open whether the delivery is a new version or another part, a look-up compares rows.
+        """
+        settings, scopes, rivals = incoming.settings, self._scopes, self._of(delivery, earlier, answers)
+        hold_if_clashing(settings, delivery, rivals)
+        for rival in rivals:
+            is_version = True
+            if names_differ_in_words(settings, delivery, rival):
+                is_version = yield from shares_rows(incoming, scopes, delivery, earlier)
+            elif names_differ_in_numbers(settings, delivery, rival) and not self._numbers_count_deliveries:
+                # One look-up answers for the batch, or a backlog would take a job for each file.
+                is_version = yield from shares_ids(incoming, scopes, delivery, earlier)
+                self._numbers_count_deliveries = is_version
+            if not is_version:
+                raise likely_part(settings, rival)
+
+    def _of(
         self, delivery: StagedDelivery, earlier: StagedDelivery | None, answers: Mapping[str, Any]
     ) -> list[Position]:
-        """Returns the delivery's rivals. `earlier` is its scope's previous delivery in this batch."""
         if "rivals" in answers:
             first = self._scopes.series_of(delivery)[0].number
             marked = [_position(row) for row in answers["rivals"] or () if row[DELIVERY] == first]
@@ -124,9 +158,10 @@ def check_clashes_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
 def check_clash_with_last(context: BatchContext) -> None:
     """Holds a delivery that clashes with the last one, in a mode that has no marks and no batches."""
     [delivery] = context.deliveries
-    if last := _last_deliveries(context).get(_sender_and_scope(context)):
-        name, as_of = last[0], datetime.fromisoformat(last[1])
-        hold_if_clashing(context.settings, delivery, [Position(as_of, as_of, name)])
+    if last := _last_delivery(context):
+        hold_if_clashing(context.settings, delivery, [last])
+        if names_differ_in_words(context.settings, delivery, last):
+            raise likely_part(context.settings, last)
 
 
 def clash_memory(context: BatchContext) -> dict[str, str]:
@@ -134,15 +169,38 @@ def clash_memory(context: BatchContext) -> dict[str, str]:
     settings = context.settings
     if not (guards_parts(settings) or guards_order(settings)):
         return {}
-    if not settings.traits.order_matters(settings):
-        dates = (_latest_date(context), *(stated_date(settings, it) for it in context.deliveries))
-        latest = _latest(dates)
-        return {_LATEST_DATE: " ".join(it.isoformat() for it in latest[:2])} if latest else {}
-    last, series = _last_deliveries(context), _sender_and_scope(context)
+    if settings.traits.order_matters(settings):
+        return {_LAST_DELIVERIES: json.dumps(_last_deliveries_after(context))}
+    latest = _remembered_latest(context)
     for delivery in context.deliveries:
-        last.pop(series, None)
-        last[series] = [delivery.name, delivery.as_of.isoformat()]
-    return {_LAST_DELIVERIES: json.dumps(dict(list(last.items())[-_MOST_REMEMBERED:]))}
+        latest = _latest_of(latest, stated_date(settings, delivery))
+    memory = {_LATEST_DATE: " ".join(it.isoformat() if it else "-" for it in latest)} if latest else {}
+    if settings.scope and context.deliveries:
+        words = {_words_digest(settings, it.name) for it in context.deliveries}
+        words.update(filter(None, [context.memory.get(_WORDS)]))
+        memory[_WORDS] = words.pop() if len(words) == 1 else "several"
+    return memory
+
+
+def _last_deliveries_after(context: BatchContext) -> dict[str, list[str]]:
+    """Returns the last delivery of each sender. An older one that was forced in does not become the last.
+
+    The rows of the newer one may still be in the table then, unless each delivery is the whole of it.
+    """
+    settings, remembered, series = context.settings, _last_deliveries(context), _sender_and_scope(context)
+    last = _last_delivery(context)
+    for delivery in context.deliveries:
+        own, other = stated_date(settings, delivery), last and stated_date(settings, last)
+        if settings.deletes_absent_rows or not (delivery.force and own and other and own.is_before(other)):
+            remembered.pop(series, None)
+            remembered[series] = [delivery.name, delivery.as_of.isoformat()]
+    return dict(list(remembered.items())[-_MOST_REMEMBERED:])
+
+
+def _last_delivery(context: BatchContext) -> Position | None:
+    if (last := _last_deliveries(context).get(_sender_and_scope(context))) is None:
+        return None
+    return Position(as_of := datetime.fromisoformat(last[1]), as_of, last[0])
 
 
 def _last_deliveries(context: BatchContext) -> dict[str, list[str]]:
@@ -160,26 +218,42 @@ def _sender_and_scope(context: BatchContext) -> str:
 
 def _may_clash(context: BatchContext, marks: Marks) -> bool:
     """False if the names and dates alone show that no delivery can be held."""
-    settings = context.settings
-    if marks.newest and loses_to_the_future(settings, context.deliveries[0], marks.newest):
+    settings, newest = context.settings, marks.newest
+    if newest and loses_to_the_future(settings, context.deliveries[0], newest):
         return True
     parts, order = guards_parts(settings), guards_order(settings)
     if not (parts or order):
         return False
     # A table that an earlier release loaded has no latest date in its memory, but its newest mark has a name.
-    latest = _latest((_latest_date(context), marks.newest and stated_date(settings, marks.newest)))
+    latest = _latest_of(_remembered_latest(context), newest and stated_date(settings, newest))
     for delivery in context.deliveries:
-        if marks.newest and names_differ_in_words(settings, delivery, marks.newest):
+        if newest and _name_may_differ(context, delivery, newest):
             return True
         date = stated_date(settings, delivery)
-        if parts and not (date and date.has_day) and part_in(delivery.name):
+        if parts and not (date and date.has_day and date.has_full_year) and part_in(delivery.name):
             return True
         if date and latest:
-            is_level = date.day_first <= latest.day_first and date.month_first <= latest.month_first
-            if (parts and is_level) or (order and (date.is_before(latest) or not marks.batch_is_newest())):
+            pairs = [(own, it) for own, it in zip(date.readings, latest, strict=True) if own and it]
+            if parts and not any(is_earlier(it, own) for own, it in pairs):
                 return True
-        latest = _latest((latest, date))
+            if order and (all(is_earlier(*pair) for pair in pairs) or not marks.batch_is_newest()):
+                return True
+        latest = _latest_of(latest, date)
     return False
+
+
+def _name_may_differ(context: BatchContext, delivery: StagedDelivery, newest: Position) -> bool:
+    """True if the words or numbers in its name may differ from its rival's, which need not be `newest`."""
+    settings = context.settings
+    if not words_may_tell(settings, delivery, newest):
+        return False
+    own = _words_digest(settings, delivery.name)
+    earlier = {context.memory.get(_WORDS, own), _words_digest(settings, newest.name)}
+    return earlier != {own} or numbers_may_tell(settings, delivery, newest)
+
+
+def _words_digest(settings: TableSettings, name: str) -> str:
+    return digest(*sorted(clues(settings, name)), length=8)
 
 
 def _since_rivals_began(context: BatchContext) -> str:
@@ -190,20 +264,20 @@ def _since_rivals_began(context: BatchContext) -> str:
     since = context.deliveries[0].as_of
     if not context.settings.as_of:
         dates = filter(None, (stated_date(context.settings, it) for it in context.deliveries))
-        since = min([since, *(min(it.day_first, it.month_first) for it in dates)]) - FAR_AHEAD
+        since = min([since, *(it.earliest for it in dates if it.earliest.year != NO_YEAR)]) - FAR_AHEAD
     return f"{_MARK_AS_OF} >= {literal(since, staged.AS_OF)}"
 
 
-def _latest_date(context: BatchContext) -> NameDate | None:
-    readings = [datetime.fromisoformat(it) for it in context.memory.get(_LATEST_DATE, "").split()]
-    return NameDate(readings[0], readings[1]) if readings else None
+def _remembered_latest(context: BatchContext) -> _Latest:
+    texts = context.memory.get(_LATEST_DATE, "").split()
+    return tuple(None if it == "-" else datetime.fromisoformat(it) for it in texts)
 
 
-def _latest(dates: Iterable[NameDate | None]) -> NameDate | None:
-    known: Sequence[NameDate] = list(filter(None, dates))
-    if not known:
-        return None
-    return NameDate(max(it.day_first for it in known), max(it.month_first for it in known))
+def _latest_of(latest: _Latest, date: NameDate | None) -> _Latest:
+    if not (latest and date):
+        return date.readings if date else latest
+    pairs = zip(latest, date.readings, strict=True)
+    return tuple(old and new and (new if is_earlier(old, new) else old) for old, new in pairs)
 
 
 def _position(row: Mapping[str, Any]) -> Position:

@@ -1,10 +1,14 @@
 """Tells a new version of a snapshot from another part of it, by the rows that the two have in common.
 
 If stock.csv and inventory.csv share most rows, the second may replace the first. If eu.csv and us.csv share
-none, loading one over the other would lose rows. `clashes.py` decides by this.
+none, loading one over the other would lose rows. `rivals.py` decides by this.
+
+One side is a delivery. The other is `earlier`, the scope's previous delivery in this batch, or else the
+scope's rows in the table.
 """
 
 from loader.model.columns.names import find_field, match_key
+from loader.model.columns.types import TIME_TYPES
 from loader.model.sql.comparing import fingerprint
 from loader.model.sql.references import input_columns
 from loader.model.sql.statements import INPUT, TARGET, column, distinct, nested, select
@@ -19,14 +23,28 @@ from loader.planning.modes.target import target_in_lookup
 def shares_rows(
     incoming: Incoming, scopes: Scopes, delivery: StagedDelivery, earlier: StagedDelivery | None
 ) -> Asking[bool]:
-    """Says whether at least half the rows of the smaller side are also on the other.
+    """Says whether at least half the rows of the smaller side are also on the other."""
+    fields = _comparable(incoming, delivery, earlier)
+    return bool(fields) and (yield from _overlap(incoming, scopes, delivery, earlier, fields)) >= 0.5
 
-    One side is the delivery. The other is `earlier`, the scope's previous delivery in this batch, or else the
-    scope's rows in the table.
-    """
-    context, fields = incoming.context, _comparable(incoming, delivery, earlier)
-    if not fields:
-        return False
+
+def shares_ids(
+    incoming: Incoming, scopes: Scopes, delivery: StagedDelivery, earlier: StagedDelivery | None
+) -> Asking[bool]:
+    """Says whether the sides share any value of the first column that is no time, which is mostly an id."""
+    first = [it for it in _comparable(incoming, delivery, earlier) if it.type not in TIME_TYPES][:1]
+    return not first or (yield from _overlap(incoming, scopes, delivery, earlier, first)) > 0
+
+
+def _overlap(
+    incoming: Incoming,
+    scopes: Scopes,
+    delivery: StagedDelivery,
+    earlier: StagedDelivery | None,
+    fields: list[Field],
+) -> Asking[float]:
+    """Returns the share of the smaller side's values that the other has too, or 1 if a side is empty."""
+    context = incoming.context
 
     def texts(alias: str, rows: str, *where: str) -> str:
         text = fingerprint([(column(alias, it.name), it) for it in fields])
@@ -35,15 +53,14 @@ def shares_rows(
     own = texts(INPUT, INCOMING_ROWS, is_of([delivery]))
     if earlier:
         other = texts(INPUT, INCOMING_ROWS, is_of([earlier]))
-    elif context.existing:
-        other = texts(TARGET, target_in_lookup(context, context.existing, scopes.only([delivery]).conditions))
     else:
-        return False
-    in_both = "COUNTIF(_own.row_text = _other.row_text)"
-    enough = f"2 * {in_both} >= LEAST(COUNT(_own.row_text), COUNT(_other.row_text))"
+        assert context.existing is not None  # Or no column would be comparable.
+        other = texts(TARGET, target_in_lookup(context, context.existing, scopes.only([delivery]).conditions))
+    smaller = "LEAST(COUNT(_own.row_text), COUNT(_other.row_text))"
+    share = f"IFNULL(COUNTIF(_own.row_text = _other.row_text) / NULLIF({smaller}, 0), 1)"
     joined = f"{own} AS _own\nFULL JOIN {other} AS _other ON _own.row_text = _other.row_text"
-    answers = yield from ask(incoming.steps, {"shares": nested(select({"enough": enough}, joined))})
-    return answers["shares"] is not False  # With no rows on either side, nothing can be lost.
+    answers = yield from ask(incoming.steps, {"overlap": nested(select({"share": share}, joined))})
+    return float(answers["overlap"])
 
 
 def _comparable(incoming: Incoming, delivery: StagedDelivery, earlier: StagedDelivery | None) -> list[Field]:
