@@ -24,6 +24,7 @@ CONFIGS = [
         "key: ID",
         "exclude: b",
         "order_by: b",
+        "allow: [private_order]",
         "relax_required: true",
         "columns: {a: {required: true}}",
     ),
