@@ -11,11 +11,12 @@ from loader.model.columns.traits import is_protected
 from loader.model.sql.references import called_functions, canonical, input_columns
 from loader.model.values import TableSpec
 
-# Hashes and ciphers, functions that cut, scramble or coarsen a value, and any function with a dataset's name.
-_HIDES = re.compile(
-    r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT|SUBSTR)"
-    r"|(SAFE_)?(OFFSET|ORDINAL)|TRANSLATE|SOUNDEX|\w+_TRUNC|EXTRACT|RANGE_BUCKET|ST_(GEOHASH|SNAPTOGRID)"
-    r"|JSON_REMOVE|.+\..+"
+# Hashes, ciphers, and the user's own functions, which have a dataset's name.
+_SCRAMBLES = re.compile(r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|.+\..+")
+# Functions that cut or coarsen a value, and so give many values one result.
+_CUTS = re.compile(
+    r"SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT|SUBSTR)|(SAFE_)?(OFFSET|ORDINAL)|TRANSLATE|SOUNDEX"
+    r"|\w+_TRUNC|EXTRACT|RANGE_BUCKET|ST_(GEOHASH|SNAPTOGRID)|JSON_REMOVE"
 )
 # A text such as '***', 'XXX-XX-XXXX' or '[redacted]', anywhere in an expression.
 _MASK = re.compile(
@@ -47,11 +48,18 @@ def _hides(name: str, expression: str) -> bool:
     if match_key(name) not in reads(expression):
         return not reads(expression) and bool(_MASK.search(text) or _BLANK.fullmatch(text))
     only_tests_presence = not reads(_PRESENCE_TEST.sub("TRUE", expression))
-    return (
-        only_tests_presence
-        or bool(_MASK.search(text))
-        or any(map(_HIDES.fullmatch, called_functions(expression)))
-    )
+    cuts = any(map(_CUTS.fullmatch, called_functions(expression)))
+    return only_tests_presence or cuts or _scrambles(expression) or bool(_MASK.search(text))
+
+
+def is_stored_in_part(settings: TableSettings, name: str) -> bool:
+    """True if the column is hidden by a cut or a mask. Unlike a hash, that does not tell people apart."""
+    expression = settings.computed_columns.get(match_key(name))
+    return bool(expression and _hides(name, expression) and not _scrambles(expression))
+
+
+def _scrambles(expression: str) -> bool:
+    return any(map(_SCRAMBLES.fullmatch, called_functions(expression)))
 
 
 def has_private_columns(settings: TableSettings) -> bool:

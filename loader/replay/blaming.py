@@ -21,6 +21,7 @@ from loader.model.values import Field, Row, TableSpec
 from loader.planning.ledger.layout import STAGED_KEPT, STAGED_PASSES, STAGED_REMOVES, STAGED_SINCE, token
 from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.modes.keys import Key
+from loader.replay.drawn_defaults import DrawnDefaults
 from loader.replay.matching import texts_to_match
 from loader.replay.past.ledger_reader import Recorded, Selection
 from loader.replay.past.replaying import runs_of
@@ -106,13 +107,15 @@ def blame(past: Past, table: TableSpec, picked: TableSpec, names: Sequence[str])
     if not rows:
         return []
     deliveries, made = _replayed(past, table, past.select(independent, [live]) if independent else None)
+    defaults = DrawnDefaults(past, table.fields, deliveries)
+    made = defaults.aligned(made, live)
     baseline = (
         _fetch(past, shown.of(Rows.of(past.baseline, table.fields)), key)
         if past.ledger and past.baseline
         else []
     )
     entries, replayed = _entries(past, deliveries, table, shown), _fetch(past, shown.of(made), key)
-    explainer = _Explainer(past, table)
+    explainer = _Explainer(past, table, defaults.columns)
 
     def explain(row: Row) -> Blamed:
         made_rows, adopted = ([it for it in found if it[_KEY] == row[_KEY]] for found in (replayed, baseline))
@@ -182,6 +185,7 @@ def _entries(
                 it.name: row[it.name]
                 for it in table.fields
                 if it.name in row and token(it.name) not in (kept or "")
+                if match_key(it.name) not in settings.excluded_columns
             }
             order = (*((row[it] is not None, row[it]) for it in ranked), number, part, line or 0)
             stored_as = (since, part, *values.values())
@@ -193,11 +197,12 @@ def _entries(
 class _Explainer:
     """Tells the origin of each value, by comparing a row with its replay, the baseline and the ledger."""
 
-    def __init__(self, past: Past, table: TableSpec) -> None:
+    def __init__(self, past: Past, table: TableSpec, aligned: frozenset[str]) -> None:
+        """`aligned` are the columns with a volatile default that can be compared all the same."""
         self._settings, self._fields = past.settings, table.fields
-        unrepeatable = past.unrepeatable(table.fields, rereads=past.ledger is None).columns
+        unrepeatable = past.unrepeatable(table.fields, rereads=past.ledger is None).columns - aligned
         self._compared = [it.name for it in table.fields if match_key(it.name) not in unrepeatable]
-        self._unshown = set(map(match_key, past.settings.exclude))
+        self._unshown = past.settings.excluded_columns
         named = (find_field(table.fields, name) for name in past.identity)
         self._explained = Counter[tuple[object, ...]]()
         self.identity = [it.name for it in named if it]
@@ -209,11 +214,13 @@ class _Explainer:
         made, adopted = self._counterpart(row, replayed), self._counterpart(row, baseline)
         counted = [it for it in entries if not it.delivery.undone]
         with_lines = {it.stored_as: it for it in counted if it.line}
-        if made and self._settings.traits.keeps_history:
-            counted = self._of_version(made, counted)
-        elif made and not self.identity:
+        if made and not self.identity:
             later, counted = self._one_of_equals(made, replayed, counted)
             made, adopted = (made if later >= 0 else None), (None if counted else adopted)
+        elif made and all(made[it] == row[it] for it in self._compared):
+            made = made if self._one_of_equals(made, replayed, ())[0] >= 0 else None
+        if made and self._settings.traits.keeps_history:
+            counted = self._of_version(made, counted)
         # A snapshot that only repeats a row leaves the blame with the snapshot that brought it.
         counted = [it if it.line else with_lines.get(it.stored_as, it) for it in counted]
         origins = (

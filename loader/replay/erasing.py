@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import reduce
 from itertools import product
 
+from loader.config.private_columns import is_stored_in_part
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
 from loader.model.columns.traits import protected_like
@@ -47,15 +48,20 @@ from loader.planning.modes.marked_keys import marked_values, row_key, without_ma
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.definition import COMPUTED, definition_of
+from loader.replay.former_values import change_to_keys, staying_keys
 from loader.replay.matching import texts_to_match
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_changes import RowChange
 from loader.replay.sql.row_sets import Rows
-from loader.replay.swap.drafts import Draft, Ending, Refused
+from loader.replay.swap.drafts import Draft, Ending, Refused, Risk
 from loader.state.storage.workspaces import Workspaces
 
 _IDENTITY = Field("identity", "STRING")
 _LEFT = "The files themselves still have these rows, and BigQuery's time travel has them for up to 14 days."
+_KEPT = (
+    "{count} rows no longer have these values, but keep others that came with them, and would lose those. "
+    "To remove such a row whole, erase it by its key. They are rows such as:"
+)
 _LAPSES = (
     "Rows were erased by the column {column}. After this change they can no longer be told by it, so any "
     "file that has them would bring them back."
@@ -76,6 +82,7 @@ def draft_erasure(
         raise Refused(f"{past.ref} does not exist.")
     asked = texts_to_match(settings, table, values, past.scratch.queries.jobs.warehouse)
     _refuse_unless_delivered(past, table, asked)
+    _refuse_if_shared(settings, asked)
     key_names = (*settings.scope, *settings.key) if settings.key else ()
     key_fields = [it for name in key_names if (it := _find(settings, table, name))]
     # Rows are recognised by two sets of columns: those that the person named, and the table's key.
@@ -88,7 +95,6 @@ def draft_erasure(
     earlier = list(filter(None, map(past.scratch.queries.spec, own)))
     hashes = _hashes(past, table, earlier, Erasures(erasures.table, (named,)), asked, key)
     restored = list(filter(None, map(past.scratch.queries.spec, workspaces.restored_tables())))
-    others = [*earlier, *restored, *map(past.scratch.queries.spec, workspaces.kept_copies())]
     remarks = [*(f"They are also erased from {it.ref}, which `restore` made." for it in restored), _LEFT]
 
     def is_going(spec: TableSpec) -> str:
@@ -108,20 +114,34 @@ def draft_erasure(
     of_snapshots = [snapshot_rows.removing(it, is_going(it)) for it in earlier if _has_snapshots(past, it)]
     of_emptied = _deleting_emptied(past, table, is_going(table), earlier)
 
+    staying = staying_keys(past, table, is_going)
+    merge = change_to_keys(past, table, is_going, staying) if staying else None
+
     def ending(now: datetime) -> Ending:
+        # These are listed now, as `restore` may have made one while the command waited at its question.
+        copies = map(past.scratch.queries.spec, (*workspaces.restored_tables(), *workspaces.kept_copies()))
+        others = [*([table] if merge else []), *earlier, *filter(None, copies)]
         new = f"{Rows.of(hashes).query}\nEXCEPT DISTINCT {Rows.of(erasures_spec(erasures.table)).query}"
         listing = insert_into(erasures.table, (HASH.name, COLUMNS.name), f"SELECT * FROM {nested(new)}")
+        # A later delivery may now seem to have inserted a key that its batch counted as updated.
+        ledger = replace(memory.ledger, rematched=now) if memory.ledger and staying else memory.ledger
         return Ending(
-            replace(memory, erasures=erasures, mode=without_marks(memory.mode)),
-            after=(listing, *of_snapshots, *map(deleting, filter(None, others)), *of_emptied),
+            replace(memory, ledger=ledger, erasures=erasures, mode=without_marks(memory.mode)),
+            after=(listing, *of_snapshots, *map(deleting, others), *of_emptied),
             side_table=erasures_spec(erasures.table),
         )
 
     going = Rows.of(table).where(is_going(table))
     change = RowChange(going, Rows.none(going.fields))
-    return Draft(
+    draft = Draft(
         wanted=table, change=change, write=deleting, remarks=remarks, ending=ending, keeps_copy=False
     )
+    if merge is None:
+        return draft
+    # The write is one statement, so here it changes the rows that stay, and the DELETE follows it.
+    losing = merge.change.going_from(merge.change.old)
+    change = replace(merge.change, old=Rows.union([going, merge.change.old]))
+    return replace(draft, change=change, write=merge.write, risks=[Risk(losing.count(), _KEPT, rows=losing)])
 
 
 def carried_over(past: Past, wanted: TableSpec | None) -> tuple[Erasures | None, list[str]]:
@@ -169,6 +189,16 @@ def _refuse_unless_delivered(past: Past, table: TableSpec, names: Iterable[str])
             f"No file has the column {found[0]}, which the table's own SQL fills, so these rows could not be "
             "told in the ledger or in later files. Pick them by a column that the files and the table share."
         )
+
+
+def _refuse_if_shared(settings: TableSettings, asked: Mapping[str, Sequence[str]]) -> None:
+    """A card's last four digits are also other people's, whose rows would be erased with it for good."""
+    for name, texts in asked.items():
+        if is_stored_in_part(settings, name) and len(set(texts)) > 1:
+            raise Refused(
+                f"The table stores only a part or a mask of {name}, which other people's rows may share. "
+                "Pick the rows by their key, or give the stored value to erase all that have it."
+            )
 
 
 def _deleting_emptied(past: Past, table: TableSpec, is_going: str, earlier: Sequence[TableSpec]) -> list[str]:

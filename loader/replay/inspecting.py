@@ -48,11 +48,10 @@ class Inspector:
 
     def restore(self, at: datetime, into: TableRef) -> int:
         """Writes the table as it was loaded by `at` to the new table `into`, and returns its row count."""
-        self.bench.state.workspaces.add_restored_table(into)  # A later erasure must reach it.
         return self._inspect(
             "restore",
             lambda past, table: None,
-            lambda past, table, _: verifying.restore(past, table, at, into),
+            lambda past, table, _: verifying.restore(past, table, at, into, self.bench.state.workspaces),
         )
 
     def _inspect(

@@ -30,7 +30,7 @@ class Erase:
 
     values: Mapping[str, str] = field(repr=False)
     """Maps each column to the value that the rows to erase have in it."""
-    force = False
+    force: bool = False
     name = "erase"
     files = ()
 

@@ -1,6 +1,6 @@
 """Finds the columns in which a replay gives other values than the load did, such as a UUID or the time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
@@ -17,6 +17,8 @@ class Unrepeatable:
     columns: frozenset[str]
     lasting: frozenset[str]
     """Those of `columns` in which a row keeps its present value even if the row changes, such as an id."""
+    drawn: frozenset[str] = frozenset()
+    """Those of `lasting` whose default the ledger records. `drawn_defaults.py` can make them comparable."""
 
     @classmethod
     def of(
@@ -28,25 +30,27 @@ class Unrepeatable:
         an `updated_at`, is not, as it should change with its row.
         """
         traits = settings.traits
-        # In these modes the ledger records a default's value with the row, so a replay repeats it.
-        records_defaults = not traits.writes_by_user_sql and (
-            traits.only_adds_rows or not traits.keeps_missing_values
-        )
         lasting = recorded_otherwise(settings, ledger, fields, rereads=rereads)
         lasting.add(match_key(settings.history.surrogate_key or ""))
-        for it in fields:
-            if it.is_generated or (it.default and depends_on_time(it.default) and not records_defaults):
-                lasting.add(match_key(it.name))
+        lasting |= {match_key(it.name) for it in fields if it.is_generated}
+        defaults = {match_key(it.name) for it in fields if it.default and depends_on_time(it.default)}
+        drawn = set[str]()
+        # The user's SQL leaves a default to the warehouse. Otherwise the ledger records it with the row, and
+        # a replay repeats it unless later rows keep it.
+        if traits.writes_by_user_sql:
+            lasting |= defaults
+        elif traits.keeps_missing_values and not traits.only_adds_rows:
+            drawn = defaults - lasting
         by_mode = assignments(settings.model_copy(update={"columns": ()}), fields)
         timed = {key for key, texts in by_mode.items() if any(map(depends_on_time, texts))}
-        return cls(frozenset(lasting | timed), frozenset(lasting))
+        return cls(frozenset(lasting | drawn | timed), frozenset(lasting | drawn), frozenset(drawn))
 
     def with_lasting(self, names: Iterable[str]) -> "Unrepeatable":
         """Adds these columns, as ones in which each row keeps its present value."""
         keys = set(map(match_key, names))
         return Unrepeatable(self.columns | keys, self.lasting | keys)
 
-    def without(self, keys: set[str]) -> "Unrepeatable":
+    def without(self, keys: Set[str]) -> "Unrepeatable":
         return Unrepeatable(self.columns - keys, self.lasting - keys)
 
 

@@ -166,9 +166,12 @@ def erase(
     values: ValuesArgument,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on even if rows that stay would lose values of the erased.")
+    ] = False,
 ) -> None:
     """Remove rows from a table and from all that the loader keeps, and never load them again."""
-    dialogue, request = Dialogue(common, yes, dry_run), Erase(column_values(values))
+    dialogue, request = Dialogue(common, yes, dry_run), Erase(column_values(values), force)
     with common.open() as session:
         session.invocation.check_config()
         raise typer.Exit(dialogue.carry_out(session, dict.fromkeys(session.catalog.select(table), request)))

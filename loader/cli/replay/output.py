@@ -26,7 +26,7 @@ def proposal_lines(results: Results, *, only_outcome: bool = False) -> Iterator[
             yield f"{table} is left as it is:"
             yield from (f"  {objection}" for objection in result.objections)
             if result.may_force:
-                yield "  To go ahead all the same, add --force. It says where it keeps the old rows."
+                yield "  To go ahead all the same, add --force."
         elif result.state == "stopped" and result.is_committed:
             yield f"{table} is changed once it can go on, by the function or the next command."
         elif result.state == "stopped":

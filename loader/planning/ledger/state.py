@@ -92,7 +92,7 @@ class Ledger:
     pruned: datetime | None = None
     """Deliveries that were loaded before this time may have lost the rows that newer ones replaced."""
     rematched: datetime | None = None
-    """When a migration last changed which rows replace each other. Earlier batches' counts are outdated."""
+    """When a command last changed which rows replace each other. Earlier batches' counts are outdated."""
     rewritten: datetime | None = None
     """When an erasure or a migration last changed the table. No undo may use its rows from before that."""
     count: int = 0

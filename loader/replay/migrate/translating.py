@@ -32,6 +32,8 @@ from loader.replay.sql.row_sets import Rows
 
 _IMPLIED = {("DATE", "DATETIME"), ("INT64", "FLOAT64")}
 """Pairs of an old type and a new one that reads each text of the old as the same value."""
+_IMPLIED_IN_UTC = {("DATE", "TIMESTAMP"), ("DATETIME", "TIMESTAMP")}
+"""Further such pairs if no `read.timezone` is set, as a cast takes the time for UTC."""
 _PARSED = ("INT64", "NUMERIC", "BIGNUMERIC", "FLOAT64", "BOOL", "DATE", "DATETIME", "TIME", "TIMESTAMP")
 _ONLY_IN_FILES = ("path_columns", "missing_columns")
 
@@ -73,7 +75,7 @@ class Translator:
             reasons.append("the ledger lacks the file and line of a row that a snapshot only repeats")
         for field in wanted.fields:
             stored = source.stored(self.renamed.get(field.name, field.name))
-            if stored and match_key(field.name) not in computed and not _follows_from(field, stored):
+            if stored and match_key(field.name) not in computed and not self._follows_from(field, stored):
                 reasons.append(f"the new type of {field.name} must see the file's text")
         return reasons
 
@@ -173,6 +175,14 @@ class Translator:
             and (key not in held or PRIVATE + key in self.definition)
         )
 
+    def _follows_from(self, new: Field, old: Field) -> bool:
+        """True if the recorded value gives what its file would give in the new type."""
+        is_in_utc = all(it.read.timezone in (None, "UTC") for it in self.settings.files)
+        implied = _IMPLIED | _IMPLIED_IN_UTC if is_in_utc else _IMPLIED
+        if (new.mode == "REPEATED") == (old.mode == "REPEATED") and (old.type, new.type) in implied:
+            return True
+        return holds_exactly(new, old)
+
     def _old_name(self, name: str) -> str:
         return next((old for new, old in self.renamed.items() if match_key(new) == match_key(name)), name)
 
@@ -215,13 +225,6 @@ class Translator:
                 yield name
             elif _needs_text(expression, name, stored):
                 yield name  # A hash of the recorded number could differ from that of the file's text.
-
-
-def _follows_from(new: Field, old: Field) -> bool:
-    """True if the recorded value gives what its file would give in the new type."""
-    if (new.mode == "REPEATED") == (old.mode == "REPEATED") and (old.type, new.type) in _IMPLIED:
-        return True
-    return holds_exactly(new, old)
 
 
 def _reads_place(expression: str) -> bool:

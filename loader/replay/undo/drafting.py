@@ -22,6 +22,7 @@ from loader.planning.ledger.state import Ledger
 from loader.planning.modes.guards.delete_brake import refuse_removal
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import orders_by_as_of
+from loader.replay.drawn_defaults import DrawnDefaults
 from loader.replay.overwritten import rows_before
 from loader.replay.past.ledger_reader import Recorded, Selection
 from loader.replay.past.replaying import Replay
@@ -258,7 +259,7 @@ class _Undoing:
             if past.scratch.queries.row(select({"differing": difference.count_differing()}))["differing"]:
                 raise self._held_as_resent()
             self.taken = []
-        return sides
+        return DrawnDefaults(past, wanted.fields, deliveries).compared_in(sides)
 
     def _unseen_changes(
         self, own: list[Recorded], deciding: list[Recorded], selection: Selection, sides: Sides

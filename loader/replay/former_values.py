@@ -1,0 +1,60 @@
+"""Works out what an erasure takes from the rows that stay in the table.
+
+Say that the key 1 came with Ada's email and address, and later with only Bo's email. Erasing Ada's email
+removes her row from the ledger, but the table's row still has her address. So those keys are replayed with
+and without the erased rows, and the difference is merged into the table.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from loader.model.sql.quoting import table_name
+from loader.model.sql.statements import INPUT, column, select
+from loader.model.values import TableSpec
+from loader.planning.ledger.layout import STAGED_PASSES
+from loader.planning.ledger.recording import stores_snapshots
+from loader.replay.drawn_defaults import DrawnDefaults
+from loader.replay.past.ledger_reader import Selection
+from loader.replay.past.table_past import Past
+from loader.replay.sql.row_sets import Rows
+from loader.replay.sql.three_way_merge import Merge
+
+IsGoing = Callable[[TableSpec], str]
+"""Gives the condition that a row of a table with such columns is erased."""
+
+
+def staying_keys(past: Past, table: TableSpec, is_going: IsGoing) -> Selection | None:
+    """Returns the keys that stay in the table although they lose recorded rows, or None if there are none."""
+    key = past.independent_key(table)
+    if not (past.reader and past.identity and key):
+        return None
+    series = sorted({it.series for it in past.counted() if it.series})
+    recorded = [past.reader.entries(table.fields, series=series).as_columns(table.fields)]
+    recorded += [Rows.of(past.baseline, table.fields)] if past.baseline else []
+    losing = past.select(key, [Rows.union(recorded).where(is_going(table))])
+    staying = losing.of(Rows.of(table).where(f"({is_going(table)}) IS NOT TRUE"))
+    count = past.scratch.queries.row(select({"staying": staying.count()}))["staying"]
+    return past.select(key, [staying]) if count else None
+
+
+def change_to_keys(past: Past, table: TableSpec, is_going: IsGoing, selection: Selection) -> Merge | None:
+    """Returns the merge that takes the erased rows' values from these keys, or None if they have none.
+
+    A key in which the merge would meet somebody else's change is left as it is.
+    """
+    scratch = past.scratch
+    deliveries = past.counted(None if stores_snapshots(past.settings) else selection)
+    runs = past.stage(past.without_replaced_snapshots(deliveries), table, selection)
+    old, new = past.from_baseline(table, selection).apply(runs), past.from_baseline(table, selection)
+    for it in (it.table for it in runs):  # A snapshot's header row does not pass, and must stay.
+        passes = column(INPUT, STAGED_PASSES.name)
+        scratch.run(f"DELETE FROM {table_name(it.ref)} AS {INPUT} WHERE {passes} AND {is_going(it)}")
+    new.replace_rows(new.rows.where(f"({is_going(table)}) IS NOT TRUE"))
+    sides = past.sides(old.rows, new.apply(runs).rows, selection.of(Rows.of(table)))
+    sides = DrawnDefaults(past, table.fields, deliveries).compared_in(sides)
+
+    contested = Rows.of(scratch.keep_current("contested", sides.merged(scratch, force=True).conflicts))
+    old_rows, new_rows = (it.absent_from(contested, selection.key) for it in (sides.old, sides.new))
+    merge = replace(sides, old=old_rows, new=new_rows).merged(scratch, force=True)
+    differing = select({"differing": merge.change.count_differing()})
+    return merge if scratch.queries.row(differing)["differing"] else None
