@@ -11,7 +11,7 @@ from loader.loading.ownership import Ownership
 from loader.loading.references import TableLinks
 from loader.loading.reporter import Reporter
 from loader.loading.staging.batches import BatchReader
-from loader.loading.staging.copies import with_text_id
+from loader.loading.staging.copies import with_text_ids
 from loader.loading.staging.deliveries import DeliveryReader
 from loader.loading.staging.files import FileReader
 from loader.loading.steps.adoption import Adoption
@@ -59,8 +59,8 @@ def steps_for(
             head.epoch, meaning if settings.may_count_twice else None, is_dated=bool(settings.as_of)
         )
 
-    # Selecting a batch may fetch small files to look for copies. Their bytes are kept here for the reading.
-    kept: dict[SourceFile, bytes] = {}
+    # Selecting a batch may open files to look for copies. What it saw is kept here for the reading.
+    kept: dict[SourceFile, bytes | int] = {}
 
     def file_reader_for(head: Head) -> FileReader:
         objects = state.batch(head.open_batch.id)
@@ -70,8 +70,9 @@ def steps_for(
         is_shadow, ledger = destination.stand_in is not None, head.memory.ledger
         may_replay = bool(ledger and ledger.records and settings.may_replay and not is_shadow)
         kept.clear()
-        identified = partial(with_text_id, file_reader_for(head)) if opens_files else lambda file: file
-        repeats = Repeats(uploads_for(head), settings, route_of, workers, is_shadow, may_replay, identified)
+        uploads = uploads_for(head)
+        identified = partial(with_text_ids, file_reader_for(head), uploads, workers) if opens_files else tuple
+        repeats = Repeats(uploads, settings, route_of, workers, is_shadow, may_replay, identified)
         return Selector(state, head.epoch, repeats, workers, time)
 
     def batch_reader_for(head: Head, target: TableInfo | None) -> BatchReader:

@@ -1,11 +1,13 @@
 """Corrections, identical uploads and copies, under default settings and under each answer to a hold."""
 
 import gzip
+import io
 import re
 import shutil
 
 import pytest
 
+from loader.adapters.embedded.sources import FolderSources
 from loader.model.ids import digest
 from tests.cli.conftest import shell  # noqa: F401
 
@@ -181,14 +183,64 @@ def test_a_file_that_was_saved_in_another_way_is_a_copy(load, first, together):
     assert load.rows() == [(1, 5), (2, 6), (3, 7)]
 
 
-def test_long_files_that_start_alike_are_compared_to_their_ends(load):
+LONG_START = "id,v\n" + "".join(f"{id_},{id_:0>2000}x\n" for id_ in range(40))
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_long_files_that_start_alike_are_compared_to_their_ends(load, together):
     load.table(f"{ANY}, mode: append")
-    start = "id,v\n" + "".join(f"{id_},{id_ * 7 % 1000}\n" for id_ in range(20_000))
-    load.shell.drop("a.csv", start + "1,1\n")
+    for name in "abc":
+        load.shell.drop(f"{name}.csv", f"{LONG_START}1,{name}\n")
+    together or load.shell.run()
+    for name in "abd":
+        load.shell.drop(f"saved-{name}.csv", f"{LONG_START}1,{name}\n".replace("\n", "\r\n"))
+    stopped = {it["file"].rpartition("/")[2]: it["code"] for it in load.shell.run(1)["files"] if it["code"]}
+    assert (stopped, len(load.rows())) == ({"saved-a.csv": "duplicate", "saved-b.csv": "duplicate"}, 4 * 41)
+
+
+def test_a_damaged_look_at_the_start_of_a_large_file_lets_no_copy_in(load, monkeypatch):
+    load.table(f"{ANY}, mode: append, retry: {{initial: 10ms}}")
+    text = LONG_START + LONG_START.removeprefix("id,v\n") * 7
+    load.shell.drop("a.csv", text)
     load.shell.run()
-    load.shell.drop("b.csv", (start + "1,1\n").replace("\n", "\r\n"))
-    load.shell.drop("c.csv", start + "1,2\n")
-    assert [it["code"] for it in load.shell.run(1)["files"]] == ["duplicate", None]
+    load.shell.drop("b.csv", text.replace("\n", "\r\n"))
+    damaged, whole = [io.BytesIO(b"?" + text.encode())], FolderSources.open
+    monkeypatch.setattr(FolderSources, "open", lambda self, it: damaged.pop() if damaged else whole(self, it))
+    assert [it["code"] for it in load.shell.run(1)["files"]] == ["duplicate"]
+
+
+@pytest.mark.parametrize(("mode", "together"), [("mode: append", True), (ADDS_UP, False)])
+def test_another_version_of_a_name_is_held_until_it_replaces(load, mode, together):
+    load.table(f"{ANY}, {mode}")
+    load.shell.drop("a.csv", "id,v\n1,5\n")
+    together or load.shell.run()
+    assert load("a_v2.csv", (1, 6), status=1)[-1] == "resent"
+    load.shell("rebuild", "DS.t", "landing", "--yes", status=None)
+    assert load.rows() == [(1, 5)]
+    load.shell.paste(load.advice("a_v2.csv")[0])
+    assert load("a (final).csv", (1, 7), status=1) == ["resent"]
+    load.shell("rebuild", "DS.t", "landing", "--yes", status=None)
+    assert load.rows() == [(1, 6)]
+
+
+def test_versions_in_any_order_and_names_that_are_none(load):
+    load.table(f"{ANY}, mode: append, resent: replace")
+    names = ["a_v2.csv", "b_v2.csv", "a_2.csv", "a_new.csv", "a_vat.csv", "a (1).csv", "v2/a.csv", "a.csv"]
+    for number, name in enumerate(names):
+        load.shell.drop(name, f"id,v\n{number},1\n")
+    assert [it["code"] for it in load.shell.run(1)["files"]] == [None] * 7 + ["resent"]
+    load.table(f"{ANY}, mode: append, {load.advice('a.csv')[-1]}")
+    load.shell("retry", "DS.t")
+    assert len(load.rows()) == 8
+
+
+def test_a_dated_version_loads_unless_it_drops_a_key(load):
+    load.table("files: '{day:%Y-%m-%d}*.csv', as_of: '{day}', mode: upsert, key: [id]")
+    load("2025-03-01.csv", (1, 1), (99, 1))
+    assert load("2025-03-01_v2.csv", (1, 2), (99, 1)) == ["loaded"]
+    assert load("2025-03-01_v3.csv", (1, 3), status=1) == ["resent"]
+    load.shell.paste(load.advice("2025-03-01_v3.csv")[0])
+    assert load.rows() == [(1, 3)]
 
 
 def test_the_sender_of_a_held_copy_is_not_told_that_it_was_not_needed(load):

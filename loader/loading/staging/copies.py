@@ -1,12 +1,11 @@
 """Tells copies of a file by their text, whatever its compression, byte order mark or line ends.
 
 A file's first characters name it in the index of uploads, which costs the same for a file of any size. Only
-if two files share that name are they compared whole. A file that is no text goes by its stored bytes.
+if another file has taken that name is a file named by all its text. One that is no text goes by its bytes.
 """
 
 import base64
 import codecs
-import hashlib
 import io
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -18,32 +17,58 @@ import google_crc32c
 from loader.config.settings.read import ReadSettings
 from loader.config.settings.tables import TableSettings
 from loader.loading.staging.files import FileReader, Part
-from loader.loading.staging.manifest_checks import checksums_of
-from loader.model.errors import DeliveryError
+from loader.loading.staging.manifest_checks import checksums_of, stored_hashes
+from loader.model.errors import DeliveryError, OutOfTime
+from loader.model.ids import digest
+from loader.model.ports import Workers
 from loader.model.values import SourceFile
 from loader.reading.stored import open_stored
 from loader.reading.streams import unpack
-from loader.state.protocol.batches import Copy, Member
+from loader.state.protocol.batches import Member
 from loader.state.protocol.deliveries import bytes_id
 from loader.state.protocol.resending import held_as_copy
+from loader.state.storage.uploads import Uploads
 
 _START_BYTES = 64 * 1024
 _UNTYPED = ReadSettings()
 
 
-def with_text_id(reader: FileReader, file: SourceFile) -> SourceFile:
-    """Returns the file with a `text_id`, by which a copy with other compression or line ends is found.
+def with_text_ids(
+    reader: FileReader, uploads: Uploads, workers: Workers, files: Sequence[SourceFile]
+) -> list[SourceFile]:
+    """Returns a delivery's files with their `text_id`, which finds copies in other compression or line ends.
 
-    The id is made from the size and checksum of the first 64 KiB of its text, as plain UTF-8. For a small,
-    plain file that equals the id of its stored bytes, and is left unset. Such a file needs no second entry in
-    the index, and is found even if an earlier release loaded it. A file that is no text gets no id either.
+    Of the long files that start alike, only the first and its copies are named by that start. So each text
+    has one id, however many share its start.
+    """
+    first_with: dict[str, SourceFile] = {}
+    identified = []
+    for file, is_long in workers.map(partial(_named_by_start, reader), files):
+        start_id, own = uploads.copy_ids(file)[-1], file
+        if is_long and (start_id in first_with or uploads.has_had(start_id)):
+            first = first_with.get(start_id) or uploads.loaded_with_id(start_id)
+            with suppress(DeliveryError, OutOfTime):  # Reading the file will meet the same, and deal with it.
+                if not (first and (first.uri == file.uri or _has_text_of(first, file, reader))):
+                    own = replace(file, text_id=digest(_hash_of_text(file, reader), length=16))
+        if own is file:
+            first_with.setdefault(start_id, file)
+        identified.append(own)
+    return identified
+
+
+def _named_by_start(reader: FileReader, file: SourceFile) -> tuple[SourceFile, bool]:
+    """Returns the file with an id made from the first 64 KiB of its text, and whether it may have more.
+
+    For a small, plain file that equals the id of its stored bytes, and is left unset. Such a file needs no
+    second entry in the index, and is found even if an earlier release loaded it.
     """
     start = b""
     with suppress(DeliveryError):  # Reading the file will report the fault.
         start = reader.from_any_copy(file, partial(_start_of_text, reader))
     checksum = base64.b64encode(google_crc32c.value(start).to_bytes(4)).decode()
     text_id = bytes_id(replace(file, size=len(start), checksum=checksum))
-    return replace(file, text_id=text_id) if start and text_id != bytes_id(file) else file
+    named = replace(file, text_id=text_id) if start and text_id != bytes_id(file) else file
+    return named, len(start) == _START_BYTES
 
 
 def check_copies(
@@ -58,31 +83,26 @@ def check_copies(
     rows = {file: part.report.rows for file, part in zip(member.files, parts, strict=True)}
     copies = [it for it in member.copies if rows[it.file]]
     for copy in copies:
-        if copy.gives_same_rows and not member.entry.force and _is_confirmed(copy, reader):
+        if copy.gives_same_rows and not member.entry.force and _has_text_of(copy.original, copy.file, reader):
             raise held_as_copy(member.entry.file, copy.file, copy.original, settings)
-    let_in = (
-        it for it in copies if _has_same_checksum(it) and (member.entry.force or not it.gives_same_rows)
-    )
+    exact = (it for it in copies if bytes_id(it.file) == bytes_id(it.original))
+    let_in = (it for it in exact if member.entry.force or not it.gives_same_rows)
     return [f"{it.file.name} has the same size and checksum as {it.original.uri}." for it in let_in]
 
 
-def _has_same_checksum(copy: Copy) -> bool:
-    return bytes_id(copy.file) == bytes_id(copy.original)
-
-
-def _is_confirmed(copy: Copy, reader: FileReader) -> bool:
+def _has_text_of(original: SourceFile, file: SourceFile, reader: FileReader) -> bool:
     """Compares strong hashes, as two files may only start alike, or share a CRC32C by chance."""
 
-    def hash_of(file: SourceFile) -> str:
-        if _has_same_checksum(copy):
-            return checksums_of(file, reader).sha256
-        return reader.from_any_copy(file, partial(_hash_of_text, reader))
+    def hash_of(one: SourceFile) -> str:
+        if bytes_id(file) == bytes_id(original):
+            return checksums_of(one, reader).sha256
+        return _hash_of_text(one, reader)
 
     try:
-        original = hash_of(copy.original)
+        known = hash_of(original)
     except DeliveryError:  # The original is gone, and its entry in the index is all that is known of it.
         return True
-    return original == hash_of(copy.file)
+    return known == hash_of(file)
 
 
 def _start_of_text(reader: FileReader, file: SourceFile) -> bytes:
@@ -93,12 +113,8 @@ def _start_of_text(reader: FileReader, file: SourceFile) -> bytes:
     return start[:_START_BYTES]
 
 
-def _hash_of_text(reader: FileReader, file: SourceFile) -> str:
-    whole = hashlib.sha256()
-    for block in _plain_text(reader, file):
-        reader.time.check()
-        whole.update(block)
-    return whole.hexdigest()
+def _hash_of_text(file: SourceFile, reader: FileReader) -> str:
+    return stored_hashes(file, reader, "-text", partial(_plain_text, reader)).sha256
 
 
 def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:

@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple
+
+import google_crc32c
 
 from loader.loading.staging.sinks import FileSink, Origin, SampleSink
 from loader.model.columns.names import find_field
@@ -25,6 +27,7 @@ from loader.state.storage.batch_objects import BatchObjects
 
 _SMALL_FILE_BYTES = 512 * 1024
 _KEPT_FILE_BYTES, _MOST_KEPT_FILES = 32 * 1024, 1000
+_COMPARED_BYTES = 1024**2
 
 
 def is_small(file: SourceFile) -> bool:
@@ -85,8 +88,8 @@ class FileReader:
     readers: Workers
     time: TimeBudget
     is_change_feed: bool
-    kept: dict[SourceFile, bytes]
-    """The bytes that `open_and_keep` has fetched, each until the file is read."""
+    kept: dict[SourceFile, bytes | int]
+    """What `open_and_keep` saw of each file that is yet to be read: its bytes, or a checksum of its start."""
     progressed: bool = False
     """True if a later invocation would find some of the work done."""
     fetched: Fetched | None = None
@@ -114,6 +117,8 @@ class FileReader:
 
     def open_and_keep(self, file: SourceFile) -> BinaryIO:
         """Opens a file ahead of its reading, and keeps a very small one, so that it is fetched only once."""
+        if not is_small(file):
+            return self._open_large(file)
         if file.size > _KEPT_FILE_BYTES or len(self.kept) >= _MOST_KEPT_FILES:
             return self.sources.open(file)
         fetched = self.fetch(file)
@@ -122,8 +127,24 @@ class FileReader:
         self.kept[file] = fetched.data
         return io.BytesIO(fetched.data)
 
+    def _open_large(self, file: SourceFile) -> BinaryIO:
+        """Opens a file, and makes sure that its start is the same as at each opening before.
+
+        A source only checks a file that is read to its end. So this is what checks an earlier, shorter look.
+        """
+        with ExitStack() as stack:
+            stream = stack.enter_context(self.sources.open(file))
+            checksum = google_crc32c.value(stream.read(_COMPARED_BYTES))
+            if self.kept.setdefault(file, checksum) != checksum:
+                raise ServiceError("backendError", f"The start of {file.uri} arrived damaged")
+            stream.seek(0)
+            stack.pop_all()
+        return stream
+
     def _open(self, file: SourceFile) -> BinaryIO:
-        if (data := self.kept.pop(file, None)) is not None:
+        if isinstance(self.kept.get(file), int):
+            return self._open_large(file)
+        if isinstance(data := self.kept.pop(file, None), bytes):
             return io.BytesIO(data)
         if self.fetched is None or self.fetched.file != file:
             return self.sources.open(file)

@@ -1,7 +1,7 @@
 """Compares a delivery's files with the checksums and row counts in its manifest."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from loader.loading.staging.files import FileReader, Part, is_small
@@ -55,21 +55,34 @@ def check_row_counts(member: Member, parts: Sequence[Part]) -> None:
 
 
 def checksums_of(file: SourceFile, reader: FileReader) -> FileHashes:
-    """Returns a file's hashes. They are stored for the other tables, later invocations and replays."""
-    store, key = reader.objects.store, f"checksums/{content_id(file)}"
+    return stored_hashes(file, reader, "", partial(_blocks, reader))
+
+
+def stored_hashes(
+    file: SourceFile, reader: FileReader, suffix: str, blocks: Callable[[SourceFile], Iterable[bytes]]
+) -> FileHashes:
+    """Returns the hashes of what `blocks` gives, and stores them for other tables, invocations and replays.
+
+    `suffix` ends their key, and so must differ for each way of making the blocks.
+    """
+
+    def computed(readable: SourceFile) -> FileHashes:
+        md5, sha256 = hashlib.md5(usedforsecurity=False), hashlib.sha256()
+        for block in blocks(readable):
+            reader.time.check()
+            md5.update(block)
+            sha256.update(block)
+        return FileHashes(md5.hexdigest(), sha256.hexdigest())
+
+    store, key = reader.objects.store, f"checksums/{content_id(file)}{suffix}"
     found = codec.load(store, key, FileHashes, reader.objects.owner)
     if found is None:
-        found = reader.from_any_copy(file, partial(_computed, reader))
+        found = reader.from_any_copy(file, computed)
         codec.create(store, key, found)
         reader.progressed = True
     return found
 
 
-def _computed(reader: FileReader, file: SourceFile) -> FileHashes:
-    md5, sha256 = hashlib.md5(usedforsecurity=False), hashlib.sha256()
+def _blocks(reader: FileReader, file: SourceFile) -> Iterator[bytes]:
     with reader.sources.open(file) as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            reader.time.check()
-            md5.update(block)
-            sha256.update(block)
-    return FileHashes(md5.hexdigest(), sha256.hexdigest())
+        yield from iter(partial(stream.read, _BLOCK_BYTES), b"")

@@ -1,12 +1,13 @@
 """Compares a delivery with those that the table has: the same name again, or the same content again."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from loader.config.settings.tables import TableSettings
 from loader.intake.routing import Route
 from loader.model.frozen import frozen
+from loader.model.patterns.name_clues import without_version
 from loader.model.ports import Workers
 from loader.model.values import SourceFile
 from loader.state.protocol import resending
@@ -25,8 +26,8 @@ class Repeats:
     """Judges deliveries by the index of the table's earlier uploads.
 
     A "repeat" has the name and bytes of a loaded upload, and is skipped. A "resend" has its name with other
-    bytes, and is added, replaces it or is held, by the `resent` setting. A "copy" has its content under
-    another name.
+    bytes, and is added, replaces it or is held, by the `resent` setting. A "version" is a resend under a name
+    such as a_v2.csv. A "copy" has its content under another name.
     """
 
     uploads: Uploads
@@ -37,8 +38,8 @@ class Repeats:
     """True in a shadow, which is given only the uploads that count, and so adds any under a known name."""
     may_replay: bool
     """True if the table has a ledger by which a delivery can be compared or brought back."""
-    with_text_id: Callable[[SourceFile], SourceFile]
-    """Opens a file, and returns it with an id of its text, which finds a copy that is packed differently."""
+    with_text_ids: Callable[[Sequence[SourceFile]], Sequence[SourceFile]]
+    """Opens files, and returns them with ids of their text, which find a copy that is packed differently."""
 
     def judged(self, member: Member) -> Member:
         """Returns the member with its verdict, the files that are new to the table, and what it replaces."""
@@ -88,10 +89,9 @@ class Repeats:
             and previous.entry.file.created < entry.file.created
         ):
             return replace(_as_correction(member, self._corrected(entry, previous)), if_harmless=True)
-        if resend in (Resend.HOLD, Resend.COMPARE):
-            return replace(
-                member, verdict=verdict_for(resending.held_as_resent(entry.file, settings), entry.file)
-            )
+        if previous and resend in (Resend.HOLD, Resend.COMPARE):
+            held = resending.held_as_resent(entry.file, settings, previous.entry.file)
+            return replace(member, verdict=verdict_for(held, entry.file))
         if previous and settings.traits.only_adds_rows and not has_files_of(entry, previous.entry):
             member = replace(member, remarks=("An earlier upload of this name is loaded too.",))
         return self._with_copies(member) if self.looks_for_copies else member
@@ -125,20 +125,49 @@ class Repeats:
         later = list(takewhile(lambda it: it.file.created > entry.file.created, repeats))
         return later[-1] if later and not is_repeat(entry, later[-1]) else None
 
+    def versions_id(self, entry: Entry) -> str | None:
+        """Returns what all versions of the entry's name share, or None if they load like any other names."""
+        if self.is_replay or self.settings.resent == "add":
+            return None
+        if not resending.may_outlast_correction(self.settings, is_dated=self._is_dated(entry)):
+            return None
+        return without_version(entry.file.uri) + path_meaning(self.route_of(entry.file))
+
+    def _versions(self, entry: Entry) -> list[Receipt]:
+        """Returns the loaded uploads of the name and, where they matter, of its versions, newest first."""
+        if (shared := self.versions_id(entry)) is None:
+            return list(self.uploads.loaded_under_name(entry.file))
+        found = (
+            it for it in self.uploads.loaded_versions(entry.file) if self.versions_id(it.entry) == shared
+        )
+        return sorted(found, key=lambda it: it.entry.file.created, reverse=True)
+
     def _previous(self, entry: Entry) -> Receipt | None:
-        """Returns the name's last loaded upload or, for a late one in a series, the upload just before it."""
+        """Returns the name's last loaded upload or, for a late one in a series, the upload just before it.
+
+        If the name has none, it is the last of another version, unless this one is just a copy of that.
+        """
+        has_versions = self.versions_id(entry) is not None
+        if has_versions and not any(self.uploads.loaded_versions(entry.file)):
+            return None  # A new name thus costs one listing.
         loaded = self.uploads.loaded_under_name(entry.file)
         if self._is_next_delivery(entry):
             loaded = (it for it in loaded if it.entry.file.created <= entry.file.created)
-        return next(loaded, None)
+        if (own := next(loaded, None)) or not has_versions:
+            return own
+        other = next(iter(self._versions(entry)), None)
+        is_copy = other and set(map(bytes_id, other.entry.files)) == set(map(bytes_id, entry.files))
+        return None if is_copy else other
 
     def _corrected(self, entry: Entry, previous: Receipt) -> list[Entry]:
         """Returns the uploads to replace: the last with all that it grew from, or all under the setting."""
         loaded: Iterator[Entry] = (it.entry for it in self.uploads.loaded_under_name(entry.file))
         if self.settings.resent is None and self._is_dated(entry) and resending.overwrites(self.settings):
             # Each upload that loaded unasked covered the one before it. A forced one stands alone.
-            uploads = list(loaded)
+            uploads = [it.entry for it in self._versions(entry)]
             loaded = iter(uploads[: next((at + 1 for at, it in enumerate(uploads) if it.force), None)])
+        elif previous.entry.file.name != entry.file.name:
+            return [previous.entry]
         elif self.settings.resent != "replace":
             loaded = takewhile(lambda it: has_files_of(previous.entry, it), loaded)
         adds_gains = resending.takes_gained_files(self.settings)
@@ -163,7 +192,7 @@ class Repeats:
 
     def _with_text_ids(self, member: Member) -> Member:
         """Puts the ids into the entry too, so that its receipt is indexed by them."""
-        entry, files = member.entry, tuple(self.workers.map(self.with_text_id, member.files))
+        entry, files = member.entry, tuple(self.with_text_ids(member.files))
         named = dict(zip(member.files, files, strict=True))
         parts = entry.parts and tuple(named.get(it, it) for it in entry.parts)
         entry = replace(entry, file=named.get(entry.file, entry.file), parts=parts)
@@ -199,6 +228,7 @@ class BatchOverlap:
         self._deliveries: set[str] = set()
         self._names: dict[str, list[Entry]] = {}
         self._deferred_names: set[str] = set()
+        self._versions: set[str] = set()
         self._contents: set[str] = set()
         self._files: dict[str, SourceFile] = {}
         """The files that are to be loaded, under the ids of their bytes and of their rows."""
@@ -219,6 +249,7 @@ class BatchOverlap:
         if member.verdict != LOADED:
             return member
         self._names.setdefault(entry.file.uri, []).append(entry)
+        self._versions.update(filter(None, [self._repeats.versions_id(entry)]))
         self._contents.update(map(content_id, member.files))
         return self._with_copies(member) if self._repeats.looks_for_copies else member
 
@@ -227,7 +258,7 @@ class BatchOverlap:
         if entry.file.uri in self._deferred_names:
             return True
         if not (earlier := self._names.get(entry.file.uri)):
-            return False
+            return self._repeats.versions_id(entry) in self._versions
         is_new = member.verdict == LOADED and not is_repeat(entry, earlier[-1])
         return not (is_new and self._repeats.follows_freely(entry))
 

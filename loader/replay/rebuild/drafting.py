@@ -12,6 +12,7 @@ from functools import cached_property
 from loader.config.column_roles import identifying_columns, matching_roles, ordering_roles
 from loader.model.columns.names import find_field, match_key
 from loader.model.frozen import frozen
+from loader.model.patterns.name_clues import without_version
 from loader.model.sql.references import BUILT_IN, references
 from loader.model.values import Field, SourceFile, TableSpec
 from loader.model.wording import listed
@@ -146,12 +147,14 @@ class _SourceFiles:
                 entry = past.landing.entry_for(file, route, force=bool(was and was.entry.force))
                 if not entry.waits:  # It stays in the table's own inbox until its files come.
                     entries[entry.id] = entry
+        rivals = {without_version(it.entry.file.uri) for it in past.receipts.loaded if it.entry.id in entries}
         later = [
             it
             for it in past.receipts.last
             if not past.receipts.is_among(it, listed_rounds)
             or it.verdict.is_by_person
             or self._repeats_undone(it)
+            or (it.verdict.code == "resent" and without_version(it.entry.file.uri) in rivals)
         ]
         entries |= {entry.id: entry for entry in self._by_todays_config(later, beside=entries)}
         return self._without_replaced(tuple(entries.values()))
@@ -160,12 +163,14 @@ class _SourceFiles:
         """Turns receipts into entries for the shadow. `beside` are the ids of its other deliveries."""
         past, replayed = self.past, {*beside, *(it.entry.id for it in receipts)}
         loaded_names = {it.entry.file.uri for it in past.receipts.loaded if it.entry.id in replayed}
+        versioned = set(map(without_version, loaded_names))
         entries = []
         for receipt in receipts:
             entry, verdict, file = for_shadow(receipt.entry), receipt.verdict, receipt.entry.file
             if route := past.route_of(file.name):
                 entry = replace(entry, as_of=route.as_of or file.created)
             has_rival = file.uri in loaded_names or (verdict.state, verdict.code) == ("held", "duplicate")
+            has_rival |= verdict.code == "resent" and without_version(file.uri) in versioned
             if verdict != LOADED and past.settings.resent != "add" and has_rival:
                 stands = True  # A shadow might prefer it to the other upload. A retry judges it properly.
             elif verdict.code in _JUDGED_AGAIN:

@@ -2,6 +2,7 @@
 
 They may be a correction of the earlier upload, or simply the next delivery, as with a daily latest.csv. The
 setting `resent` can say which. If nothing shows that, and it matters to the table, the upload is held.
+Another version of a name, such as a_v2.csv after a.csv, is judged alike, but only a person makes it replace.
 """
 
 from enum import Enum, auto
@@ -32,25 +33,33 @@ class Resend(Enum):
 def resend_of(entry: Entry, previous: Receipt, settings: TableSettings, *, is_dated: bool) -> Resend:
     """Decides what to do with new bytes under a known name.
 
-    `previous` is the name's last loaded upload. `is_dated` is true if the name gives an `as_of`.
+    `previous` is the last loaded upload of the name, or else of another version of it. `is_dated` is true if
+    the name gives an `as_of`.
     """
     if settings.resent == "add":
         return Resend.ADD
     if has_files_of(entry, previous.entry) and takes_gained_files(settings):
         return Resend.ADD
-    if settings.resent == "replace" or (entry.is_correction and not settings.has_result_checks):
+    setting = settings.resent if previous.entry.file.name == entry.file.name else None
+    if setting == "replace" or (entry.is_correction and not settings.has_result_checks):
         return Resend.REPLACE
     if entry.force:
         return Resend.ADD
-    if settings.resent == "hold":
+    if setting == "hold":
         return Resend.HOLD
-    # `resent` is not set. Adding is right if the earlier upload leaves nothing that would need taking back,
-    # or if this is no correction of it.
-    replaces_all_rows = settings.traits.replaces_all_rows or (settings.snapshot and not settings.soft_delete)
     had_no_effect = not previous.staged_rows and not settings.deletes_absent_rows
-    if replaces_all_rows or had_no_effect or is_next_delivery(settings, is_dated=is_dated):
+    if had_no_effect or not may_outlast_correction(settings, is_dated=is_dated):
         return Resend.ADD
     return Resend.COMPARE if overwrites(settings) else Resend.HOLD
+
+
+def may_outlast_correction(settings: TableSettings, *, is_dated: bool) -> bool:
+    """True if an upload's rows may stay in the table although a correction of it is added.
+
+    Where rows overwrite, new bytes under a name with no date are the next delivery, and no correction.
+    """
+    replaces_all_rows = settings.traits.replaces_all_rows or (settings.snapshot and not settings.soft_delete)
+    return not replaces_all_rows and (is_dated or not overwrites(settings))
 
 
 def overwrites(settings: TableSettings) -> bool:
@@ -82,7 +91,17 @@ def has_files_of(entry: Entry, earlier: Entry) -> bool:
     return set(map(content_id, entry.files)).issuperset(map(content_id, earlier.files))
 
 
-def held_as_resent(file: SourceFile, settings: TableSettings) -> Held:
+def held_as_resent(file: SourceFile, settings: TableSettings, earlier: SourceFile | None = None) -> Held:
+    if earlier and earlier.name != file.name:
+        return Held(
+            "resent",
+            f"its name makes it another version of {earlier.uri}, which was loaded",
+            _replacing("If this one corrects it", file, settings)
+            if file.created >= earlier.created
+            else "If this one corrects it, undo that one and retry this one",
+            Remedy("If it is out of date", command=f"skip {shell_word(file.uri)}"),
+            *_ADDING,
+        )
     replacing = () if settings.has_result_checks else (Remedy("If all such files do", {"resent": "replace"}),)
     return Held(
         "resent",

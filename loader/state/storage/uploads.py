@@ -10,6 +10,7 @@ from functools import cache
 from itertools import islice
 
 from loader.model.ids import digest
+from loader.model.patterns.name_clues import without_version
 from loader.model.ports import Store, Workers
 from loader.model.values import SourceFile
 from loader.state.protocol.deliveries import Receipt, bytes_id, name_id
@@ -58,7 +59,11 @@ class Uploads:
 
     def loaded_under_name(self, file: SourceFile) -> Iterator[Receipt]:
         """Yields the loaded uploads with the file's name, newest first."""
-        return self._find(_name_topic(file, "loaded"), "loaded")
+        return self._find(_name_topic(file, "loaded") + "-", "loaded")
+
+    def loaded_versions(self, file: SourceFile) -> Iterator[Receipt]:
+        """Yields the loaded uploads with the file's name or a version of it, such as a.csv and a_v2.csv."""
+        return self._find(_versions_topic(file), "loaded")
 
     def repeats_under_name(self, file: SourceFile) -> Iterator[Receipt]:
         """Yields the uploads with the file's name that were skipped as repeats, newest first."""
@@ -88,6 +93,15 @@ class Uploads:
         topics = self.copy_ids(file)[0 if with_bytes else 1 :]
         return next(filter(None, map(first, topics)), with_bytes)
 
+    def has_had(self, copy_id: str) -> bool:
+        """True if a file with this one of its `copy_ids` was ever loaded, even if it was undone since."""
+        return any(self._store.keys(self._prefix(copy_id)))
+
+    def loaded_with_id(self, copy_id: str) -> SourceFile | None:
+        """Returns the newest loaded file that has this among its `copy_ids`."""
+        files = (file for it in self._find(copy_id, "loaded") for file in it.entry.files)
+        return next((it for it in files if copy_id in self.copy_ids(it)), None)
+
     def copy_ids(self, file: SourceFile) -> list[str]:
         """Returns the ids that the file shares with any that would put the same rows into the table.
 
@@ -105,6 +119,8 @@ class Uploads:
         verdict, entry = receipt.verdict, receipt.entry
         if verdict.state == "loaded" or verdict.is_repeat:
             yield _name_topic(entry.file, verdict.state)
+        if verdict.state == "loaded" and without_version(entry.file.name) != entry.file.name:
+            yield _versions_topic(entry.file) + "v"
         if verdict.state == "loaded" and self._path_meaning:
             yield from (topic for file in entry.files for topic in self._file_topics(file))
 
@@ -129,3 +145,8 @@ class Uploads:
 
 def _name_topic(file: SourceFile, state: str) -> str:
     return digest(state, file.bucket, file.name)
+
+
+def _versions_topic(file: SourceFile) -> str:
+    """Returns the topic of the name without marks of a version, which starts that of all marked names too."""
+    return digest("loaded", file.bucket, without_version(file.name))
