@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import shutil
+import zipfile
 
 import pytest
 
@@ -181,6 +182,17 @@ def test_a_file_that_was_saved_in_another_way_is_a_copy(load, first, together):
     assert (stopped, load.rows()) == (dict.fromkeys(copies, "duplicate"), [(1, 5), (2, 6), (3, 7)])
     load.shell.paste(load.advice("bom.csv")[1])
     assert load.rows() == [(1, 5), (2, 6), (3, 7)]
+
+
+def test_files_that_were_zipped_again_are_a_copy(load):
+    load.table("files: '*', mode: append")
+    for year, last in ((2021, 2), (2022, 2), (2023, 3)):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for name, id_ in (("a.csv", 1), ("b.csv", last)):
+                archive.writestr(zipfile.ZipInfo(name, (year, 1, 1, 0, 0, 0)), f"id,v\n{id_},1\n")
+        load.shell.drop(f"{year}.zip", packed.getvalue())
+    stopped = [it["file"][-8:] for it in load.shell.run(1)["files"] if it["code"] == "duplicate"]
+    assert (stopped, load.rows()) == (["2022.zip"], [(1, 1), (1, 1), (2, 1), (3, 1)])
 
 
 LONG_START = "id,v\n" + "".join(f"{id_},{id_:0>2000}x\n" for id_ in range(40))

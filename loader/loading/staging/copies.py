@@ -23,13 +23,14 @@ from loader.model.ids import digest
 from loader.model.ports import Workers
 from loader.model.values import SourceFile
 from loader.reading.stored import open_stored
-from loader.reading.streams import unpack
+from loader.reading.streams import Content, unpack
 from loader.state.protocol.batches import Member
 from loader.state.protocol.deliveries import bytes_id
 from loader.state.protocol.resending import held_as_copy
 from loader.state.storage.uploads import Uploads
 
 _START_BYTES = 64 * 1024
+_WORKBOOK_PROPERTIES = ("docProps/", "meta.xml")
 _UNTYPED = ReadSettings()
 
 
@@ -120,10 +121,14 @@ def _hash_of_text(file: SourceFile, reader: FileReader) -> str:
 def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
     """Yields the unpacked text as UTF-8 with no byte order mark, and LF after each line, the last included.
 
-    It yields nothing for an archive or a binary format, whose start says little about its rows.
+    The text of a zip or a workbook is its list of members. A tar or another binary format yields nothing, as
+    its start says little about its rows.
     """
     with open_stored(partial(reader.open_and_keep, file), file, _UNTYPED) as packed, ExitStack() as stack:
         content = unpack(packed, stack)
+        if content.container not in (None, "tar"):
+            yield _members_text(content)
+            return
         is_wide = content.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         if content.container or (b"\0" in content.head and not is_wide):
             return
@@ -137,3 +142,12 @@ def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
                 line_ends = 0
             line_ends += len(block) - len(text)
     yield b"\n"
+
+
+def _members_text(content: Content) -> bytes:
+    """Lists the names, sizes and checksums in a zip, less the parts that say when a workbook was saved."""
+    from loader.reading.archives.zips import ZipArchive  # Most runs never need zipfile.
+
+    left_out = () if content.container == "zip" else _WORKBOOK_PROPERTIES
+    members = (it for it in ZipArchive(content).members() if not it.name.startswith(left_out))
+    return repr(sorted((it.name, it.size, it.entry.CRC) for it in members)).encode()
