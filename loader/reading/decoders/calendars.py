@@ -47,7 +47,7 @@ class JulianDates:
             days = array.view(pa.int32())
             return pc.add(days, self._shifts(column, days).cast(pa.int32())).view(kind)
         if pa.types.is_timestamp(kind) and kind.tz and self.instants:
-            days = array.cast(pa.timestamp("us")).cast(pa.date32()).view(pa.int32())
+            days = array.view(pa.timestamp(kind.unit)).cast(pa.date32()).view(pa.int32())
             if not self.is_in_utc and pc.less(days, _FIRST_DAY_OF_MODERN_ZONES).true_count:
                 raise self._refusal(column, "a time before 1900, which depends on the writer's time zone")
             shifts = pc.multiply(self._shifts(column, days), _DAY_MICROSECONDS)

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 from loader.reading import limits
 from loader.reading.decoders.batches import DecodedBatch, even_batches, rows_at_once
 from loader.reading.decoders.calendars import julian_by_metadata
-
-_UNSHARED = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()}
+from loader.reading.types.arrow_types import LAYOUTS
 
 
 def decode(stream: BinaryIO) -> Iterator[DecodedBatch]:
@@ -57,6 +56,6 @@ def _plain_schema(schema: pa.Schema, stored_types: Iterator[str]) -> pa.Schema:
             return field.with_type(pa.timestamp("us", "UTC"))
         if pa.types.is_dictionary(kind):
             return field.with_type(kind.value_type)
-        return field.with_type(_UNSHARED.get(kind.id, kind))
+        return field.with_type(LAYOUTS.get(kind.id, kind))
 
     return pa.schema([mend(field) for field in schema])

@@ -13,11 +13,16 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from loader.reading import limits
-from loader.reading.decoding import count_lines
-from loader.reading.formats.json_numbers import MARK, with_quoted_numbers
 from loader.reading.types.json_text import parse_json, parsed_or_text
 from loader.reading.types.text import Scalars, with_nulls
-from loader.reading.types.values import ArrowValues, Members, ObjectValues, Values
+from loader.reading.types.values import ArrowValues, Members, ObjectValues, Step, Values
+
+_MARK = "\x7f"
+"""Starts each string that was a number."""
+_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+_BETWEEN_NUMBERS = r'(?:"(?:[^"\\\n]|\\.)*"|true|false|null|\}\r?\n\{|[][{},: \t])+'
+"""It takes a line end only between two braces, where no value can hold one, so that a row ends there too."""
+_LINES = rf"\A{_BETWEEN_NUMBERS}(?:{_NUMBER}{_BETWEEN_NUMBERS})*\z"
 
 
 class BlockSplitter:
@@ -36,7 +41,7 @@ class BlockSplitter:
             return None
         if self._schema is None:
             self.learn([parsed_or_text(line) for line in block[: limits.SAMPLE_BYTES].split("\n")])
-        rows = _rows(block.encode(), self._schema) if self._schema else None
+        rows = _rows(block.removesuffix("\r"), self._schema) if self._schema else None
         self._failures = self._failures + 1 if rows is None else 0
         self._pause = self._failures // 2  # Some files never suit Arrow, and should not pay for each try.
         return None if rows is None else _SplitValues(rows, self._nulls, parsed).members
@@ -51,14 +56,25 @@ class BlockSplitter:
         self._schema = schema if _count_fields(schema) <= limits.COLUMNS else pa.schema([])
 
 
-def _rows(data: bytes, schema: pa.Schema) -> pa.Array | None:
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").removesuffix(b"\r")
-    count = count_lines(data) + 1
-    # No value holds these three bytes, so they prove that a line ends where a row does.
-    if data[:1] + data[-1:] != b"{}" or data.count(b"}\n{") + 1 != count:
+def _with_quoted_numbers(block: str) -> pa.Buffer | None:
+    """Makes each number a string that starts with the mark, as Arrow would make a double of it.
+
+    Returns None if a number is misspelled, if a string could pass for one, or if a row may span lines.
+    """
+    text = pa.array([block.encode()], pa.binary())
+    has_mark = any(it in block for it in (_MARK, r"\u007f", r"\u007F"))
+    if has_mark or not pc.match_substring_regex(text, _LINES).true_count:
         return None
-    if _is_too_sparse(data, count, schema) or (quoted := with_quoted_numbers(data)) is None:
+    # Quoting what lies between the numbers needs no group, which would make the pattern far slower.
+    quoted = pc.replace_substring_regex(text, _BETWEEN_NUMBERS, rf'"\0"{_MARK}')
+    return quoted[0].as_buffer()[1:-2]
+
+
+def _rows(block: str, schema: pa.Schema) -> pa.Array | None:
+    count = block.count("\n") + 1
+    if block[:1] + block[-1:] != "{}" or _is_too_sparse(block, count, schema):
+        return None
+    if (quoted := _with_quoted_numbers(block)) is None:
         return None
     try:
         table = pyarrow.json.read_json(
@@ -76,16 +92,16 @@ def _rows(data: bytes, schema: pa.Schema) -> pa.Array | None:
     return table.combine_chunks().to_batches()[0].to_struct_array()
 
 
-def _is_too_sparse(data: bytes, rows: int, schema: pa.Schema) -> bool:
+def _is_too_sparse(block: str, rows: int, schema: pa.Schema) -> bool:
     """True if Arrow would take too much memory for these rows.
 
     Each row, and each object or NULL in a list, takes the room of all the fields that it could have.
     """
     room = 4 * limits.BLOCK_CELLS - rows * _count_fields(schema)
     in_lists = _count_fields(schema, is_counted=False)
-    if in_lists * len(data) // len(b"{},") <= room:
+    if in_lists * len(block) // len("{},") <= room:
         return False
-    return in_lists * (data.count(b"{") + data.count(b"null")) > room
+    return in_lists * (block.count("{") + block.count("null")) > room
 
 
 def _count_fields(fields: Collection[pa.Field], is_counted: bool = True) -> int:
@@ -99,10 +115,6 @@ def _count_fields(fields: Collection[pa.Field], is_counted: bool = True) -> int:
     return count
 
 
-def _member(parsed: Callable[[], Values], name: str) -> Callable[[], Values]:
-    return lambda: dict(parsed().members)[name]
-
-
 class _SplitValues(ArrowValues):
     """A column that Arrow has split. `parsed` gives the same column from Python's parser.
 
@@ -114,54 +126,27 @@ class _SplitValues(ArrowValues):
         if nulls and array.type == pa.string():
             array = with_nulls(array, nulls)
         super().__init__(array, "string")
-        self._nulls, self._parsed = nulls, parsed
+        self.nulls, self._parsed = nulls, parsed
         if array.null_count == len(array):
             self.forms = frozenset()
 
-    def as_objects(self) -> Values:
-        return self._parsed() if self.forms else ObjectValues([None] * len(self), self._nulls)
+    def _derived(self, array: pa.Array, step: Step) -> Values:
+        parsed = self._parsed  # A function that held `self` would keep the memory until a collection.
+        return _SplitValues(array, self.nulls, lambda: step(parsed()))
 
     @cached_property
     def scalars(self) -> Scalars:
-        if not self.forms:
-            return super().scalars
         if "scalar" not in self.forms:
-            return self._parsed().scalars
+            return super().scalars
         if self.array.type == pa.bool_():
             return Scalars(self.array.cast(pa.string()), "plain")
-        is_number = pc.starts_with(self.array, MARK)
+        is_number = pc.starts_with(self.array, _MARK)
         if not is_number.true_count:
             return Scalars(self.array, "string")
-        texts = pc.ascii_ltrim(self.array, MARK)
+        texts = pc.ascii_ltrim(self.array, _MARK)
         if not is_number.false_count:
             return Scalars(texts, "plain")
         return Scalars(texts, "string", is_number.fill_null(False))
 
-    @cached_property
-    def members(self) -> Members:
-        children = (
-            zip(self.array.type.names, self.array.flatten(), strict=True) if "struct" in self.forms else ()
-        )
-        return [
-            (name, _SplitValues(array, self._nulls, _member(self._parsed, name))) for name, array in children
-        ]
-
-    def take(self, rows: pa.Array) -> Values:
-        parsed = self._parsed
-        return _SplitValues(self.array.take(rows), self._nulls, lambda: parsed().take(rows))
-
-    def as_lists(self) -> Values:
-        return self._parsed().as_lists() if "struct" in self.forms else self
-
-    def as_structs(self) -> Values:
-        return self if self.forms <= {"struct"} else self._parsed().as_structs()
-
-    def _element_values(self, array: pa.Array) -> Values:
-        parsed = self._parsed  # A function that held `self` would keep the memory until a collection.
-        return _SplitValues(array, self._nulls, lambda: parsed().elements[1])
-
     def python(self) -> list[Any]:
-        return self.as_objects().python()
-
-    def json(self) -> Scalars:
-        return self.as_objects().json()
+        return self._parsed().python() if self.forms else [None] * len(self)

@@ -13,6 +13,16 @@ from loader.reading.types import json_text
 
 _is = pa.types
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
+LAYOUTS = {
+    pa.large_string().id: pa.string(),
+    pa.string_view().id: pa.string(),
+    pa.large_binary().id: pa.binary(),
+    pa.binary_view().id: pa.binary(),
+    pa.binary(1).id: pa.binary(),
+    pa.date64().id: pa.date32(),
+    pa.float16().id: pa.float32(),
+}
+"""Maps the ids of Arrow's rarer scalar types to the usual types that hold the same values."""
 _NATURAL: list[tuple[Any, TypeName]] = [
     (_is.is_string, "STRING"),
     (_is.is_uint64, "NUMERIC"),
@@ -40,10 +50,6 @@ def simplified(array: pa.Array) -> pa.Array:
         return simplified(array.storage)
     if _is.is_dictionary(kind):
         return simplified(array.dictionary_decode())
-    if _is.is_string(kind) or _is.is_large_string(kind) or _is.is_string_view(kind):
-        return array.cast(pa.string())
-    if _is.is_large_binary(kind) or _is.is_fixed_size_binary(kind) or _is.is_binary_view(kind):
-        return array.cast(pa.binary())
     if _is.is_map(kind):
         entry = pa.struct([kind.key_field.with_name("key"), kind.item_field.with_name("value")])
         return array.cast(pa.list_(entry))
@@ -52,14 +58,12 @@ def simplified(array: pa.Array) -> pa.Array:
     if _is.is_list_view(kind) or _is.is_large_list_view(kind) or _is.is_union(kind):
         texts = [None if item is None else json_text.write_json(item) for item in array.to_pylist()]
         return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
-    if _is.is_timestamp(kind):
-        return _in_microseconds(array)
-    if _is.is_date64(kind):
-        return array.cast(pa.date32())
-    return array.cast(pa.float32()) if _is.is_float16(kind) else array
+    if _is.is_timestamp(kind) and kind.unit != "ns":  # Only a column of times may cut nanoseconds.
+        return in_microseconds(array)
+    return array.cast(LAYOUTS[kind.id]) if kind.id in LAYOUTS else array
 
 
-def _in_microseconds(array: pa.Array) -> pa.Array:
+def in_microseconds(array: pa.Array) -> pa.Array:
     kind = array.type
     target = pa.timestamp("us", kind.tz)
     ticks = array.view(pa.int64())
@@ -80,7 +84,7 @@ def _in_microseconds(array: pa.Array) -> pa.Array:
 def off_utc(array: pa.Array) -> pa.Array:
     """Tells for each of these times whether the clock of its zone shows another time than that of UTC."""
     try:
-        return pc.not_equal(pc.local_timestamp(array), array.view(pa.timestamp("us")))
+        return pc.not_equal(pc.local_timestamp(array), array.view(pa.timestamp(array.type.unit)))
     except pa.ArrowInvalid:  # The zone is unknown.
         return array.is_valid()
 
@@ -117,8 +121,11 @@ def as_text(array: pa.Array) -> pa.Array:
         ticks = array.view(pa.int64()).to_pylist()
         return pa.array([None if item is None else _interval(item, kind.unit) for item in ticks], pa.string())
     if _is.is_timestamp(kind):
-        text = array.view(pa.timestamp("us")).cast(pa.string())
+        text = in_microseconds(array).view(pa.timestamp("us")).cast(pa.string())
         text = pc.replace_substring(text, ".000000", "")
+        if kind.unit == "ns":
+            full = array.view(pa.timestamp("ns")).cast(pa.string())
+            text = pc.if_else(pc.ends_with(full, "000"), text, full)
         return pc.binary_join_element_wise(text, "Z", "") if kind.tz else text
     if _is.is_decimal(kind) and kind.scale > 6:  # Arrow would write a small one with an exponent.
         texts = [None if item is None else format(item, "f") for item in array.to_pylist()]

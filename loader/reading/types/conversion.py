@@ -86,8 +86,6 @@ def _faults(values: Values, plan: ColumnPlan, reasons: dict[int, Fault]) -> dict
 def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
     slot = plan.slot
     scalars = values.json() if rule.type == "JSON" else slot.scalars(values)
-    if slot.is_key and rule.type == "STRING":
-        scalars = values.unrounded()
     array, reasons = convert_scalars(scalars, rule)
     is_inferred = slot.typing == "open" and slot.evidence.kinds and rule.type not in ("STRING", "JSON")
     if reasons and is_inferred and not plan.doubt:
@@ -102,7 +100,7 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
             raise _Replan
     if slot.refuses_codes and slot.is_key and rule.type in NUMBER_TYPES:
         reasons = _advising(reasons, declaring("To take such keys", slot.path, "STRING", MIGRATE))
-    reasons = lossy_rows(values, scalars, array, slot, rule) | reasons
+    reasons = lossy_rows(scalars, array, slot, rule) | reasons
     if reasons and rule.type in NUMBER_TYPES:
         reasons |= _currency_reasons(values, list(reasons), slot)
     if reasons and slot.typing == "widens" and not slot.is_key:

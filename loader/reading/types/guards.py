@@ -7,23 +7,22 @@ import pyarrow.compute as pc
 
 from loader.model.columns.types import NUMBER_TYPES
 from loader.model.faults import MIGRATE, Fault
+from loader.reading.types.arrow_types import as_text
 from loader.reading.types.evidence import LEADING_ZERO, has_leading_zero
 from loader.reading.types.rule import Rule, bad_value, declaring
 from loader.reading.types.slots import Slot
 from loader.reading.types.text import Scalars
-from loader.reading.types.values import Values, true_rows
+from loader.reading.types.values import true_rows
 
 _CODE_SHAPE = re.compile(r"\s*(\+9{7,}|9+[eE]9+)\s*")
 _ROUNDED = r"^\s*\d([.,]\d{1,9})?[eE]\+(1[1-9]|[2-9]\d)\s*$"
 """How a spreadsheet saves a whole number of twelve digits or more."""
 
 
-def lossy_rows(
-    values: Values, scalars: Scalars, stored: pa.Array, slot: Slot, rule: Rule
-) -> dict[int, Fault]:
+def lossy_rows(scalars: Scalars, stored: pa.Array, slot: Slot, rule: Rule) -> dict[int, Fault]:
     """Returns a reason for each row that would lose something. `stored` is `scalars` after conversion."""
     if slot.is_key and rule.type in ("TIMESTAMP", "DATETIME", "TIME"):
-        return _cut_times(values.unrounded(), stored, slot, rule)
+        return _cut_times(scalars, stored, slot, rule)
     is_number = rule.type in NUMBER_TYPES
     if not scalars.is_text or not (is_number or (slot.is_key and not slot.is_declared)):
         return {}
@@ -68,6 +67,8 @@ def _cut_times(text: Scalars, stored: pa.Array, slot: Slot, rule: Rule) -> dict[
 
     Declaring the type accepts that times are cut, until two keys of a file become equal.
     """
+    if getattr(text.array.type, "unit", None) == "ns":
+        text = Scalars(as_text(text.array), "typed")
     if not (text.is_text and any("9999999" in shape for shape in text.shapes)):
         return {}
     if slot.is_declared and pc.count_distinct(stored) == pc.count_distinct(text.array):

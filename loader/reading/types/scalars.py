@@ -140,6 +140,8 @@ def _from_typed(array: pa.Array, rule: Rule) -> Converted:
     natural = arrow_types.natural_type(array.type)
     if natural == "BYTES":
         return _from_bytes(array, rule)
+    if pa.types.is_timestamp(array.type) and rule.type in TIME_TYPES:
+        array = arrow_types.in_microseconds(array)
     with suppress(pa.ArrowInvalid, Unfit):
         if (result := _cast_directly(array, natural, rule)) is not None:
             return Converted(result, {})

@@ -1,8 +1,8 @@
 """Gives a file's untyped column one interface, whether Arrow arrays or Python objects hold it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Callable, Collection
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from loader.reading.types.text import Origin, Scalars
 
 Form = Literal["scalar", "struct", "list"]
 Members = list[tuple[str, "Values"]]
+Step = Callable[["Values"], "Values"]
 VALUE = "value"
 """Names a plain value where an object is needed, such as the text beside an XML element's attributes."""
 
@@ -26,6 +27,10 @@ class Values(ABC):
 
     forms: frozenset[Form]
     """The forms that the values have. The set is empty if all are NULL."""
+    origin: Origin = "typed"
+    """Where its strings come from."""
+    nulls: Collection[str] = ()
+    """The strings that stand for NULL, at any depth."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -79,14 +84,6 @@ class Values(ABC):
         """Returns the values, with anything but an object as the field `value` of one."""
         return self
 
-    def as_objects(self) -> "Values":
-        """Returns values from JSON as Python's parser gives them."""
-        return self
-
-    def unrounded(self) -> Scalars:
-        """Returns the scalars, but as text if they are times with more digits than BigQuery keeps."""
-        return self.scalars
-
     def json(self) -> Scalars:
         """Returns the values as JSON text, for a JSON column."""
         texts = [None if value is None else json_text.write_json(value) for value in self.python()]
@@ -110,8 +107,6 @@ class ArrowValues(Values):
     def __init__(self, array: pa.Array, origin: Origin = "typed") -> None:
         self.array = arrow_types.simplified(array) if origin == "typed" else array
         self.origin = origin
-        self._given = array
-        """The array before it was simplified, which may still have nanoseconds."""
         self.forms = _ARROW_FORMS.get(self.array.type.id, _SCALAR)
 
     def __len__(self) -> int:
@@ -128,42 +123,34 @@ class ArrowValues(Values):
         if "struct" not in self.forms:
             return []
         children = zip(self.array.type, self.array.flatten(), strict=True)
-        return [(field.name, ArrowValues(child)) for field, child in children]
+        return [(it.name, self._derived(child, partial(_field, it.name))) for it, child in children]
 
     @cached_property
     def elements(self) -> tuple[pa.Array, Values]:
         lists = self.array if "list" in self.forms else pa.nulls(len(self), pa.list_(pa.null()))
         ends = pc.cumulative_sum(lists.value_lengths().fill_null(0))
-        return pa.concat_arrays([pa.array([0], pa.int32()), ends]), self._element_values(lists.flatten())
+        elements = self._derived(lists.flatten(), lambda it: it.elements[1])
+        return pa.concat_arrays([pa.array([0], pa.int32()), ends]), elements
 
     def take(self, rows: pa.Array) -> Values:
-        given = self._given if pa.types.is_temporal(self._given.type) else self.array
-        return ArrowValues(given.take(rows), self.origin)
+        return self._derived(self.array.take(rows), lambda it: it.take(rows))
 
     def as_lists(self) -> Values:
         if "struct" not in self.forms:
             return self
         offsets = pa.arange(0, len(self) + 1).cast(pa.int32())
-        return ArrowValues(pa.ListArray.from_arrays(offsets, self.array, mask=self.is_null()))
+        lists = pa.ListArray.from_arrays(offsets, self.array, mask=self.is_null())
+        return self._derived(lists, lambda it: it.as_lists())
 
     def as_structs(self) -> Values:
         if self.forms <= {"struct"}:
             return self
-        return ArrowValues(pa.StructArray.from_arrays([self._given], [VALUE], mask=self.is_null()))
+        structs = pa.StructArray.from_arrays([self.array], [VALUE], mask=self.is_null())
+        return self._derived(structs, lambda it: it.as_structs())
 
-    def _element_values(self, array: pa.Array) -> Values:
-        return ArrowValues(array)
-
-    def unrounded(self) -> Scalars:
-        given = self._given
-        if getattr(given.type, "unit", None) != "ns":
-            return self.scalars
-        text = arrow_types.as_text(self.array)
-        if pa.types.is_timestamp(given.type):
-            full = given.view(pa.timestamp("ns")).cast(pa.string())
-            with_zone = pc.binary_join_element_wise(full, "Z" if given.type.tz else "", "")
-            text = pc.if_else(pc.ends_with(full, "000"), text, with_zone)
-        return Scalars(text, "typed")
+    def _derived(self, array: pa.Array, step: Step) -> Values:
+        """Wraps an array that was made from this one. `step` makes the same from any copy of these values."""
+        return ArrowValues(array, self.origin)
 
     def is_null(self) -> pa.Array:
         return self.array.is_null()
@@ -173,24 +160,29 @@ class ArrowValues(Values):
 
     def json(self) -> Scalars:
         # Text in a file with no JSON of its own is taken to be JSON already.
-        return self.scalars if "scalar" in self.forms and self.scalars.is_text else super().json()
+        is_text = self.origin != "string" and "scalar" in self.forms and self.scalars.is_text
+        return self.scalars if is_text else super().json()
+
+
+def _field(name: str, objects: Values) -> Values:
+    return dict(objects.members)[name]
 
 
 _FORMS: dict[type, Form] = {dict: "struct", list: "list"}
 
 
 class ObjectValues(Values):
-    """Parsed JSON, or a sheet's cells. `strings` is the origin of its strings."""
+    """Parsed JSON, or a sheet's cells."""
 
     _lone_elements: tuple[type, ...] = (dict,)
     """The types of value that may stand for a list of one."""
 
-    def __init__(self, items: list[Any], nulls: Collection[str] = (), strings: Origin = "string") -> None:
+    def __init__(self, items: list[Any], nulls: Collection[str] = (), origin: Origin = "string") -> None:
         if nulls:
             items = [None if type(item) is str and item in nulls else item for item in items]
         self.items = items
         self.nulls = nulls
-        self.strings = strings
+        self.origin = origin
         self._types = set(map(type, items)) - {type(None)}
         self.forms = frozenset(_FORMS.get(kind, "scalar") for kind in self._types)
 
@@ -203,12 +195,12 @@ class ObjectValues(Values):
         if not self._types <= {str, json_text.Literal}:
             items = [None if item is None else json_text.scalar_text(item) for item in items]
         array = pa.array(items, pa.string())
-        if str not in self._types:
+        if self._types.isdisjoint((str, bytes)):
             return Scalars(array, "plain")
         if json_text.Literal not in self._types:
-            return Scalars(array, self.strings)
+            return Scalars(array, self.origin)
         literal = pa.array([type(item) is json_text.Literal for item in self.items], pa.bool_())
-        return Scalars(array, self.strings, literal)
+        return Scalars(array, self.origin, literal)
 
     @cached_property
     def members(self) -> Members:
@@ -219,7 +211,11 @@ class ObjectValues(Values):
             names.update(row)
         if len(names) > limits.COLUMNS or len(names) * len(rows) > 4 * limits.BLOCK_CELLS:
             raise limits.too_many_columns()
-        return [(name, self._inner(column)) for name, column in _as_columns(rows, names).items()]
+        columns: dict[str, list[Any]] = {name: [None] * len(rows) for name in names}
+        for index, row in enumerate(rows):
+            for name, value in row.items():
+                columns[name][index] = value
+        return [(name, self._inner(column)) for name, column in columns.items()]
 
     @cached_property
     def elements(self) -> tuple[pa.Array, Values]:
@@ -228,7 +224,7 @@ class ObjectValues(Values):
         return offsets, self._inner([element for item in lists for element in item])
 
     def _inner(self, items: list[Any]) -> "ObjectValues":
-        return type(self)(items, self.nulls, self.strings)
+        return type(self)(items, self.nulls, self.origin)
 
     def take(self, rows: pa.Array) -> Values:
         return self._inner([None if row is None else self.items[row] for row in rows.to_pylist()])
@@ -258,7 +254,7 @@ class ObjectValues(Values):
         return self.items
 
     def json(self) -> Scalars:
-        return self.scalars if self.strings == "text" else super().json()
+        return self.scalars if self.origin == "text" else super().json()
 
 
 class XmlValues(ObjectValues):
@@ -266,8 +262,8 @@ class XmlValues(ObjectValues):
 
     _lone_elements = (dict, str)
 
-    def __init__(self, items: list[Any], nulls: Collection[str] = (), strings: Origin = "text") -> None:
-        super().__init__(items, nulls, strings)
+    def __init__(self, items: list[Any], nulls: Collection[str] = (), origin: Origin = "text") -> None:
+        super().__init__(items, nulls, origin)
 
     def as_structs(self) -> Values:
         if "scalar" not in self.forms:
@@ -276,17 +272,6 @@ class XmlValues(ObjectValues):
 
     def json(self) -> Scalars:
         return Values.json(self)
-
-
-def _as_columns(rows: list[dict[str, Any]], names: Collection[str]) -> dict[str, list[Any]]:
-    if 2 * sum(map(len, rows)) >= len(names) * len(rows):
-        return {name: [row.get(name) for row in rows] for name in names}
-    # Most rows lack most keys, so it is quicker to go by what they have.
-    columns: dict[str, list[Any]] = {name: [None] * len(rows) for name in names}
-    for index, row in enumerate(rows):
-        for name, value in row.items():
-            columns[name][index] = value
-    return columns
 
 
 def by_key(members: Members) -> dict[str, tuple[str, Values]]:
@@ -305,9 +290,8 @@ def merged(first: str, earlier: Values, second: str, later: Values) -> Values:
 
     Any other two columns with the same name are refused.
     """
-    earlier, later = earlier.as_objects(), later.as_objects()
-    if isinstance(earlier, ObjectValues) and isinstance(later, ObjectValues) and earlier.strings != "text":
-        pairs = list(zip(earlier.items, later.items, strict=True))
+    if earlier.origin == later.origin == "string":
+        pairs = list(zip(earlier.python(), later.python(), strict=True))
         if not any(one is not None and other is not None for one, other in pairs):
             return ObjectValues([other if one is None else one for one, other in pairs], earlier.nulls)
     fix = "give each a column of its own, with that exact spelling under `aliases`"
