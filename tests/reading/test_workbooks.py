@@ -1,5 +1,6 @@
 """Workbooks other than a usual xlsx. LibreOffice 7.4 saved those in workbooks/."""
 
+import re
 from datetime import date
 from decimal import Decimal as D
 from pathlib import Path
@@ -88,3 +89,21 @@ def test_an_ods_formula_without_a_result_is_refused():
 def test_other_office_documents_are_refused(data, cause):
     error = refusal(data)
     assert (error.code, cause in str(error)) == ("unsupported_format", True)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"), [(rb' r="\w+"', b""), (rb"><(?!/v)", b">\n<")], ids=["no places", "laid out"]
+)
+def test_an_xlsx_is_scanned_however_its_xml_is_written(pattern, replacement):
+    def with_result(result):
+        def finish(book, sheet):
+            sheet.write(1, 0, 501, book.add_format({"num_format": "00000"}))
+            sheet.write_formula(1, 1, "=1/0", None, result)
+
+        return rezipped(
+            workbook({"A": [["zip", "n"]]}, finish),
+            lambda name, part: (name, re.sub(pattern, replacement, part) if "sheet1" in name else part),
+        )
+
+    assert read(with_result("#DIV/0!")).rows == [("00501", "#DIV/0!")]
+    assert "row 2, column 2 was never calculated" in str(refusal(with_result("")))

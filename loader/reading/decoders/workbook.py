@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, BinaryIO
 from zipfile import ZipFile
 
@@ -13,19 +13,18 @@ from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.reading import limits
-from loader.reading.decoders.sheets.ods import OdsScanner
+from loader.reading.decoders.sheets import ods, xls
 from loader.reading.decoders.sheets.rows import Row, Sheet, SheetRows, SheetSearch, row_size
-from loader.reading.decoders.sheets.scan import Place, Scanner, SheetScan, check_extent
-from loader.reading.decoders.sheets.xls import XlsScanner
-from loader.reading.decoders.sheets.xlsb import XlsbScanner
-from loader.reading.decoders.sheets.xlsx import XlsxScanner
+from loader.reading.decoders.sheets.scan import Scanner, SheetScan, check_extent
+from loader.reading.decoders.sheets.xlsb import XlsbPackage
+from loader.reading.decoders.sheets.xlsx import XlsxPackage
 
 _XLS_STREAM = re.compile(rb"(W\0o\0r\0k\0)?b\0o\0o\0k\0\0\0", re.IGNORECASE)
 """The name under which an Office file of the old kind lists a workbook."""
 _ZIP_SCANNERS: dict[str, Callable[[ZipFile], Scanner]] = {
-    "xlsx": XlsxScanner,
-    "xlsb": XlsbScanner,
-    "ods": OdsScanner,
+    "xlsx": lambda archive: XlsxPackage(archive).scan,
+    "xlsb": lambda archive: XlsbPackage(archive).scan,
+    "ods": ods.scanner,
 }
 
 
@@ -75,7 +74,7 @@ class _Book:
         # calamine reads all of an ods file as it opens it, so the scanner judges its extent first.
         scanner = _ZIP_SCANNERS[kind](_checked_archive(data)) if kind in _ZIP_SCANNERS else None
         self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        self._scanner = scanner or XlsScanner(data)
+        self._scan = scanner or xls.scanner(data)
         self._cells_opened = 0
 
     def chosen_sheet(self, search: SheetSearch) -> tuple[str, int]:
@@ -124,9 +123,9 @@ class _Book:
 
     def open_sheet(self, name: str) -> tuple[int, Iterator[Row]]:
         """Returns the number of empty columns on the sheet's left, and its rows."""
-        scan = self._scanner.scan(name)
-        if scan.not_calculated:
-            row, column = min(scan.not_calculated)
+        scan = self._scan(name)
+        if not_calculated := [place for place, missed in scan.items() if missed is None]:
+            row, column = min(not_calculated)
             raise Rejected(
                 "corrupt_file",
                 f"in sheet {name!r}, the formula at row {row + 1}, column {column + 1} was never calculated",
@@ -142,15 +141,15 @@ class _Book:
 
 
 def _rows(grid: Iterator[list[Any]], margin: int, scan: SheetScan) -> Iterator[Row]:
-    special = {row for row, _ in chain(scan.texts, scan.digits)}
+    special = {row for row, _ in scan}
     for index, cells in enumerate(grid):
         if index in special:
-            cells = [_as_displayed(cell, (index, margin + at), scan) for at, cell in enumerate(cells)]
+            cells = [_as_displayed(cell, scan.get((index, margin + at))) for at, cell in enumerate(cells)]
         is_blank = all(type(cell) is str and (not cell or cell.isspace()) for cell in cells)
         yield index + 1, [] if is_blank else cells
 
 
-def _as_displayed(cell: Any, place: Place, scan: SheetScan) -> Any:
-    if place in scan.digits and type(cell) in (int, float) and 0 <= cell <= 2**53 and cell == int(cell):
-        return str(int(cell)).zfill(scan.digits[place])
-    return scan.texts.get(place, cell)
+def _as_displayed(cell: Any, missed: str | int | None) -> Any:
+    if type(missed) is int and type(cell) in (int, float) and 0 <= cell <= 2**53 and cell == int(cell):
+        return str(int(cell)).zfill(missed)
+    return missed if type(missed) is str else cell

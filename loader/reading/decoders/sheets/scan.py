@@ -1,39 +1,19 @@
 """Describes what a scanner finds in a sheet, beyond the values that calamine gives."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable
 
 from loader.model.errors import Rejected
 from loader.reading import limits
 
-Place = tuple[int, int]
-"""A cell's row and column, counted from 0."""
+SheetScan = dict[tuple[int, int], str | int | None]
+"""Maps a cell's row and column, counted from 0, to what calamine misses there.
 
-ERROR_TEXTS = {
-    0x00: "#NULL!",
-    0x07: "#DIV/0!",
-    0x0F: "#VALUE!",
-    0x17: "#REF!",
-    0x1D: "#NAME?",
-    0x24: "#NUM!",
-    0x2A: "#N/A",
-    0x2B: "#GETTING_DATA",
-}
-"""Maps the code of an error in xls and xlsb to the text that a spreadsheet shows."""
-
-
-@dataclass
-class SheetScan:
-    texts: dict[Place, str] = field(default_factory=dict)
-    """Values that calamine drops, such as #N/A, which would pass for empty cells."""
-    not_calculated: set[Place] = field(default_factory=set)
-    digits: dict[Place, int] = field(default_factory=dict)
-    """How many digits each number shows, where a format such as 00000 pads it with zeros."""
-
-
-class Scanner(Protocol):
-    def scan(self, sheet: str) -> SheetScan: ...
+That is the text of a value that it drops, such as #N/A; or the number of digits to which a format such as
+00000 pads the cell; or None for a formula that was never calculated.
+"""
+Scanner = Callable[[str], SheetScan]
+"""Scans the sheet that has this name."""
 
 
 def padded_digits(number_format: str) -> int:
