@@ -33,10 +33,17 @@ _MAGIC = {
 _LAYER = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), magic) for name, magic in _MAGIC.items()))
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gzip": gzip.open,
-    "bzip2": bz2.open,
-    "xz": lzma.open,
+    "bzip2": lambda stream: _strictly(bz2.open, stream),
+    "xz": lambda stream: _strictly(lzma.open, stream),
     "zstd": lambda stream: pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"),
 }
+
+
+def _strictly(open_file: Callable[[Any], Any], stream: Any) -> Any:
+    """Makes a damaged later stream an error. Python would take it for the end, and drop all that follows."""
+    file = open_file(stream)
+    file._buffer.raw._trailing_error = ()
+    return file
 
 
 def read_fully(read: Callable[[int], bytes], size: int) -> bytes:

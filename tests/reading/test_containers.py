@@ -166,3 +166,11 @@ def test_a_file_past_the_limit_is_refused_unread():
 def test_limits(monkeypatch, limit, content, code):
     monkeypatch.setattr(limits, limit, 5000)
     assert refusal(content, max_bad_rows=None).code == code
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_damage_in_a_later_stream_is_not_taken_for_the_end(pack):
+    first, second = pack(b"id,v\n1,a\n"), pack(b"2,b\n")
+    assert read(first + second).rows == [(1, "a"), (2, "b")]
+    damaged = second[:14] + bytes([second[14] ^ 85]) + second[15:]
+    assert refusal(first + damaged + second).code == "corrupt_file"
