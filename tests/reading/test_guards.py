@@ -124,3 +124,42 @@ def test_flattened_debezium_events_load_as_the_refusal_advises(load):
 def test_rounded_keys_of_a_first_file_do_not_become_one_row(load):
     _, outcome = load(config("mode: upsert, key: [id]"), {"a": "id,v\n8.96529E+18,a\n8.96529E+18,b\n"})
     assert "lost its last digits" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("form", "text", "utc"),
+    [
+        ("%H:%M %p", "03:30 PM", "06:30"),
+        ("%H:%M %p", "15:30 PM", "06:30"),
+        ("%I:%M", "12:30", "03:30"),
+        ("%H:%M GMT", "03:30 GMT", "03:30"),
+        ("%H:%M+00:00", "03:30+00:00", "03:30"),
+    ],
+)
+def test_a_format_loses_no_part_of_a_time(form, text, utc):
+    options = {"timestamp_format": (f"%d.%m.%Y {form}",), "timezone": "Asia/Tokyo"}
+    [moment] = read(f"id,t\n1,01.02.2024 {text}\n", {"t": "TIMESTAMP"}, **options).column("t")
+    assert moment == datetime.fromisoformat(f"2024-02-01 {utc}Z")
+
+
+def test_text_keeps_the_nanoseconds_of_a_typed_time():
+    content = parquet(t=pa.array([100, 1000], pa.timestamp("ns")))
+    texts = ["1970-01-01 00:00:00.000000100", "1970-01-01 00:00:00.000001"]
+    assert read(content, {"t": "STRING"}).column("t") == texts
+
+
+def test_a_zero_after_a_comma_shows_a_fraction_and_not_a_list():
+    assert read('a,b\n"761,49","5,4"\n"5,0433","12,345"\n').types["a"] == "NUMERIC"
+    assert read('a,b\n"761,49","5,4"\n"5,4433","12,345"\n').types["a"] == "STRING"
+
+
+@pytest.mark.parametrize("values", ["web web web 5801", "10001 10002 SW1A1AA", "01001 01002 none"])
+def test_a_column_of_codes_or_words_gets_no_remark_on_strays(values):
+    result = read("id,v\n" + "".join(f"{at},{it}\n" for at, it in enumerate(values.split())))
+    assert (result.column("v"), result.report.notes) == (values.split(), ())
+
+
+def test_each_stray_has_its_line():
+    values = [*range(20), *["n/a"] * 6, "?", *range(20)]
+    text = "id,v\n" + "".join(f"{at},{it}\n" for at, it in enumerate(values))
+    assert "line 28 (" in str(refusal(text, check_rows=False))

@@ -449,3 +449,28 @@ def test_debezium_in_avro():
     events = [debezium("c", {"id": 1, "n": D("1.25")}), debezium("d", {"id": 2, "n": D("0.00")})]
     result = read(written(lambda out: fastavro.writer(out, schema, events)), preset="debezium")
     assert (result.rows, result.column("_loader_deleted")) == ([(1, D("1.25")), (2, 0)], [False, True])
+
+
+def test_debezium_keeps_every_digit_of_a_time_for_text():
+    names = {"at": "NanoTimestamp", "span": "MicroTime"}
+    fields = [{"field": field, "name": f"io.debezium.time.{name}"} for field, name in names.items()]
+    payload = debezium("c", {"at": -100, "span": -90_000_000_000})
+    text = lines({"schema": {"fields": [{"field": "after", "fields": fields}]}, "payload": payload})
+    as_text = read(text, dict.fromkeys(names, "STRING"), preset="debezium")
+    assert as_text.rows == [("1969-12-31T23:59:59.999999900", "-25:00:00")]
+    assert "is not a time of day" in str(refusal(text, {"span": "TIME"}, preset="debezium"))
+
+
+def test_debezium_in_avro_takes_no_bytes_for_a_number_and_no_nan_for_text():
+    def record(name, **types):
+        return {
+            "type": "record",
+            "name": name,
+            "fields": [{"name": k, "type": it} for k, it in types.items()],
+        }
+
+    source, after = record("s", ts_ms="long", lsn="long"), record("a", b="bytes", f="double")
+    schema = record("e", op="string", source=source, after=after)
+    event = debezium("c", {"b": b"\xd7m\xf8", "f": float("nan")})  # As base64, the bytes are 1234.
+    data = written(lambda out: fastavro.writer(out, schema, [event]))
+    assert read(data, preset="debezium").types == {"b": "STRING", "f": "FLOAT64"}

@@ -128,6 +128,13 @@ def record(name, **fields):
             [{"key": "k", "value": 1}],
         ),
         (record("node", to=["null", "node"]), {"to": {"to": None}}, "STRUCT<to JSON>", {"to": '{"to":null}'}),
+        (["string", logical("bytes", "decimal", precision=9, scale=2)], D("19.99"), "JSON", '"19.99"'),
+        (
+            record("node", day=logical("int", "date"), to=["null", "node"]),
+            {"day": 0, "to": {"day": 1, "to": None}},
+            "STRUCT<day DATE, to JSON>",
+            {"day": date(1970, 1, 1), "to": '{"day":"1970-01-02","to":null}'},
+        ),
         (
             record("datetime", date=logical("int", "date"), time=logical("long", "time-micros")),
             {"date": 1, "time": 1_000_000},

@@ -133,3 +133,8 @@ def test_a_document_that_gains_a_header_does_not_become_one_row(project):
     project.drop("1.xml", '<r><i id="1"/></r>')
     project.drop("2.xml", '<r><head day="x"/><i id="2"/></r>')
     assert [it.code for it in project.run() if it.state != "loaded"] == ["habit_changed"]
+
+
+def test_a_number_may_stand_on_a_line_of_its_own():
+    text = "<rows><row><n>\n  5\n</n><s>\n  a\n</s></row></rows>"
+    assert read(text).rows == [(5, "\n  a\n")]

@@ -5,6 +5,8 @@ import re
 from loader.model.sql.quoting import string_literal
 from loader.model.values import TimeSpellings, TypeName
 
+UTC_ENDINGS = ("Z", "UTC", "GMT", "+00:00", "+0000")
+"""A format that ends in one of these gives times in UTC, whatever `read.timezone` is."""
 _EPOCHS = {
     "%s": "TIMESTAMP_SECONDS",
     "epoch_seconds": "TIMESTAMP_SECONDS",
@@ -40,7 +42,7 @@ def spelled_time(text: str, kind: TypeName, spellings: TimeSpellings) -> str:
 
 def _by_format(text: str, kind: TypeName, form: str, zone: str | None) -> str | None:
     """Returns the SQL that parses the text by one format, or None if that cannot give this kind of time."""
-    is_utc = form.endswith(("Z", "UTC"))
+    is_utc = form.endswith(UTC_ENDINGS)
     if kind != "TIMESTAMP" and (form in _EPOCHS or "%z" in form or (is_utc and zone)):
         return None
     if form in _EPOCHS:

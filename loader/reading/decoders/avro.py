@@ -37,9 +37,9 @@ def decode(content: io.BufferedReader) -> Iterator[DecodedBatch]:
     content.read(len(b"Obj\x01"))
     header: Any = fastavro.schemaless_reader(content, _HEADER)
     metadata = {key.encode(): value for key, value in header["meta"].items()}
-    schema = plain_schema(metadata[b"avro.schema"])
-    columns, codec = AvroColumns(schema), metadata.get(b"avro.codec", b"null").decode()
-    batches = map(columns.batch, _records(_blocks(content, schema, codec, header["sync"])))
+    columns = AvroColumns(plain_schema(metadata[b"avro.schema"]))
+    codec = metadata.get(b"avro.codec", b"null").decode()
+    batches = map(columns.batch, _records(_blocks(content, columns.for_fastavro, codec, header["sync"])))
     return even_batches(batches, columns.schema, None, julian_by_metadata(metadata))
 
 

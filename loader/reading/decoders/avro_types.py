@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import fastavro
@@ -13,6 +12,7 @@ from loader.model.errors import Rejected
 from loader.reading import limits
 from loader.reading.types.json_text import write_json
 from loader.reading.types.numbers import unscaled_decimal
+from loader.reading.types.times import clock_text
 
 _PLAIN = {
     "null": pa.null(),
@@ -40,12 +40,13 @@ _LOGICAL = {
     "io.debezium.time.MicroTimestamp": pa.timestamp("us"),
     "io.debezium.time.NanoTimestamp": pa.timestamp("ns"),
 }
-_TICKS_PER_SECOND = {
-    "io.debezium.time.Time": 10**3,
-    "io.debezium.time.MicroTime": 10**6,
-    "io.debezium.time.NanoTime": 10**9,
+_NANOSECONDS = {
+    "io.debezium.time.Time": 10**6,
+    "io.debezium.time.MicroTime": 1000,
+    "io.debezium.time.NanoTime": 1,
 }
 """These become text, because MySQL's TIME may be negative or longer than a day, and Arrow's may not."""
+_LOGICAL_KINDS = ("int", "long", "bytes", "fixed")
 
 
 class _Column(NamedTuple):
@@ -75,8 +76,9 @@ def plain_schema(text: bytes) -> Any:
 class AvroColumns:
     def __init__(self, schema: Any) -> None:
         self._named: dict[str, Any] = {}
-        schema = fastavro.parse_schema(schema, self._named)
+        schema = self.for_fastavro = fastavro.parse_schema(schema, self._named)
         # Arrow cannot build its JSON type from Python's values, so those are built as text and then cast.
+        # The first pass also marks the types that fastavro is to apply, which the second must know.
         self._count, self._json = 0, pa.json_()
         self.schema = pa.schema(self._column(schema, ()).type)
         self._count, self._json = 0, pa.string()
@@ -103,6 +105,7 @@ class AvroColumns:
                 return self._column(branches[0], within)
         # Values of several types, and a type that holds itself, fit no column but JSON.
         if isinstance(schema, list) or ("fields" in schema and schema["name"] in within):
+            self._type_values_inside(schema)
             return _Column(self._json, write_json)
         if schema["type"] == "record":
             inner = (*within, schema["name"])
@@ -116,7 +119,23 @@ class AvroColumns:
             value = self._column(schema["values"], within)
             entries = pa.list_(pa.struct({"key": pa.string(), "value": value.type}))
             return _Column(entries, lambda item: [(key, value.converted(it)) for key, it in item.items()])
-        return _scalar(schema, self._json)
+        column = _scalar(schema, self._json)
+        return _Column(column.type) if "logicalType" in schema else column  # Then `_typed` has converted it.
+
+    def _type_values_inside(self, schema: Any) -> None:
+        """Has fastavro apply the logical types inside a JSON column, as only it sees a union's branch."""
+        left, seen = [schema], set()
+        while left:
+            part = left.pop()
+            if isinstance(part, str) and part not in seen:
+                seen.add(part)
+                left.append(self._named.get(part))
+            elif isinstance(part, list):
+                left += part
+            elif isinstance(part, dict):
+                left += map(part.get, ("type", "fields", "items", "values"))
+                if part["type"] in _LOGICAL_KINDS and _scalar(part, self._json).type != _PLAIN[part["type"]]:
+                    part["logicalType"] = "typed"
 
 
 def _record(name: str, members: dict[str, _Column]) -> _Column:
@@ -140,18 +159,12 @@ def _microseconds(item: dict[str, Any]) -> int | None:
     return None if None in item.values() else int(item["date"] * 86_400_000_000 + item["time"])
 
 
-def _clock(ticks: int, per_second: int) -> str:
-    seconds, microseconds = divmod(abs(ticks) * 10**6 // per_second, 10**6)
-    text = f"{'-' * (ticks < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    return f"{text}.{microseconds:06}" if microseconds else text
-
-
 def _scalar(schema: dict[str, Any], json_type: pa.DataType) -> _Column:
     kind, logical = schema["type"], schema.get("logical") or schema.get("connect.name")
     if kind in ("int", "long") and logical in _LOGICAL:
         return _Column(_LOGICAL[logical])
-    if kind in ("int", "long") and logical in _TICKS_PER_SECOND:
-        return _Column(pa.string(), partial(_clock, per_second=_TICKS_PER_SECOND[logical]))
+    if kind in ("int", "long") and logical in _NANOSECONDS:
+        return _Column(pa.string(), lambda it: clock_text(it * _NANOSECONDS[logical]))
     if kind in ("bytes", "fixed") and logical == "decimal":
         precision, scale = schema["precision"], schema.get("scale", 0)
         if precision <= 76 or (precision, scale) == (77, 38):  # BigQuery exports BIGNUMERIC with 77 digits.
@@ -162,3 +175,11 @@ def _scalar(schema: dict[str, Any], json_type: pa.DataType) -> _Column:
     if kind == "string" and (logical == "json" or schema.get("sqlType") == "JSON"):
         return _Column(json_type)
     return _Column(_PLAIN[kind])
+
+
+def _typed(item: Any, schema: Any, _: object) -> pa.Scalar:
+    column = _scalar(schema, pa.string())
+    return pa.scalar(column.converted(item), column.type)
+
+
+fastavro.read.LOGICAL_READERS.update({f"{kind}-typed": _typed for kind in _LOGICAL_KINDS})

@@ -19,7 +19,7 @@ _ENVELOPE = ("op", "before", "after", "source", "filter")
 _POSITIONS = (
     *("lsn", "file", "pos", "row"),  # PostgreSQL and MySQL
     *("commit_lsn", "change_lsn", "event_serial_no"),  # SQL Server
-    *("commit_scn", "scn", "rs_id", "ssn", "txSeq", "lcr_position"),  # Oracle
+    *("commit_scn", "scn", "rs_id", "ssn", "txSeq", "lcr_position"),  # `OracleSourceInfoStructMaker`
 )
 _MONGODB_ADVICE = ". Set the connector's `capture.mode` to change_streams_update_full_with_pre_image"
 
@@ -141,14 +141,15 @@ def _sequence(operation: str, source: dict[str, Any], context: Context) -> str:
     if source.get("ord") is not None:  # MongoDB counts the changes of each second.
         return changes.by_time(stage, [source["ts_ms"], source["ord"]])
     position = {name: source[name] for name in _POSITIONS if source.get(name) is not None}
-    # A binlog starts at 4, so 0 is no position.
+    # `PostgresSourceInfoStructMaker` gives a repair no LSN. A binlog starts at 4, so 0 is no position either.
     if is_repair and (
         str(source.get("pos")) == "0" or not any(str(it).strip("0") for it in position.values())
     ):
         return changes.by_time(stage, [source["ts_ms"]])
     if "row" in position:
-        # A compressed transaction has one `pos`, and each of its events counts rows from 0, so only the order
-        # of the lines tells. Stored marks may have a number here, and a letter sorts after them all.
+        # A compressed transaction has one `pos`, and `BinlogStreamingChangeEventSource` counts each of its
+        # events' rows from 0, so only the order of the lines tells. Stored marks may have a number here, and
+        # a letter sorts after them all.
         position["row"] = "z"
     for name in position.keys() & {"rs_id", "lcr_position"}:  # These are hexadecimal, of a fixed length.
         position[name] = "0x" + str(position[name]).strip().removeprefix("0x")

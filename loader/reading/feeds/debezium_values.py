@@ -17,7 +17,7 @@ from loader.model.values import Field
 from loader.reading.chunks import Context
 from loader.reading.types.json_text import InvalidJson, Literal, parse_json
 from loader.reading.types.numbers import unscaled_decimal
-from loader.reading.types.times import EPOCH
+from loader.reading.types.times import EPOCH, clock_text
 
 _UNAVAILABLE = "__debezium_unavailable_value"
 _BYTES = _UNAVAILABLE.encode()
@@ -31,7 +31,10 @@ _PLACEHOLDERS = (
     [{"key": _UNAVAILABLE, "value": _UNAVAILABLE}],
     f'{{"{_UNAVAILABLE}":"{_UNAVAILABLE}"}}',
 )
-"""These stand for an unchanged value in text, bytes, arrays and an hstore, in JSON and in Avro."""
+"""These stand for an unchanged value in text, bytes, arrays and an hstore, in JSON and in Avro.
+
+They, and the two points below, are those of Debezium's class `UnchangedToastedPlaceholder`.
+"""
 _FAR_POINTS = (
     "0101000020E6100000000000FC83D797C1000000FC83D797C1",
     "0101000020E61000000C21E7FDFF7F66401842CEFBFF7F5640",
@@ -47,7 +50,10 @@ _SPELLINGS = {
     "string": re.compile(r"-?([0-9]*\.)?[0-9]+(E[+-]?[0-9]+)?|(?i:nan|(-|positive_|negative_)?infinity)"),
     "precise": re.compile(r"([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}"),
 }
-"""How a decimal looks under each `decimal.handling.mode`. Some text, such as 2500, fits both."""
+"""How a decimal looks under each `decimal.handling.mode`. Some text, such as 2500, fits both.
+
+Debezium's `SpecialValueDecimal.fromLogical` writes them.
+"""
 
 
 class Undecodable(Exception):
@@ -69,14 +75,18 @@ def _decimal(encoded: str | bytes, scale: Any) -> Literal:
     return Literal(format(unscaled_decimal(raw, int(scale)), "f"))
 
 
+class _TimeText(str):
+    """A time with all its digits. Unlike a plain string, it keeps its type under `read.infer: false`."""
+
+
 def _time(value: Any, unit: str, kind: str) -> Any:
     if kind == "Date":
         return EPOCH.date() + timedelta(days=int(value))
-    span = timedelta(microseconds=int(value) * _NANOSECONDS[unit] // 1000)
-    if kind == "Time" and not timedelta() <= span < timedelta(days=1):
-        raise ValueError("no time of day")
-    moment = EPOCH.replace(tzinfo=None) + span
-    return moment.time() if kind == "Time" else moment
+    nanoseconds = int(value) * _NANOSECONDS[unit]
+    if kind == "Time":
+        return _TimeText(clock_text(nanoseconds))
+    days, rest = divmod(nanoseconds, 86_400 * 10**9)
+    return _TimeText(f"{_time(days, '', 'Date')}T{clock_text(rest)}")
 
 
 def _by_schema(value: Any, schema: Any) -> Any:

@@ -12,7 +12,7 @@ from loader.reading.feeds.changes import CHANGE, FULL_LOAD, column, not_this_fee
 
 _OPERATIONS = ("I", "U", "D")
 _LOAD_NAME = re.compile(r"(^(?i:LOAD)|_LOAD)[0-9A-Fa-f_]+\.")
-"""A parallel load puts the name of a segment or a partition first."""
+"""By the DMS user guide, the counter is hexadecimal, and a parallel load may put SEGMENT1_ before it."""
 
 
 def _base_name(context: Context) -> str:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from loader.config.settings.presets import preset_named
 from loader.config.settings.read import ReadSettings
+from loader.model.sql.spelled_times import UTC_ENDINGS
 from loader.model.values import TypeName
 from loader.planning.schema.habits import NO_ZONE, OFFSETS
 from loader.reading.types import arrow_types, time_casts, times
@@ -77,6 +78,8 @@ class Evidence:
         """A value such as 1,234."""
         self.has_round_thousands = False
         """Some unclear value ends in a zero, as 1.500 does."""
+        self.has_padded_fraction = False
+        """Some value has a zero and another digit after its comma, as 5,03 has and no list of numbers."""
         self.day_first: set[bool] = set()
         """Holds True after a date such as 31/01/2025, and False after one such as 01/31/2025."""
         self.date_marks: set[str] = set()
@@ -143,6 +146,8 @@ class Evidence:
             return
         if has_numbers and self.inferring and has_leading_zero(text):
             self.kinds.add("STRING")
+        if self.inferring and "," in self.decimal_marks and not self.has_padded_fraction:
+            self.has_padded_fraction = bool(pc.match_substring_regex(text.array, r",0\d").true_count)
         if unclear:
             self._observe_unclear_numbers(text.array.filter(text.has_shape(unclear)))
         if dated:
@@ -169,6 +174,7 @@ class Evidence:
         settings = self._settings
         kinds: dict[str, TypeName] = dict.fromkeys(settings.timestamp_format, "DATETIME")
         kinds |= dict.fromkeys(settings.date_format, "DATE")
+        kinds |= {it: "TIMESTAMP" for it in kinds if "%z" in it.lower() or it.endswith(UTC_ENDINGS)}
         forms = [form for form in kinds if form not in times.EPOCH_FORMATS]
         if not settings.infer or all(map(time_casts.is_plain_format, forms)):
             return False
@@ -183,7 +189,7 @@ class Evidence:
         }
         is_in_format = bool(used) and None not in used
         if is_in_format:
-            self.kinds |= {"TIMESTAMP" if re.search("%[zZ]|Z$|UTC$", it) else kinds[it] for it in used if it}
+            self.kinds |= {kinds[it] for it in used if it}
         return is_in_format
 
     def _observe_unclear_numbers(self, values: pa.Array) -> None:

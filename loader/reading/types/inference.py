@@ -130,7 +130,11 @@ def _could_be_codes(evidence: Evidence, delimiter: str | None, mark: str | None 
         return True  # Examples are 1. and 12E3.
     grouped = [number for number in numbers if number.mark]
     if any(number.fraction for number in numbers):
-        return mark == "," and delimiter == "," and not grouped and _is_like_pairs(numbers)
+        # Values such as "1,2" may be lists. Cents on every value are taken as money.
+        is_decimal = (
+            grouped or evidence.has_padded_fraction or all(len(it.fraction or "") == 2 for it in numbers)
+        )
+        return mark == delimiter == "," and not is_decimal
     if any(number.is_accounting for number in numbers):
         return True  # Examples are (1) and 1990-.
     if any(number.sign == "+" for number in numbers):
@@ -141,19 +145,17 @@ def _could_be_codes(evidence: Evidence, delimiter: str | None, mark: str | None 
     return bool(grouped) and all(len(number.whole) % 3 == 0 for number in grouped)
 
 
-def _is_like_pairs(numbers: list[Number]) -> bool:
-    """True if values such as "1,2" may be lists. Cents on every value are taken as money."""
-    return not all(len(number.fraction or "") == 2 for number in numbers)
+def _numbers(evidence: Evidence, mark: str) -> list[Number]:
+    return [*evidence.plain_numbers, *filter(None, _written(evidence, mark))]
 
 
 def has_fractions(evidence: Evidence, mark: str) -> bool:
-    numbers = (*evidence.plain_numbers, *_written(evidence, mark))
-    return any(number and (number.fraction or number.exponent) for number in numbers)
+    return any(number.fraction or number.exponent for number in _numbers(evidence, mark))
 
 
 def _number_types(evidence: Evidence, mark: str) -> list[TypeName]:
-    numbers = [*evidence.plain_numbers, *(number for number in _written(evidence, mark) if number)]
-    if not any(number.fraction or number.exponent for number in numbers):
+    numbers = _numbers(evidence, mark)
+    if not has_fractions(evidence, mark):
         # Past 29 digits, a whole number is an identifier.
         return (
             ["INT64", "NUMERIC", "FLOAT64", "BIGNUMERIC"] if all(len(n.whole) <= 29 for n in numbers) else []

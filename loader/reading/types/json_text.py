@@ -130,6 +130,8 @@ def scalar_text(value: Any) -> str:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
     if isinstance(value, dict | list | tuple):
         return write_json(value)
     if isinstance(value, bytes):

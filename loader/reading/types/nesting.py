@@ -9,7 +9,9 @@ from loader.reading.types.json_text import parsed_or_text
 from loader.reading.types.values import ObjectValues, Values
 
 ELEMENT = "element"
-_POSTGRES_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?|([^{},"\s](?:[^{},"]*[^{},"\s])?)|[{}]', re.DOTALL)
+_POSTGRES_TOKEN = re.compile(
+    r'"((?:[^"\\]|\\.)*+)"?|([^{},"\s](?:[^{},"]*[^{},"\s])?)|[{}]', re.DOTALL | re.ASCII
+)
 
 
 def is_wrapper(field: Field) -> bool:

@@ -13,7 +13,9 @@ from loader.model.faults import Remedy
 from loader.reading.staged_parquet import SCALAR_TYPES
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit
 
-SPACES = " \t\u00a0\u202f"
+_BLANKS = " \t\u00a0\u202f"
+SPACES = _BLANKS + "\r\n"
+"""These may stand around a value. XML that is laid out for reading puts a value on a line of its own."""
 _MINUS = "\u2212"
 _MARKS = " \u00a0\u202f\u2009'\u2019"
 _LONGEST = 1100  # This is the longest exact spelling of a double.
@@ -37,7 +39,7 @@ class Number(NamedTuple):
 @lru_cache(maxsize=32)
 def _pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
     usual = _MARKS + ("," if decimal == "." else ".")
-    marks = usual if thousands is None else SPACES if thousands == " " else thousands
+    marks = usual if thousands is None else _BLANKS if thousands == " " else thousands
     # Indian grouping puts two digits between all marks but the last.
     groups = r"(?:(?:\d{3}(?P=mark))*|(?:\d{2}(?P=mark))+)" if "," in marks else r"(?:\d{3}(?P=mark))*"
     mark = f"[{re.escape(marks)}]" if marks else "(?!)"

@@ -86,7 +86,8 @@ class Slot:
         )
         self.hidden_keys: set[str] = set()
         """The keys inside its JSON or text values that are named like an unstored column."""
-        self._keys: set[str] = set()
+        self._spellings: set[str] = set()
+        """The keys by which the file names this nested field."""
         self._depth = depth
         self._forms: set[Form] = set()
         self._members: dict[str, Slot] = {}
@@ -129,17 +130,13 @@ class Slot:
 
     def nested_keys(self) -> Iterator[tuple[str, str]]:
         """Yields each key met inside the column's objects, as the file spells it, with its field's path."""
-        if self._is_json:
-            return
-        for key in sorted(self._keys):
-            if member := self._members.get(match_key(key)):
-                yield key, member.path
-        for inner in (*self._members.values(), *([self._element] if self._element else [])):
-            yield from inner.nested_keys()
+        return ((key, slot.path) for slot in self.walk() for key in sorted(slot._spellings))
 
     def observe(self, values: Values) -> None:
         """Learns from more values, and notes keys inside them that are named like a private column."""
         self._learn_type(values)
+        if self._is_json:
+            self._members, self._element = {}, None
         unstored = (*self.request.dropped, *self.request.secret)
         is_stored_whole = self._is_json or self._forms <= {"scalar"}
         if unstored and is_stored_whole and values.forms - {"scalar"} and not self.is_declared:
@@ -177,7 +174,7 @@ class Slot:
             return
         if self._forms:
             inner = copy.copy(self)
-            inner._depth += 1
+            inner._depth, inner._spellings = self._depth + 1, set()
             self.known, self._members = None, {}
             self.evidence, self.strays = Evidence(self.request.settings, inferring=True), Strays()
             if form == "list":
@@ -234,7 +231,6 @@ class Slot:
                 raise
             self._is_json = True  # Its keys cannot be field names.
             return
-        self._keys.update(name for name, _ in values.members)
         for key, (name, member) in members.items():
             if key not in self._members:
                 policy = self.request.new_columns if self.typing != "open" else "add"
@@ -252,6 +248,9 @@ class Slot:
                     self.request, f"{self.path}.{column_name(name)}", None, "open", self._depth + 1
                 )
             self._members[key].observe(member)
+        for name, _ in values.members:
+            if slot := self._members.get(match_key(name)):
+                slot._spellings.add(name)
 
     def plan(self, name: str, locale: FileLocale) -> ColumnPlan:
         """Chooses the type and the rule for reading, from the values so far and the file's `locale`."""

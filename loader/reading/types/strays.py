@@ -72,23 +72,18 @@ class Strays:
         """Notes the lines of the first strays. Until the column has become text, it only counts rows."""
         if not self._counts:
             self._typed_rows += len(values)
-        elif len(self.lines) < FEW and values.forms == {"scalar"} and (found := self.found()):
-            is_stray = pc.is_in(values.scalars.array, pa.array(found[0], pa.string()))
-            room = FEW - len(self.lines)
-            numbers, texts = (it.filter(is_stray)[:room].to_pylist() for it in (lines, values.scalars.array))
-            self.lines.update(zip(numbers, texts, strict=True))
+        elif values.forms == {"scalar"} and (found := self.found()):
+            for stray in set(found[0][:FEW]).difference(self.lines.values()):
+                own_lines = lines.filter(pc.equal(values.scalars.array, stray))
+                self.lines |= dict.fromkeys(own_lines[:FEW].to_pylist(), stray)
 
     @property
     def are_few(self) -> bool:
         """True if the column is plainly one of numbers or times, which the values of `found` would spoil."""
         usual, found = self._usual(), self.found()
-        if not (usual and found) or usual == "BOOL" or self._has_codes:
+        if not (usual and found) or usual == "BOOL" or (usual != "DATE" and len(self._counts) == 1):
             return False
         if usual == "DATE" and all(map(_YEAR_OR_MONTH.fullmatch, found[0])):
-            return False
-        if usual != "DATE" and (
-            len(self._counts) == 1 or any(_CODE.fullmatch(it.strip()) for it in found[0])
-        ):
             return False
         strays, total = self._counts.total() - self._counts[usual], self._counts.total()
         if len(found[0]) > FEW:
@@ -111,10 +106,18 @@ class Strays:
         return len(self._counts) == 1 and bool(examples) and all(map(_SHORT_DATE.fullmatch, examples))
 
     def found(self) -> tuple[list[str], str] | None:
-        """Returns the stray values, or the first of many, and a noun for the column's other values."""
+        """Returns the stray values, or the first of many, and a noun for the column's other values.
+
+        Returns None for a column of codes, or of mostly text.
+        """
         usual = self._usual()
         values = [value for kind, examples in self._examples.items() if kind != usual for value in examples]
         values = values or ([self.unfit] if self.unfit else [])
-        if not (usual and values) or (len(values) > FEW and 2 * self._counts[usual] < self._counts.total()):
+        if not (usual and values) or self._has_codes:
             return None
-        return values, _NOUNS[usual]
+        if usual != "DATE" and any(_CODE.fullmatch(it.strip()) for it in values):
+            return None
+        # A sparse column has n/a in most rows, but more different numbers than words.
+        is_sparse = len(values) <= FEW and len(self._examples[usual]) > len(values)
+        is_usual = 2 * self._counts[usual] >= self._counts.total()
+        return (values, _NOUNS[usual]) if is_usual or is_sparse else None

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import ROUND_FLOOR, Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from loader.model.faults import Remedy
+from loader.model.sql.spelled_times import UTC_ENDINGS
 from loader.reading.types.numbers import SPACES
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit
 
@@ -82,14 +84,17 @@ def _clock(parts: dict[str, str]) -> time:
     return time(hour, int(parts.get("minute", 0)), int(parts.get("second", 0)), micros)
 
 
-def _offset(zone: str) -> tzinfo:
-    digits = zone.lower().lstrip("zutcgm").replace(":", "")
-    if not digits:
-        return UTC
-    if int(digits[3:] or 0) > 59:
-        raise ValueError("offset")
-    span = timedelta(hours=int(digits[1:3]), minutes=int(digits[3:] or 0))
-    return timezone(-span if digits[0] == "-" else span)
+@lru_cache(maxsize=256)
+def _offset(zone: str) -> tzinfo | None:
+    digits = zone.lower().lstrip("zutcgm") or "+00"
+    return datetime.strptime(digits.ljust(5, "0"), "%z").tzinfo
+
+
+def clock_text(nanoseconds: int) -> str:
+    """Spells a time of day, or a span that may be negative or longer than a day, with all its digits."""
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    text = f"{'-' * (nanoseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:09}".removesuffix("000") if fraction else text
 
 
 def _day_and_month(parts: dict[str, str], day_first: bool | None) -> tuple[int, int]:
@@ -114,9 +119,14 @@ def by_format(text: str, form: str) -> datetime | None:
         if ".%f" in form:
             text = re.sub(r"(\.\d{6})\d+", r"\1", text)
         moment = datetime.strptime(text, form)  # noqa: DTZ007 - the zone comes later
+        # strptime ignores AM and PM beside %H, and takes 12 for midnight under a bare %I.
+        if "%p" not in form and "%I" in form:
+            return by_format(text, form.replace("%I", "%H"))
+        if "%p" in form and "%H" in form and 1 <= moment.hour <= 12:
+            return by_format(text, form.replace("%H", "%I"))
     except (ValueError, OverflowError, re.error):
         return None
-    if form.endswith(("Z", "UTC")) and not form.endswith("%Z"):
+    if form.endswith(UTC_ENDINGS) and not form.endswith("%Z"):
         return moment.replace(tzinfo=UTC)
     if "%Z" in form and "%z" not in form:  # strptime drops a zone's name.
         return moment.replace(tzinfo=UTC) if re.search("UTC|GMT", text, re.IGNORECASE) else None
