@@ -1,7 +1,7 @@
 """`loader retry` tries stopped files again, and `loader skip` gives them up."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Annotated
 
 import typer
@@ -13,6 +13,7 @@ from loader.cli.terminal import complain, say, say_json
 from loader.intake.places import Place
 from loader.loading.loop import Drains
 from loader.model.errors import ConfigError
+from loader.model.patterns.moments import iso_moment
 from loader.model.wording import counted
 from loader.reports.status.files import Story
 from loader.state.protocol.deliveries import UNDONE
@@ -98,9 +99,8 @@ def _expected_time(text: str) -> str:
     """Spells a date or a time as `loader status` does."""
     with suppress(ValueError):
         return date.fromisoformat(text).isoformat()
-    with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text)
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat()
+    with suppress(ValueError):
+        return iso_moment(text).isoformat()
     raise ConfigError(f"--missing {text}: give a date or a time as `loader status` does, as in 2025-12-25.")
 
 

@@ -1,7 +1,7 @@
 """`loader wait`: lets a scheduler wait until the function, or another command, has loaded some files."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 import typer
@@ -13,6 +13,7 @@ from loader.cli.terminal import complain, say, say_json
 from loader.config.settings.values import seconds_in
 from loader.intake.places import Place
 from loader.model.errors import ConfigError
+from loader.model.patterns.moments import iso_moment
 from loader.model.patterns.name_dates import date_in
 from loader.model.values import TableRef
 from loader.reports.status.files import NameRecords, Story
@@ -69,9 +70,8 @@ def _parse_timeout(text: str) -> timedelta:
 
 
 def _parse_since(text: str, now: datetime) -> datetime:
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    with suppress(ValueError):
+        return iso_moment(text)
     with suppress(ValueError, OverflowError):
         return now - timedelta(seconds=seconds_in(text))
     raise ConfigError(f"--since {text}: give a time, as in 2025-03-31T02:00+01:00, or an age, as in 6h.")

@@ -11,6 +11,7 @@ from loader.cli.query import json_value
 from loader.cli.replay.output import example_lines, examples_json
 from loader.cli.terminal import printable, say, say_json
 from loader.model.errors import ConfigError
+from loader.model.patterns.moments import iso_moment
 from loader.model.patterns.table_names import table_name_problem
 from loader.model.values import Counts, TableRef
 from loader.model.wording import counted
@@ -134,14 +135,12 @@ def column_values(arguments: list[str]) -> dict[str, str]:
 
 def _moment(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = iso_moment(text)
     except ValueError:
         raise ConfigError(
             f"--at: {text!r} is no time. Write it as 2025-03-31 or 2025-03-31T17:00:00+02:00."
         ) from None
-    if ":" not in text and "T" not in text:
-        moment = datetime.combine(moment, time.max)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    return moment if ":" in text or "T" in text else datetime.combine(moment, time.max, UTC)
 
 
 def _origin_json(origin: "ValueOrigin") -> dict[str, object]:

@@ -19,7 +19,7 @@ from loader.config.settings.nodes import Items, Node
 from loader.model.columns.names import match_key, name_problem
 from loader.model.columns.types import parse_type
 from loader.model.frozen import frozen
-from loader.model.patterns.moments import check_clock
+from loader.model.patterns.moments import check_clock, iso_moment
 from loader.model.patterns.object_names import parse_pattern
 from loader.model.patterns.table_names import PROJECT
 from loader.model.patterns.templates import check_as_of
@@ -96,9 +96,8 @@ def duration(least: str, most: str) -> Text:
 def _retention(text: str) -> timedelta:
     if text.strip().lower() == "forever":
         return timedelta.max
-    if re.fullmatch(rf"{_NUMBER} ?m", text.strip().lower()):
-        raise ValueError("write months in days, and minutes as min")
-    return timedelta(seconds=min(seconds_in(text), _A_THOUSAND_YEARS))
+    # Here even 6m more likely means months than minutes, so it is refused as 6M is.
+    return timedelta(seconds=min(seconds_in(text.upper()), _A_THOUSAND_YEARS))
 
 
 def seconds_in(text: str) -> float:
@@ -203,22 +202,14 @@ def _timestamp_format(text: str) -> str:
     return text if text in _EPOCHS else _time_format(text)
 
 
-def _iso_time(text: str) -> datetime:
-    return datetime.fromisoformat(_full_match(r"\d{4}-\d\d-\d\d([T ].+)?", text)[0])
+def _moment(text: str) -> datetime:
+    return iso_moment(_full_match(r"\d{4}-\d\d-\d\d([T ].+)?", text)[0])
 
 
 def _open_end(text: str) -> str:
     if not re.fullmatch(r"-?\d{1,19}", text.strip()):
-        _iso_time(text)
+        _moment(text)
     return text.strip()
-
-
-def _moment(text: str) -> datetime:
-    moment = _iso_time(text)
-    try:
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except OverflowError:
-        raise ValueError("in UTC it is outside the years 1 to 9999") from None
 
 
 def _pattern(text: str) -> str:

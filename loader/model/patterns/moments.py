@@ -1,4 +1,4 @@
-"""Parses the dates and times in object names, for `as_of`. One without a zone is taken to be in UTC."""
+"""Parses the dates and times in object names, settings and options. One without a zone is in UTC."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -58,6 +58,15 @@ def format_shape(time_format: str) -> re.Pattern[str]:
         loose = part[1] in "mdHI" and len(directives) > 1 and not touches
         shape += r"\d\d?" if loose else _DIRECTIVES[part[1]]
     return re.compile(shape, re.ASCII)
+
+
+def iso_moment(text: str) -> datetime:
+    """Parses an ISO 8601 date or time, in UTC unless it has a zone, or raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    try:
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except OverflowError:
+        raise ValueError("in UTC it is outside the years 1 to 9999") from None
 
 
 def check_clock(time_format: str) -> None:

@@ -20,7 +20,7 @@ from loader.model.ports import Workers
 from loader.model.values import SourceFile, TableRef
 from loader.reports.status.catalog import Catalog
 from loader.reports.status.tables import TableStatusReader
-from loader.state.protocol.deliveries import Entry, Receipt, content_id, name_id
+from loader.state.protocol.deliveries import Entry, Receipt, content_id, last_rounds, name_id
 from loader.state.protocol.manifests import missing_files
 from loader.state.storage.table import State
 
@@ -36,9 +36,10 @@ class NameRecords:
     @property
     def problems(self) -> list[Receipt]:
         """The receipts of the uploads that are rejected or held, and are not being retried."""
-        last_rounds = {receipt.entry.id: receipt for receipt in self.receipts}
         retried = {entry.id for entry in self.queued}
-        return [it for id_, it in last_rounds.items() if it.verdict.is_problem and id_ not in retried]
+        return [
+            it for it in last_rounds(self.receipts) if it.verdict.is_problem and it.entry.id not in retried
+        ]
 
     @property
     def entries(self) -> list[Entry]:
