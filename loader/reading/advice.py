@@ -16,6 +16,11 @@ def to_try(purpose: str, settings: Mapping[str, object], left_out: int = 0) -> R
     return Remedy(purpose, {f"read.{name}": it for name, it in settings.items()}, left_out=left_out)
 
 
+def unclear(problem: str, *remedies: Remedy | str, detail: str = "") -> Rejected:
+    """Refuses a file whose rows or columns could be told apart in more than one way."""
+    return Rejected("ambiguous_layout", problem, *remedies, detail=detail)
+
+
 Trial = Callable[[ReadSettings], object]
 """Reads the file with these settings, and raises whatever would stop it."""
 

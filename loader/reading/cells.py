@@ -17,12 +17,25 @@ TOTAL = re.compile(
     r"|toplam|итого|всего|[合总總][計计]|합계)\b(:.*)?"
 )
 """The word "total" in many languages. North 10, South 20, Total 30 could otherwise be three regions."""
+CLOSING_LABEL = re.compile(
+    r"(?i)\s*((closing|ending|final) balance|(end|eind|schluss)saldo|(saldo|solde) final)"
+)
+"""A statement with no column of balances has nothing else by which to tell its closing balance."""
+FIGURE_LABEL = re.compile(
+    r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|count|平均|最[大小高低].?"
+    r"|(m[ií]n|m[aá]x|massi|мин|макс)(i?m(um|al|[aoe])|имум)?|(low|high|small|larg)est|(höch|tief|klein)st\w*)\b"
+)
+"""Where data often repeats its least or greatest value, only a label tells such a row from a summary."""
 
 _DIGIT = re.compile("[0-9]")
 
 
 def filled_cells(cells: Cells) -> list[str]:
     return [cell.strip() for cell in cells if cell and not cell.isspace()]
+
+
+def has_total_label(cell: str) -> bool:
+    return bool(TOTAL.match(cell.strip()) or CLOSING_LABEL.match(cell))
 
 
 def has_digit(cell: str) -> bool:

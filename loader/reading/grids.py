@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from loader.model.columns.names import column_name, match_key
 from loader.model.errors import Rejected
+from loader.reading.cells import Cells
 from loader.reading.chunks import Context
 from loader.reading.headers import Header
 from loader.reading.types.values import Values, true_rows
@@ -33,6 +34,13 @@ def distinct_names(header: Header, context: Context) -> list[str | None]:
                 taken.add(match_key(free))
             seen.add(spelling)
     return names
+
+
+def text_columns(rows: Sequence[Cells], width: int) -> list[pa.Array]:
+    """Turns rows into `width` columns. A short row ends in NULLs, and a long one is cut."""
+    return [
+        pa.array([row[at] if at < len(row) else None for row in rows], pa.string()) for at in range(width)
+    ]
 
 
 def named(header: Header, columns: Sequence[Values], context: Context) -> list[tuple[str, Values]]:

@@ -6,21 +6,17 @@ A row is judged by how it differs from the rows around it, so that no language i
 import math
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
-from itertools import takewhile
-
-import pyarrow as pa
+from itertools import pairwise, takewhile
 
 from loader.model.columns.names import column_name
-from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.reading.advice import to_try
-from loader.reading.cells import TOTAL, Cells
+from loader.reading.advice import to_try, unclear
+from loader.reading.cells import Cells, has_total_label
 from loader.reading.chunks import Chunk, Context, line_range
-from loader.reading.even_files import even_files
-from loader.reading.grids import distinct_names, unnamed
+from loader.reading.grids import distinct_names, text_columns, unnamed
 from loader.reading.headers import Header
 from loader.reading.row_sample import EDGE_ROWS, RowSample, SampledRow
-from loader.reading.summaries import summary_rows
+from loader.reading.summaries import MOST_FIGURES, summary_rows
 from loader.reading.types.values import ArrowValues
 from loader.reading.usual_rows import UsualRows
 
@@ -29,7 +25,7 @@ _LONGEST_FOOTER = 20
 
 
 def refusing_odd_rows(
-    chunks: Iterable[Chunk], header: Header, context: Context, footer: Callable[[], list[Cells]] = list
+    chunks: Iterable[Chunk], header: Header, context: Context, footer: Callable[[], list[Cells]]
 ) -> Generator[Chunk]:
     """Yields the chunks unchanged, and raises `Rejected` if some row seems not to be data.
 
@@ -40,23 +36,18 @@ def refusing_odd_rows(
     if context.settings.preset or not context.settings.check_rows:
         yield from chunks
         return
-    names = [name or unnamed(at) for at, name in enumerate(distinct_names(header, context))]
-    sample, held = RowSample(names, context.detected.get("delimiter", ",")), None
-    for chunk in chunks:
-        if len(chunk.lines) or chunk.broken or held is None:
-            if held:
-                is_first = not sample.count
-                sample.add(held)
-                if is_first:  # A sample of the file may end with this chunk.
-                    _OddRowCheck(sample, header, context).check(is_whole=False)
-                yield held
-            held = chunk
+    odd_rows, held = _OddRowCheck(header, context), None
+    for number, chunk in enumerate(chunks):
+        if held and not (len(chunk.lines) or chunk.broken):
+            continue
+        if held:
+            if number == 1:  # A sample of the file may end with its first chunk.
+                odd_rows.check(is_whole=False)
+            yield held
+        odd_rows.sample.add(held := chunk)
     if held:
-        if sample.count or not even_files(held, [0, len(held.lines)], context)[0]:
-            sample.add(held)
-            odd_rows = _OddRowCheck(sample, header, context)
-            odd_rows.check(is_whole=True)
-            odd_rows.check_footer(footer())
+        odd_rows.check(is_whole=True)
+        odd_rows.check_footer(footer())
         yield held
 
 
@@ -68,10 +59,10 @@ class _OddRowCheck:
     in between. A row is "apart" if an empty line is above it.
     """
 
-    def __init__(self, sample: RowSample, header: Header, context: Context) -> None:
-        self._sample, self._header, self._context = sample, header, context
-        self._rows, self._names = sample.rows, sample.names
-        self._is_double_spaced = len(self._rows) > 2 and self._rows[1].is_apart and self._rows[2].is_apart
+    def __init__(self, header: Header, context: Context) -> None:
+        self._names = [name or unnamed(at) for at, name in enumerate(distinct_names(header, context))]
+        self.sample = RowSample(self._names, context.detected.get("delimiter", ","))
+        self._rows, self._header, self._context = self.sample.rows, header, context
 
     def _usual(self, rows: list[SampledRow]) -> UsualRows:
         return UsualRows(rows, self._names, self._context)
@@ -81,174 +72,150 @@ class _OddRowCheck:
         settings = self._context.settings
         return setting in settings.model_fields_set and not getattr(settings, setting)
 
+    def _is_apart(self, row: SampledRow) -> bool:
+        """An empty line means nothing in a file that has one after every row."""
+        return row.is_apart and not (
+            len(self._rows) > 2 and self._rows[1].is_apart and self._rows[2].is_apart
+        )
+
     def check(self, is_whole: bool) -> None:
         """Refuses the first odd row. Footers and second tables are judged only if the file `is_whole`."""
-        rows = self._rows
-        sums = summary_rows(self._sample, is_whole, self._usual)
-        if top := self._count_odd_first_rows(sums):
-            self._refuse_top(rows[:top])
-        if self._is_off("skip_footer"):
-            return
-        for at in range(1, len(rows)):
-            row, is_near_end = rows[at], is_whole and self._sample.count - rows[at].place <= _LONGEST_FOOTER
-            is_apart = row.is_apart and not self._is_double_spaced
-            if row not in sums and not self._is_suspect(row, rows[at - 1], is_apart, is_near_end):
+        rows, sums = self._rows, summary_rows(self.sample, is_whole, self._usual)
+        if not self._is_off("skip_below_header") and (top := self._odd_first_rows(sums)):
+            self._refuse_top(top)
+        for at in () if self._is_off("skip_footer") else range(1, len(rows)):
+            row, is_apart = rows[at], self._is_apart(rows[at])
+            is_near_end = is_whole and self.sample.count - row.place <= _LONGEST_FOOTER
+            # This quick test spares most rows the whole one.
+            has_changed = row.kinds != rows[at - 1].kinds and (is_near_end or not row.has_typed)
+            if not (
+                row in sums
+                or is_apart
+                or has_changed
+                or (is_near_end and any(map(has_total_label, row.cells)))
+            ):
                 continue
             usual, rest = self._usual(rows[max(at - EDGE_ROWS, 0) : at]), rows[at + 1 :]
             is_odd = row in sums or usual.is_odd(row, is_apart)
-            words, _, remarks = usual.differences(row)
-            is_header = len({*words, *remarks}) > 1 and not row.has_typed
-            if is_odd and is_header and is_whole and rest and rest[0].has_typed:
+            is_header = is_odd and usual.is_header(row)
+            if is_header and is_whole and rest and rest[0].has_typed:
                 self._refuse_second_table(at)
-            if is_near_end and self._is_footer(row, rest, usual, sums, is_apart):
-                self._refuse_footer(at, starts_with_sum=row in sums)
+            if (
+                is_near_end
+                and (is_odd or self._is_set_off(at, usual))
+                and not any(map(usual.is_data, set(rest) - sums))
+            ):
+                self._refuse_footer(at, row in sums, looks_plain=not is_odd and usual.is_plain(row))
                 return
             if row in sums:
-                self._refuse_sums([it for it in rows if it in sums])
-            if is_odd and (is_apart or is_header) and is_whole:
+                lines = ", ".join([str(it.line) for it in rows if it in sums][:5])
+                is_in_footer = len(sums) == 1 and self.sample.count - row.place <= min(at, MOST_FIGURES)
+                raise unclear(
+                    f"it seems to have subtotals, as a row is the sum of those above it (line {lines})",
+                    to_try("To read them as rows, which `where` can then drop", {"check_rows": False}),
+                    *[self._only("If the data ends above that line", 0, at)] * is_in_footer,
+                )
+            if is_whole and (is_header or (is_odd and is_apart)):
                 self._refuse_second_table(at)
-            if is_odd and usual.is_note(row) and not self._will_be_set_aside([row]):
-                self._refuse_note(row, usual)
+            if is_odd and usual.is_note(row):
+                # `read.nulls` alone would keep such rows as rows of NULLs.
+                name = column_name(self._names[usual.differences(row).gaps[0]])
+                condition = {"where": f'a condition that drops them, such as "$input.{name} IS NOT NULL"'}
+                self._refuse(
+                    [row],
+                    f"line {row.line} has only a note among the rows, such as a page number or a heading",
+                    replace(to_try("If such lines are not data", {"check_rows": False}, 1), asks=condition),
+                    "Or have the sender leave them out",
+                )
 
-    def _is_footer(
-        self,
-        row: SampledRow,
-        rest: list[SampledRow],
-        usual: UsualRows,
-        sums: set[SampledRow],
-        is_apart: bool,
-    ) -> bool:
-        """True if the row is odd or set off by an empty line, and none of the `rest` below it is data."""
-        if any(
-            usual.starts_with_id(it) or (usual.is_plain(it) and not usual.is_odd(it))
-            for it in set(rest) - sums
-        ):
-            return False
+    def _is_set_off(self, at: int, usual: UsualRows) -> bool:
+        """True if an empty line is above the row, which is the last or heads a notice, and that is all."""
+        row, rest = self._rows[at], self._rows[at + 1 :]
         is_notice = len(row.filled) == 1 and any(usual.is_odd(it, True) for it in rest)
         stands_alone = not rest and len(row.filled) > 1 and sum(it.is_apart for it in self._rows) == 1
-        is_set_off = (
-            is_apart and (is_notice or stands_alone) and not (usual.starts_with_id(row) or row.is_broken)
+        return (
+            self._is_apart(row)
+            and (is_notice or stands_alone)
+            and not (usual.starts_with_id(row) or row.is_broken)
         )
-        return row in sums or is_set_off or usual.is_odd(row, is_apart)
 
-    def _is_suspect(self, row: SampledRow, previous: SampledRow, is_apart: bool, is_near_end: bool) -> bool:
-        """True if the row may be odd. This quick test spares most rows the whole one."""
-        if is_apart or (is_near_end and TOTAL.fullmatch(row.cells[0])):
-            return True
-        return row.kinds != previous.kinds and (is_near_end or not row.has_typed)
-
-    def _count_odd_first_rows(self, sums: set[SampledRow]) -> int:
+    def _odd_first_rows(self, sums: set[SampledRow]) -> list[SampledRow]:
         rows = self._rows[:EDGE_ROWS]
-        if self._is_off("skip_below_header") or len(rows) < 2:
-            return 0
-        # Rows below an empty line may be another table, and are no measure for those above it.
         for count in range(min(_MOST_LABEL_ROWS, len(rows) - 1), 0, -1):
-            if rows[count - 1].kinds != rows[count].kinds and rows[count].has_typed:
-                body = [
-                    rows[count],
-                    *takewhile(lambda it: not it.is_apart or self._is_double_spaced, rows[count + 1 :]),
-                ]
-                usual = self._usual([row for row in body if row.has_typed])
-                # Rows that all start with one word, such as Pending, are data with a stray value.
-                is_stray = count > 1 and all(
-                    it.has_typed and it.cells[0] == rows[0].cells[0] != "" for it in rows[:count]
-                )
-                if not is_stray and all(row in sums or usual.is_odd(row) for row in rows[:count]):
-                    return 0 if self._will_be_set_aside(rows[:count]) else count
-        return int(
-            rows[0] in sums
-            or (bool(TOTAL.fullmatch(rows[0].cells[0])) and self._usual(rows[1:]).is_odd(rows[0]))
-        )
+            top, first = rows[:count], rows[count]
+            is_total = count == 1 and (top[0] in sums or has_total_label(top[0].cells[0]))
+            if not (is_total or (first.has_typed and top[-1].kinds != first.kinds)):
+                continue
+            # Rows below an empty line may be another table, and rows of another form may be odd themselves.
+            body = [first, *takewhile(lambda it: not self._is_apart(it), rows[count + 1 :])]
+            alike = [
+                it for it in body if (it.has_typed, it.filled[:1]) == (first.has_typed, first.filled[:1])
+            ]
+            # Rows that all start with one word, such as Pending, are data with a stray value.
+            is_stray = count > 1 and all(it.has_typed and it.cells[0] == top[0].cells[0] != "" for it in top)
+            if not is_stray and all(map(self._usual(alike).is_odd, set(top) - sums)):
+                return top
+        return []
 
-    def _will_be_set_aside(self, rows: list[SampledRow]) -> bool:
-        """True if the rows will be set aside as bad ones in any case, which the config allows."""
+    def _refuse(self, rows: list[SampledRow], cause: str, *remedies: Remedy | str) -> None:
+        """Refuses the file, unless the rows will be set aside as bad ones in any case."""
         typed = [at for at, name in enumerate(self._names) if self._context.is_typed(name)]
-        return self._context.sets_rows_aside and all(
-            row.is_broken or any(row.kinds[at] == "text" for at in typed) for row in rows
-        )
+        are_bad = all(row.is_broken or any(row.kinds[at] == "text" for at in typed) for row in rows)
+        if not (are_bad and self._context.sets_rows_aside):
+            raise unclear(cause, *remedies)
 
-    def _refuse_top(self, rows: list[SampledRow]) -> None:
-        """Offers to skip these first rows, or to take the last of them as the header."""
-        last, count, settings = rows[-1], len(rows), self._context.settings
-        cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
-        if self._header.row is None:
-            raise _unclear(
-                cause, to_try("If they are not data", {"skip_rows": last.line}, count), self._keeping_remedy()
-            )
-        remedies = [
-            to_try("If they are not data", {"skip_below_header": self._header.skipped + count}, count)
-        ]
-        if len(last.filled) == len(self._names) and not last.has_typed and not settings.skip_below_header:
-            remedies.append(to_try(f"If line {last.line} is the header", {"skip_rows": last.line - 1}, count))
-        raise _unclear(cause, *remedies, self._keeping_remedy("skip_below_header"))
-
-    def _footer_remedy(self, purpose: str, at: int, starts_with_sum: bool = False) -> list[Remedy]:
-        """Offers nothing that would leave out more rows of figures than it keeps, unless they are totals."""
-        rows, place = self._rows[at:], self._rows[at].place
-        count = lines = self._sample.count - place
-        if count - sum(not row.has_typed for row in rows) > max(place, 2) and not starts_with_sum:
-            return []
-        if "delimiter" in self._context.detected:  # In text, the setting counts lines.
-            lines += sum(
-                bool(it.strip()) for row in rows for cell in row.cells for it in cell.splitlines()[1:]
-            )
-        return [to_try(purpose, {"skip_footer": self._context.settings.skip_footer + lines}, count)]
-
-    def _keeping_remedy(self, setting: str | None = None) -> Remedy:
-        """Returns the remedy that keeps the rows.
-
-        A setting of 0 turns off only its own check, so it is preferred where it is not in use.
-        """
+    def _keeping(self, setting: str | None = None) -> Remedy:
+        """Offers to keep the rows. A count of 0 turns off only its own check, so it is used if it is free."""
         if setting and not getattr(self._context.settings, setting):
             return to_try("If they are data", {setting: 0})
         return to_try("If they are data", {"check_rows": False})
 
-    def _refuse_footer(self, at: int, starts_with_sum: bool) -> None:
-        if not self._will_be_set_aside(self._rows[at:]):
-            cause = f"from line {self._rows[at].line} on, its rows look like totals or notes"
-            remedies = self._footer_remedy("If they are not data", at, starts_with_sum)
-            row, usual = self._rows[at], self._usual(self._rows[max(at - EDGE_ROWS, 0) : at])
-            if usual.is_plain(row) and not (starts_with_sum or usual.is_odd(row)):
-                # Only an empty line sets the row apart, so `check_footer` would take it for data.
-                remedies = [
-                    replace(it, settings={**it.settings, "read.check_rows": False}) for it in remedies
-                ]
-            raise _unclear(cause, *remedies, self._keeping_remedy("skip_footer"))
+    def _only(self, purpose: str, start: int, end: int) -> Remedy:
+        """Offers to load only this range of the sampled rows. Unless `start` is 0, that row is the header."""
+        first, below, count = self._rows[start], self._rows[end:], self.sample.count
+        settings = {"skip_rows": first.line - 1} if start else {}
+        footer = count - below[0].place if below else 0
+        if below:
+            is_text = "delimiter" in self._context.detected  # In text, the setting counts lines.
+            more = [it for row in below for cell in row.cells for it in cell.splitlines()[1:] if it.strip()]
+            settings["skip_footer"] = self._context.settings.skip_footer + footer + is_text * len(more)
+        return to_try(purpose, settings, first.place + footer)
 
-    def _refuse_sums(self, rows: list[SampledRow]) -> None:
-        lines, at = ", ".join(str(row.line) for row in rows[:5]), self._rows.index(rows[0])
-        is_near_end = len(rows) == 1 and self._sample.count - rows[0].place <= min(at, 5)
-        raise _unclear(
-            f"it seems to have subtotals, as a row is the sum of those above it (line {lines})",
-            to_try("To read them as rows, which `where` can then drop", {"check_rows": False}),
-            *(self._footer_remedy("If the data ends above that line", at, True) if is_near_end else ()),
-        )
+    def _refuse_top(self, rows: list[SampledRow]) -> None:
+        """Offers to skip these first rows, or to take the last of them as the header."""
+        last, count, has_header = rows[-1], len(rows), self._header.row is not None
+        skip = {"skip_below_header": self._header.skipped + count} if has_header else {"skip_rows": last.line}
+        remedies = [to_try("If they are not data", skip, count)]
+        has_names = len(last.filled) == len(self._names) and not last.has_typed
+        if has_header and has_names and not self._context.settings.skip_below_header:
+            remedies.append(to_try(f"If line {last.line} is the header", {"skip_rows": last.line - 1}, count))
+        cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
+        self._refuse(rows, cause, *remedies, self._keeping("skip_below_header" if has_header else None))
 
-    def _refuse_note(self, row: SampledRow, usual: UsualRows) -> None:
-        """Offers a condition that drops such rows, as `read.nulls` alone would keep them as rows of NULLs."""
-        name = column_name(self._names[usual.differences(row).gaps[0]])
-        condition = {"where": f'a condition that drops them, such as "$input.{name} IS NOT NULL"'}
-        raise _unclear(
-            f"line {row.line} has only a note among the rows, such as a page number or a heading",
-            replace(to_try("If such lines are not data", {"check_rows": False}, 1), asks=condition),
-            "Or have the sender leave them out",
-        )
+    def _refuse_footer(self, at: int, is_sum: bool, looks_plain: bool) -> None:
+        """Does not offer to leave out more rows of figures than are kept, unless they are totals."""
+        rows, skip = self._rows[at:], self._only("If they are not data", 0, at)
+        if looks_plain:  # Only an empty line sets the row apart, so `check_footer` would take it for data.
+            skip = replace(skip, settings={**skip.settings, "read.check_rows": False})
+        is_small = is_sum or sum(row.has_typed for row in rows) <= max(rows[0].place, 2)
+        cause = f"from line {rows[0].line} on, its rows look like totals or notes"
+        self._refuse(rows, cause, *[skip] * is_small, self._keeping("skip_footer"))
 
     def _refuse_second_table(self, at: int) -> None:
-        """Offers the rows above the one at this index or those below it, and the larger part first."""
-        row = self._rows[at]
-        if self._will_be_set_aside([row]):
-            return
-        remedies = self._footer_remedy("To load only the rows above it", at)
-        start = next((it for it in self._rows[at:] if len(it.filled) > 1), row)
-        if not start.has_typed and self._header.row is not None:
-            remedies.append(
-                to_try("To load only the rows below it", {"skip_rows": start.line - 1}, start.place)
-            )
-        raise _unclear(
-            f"the rows from line {row.line} on may be another table or section",
-            *sorted(remedies, key=lambda remedy: remedy.left_out or 0),
-            self._keeping_remedy(),
+        """Offers the longest table. One starts at this index, and at any later row of text that is apart."""
+        rows, places = self._rows, [*(row.place for row in self._rows), self.sample.count]
+        later = (it for it in range(at + 1, len(rows)) if self._is_apart(rows[it]) and not rows[it].has_typed)
+        tables = [(0, at)]
+        for top, end in pairwise([at, *later, len(rows)]) if self._header.row is not None else ():
+            start = next((it for it in range(top, end) if len(rows[it].filled) > 1), top)  # Past its titles.
+            tables += [] if rows[start].has_typed else [(start, end)]
+        start, end = max(tables, key=lambda it: places[it[1]] - places[it[0]])
+        is_longest = start or 2 * places[at] >= places[-1] or len(tables) > 1
+        self._refuse(
+            [rows[at]],
+            f"the rows from line {rows[at].line} on may be another table or section",
+            *[self._only("To load only the longest", start, end)] * bool(is_longest),
+            self._keeping(),
             "To load several tables, send each as a file of its own",
         )
 
@@ -256,11 +223,11 @@ class _OddRowCheck:
         """Refuses a file that lacks the footer that `read.skip_footer` expects, as a row would be lost."""
         if not left_out or len(left_out[0]) < self._header.widths.start:
             return
-        usual, above, count = self._usual(self._rows[-EDGE_ROWS:]), self._rows[-1:], self._sample.count
-        padded = [[*cells, *[None] * len(self._names)] for cells in left_out[:EDGE_ROWS]]
-        columns = (ArrowValues(pa.array(it, pa.string()), "text") for it in zip(*padded, strict=False))
-        self._sample.add(Chunk(list(zip(self._names, columns, strict=False)), line_range(0, len(padded))))
-        row = self._rows[-len(padded)]
+        usual, above, count = self._usual(self._rows[-EDGE_ROWS:]), self._rows[-1:], self.sample.count
+        left_out = left_out[:EDGE_ROWS]
+        columns = (ArrowValues(it, "text") for it in text_columns(left_out, len(self._names)))
+        self.sample.add(Chunk(list(zip(self._names, columns, strict=True)), line_range(0, len(left_out))))
+        row = self._rows[-len(left_out)]
         figures = [(own, row.sums_above[at]) for at, own in row.numbers.items()]
         if row.kinds[0] == "time" or (
             row.kinds[0] == "number" and row.cells[:1] != [it.cells[0] for it in above]
@@ -269,22 +236,15 @@ class _OddRowCheck:
             adds_up = count > 2 and any(abs(own) > 9 and math.isclose(own, total) for own, total in figures)
         else:
             # A footer is expected, so a row with no id of its own need only be near a sum, or count the rows.
-            is_whole = usual.is_plain(row) and not usual.is_odd(row)
-            adds_up = any(
-                math.isclose(own, it, rel_tol=0.01)
-                for own, total in figures
-                for it in (total, count, count + 2)
-            )
-        is_data = is_whole and not adds_up and row not in summary_rows(self._sample, True, self._usual)
-        if is_data:
-            raise Rejected(
-                "ambiguous_layout",
+            is_whole = usual.is_plain(row)
+            near = ((own, it) for own, total in figures for it in (total, count, count + 2))
+            adds_up = any(math.isclose(*it, rel_tol=0.01) for it in near)
+        if is_whole and not (
+            adds_up or usual.is_odd(row) or row in summary_rows(self.sample, True, self._usual)
+        ):
+            raise unclear(
                 "its footer seems to be missing",
                 "If it is cut off, upload it again. If it has no footer, lower `read.skip_footer`",
                 Remedy("If that row is the footer", {"read.check_rows": False}),
                 detail=", as `read.skip_footer` would leave out a whole row like the others",
             )
-
-
-def _unclear(cause: str, *remedies: Remedy | str) -> Rejected:
-    return Rejected("ambiguous_layout", cause, *remedies)

@@ -6,197 +6,57 @@ reach a threshold, which is lower at the table's edges. Looking unlike the other
 """
 
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
-from loader.reading.cells import TOTAL, TYPED
-from loader.reading.row_sample import EDGE_ROWS, NEIGHBOURS, ROUNDING, RowSample, SampledRow, Unseen
+from loader.reading.cells import FIGURE_LABEL, TOTAL, TYPED
+from loader.reading.row_sample import EDGE_ROWS, NEIGHBOURS, ROUNDING, Numbers, RowSample, SampledRow
 from loader.reading.usual_rows import UsualRows
 
-_ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 20, 200, 10_000
-_RARITY = {"sum": 1, "mean": 2, "least": 4, "greatest": 4, "count": 4}
-"""A rarer kind of row is more likely to be chance, so its odds are divided by more."""
-_ODDS_OF_FIGURES, _ODDS_OF_ANOTHER_ROW, _ODDS_OF_LABEL = 300, 10, 1e7
-FIGURE_LABEL = re.compile(
-    r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|count|平均|最[大小高低].?"
-    r"|(m[ií]n|m[aá]x|massi|мин|макс)(i?m(um|al|[aoe])|имум)?|(low|high|small|larg)est|(höch|tief|klein)st\w*)\b"
-)
-"""Data often repeats its least or greatest value, so only a label tells such a row from a summary."""
-CLOSING_LABEL = re.compile(
-    r"(?i)\s*((closing|ending|final) balance|(end|eind|schluss)saldo|(saldo|solde) final)"
-)
-"""A statement with no column of balances has nothing else by which to tell its closing balance."""
-_MOST_FIGURES = 5
+MOST_FIGURES = 5
 """This many rows at the end may each give a figure of the table."""
+_ODDS_AT_END, _ODDS_AT_START, _ODDS_BETWEEN = 15, 200, 10_000
+_RARITY = {"sum": 1, "mean": 40, "least": 8, "greatest": 8, "count": 60}
+"""A rarer kind of row is more likely to be chance, so its odds are divided by more."""
+_ODDS_OF_LABEL = 1e6
 
 Usual = Callable[[list[SampledRow]], UsualRows]
 """Describes what some rows have in common, so that another row can be compared with them."""
-Column = Sequence[float | None]
 
 
 def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[SampledRow]:
     """Returns the sampled rows that sum up others. `is_whole` says that the sample reaches the file's end."""
-    rows = [row for row in sample.rows if any(row.numbers.values())]
+    rows = [row for row in sample.rows if row.numbers]
     found = _sums_of_rows_above(rows, is_whole, usual)
-    if not is_whole:
+    if not is_whole or len(rows) < 3:
         return found
-    if len(rows) > 2 and _heads_its_parts(rows, sample.sums, usual):
-        found.add(rows[0])
-    rows, unseen = [row for row in sample.rows if row.numbers], sample.unseen()
-    found.update(it[0] for it in (rows, rows[::-1]) if it and _is_balance(it[0], it[1:NEIGHBOURS]))
-    for edge, body in _edges(len(rows)):
-        first, *below = rows[edge]
-        if best := _odds_of_figure(first, rows[body], unseen, usual):
-            # The rows below it may give figures that are not known here, such as a median. Those with a
-            # label are found by themselves, and must not draw in a row of data above them.
-            odds = (
-                _odds_of_figure(it, rows[body], unseen, usual) for it in below if not _has_figure_label(it)
-            )
-            best *= math.prod((it or 1 / _ODDS_OF_ANOTHER_ROW) / _ODDS_OF_ANOTHER_ROW for it in odds)
-            if best >= _ODDS_OF_FIGURES * (1 if edge.start else _ODDS_AT_START / _ODDS_AT_END):
-                found.update(rows[edge])
-    return found
 
+    def odds_at_edge(row: SampledRow, edge: list[SampledRow], others: list[SampledRow]) -> float:
+        figures = dict(sample.figures(without=edge))
+        names = _RARITY if len(others) > 2 else ["sum"]
+        return max(
+            _odds(row, name, {at: it[name] for at, it in figures.items()}, others, usual) for name in names
+        )
 
-def _heads_its_parts(rows: list[SampledRow], totals: dict[int, float], usual: Usual) -> bool:
-    """True if the first row is the sum of the whole table, or of the rows down to the next of its form."""
+    # The first row may sum up all the others, or those down to the next of its form.
     first = rows[0]
     alike = next((at for at, row in enumerate(rows) if at and row.kinds == first.kinds), 0)
-    for sums, end in ((totals, len(rows)), (rows[alike].sums_above, alike)):
-        below = {it: total - first.numbers.get(it, 0) for it, total in sums.items()}
-        if _odds_of_sum(first, below, rows[1:end][:EDGE_ROWS], usual) >= _ODDS_AT_START:
-            return True
-    return False
-
-
-def may_have_figure(columns: Iterable[Column]) -> bool:
-    """Tests quickly whether some row at an edge equals a figure of the other rows in every column."""
-    edges: list[tuple[slice, slice]] | None = None
-    for column in columns:
-        inner = [it for it in column[1:-NEIGHBOURS] if it is not None]
-        unseen = Unseen(sum(inner), len(inner), min(inner), max(inner)) if inner else Unseen()
-        outer = [*column[:1], *column[1:][-NEIGHBOURS:]]
-        edges = [
-            (edge, body)
-            for edge, body in edges or _edges(len(outer))
-            if (own := outer[edge.start]) is None or _figures(own, outer[body], unseen)
-        ]
-        if not edges:
-            break
-    return bool(edges)
-
-
-def _edges(size: int) -> Iterator[tuple[slice, slice]]:
-    """Yields each run of rows that might give a table's figures, with the rows that it would sum up."""
-    for start in range(max(size - _MOST_FIGURES, 3), size):
-        yield slice(start, None), slice(start)
-    if size > 3:
-        yield slice(0, 1), slice(1, None)
-
-
-def _figures(own: float, column: Column, unseen: Unseen, is_labelled: bool = False) -> set[str]:
-    """Names the figures of the column that a value equals. `is_labelled` says that its row claims one."""
-    values = [it for it in column if it is not None]
-    if not values:
-        return set()
-    total, count = sum(values, unseen.total), len(values) + unseen.size
-    least, greatest = min(min(values), unseen.least), max(max(values), unseen.greatest)
-    exact = {"least": least, "greatest": greatest, "count": count}
-    # A value that the column has several times is no sign of an extreme, unless the column has no other.
-    is_telling = is_labelled or values.count(own) < 2 or least == greatest
-    names = {name for name, it in exact.items() if own == it and is_telling}
-    half = _last_digit(own) * 0.500001
-    return names | {name for name, it in (("sum", total), ("mean", total / count)) if abs(own - it) <= half}
-
-
-def _last_digit(value: float) -> float:
-    """Returns the worth of the last digit that the value shows, which is 0.01 for 2.25."""
-    return 10.0 ** -len(repr(value).partition(".")[2].rstrip("0"))
-
-
-def _step(values: Sequence[float]) -> float:
-    """Returns the largest number of which all the values are multiples."""
-    return max(math.gcd(*(round(min(abs(it), 1e30) * 10_000) for it in values)), 1) / 10_000
-
-
-def _odds_of_figure(
-    row: SampledRow, body: list[SampledRow], unseen: dict[int, Unseen], usual: Usual
-) -> float:
-    """Estimates how many rows of data it would take for one to have the same figure in all of its columns."""
-    others = body[-EDGE_ROWS:] if row.place else body[:EDGE_ROWS]
-    is_labelled = _has_figure_label(row) and not any(map(_has_figure_label, others))
-    names, columns = set(_RARITY), []
-    for at, own in row.numbers.items():
-        values = [it.numbers[at] for it in body if at in it.numbers]
-        # A column of one value, such as a year, agrees with any figure and shows none.
-        if set(values) - {own}:
-            names &= _figures(own, values, unseen[at], is_labelled)
-            columns.append((own, values))
-    if not (names and (columns or is_labelled)):
-        return 0
-    if (around := usual(others)).starts_with_id(row) and row.cells[0] != others[-1].cells[0]:
-        return 0
-    if is_labelled:
-        return _ODDS_OF_LABEL
-    name = min(names, key=_RARITY.__getitem__)
-    odds: dict[tuple[float, ...], float] = {}
-    for own, values in columns:
-        # The closer the other values lie around this one, the likelier it is to be one more of them.
-        near, step = max(2, len(values) // 4), _step([own, *values])
-        reach = sorted(abs(own - it) for it in values)[:near][-1]
-        if name == "mean":
-            is_exact = math.isclose(own * len(values), sum(values))
-            step = step / len(values) if is_exact else _last_digit(own)
-        chance = len(values) / near * (2 * reach / step + 1)
-        if values in (sorted(values), sorted(values, reverse=True)) and len(values) > 3:
-            # In a sorted column, the next value is expected beside the last one.
-            chance = min(chance, 2 * abs(own - values[-1 if row.place else 0]) / step + 1)
-        if name in ("least", "greatest") and len(set(values)) < len(values):
-            chance = min(chance, len(values))
-        elif name in ("least", "greatest") and any(it.numbers == row.numbers for it in body):
-            chance = min(chance, len(values) ** 2)  # Two rows may share a price, however many digits it has.
-        # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
-        low, high = min(values), max(values)
-        curve = tuple(round((it - low) / (high - low or 1), 1) for it in values[:3])
-        trend = curve if name == "mean" else (values.index(low), values.index(high))
-        odds[trend] = max(chance, odds.get(trend, 0))
-    points = around.oddness(row) or 2 * around.has_long_label(row)
-    return _weighted(math.prod(odds.values()), points) / _RARITY[name]
-
-
-def _has_figure_label(row: SampledRow) -> bool:
-    return any(FIGURE_LABEL.match(row.cells[at]) for at in row.filled[:2])
-
-
-def _is_balance(row: SampledRow, others: list[SampledRow]) -> bool:
-    """True if the row only states the running balance at one end of the others. The nearest comes first."""
-    if [it for it in (row, *others) if any(map(CLOSING_LABEL.match, it.cells))] == [row] and others:
-        return True
-    others = [it for it in others if len(it.numbers) > 1]
-    if len(others) < 2:
-        return False
-    # A column of one value, such as the account's number, says nothing.
-    own = [it for at, it in row.numbers.items() if any(other.numbers.get(at) != it for other in others)]
-    has_stray_amount = any(row.kinds[at] == "text" for other in others for at in other.numbers)
-    if len(own) != 1 or "text" not in row.kinds or has_stray_amount:
-        return False
-    for at in others[0].numbers:
-        balances = [own[0], *(it.numbers.get(at, math.nan) for it in others)]
-        moves = [round(abs(one - other), 6) for one, other in pairwise(balances)]
-        amounts = [{abs(it) for column, it in other.numbers.items() if column != at} for other in others]
-        # The rows may run either way, so each move is the amount of the row before it or after it.
-        fits = all(
-            move in one | other for move, (one, other) in zip(moves, pairwise([{0.0}, *amounts]), strict=True)
-        )
-        if fits and set(moves[1:]) - {0, 1}:  # A column that only counts up is no balance.
-            return True
-    return False
-
-
-def _weighted(odds: float, oddness: int) -> float:
-    """Lengthens the odds for a row that also looks unlike the others. Odds of 1 show nothing, and stay so."""
-    return min(odds, 1e6) * min(odds, 100) ** min(oddness, 4)
+    part = {at: total - first.numbers.get(at, 0) for at, total in rows[alike].sums_above.items()}
+    if (
+        max(odds_at_edge(first, [first], rows[1:]), _odds(first, "sum", part, rows[1:alike], usual))
+        >= _ODDS_AT_START
+    ):
+        found.add(first)
+    for start in range(max(len(rows) - MOST_FIGURES, 3), len(rows)):
+        body, edge = rows[:start], rows[start:]
+        is_repeated = any(it.numbers == edge[0].numbers for it in edge[1:] if not _has_figure_label(it))
+        if not is_repeated and (odds := odds_at_edge(edge[0], edge, body)):
+            # The rows below it may give figures that are not known here, such as a median. Those with a
+            # label are found by themselves, and must not draw in a row of data above them.
+            below = (odds_at_edge(it, edge, body) for it in edge[1:] if not _has_figure_label(it))
+            if odds * math.prod(it or 1 / 100 for it in below) >= _ODDS_AT_END:
+                found.update(edge)
+    return found | {it[0] for it in (rows, rows[::-1]) if _is_balance(it[0], it[1:NEIGHBOURS])}
 
 
 def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) -> set[SampledRow]:
@@ -211,9 +71,7 @@ def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) ->
             base, above = chain[-1], row.sums_above.items()
             since = {it: total - base.sums_above[it] - base.numbers.get(it, 0) for it, total in above}
             runs += [(since, start), ({it: total / 2 for it, total in above}, 0)]
-        whole, *chained = (
-            _odds_of_sum(row, sums, rows[max(it, at - EDGE_ROWS) : at], usual) for sums, it in runs
-        )
+        whole, *chained = (_odds(row, "sum", sums, rows[top:at], usual) for sums, top in runs)
         if odds := max([whole, *chained]):
             chain, chain_odds = ([*chain, row], chain_odds * odds) if odds > whole else ([row], odds)
             start = at + 1
@@ -223,29 +81,95 @@ def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) ->
     return found
 
 
-def _odds_of_sum(row: SampledRow, sums: dict[int, float], others: list[SampledRow], usual: Usual) -> float:
-    """Estimates how many rows of data it would take for one to look this much like the others' sum."""
-    odds, summed = {}, set()
-    for column, own in row.numbers.items():
-        # Huge numbers are ids.
-        if (miss := abs(own - sums[column])) >= abs(own) * ROUNDING or abs(own) > 1e15:
-            continue
-        parts = [part for it in others if (part := it.numbers.get(column))]
-        if len(parts) > 1 and all(abs(own - it) > 10 * miss + 1e-9 for it in parts):
-            summed.add(column)
-            chance = abs(own) / max(_step([own, *parts]), miss * 4)
-            # A long run of one sign soon outgrows any single value. With both signs it wanders among them.
-            is_growing = own > 0 < min(parts) or own < 0 > max(parts)
-            has_outgrown = is_growing and abs(own) >= max(10, 1.1 * max(map(abs, parts)))
-            grown = 10 ** min(len(parts) - 2, 3) if has_outgrown else 1
-            # Columns in proportion, such as a net and a gross amount, add up by one and the same chance.
-            odds[tuple(round(it / own, 3) for it in parts)] = chance * grown if is_growing else chance**0.5
-    if not odds:
+def is_figure(own: float, name: str, figure: float) -> bool:
+    """True if a value equals the figure of this name, but for the rounding that such a figure may have."""
+    if name == "sum":
+        return abs(own - figure) < abs(own) * ROUNDING < 1e12  # Huge numbers are ids.
+    last_digit = 10.0 ** -len(repr(own).partition(".")[2].rstrip("0")) if name == "mean" else 0
+    return abs(own - figure) <= last_digit * 0.500001
+
+
+def _odds(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow], usual: Usual) -> float:
+    """Estimates how many rows of data it would take for one to look this much like the others' figure."""
+    equal = {at for at, own in row.numbers.items() if at in figures and is_figure(own, name, figures[at])}
+    if not (equal and others):
         return 0
-    around, labels = usual(others), [row.cells[at] for at in row.filled if row.kinds[at] == "text"]
-    points = 4 if any(map(TOTAL.search, labels)) else around.oddness(row)
-    # A total has a label, and no date or id of its own. It may have an average, which makes it less sure.
-    new = {at for at in row.filled if row.kinds[at] in TYPED and row.cells[at] != others[-1].cells[at]}
-    is_dated = any(row.kinds[at] == "time" for at in new)
-    doubt = 2000 if not (labels or points) else 50 if 0 in new or is_dated else 10 if new - summed else 1
-    return _weighted(math.prod(odds.values()) / (1 if points > 3 else doubt), points)
+    others = others[-EDGE_ROWS:] if row.place > others[0].place else others[EDGE_ROWS - 1 :: -1]
+    chances: dict[object, float] = {}
+    for at in equal:
+        own, values = row.numbers[at], [it.numbers[at] for it in others if at in it.numbers]
+        # A sum has several parts. A column of one value, such as a year, agrees with any figure.
+        if sum(map(bool, values)) > 1 and own not in values if name == "sum" else set(values) - {own}:
+            # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
+            low, span = min(values), max(values) - min(values) or 1
+            trend = (
+                values.index(own)
+                if own in values
+                else tuple(round((it - low) / span, 1) for it in values[:3])
+            )
+            chances[trend] = max(_chance(own, name, figures[at], values), chances.get(trend, 0))
+    # A summary has a label, and no id or date of its own. A total may have an average beside it.
+    new = {
+        at
+        for at in row.filled
+        if row.kinds[at] in TYPED and any(it.cells[at] != row.cells[at] for it in others[-NEIGHBOURS:])
+    }
+    has_id = 0 in new or any(row.kinds[at] == "time" and row.cells[at] != others[-1].cells[at] for at in new)
+    labels = [row.cells[at] for at in row.filled if row.kinds[at] == "text"]
+    if name != "sum" and (has_id or new.intersection(row.numbers) - equal):
+        return 0
+    if name != "sum" and _has_figure_label(row) and not any(map(_has_figure_label, others)):
+        return _ODDS_OF_LABEL
+    if not chances:
+        return 0
+    around = usual(others)
+    points = 4 if any(map(TOTAL.search, labels)) else around.oddness(row) or 2 * around.has_long_label(row)
+    doubt = 2000 if not (labels or points) else 50 if has_id else 1
+    # Each other column of numbers was another try at a match.
+    doubt = 1 if points > 3 else max(doubt, 10 * len(new - equal) ** 2)
+    odds = math.prod(chances.values()) / doubt
+    return min(odds, 1e6) * min(odds, 100) ** min(points, 4) / _RARITY[name]
+
+
+def _chance(own: float, name: str, figure: float, values: list[float]) -> float:
+    """Estimates how many more such values it would take for one to be `own`. The nearest comes last."""
+    count, near = len(values), max(2, len(values) // 4)
+    step = max(math.gcd(*(round(min(abs(it), 1e30) * 10_000) for it in (own, *values))), 1) / 10_000
+    step = step / count if name == "mean" and math.isclose(own, figure) else max(step, 4 * abs(own - figure))
+    # The closer the other values lie around this one, the likelier it is to be one more of them.
+    reach = sorted(abs(own - it) for it in values)[:near][-1] * (2 if min(values) < own < max(values) else 1)
+    chance = count / near * (reach / step + 1)
+    if abs(own) >= max(10, 1.1 * max(map(abs, values))) and min(values) * max(values) >= 0:
+        chance *= 10 ** min(count - 2, 3)  # Few values outgrow all of a long run.
+    if own in values:
+        # A column that repeats its values, or their endings as prices do, is likely to do so again.
+        repeats = count - len({round(it % 1, 6) or it for it in values}) + (0.02 if own else 1)
+        return min(chance, count**2 / repeats / values.count(own))
+    if count > 3 and values in (sorted(values), sorted(values, reverse=True)):
+        return min(chance, abs(own - values[-1]) / step + 1)  # The next is expected beside the last.
+    return chance
+
+
+def _has_figure_label(row: SampledRow) -> bool:
+    return any(FIGURE_LABEL.match(row.cells[at]) for at in row.filled[:2])
+
+
+def _is_balance(row: SampledRow, others: list[SampledRow]) -> bool:
+    """True if the row only states the running balance at one end of the others. The nearest comes first."""
+    others = [it for it in others if len(it.numbers) > len(row.numbers)]
+    # A column of one value, such as the account's number, says nothing.
+    own = [it for at, it in row.numbers.items() if any(other.numbers.get(at) != it for other in others)]
+    has_stray_amount = any(row.kinds[at] == "text" for other in others for at in other.numbers)
+    if len(others) < 2 or len(own) != 1 or "text" not in row.kinds or has_stray_amount:
+        return False
+    for at in others[0].numbers:
+        balances = [own[0], *(it.numbers.get(at, math.nan) for it in others)]
+        moves = [round(abs(one - other), 6) for one, other in pairwise(balances)]
+        amounts = [{abs(it) for column, it in other.numbers.items() if column != at} for other in others]
+        # The rows may run either way, so each move is the amount of the row before it or after it.
+        fits = all(
+            move in one | other for move, (one, other) in zip(moves, pairwise([{0.0}, *amounts]), strict=True)
+        )
+        if fits and set(moves[1:]) - {0, 1}:  # A column that only counts up is no balance.
+            return True
+    return False

@@ -151,9 +151,9 @@ def _typed(
     shifts = [text.splitter.line - seam for text, seam in zip(texts, seams, strict=False)]
     own_lines = pc.add(lines, for_each_row(shifts, lines.type, good_starts))
     batch = typed.batch.set_column(typed.fields.index(LINE), LINE.name, own_lines)
-    reports = {}
+    reports, evens = {}, even_files(chunk.lines, [it.scalars.array for _, it in chunk.columns], starts)
     for text, (start, end), (first_good, end_good), is_even in zip(
-        texts, pairwise(starts), pairwise(good_starts), even_files(chunk, starts, shared), strict=True
+        texts, pairwise(starts), pairwise(good_starts), evens, strict=True
     ):
         rows = batch[first_good:end_good]
         reports[text.number] = judge.report(text, start, rows, is_even) if len(rows) == end - start else None
@@ -180,7 +180,7 @@ class _ReportSplitter:
         """Reports on the file whose text starts at this row of the block, and whose typed rows these are."""
         context, lines, count = text.context, rows.column(LINE.name), len(rows)
         try:
-            if not is_even:
+            if not is_even or context.settings.skip_footer:
                 columns: Members = [
                     (name, ArrowValues(it.slice(start, count), "text")) for name, it in self._columns
                 ]

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from loader.model.columns.names import match_key
-from loader.reading.cells import TOTAL, TYPED, has_digit
+from loader.reading.cells import CLOSING_LABEL, TOTAL, TYPED, has_digit, has_total_label
 from loader.reading.chunks import Context
 from loader.reading.row_sample import NEIGHBOURS, SampledRow
 
@@ -41,7 +41,16 @@ class UsualRows:
 
     def starts_with_id(self, row: SampledRow) -> bool:
         """True if the row starts with an id or a date as the others do, which totals and notes lack."""
-        return row.kinds[self._lead] == self._typed.get(self._lead)
+        return row.kinds[self._lead] == self._typed.get(self._lead) and not self._is_labelled(row)
+
+    def _is_labelled(self, row: SampledRow) -> bool:
+        """True if the row calls itself a total. "Total Recall" may be data, unless values are missing too."""
+        is_whole = all(row.cells[at] for at in self._full)
+        return len(self._names) > 1 and any(
+            CLOSING_LABEL.match(cell) or not is_whole or (at == row.filled[0] and TOTAL.fullmatch(cell))
+            for at, cell in enumerate(row.cells[: len(self._names)])
+            if has_total_label(cell) and cell not in self._values[at]
+        )
 
     def differences(self, row: SampledRow) -> Differences:
         new = [at for at in row.filled if at < len(self._names) and row.cells[at] not in self._values[at]]
@@ -59,14 +68,16 @@ class UsualRows:
     def is_odd(self, row: SampledRow, is_apart: bool = False) -> bool:
         """True if the row differs enough to be no data. `is_apart` says that an empty line is above it."""
         is_too_long = len(row.cells) > len(self._names) and not is_apart
-        if (
-            not self._rows
-            or not any(row.cells[: len(self._names)])
-            or is_too_long
-            or self.starts_with_id(row)
-        ):
-            return False
-        return self.oddness(row, is_apart) >= _ODD_FROM
+        is_comparable = bool(self._rows) and any(row.cells[: len(self._names)]) and not is_too_long
+        return is_comparable and not self.starts_with_id(row) and self.oddness(row, is_apart) >= _ODD_FROM
+
+    def is_data(self, row: SampledRow) -> bool:
+        """True if the row is surely one more of these."""
+        return self.starts_with_id(row) or (self.is_plain(row) and not self.is_odd(row))
+
+    def is_header(self, row: SampledRow) -> bool:
+        words, _, remarks = self.differences(row)
+        return len({*words, *remarks}) > 1 and not row.has_typed
 
     def is_note(self, row: SampledRow) -> bool:
         """True if the row has one cell, which is no value of its column. A name alone is a sparse row."""
@@ -77,7 +88,7 @@ class UsualRows:
     def oddness(self, row: SampledRow, is_apart: bool = False) -> int:
         """Scores the signs that the row is not data. From `_ODD_FROM` points up, it may count as odd."""
         words, gaps, remarks = self.differences(row)
-        lead, first, context = self._lead, row.filled[0], self._context
+        lead, context = self._lead, self._context
         # Where the table has text, a word is a value like any other.
         strays = [at for at in words if context.settings.infer and not context.is_text(self._names[at])]
         lettered = {row.cells[at] for at in strays if any(map(str.isalpha, row.cells[at]))}
@@ -85,14 +96,18 @@ class UsualRows:
         lacks_id = lead in gaps and lead in self._typed and len(self._rows) + len(gaps) > 3
         is_thin = len(gaps) > 1 and 2 * len(gaps) >= len(self._full)
         is_new = all(row.cells[at] and row.cells[at] not in self._values[at] for at in self._full)
-        is_total = bool(TOTAL.fullmatch(row.cells[first])) and row.cells[first] not in self._values[first]
+        # A report of the top ten may end in the total of all, with no label.
+        outgrows = len(self._rows) > 2 and any(it > row.sums_above[at] > 9 for at, it in row.numbers.items())
+        is_elsewhere = len(gaps) > 1 and not any(
+            it for it, cell in zip(self._values, row.cells, strict=False) if cell
+        )
         # In a column that the table has typed, a word alone only makes a bad row.
         is_bad_row = context.is_typed(self._names[lead])
         has_names = is_new and not (self._typed or row.has_typed or row.is_broken)
         without_digits = (at for at in self._full if not any(map(has_digit, self._values[at])))
         counts = [row.cells[at] for at in without_digits if row.kinds[at] == "number" and len(self._rows) > 2]
         signs = (
-            (4, is_total and len(self._names) > 1),
+            (4, self._is_labelled(row)),
             (3, remarks or self._has_odd_first_cell(row)),
             (3, len(remarks) > 1),
             (2, words),
@@ -101,6 +116,7 @@ class UsualRows:
             (1, has_label and lead in strays and len(self._full) > 1 and not is_bad_row),
             (1, gaps),
             (1, lead in gaps),
+            (2, lead in gaps and (outgrows or is_elsewhere)),
             (2, lacks_id and "text" in row.kinds and row.has_typed),
             (3, is_thin and (is_apart or (len(self._rows) >= NEIGHBOURS and len(self._full) > 2))),
             # A trailer may count its rows in a column of names.
@@ -114,9 +130,9 @@ class UsualRows:
         return sum(points for points, is_shown in signs if is_shown)
 
     def has_long_label(self, row: SampledRow) -> bool:
-        """True if the row's first cell is far longer than the others, like Mittelwert below Nord."""
-        lengths = list(map(len, self._values[self._lead]))
-        return len(lengths) > 2 and len(row.cells[self._lead]) > 1.25 * max(lengths) + 1
+        """True if the row's first cell is one word far longer than the others, like Mittelwert below Nord."""
+        cell, lengths = row.cells[self._lead], list(map(len, self._values[self._lead]))
+        return len(lengths) > 2 and " " not in cell and len(cell) > 1.25 * max(lengths) + 1
 
     def _has_odd_first_cell(self, row: SampledRow) -> bool:
         """True if the first cell stands out, like Average among K1 and K2, or T where all others are D."""

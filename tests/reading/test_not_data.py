@@ -8,9 +8,13 @@ import statistics
 
 import pytest
 
+from loader.config.settings.read import ReadSettings
 from loader.model.errors import Rejected
+from loader.model.values import Field
+from loader.planning.schema.inputs import InputColumn, ReadRequest
+from loader.reading.together import read_together
 from tests.support.packing import zipped
-from tests.support.reading import one_table, read, refusal, workbook
+from tests.support.reading import one_table, read, refusal, source_file, workbook
 
 PEOPLE = "name,n\na,1\nb,2\n"
 ORDERS = "id,item,amount\n1,nail,2.5\n2,bolt,4.5\n"
@@ -53,6 +57,13 @@ def followed(content, columns=None, choice=0, **options):
     return read(content, columns, **options | settings)
 
 
+def is_read_together(text, types):
+    """Small files of a table that has its columns are first given a quicker test."""
+    request = ReadRequest(ReadSettings(), tuple(InputColumn(Field(*it)) for it in types.items()))
+    files = dict.fromkeys((0, 1), (source_file("a", len(text)), text.encode()))
+    return any(report for joined in read_together(files, request) for report in joined.reports.values())
+
+
 def advised(content, setting, columns=None, **options):
     """Reads with the first remedy of the refusal, which must be this setting alone."""
     settings, _ = remedies(refusal(content, columns, **options))[0]
@@ -92,6 +103,10 @@ def advised(content, setting, columns=None, **options):
         ("shop,n\nOslo,3\nRome,9\nBern,3\nKiel,9\n", "Lowest,3\nMax.,9\n"),
         ("shop,n\nOslo,20\nRome,0\nBern,1\n", "Min value,0\n"),
         ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\n", "Muu,35,1.75\n"),
+        ("shop,share\nOslo,0.47\nRome,0.2831\nBern,0.56\nKiel,0.13\n", "Muu,0.56\n"),
+        ("shop,a,b\nOslo,52,152\nRome,55,155\nBern,54,124\nKiel,63,139\n", "Ylin,63,155\n"),
+        ("page,views,rate\n/a,11649,0.9\n/b,4311,0.6\n/c,2250,0.58\n", ",93480,0.86\n"),
+        (STATEMENT, "2025-01-31,Total balance, ,0.00\n" * 2),
         (STATEMENT, "2025-01-31,Summa,-403.50,\n"),
         ("shop,sales\nOslo,120\nRome,340\n", "총계,460\n"),
         ("shop,share\nOslo,50.5%\nRome,30.25%\nBern,19.25%\n", "Alle,100.00%\n"),
@@ -110,6 +125,7 @@ def advised(content, setting, columns=None, **options):
         ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\nKiel,51,4.5\n", "Minimum,35,1.75\n"),
         ("shop,a,b\nOslo,120,7.5\nRome,35,9.25\nBern,80,1.75\nKiel,51,4.5\n", "N,4,4\n"),
         ("year,shop,n\n2024,a,125\n2024,b,210\n2024,c,33\n", "2024,Medio,122.67\n"),
+        ("id,day,sum,end\n1,2025-01-02,5,\n2,2025-01-03,9,\n", ",,,76\n"),
         (PEOPLE, "End of report,\n"),
         (PEOPLE, "Generated on 2025-01-31,\n"),
         (PEOPLE + "United States of America,3\n", "Source: World Bank,\n"),
@@ -134,8 +150,9 @@ def advised(content, setting, columns=None, **options):
 def test_a_footer(table, footer, saved):
     clean, result = read(saved(table)), advised(saved(table + footer), "skip_footer")
     assert (result.types, result.rows, result.report.notes) == (clean.types, clean.rows, clean.report.notes)
-    # Files of a table that has its columns are first given a quicker test.
-    assert advised(saved(table + footer), "skip_footer", clean.types).rows == clean.rows
+    if saved is str:
+        assert advised(table + footer, "skip_footer", clean.types).rows == clean.rows
+        assert not is_read_together(table + footer, clean.types)
 
 
 def test_a_last_subtotal_gives_away_the_one_above_it():
@@ -404,6 +421,7 @@ def test_a_headerless_file_that_gains_a_column_is_told_of_the_names():
 def test_labels_below_the_header(header, labels, rows, saved):
     clean, result = read(saved(header + rows)), advised(saved(header + labels + rows), "skip_below_header")
     assert (result.types, result.rows) == (clean.types, clean.rows)
+    assert not is_read_together(header + labels + rows, clean.types)
     text = dict.fromkeys(clean.names, "STRING")
     assert len(read(saved(header + labels + rows), text, skip_below_header=0).rows) > len(clean.rows)
 

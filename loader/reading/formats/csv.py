@@ -226,10 +226,7 @@ class Splitter:
         return f"the row has {count} values, but {source} {width}", remedies
 
     def _from_rows(self, rows: list[Cells], lines: list[int], broken: list[BrokenRow]) -> Chunk:
-        columns = [
-            pa.array([row[index] if index < len(row) else None for row in rows], pa.string())
-            for index in range(len(self.header.names))
-        ]
+        columns = grids.text_columns(rows, len(self.header.names))
         return self._chunk(columns, pa.array(lines, pa.int64()), broken)
 
     def _chunk(self, columns: list[pa.Array], lines: pa.Array, broken: list[BrokenRow]) -> Chunk:
