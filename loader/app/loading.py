@@ -38,7 +38,6 @@ from loader.state.storage.table import TableState
 if TYPE_CHECKING:
     from loader.loading.steps.perform import Steps
     from loader.replay.inspecting import Inspector
-    from loader.replay.past.table_past import Pasts
     from loader.replay.requests import Request
     from loader.replay.restater import Restater
     from loader.replay.workspace.workbench import Workbench
@@ -148,41 +147,38 @@ class Loading:
         """
         from loader.replay.restater import Restater
 
-        bench = self.workbench(table)
-        bench = replace(bench, writer=writer or bench.writer)
         # A rebuild is the way out of damaged state, so a receipt that cannot be read must not stop it.
-        pasts = self._pasts(bench, skips_damaged=request.name == "rebuild")
-        return Restater(request, bench, pasts, self._finish_work)
+        bench = self.workbench(table, skips_damaged=request.name == "rebuild")
+        return Restater(request, replace(bench, writer=writer or bench.writer), self._finish_work)
 
     def inspector(self, table: TableRef) -> "Inspector":
         """Builds what runs `verify`, `blame` and `restore` on the table."""
         from loader.replay.inspecting import Inspector
 
-        bench = self.workbench(table)
-        return Inspector(bench, self._pasts(bench, skips_damaged=False))
+        return Inspector(self.workbench(table))
 
-    def _pasts(self, bench: "Workbench", *, skips_damaged: bool) -> "Pasts":
+    def workbench(self, table: TableRef, *, skips_damaged: bool = False) -> "Workbench":
+        """Builds what a replay of the table works with. `skips_damaged` passes over unreadable receipts."""
         from loader.replay.past.receipt_log import ReceiptCache
-        from loader.replay.past.table_past import Pasts
         from loader.replay.workspace.scratch import Queries
-        from loader.replay.workspace.shadows import ShadowLoader
-
-        it, workers = self.invocation, self.invocation.ports.workers
-        queries = Queries(self.job_runner(bench.destination), it.retrier, bench.destination)
-        cache = ReceiptCache(workers, skips_damaged=skips_damaged)
-        shadows = ShadowLoader(
-            bench.destination, bench.state, workers, cache, it.writer, self._drain_shadow, queries
-        )
-        return Pasts(shadows, it.landing)
-
-    def workbench(self, table: TableRef) -> "Workbench":
-        """Builds what finds, makes and discards the table's workspaces."""
         from loader.replay.workspace.workbench import Workbench
 
         it = self.invocation
         destination, state = self.destination(table), it.state.table(table)
-        ownership = Ownership(destination, it.state.store, it.ports.warehouse, it.time.now)
-        return Workbench(destination, state, it.writer(state), self.cleaner, ownership, it.time, it.random)
+        return Workbench(
+            destination=destination,
+            state=state,
+            writer=it.writer(state),
+            queries=Queries(self.job_runner(destination), it.retrier, destination),
+            landing=it.landing,
+            receipts=ReceiptCache(it.ports.workers, skips_damaged=skips_damaged),
+            cleaner=self.cleaner,
+            ownership=Ownership(destination, it.state.store, it.ports.warehouse, it.time.now),
+            time=it.time,
+            random=it.random,
+            shadow_writer=it.writer,
+            drain_shadow=self._drain_shadow,
+        )
 
     def _finish_work(self, writers: Mapping[TableRef, HeadWriter], job: str | None) -> Drains:
         """Finishes these tables' open batches, and opens no others.

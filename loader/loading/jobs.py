@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeVarTuple
 
 from loader.model.errors import ServiceError
 from loader.model.ids import digest
-from loader.model.ports import Warehouse
+from loader.model.ports import Result, Warehouse
 from loader.model.service_failures import CHANGED_MEANWHILE, Kind, kind_of
 from loader.model.sql.statements import CANCELLED, CANCELLING_SQL
 from loader.model.sql.variables import Variables, masked
@@ -15,6 +16,7 @@ from loader.model.values import Failure, Job, Row
 from loader.runtime.retrying import LONGEST_POLL_SECONDS, poll_job
 from loader.state.protocol.phases import Batch
 
+Arguments = TypeVarTuple("Arguments")
 _KIND_OF_ERROR = re.compile(r"division by zero|Bad \w+ value|\w+ overflow|Invalid (date|timestamp|NUMERIC)")
 _VALUE_FREE = re.compile(
     r"^(Query error: )?(UPDATE/MERGE must match at most one|Required field \S+ cannot be null"
@@ -140,6 +142,14 @@ class JobRunner:
                 start()
 
         return poll_job(look, wait)
+
+
+def unwrapped(call: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    """Makes a call, and turns a failed job into a `ServiceError`. It is for jobs that no drain recovers."""
+    try:
+        return call(*arguments)
+    except JobFailed as failed:
+        raise ServiceError(failed.failure.reason, failed.failure.message) from failed
 
 
 def is_cancelled(job: Job) -> bool:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
-from loader.model.errors import ConfigError, LoaderError
+from loader.model.errors import ConfigError
 from loader.model.frozen import frozen
 from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import concealed_string
@@ -23,12 +23,11 @@ from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.modes.keys import Key
 from loader.replay.drawn_defaults import DrawnDefaults
 from loader.replay.matching import texts_to_match
+from loader.replay.past.gathering import replay_with_files
 from loader.replay.past.ledger_reader import Recorded, Selection
 from loader.replay.past.replaying import runs_of
-from loader.replay.past.rereading import FileReplays
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_sets import Rows
-from loader.replay.swap.drafts import lost_files
 
 MOST_ROWS = 100
 _KEY = "_loader_key_text"
@@ -129,11 +128,7 @@ def blame(past: Past, table: TableSpec, picked: TableSpec, names: Sequence[str])
 def _replayed(past: Past, table: TableSpec, selection: Selection | None) -> tuple[list[Recorded], Rows]:
     """Returns the deliveries and the rows of their replay. Without a ledger, the files are read again."""
     if past.ledger is None:
-        # There is only one set of deliveries to replay, so its index below is 0.
-        reread = FileReplays(past, table, [past.receipts.loaded])
-        if reread.lost:
-            raise LoaderError(f"{past.ref} has no ledger. {' '.join(lost_files(reread.lost))}")
-        return reread.deliveries(0), reread.replay(0).rows
+        return replay_with_files(past, table, past.receipts.loaded, f"{past.ref} has no ledger.")
     # A snapshot also decides the keys that it lacks.
     deliveries = past.recorded(None if stores_snapshots(past.settings) else selection)
     return deliveries, past.replayed([it for it in deliveries if not it.undone], table, selection)

@@ -54,7 +54,8 @@ def change_to_keys(past: Past, table: TableSpec, is_going: IsGoing, selection: S
     sides = DrawnDefaults(past, table.fields, deliveries).compared_in(sides)
 
     contested = Rows.of(scratch.keep_current("contested", sides.merged(scratch, force=True).conflicts))
-    old_rows, new_rows = (it.absent_from(contested, selection.key) for it in (sides.old, sides.new))
+    names = selection.key.column_names
+    old_rows, new_rows = (it.absent_from(contested, names) for it in (sides.old, sides.new))
     merge = replace(sides, old=old_rows, new=new_rows).merged(scratch, force=True)
     differing = select({"differing": merge.change.count_differing()})
     return merge if scratch.queries.row(differing)["differing"] else None

@@ -10,7 +10,7 @@ from loader.model.ids import digest, new_token
 from loader.model.ports import Result
 from loader.model.values import TableRef, TableSpec
 from loader.replay import blaming, verifying
-from loader.replay.past.table_past import Past, Pasts
+from loader.replay.past.table_past import Past
 from loader.replay.workspace.shadows import Interrupted
 from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol.swaps import Workspace
@@ -23,12 +23,10 @@ _TRIES, _PAUSE_SECONDS = 20, 3
 class Inspector:
     """Runs `verify`, `blame` and `restore` on one table.
 
-    `bench` has the table's state, and `pasts` replays its deliveries. Each run has a workspace, a stored
-    record that lists its temporary tables so that they can be dropped.
+    Each run has a workspace, a stored record that lists its temporary tables so that they can be dropped.
     """
 
     bench: Workbench
-    pasts: Pasts
 
     def verify(self) -> verifying.Verified:
         """Compares the table with a replay of its deliveries, to find what others have changed."""
@@ -77,7 +75,7 @@ class Inspector:
                 bench.writer.refresh()
                 head = bench.writer.head
                 if not (head.batch and head.batch.planned):
-                    past = self.pasts.of(workspace, head, str(attempt))
+                    past = Past.of(bench, workspace, head, str(attempt))
                     if past.table is None:
                         raise LoaderError(f"{past.ref} does not exist.")
                     frozen, after = freeze(past, past.table), state.head()

@@ -15,26 +15,18 @@ from dataclasses import replace
 from datetime import timedelta
 
 from loader.loading.loop import Drained, Drains
-from loader.loading.steps.adoption import filled_by_others
-from loader.loading.steps.repeats import path_meaning
-from loader.model.errors import DamagedState, HeadMoved, LoaderError, OutOfTime, ServiceError
-from loader.model.ports import CLOCK_SKEW
+from loader.model.errors import HeadMoved, LoaderError, OutOfTime, ServiceError
 from loader.model.service_failures import is_full_disk, kind_of
-from loader.model.sql.quoting import table_name
-from loader.model.values import SourceFile, TableRef
-from loader.planning.ledger.erasure import COLUMNS
-from loader.planning.ledger.state import ErasedBy, Erasures
-from loader.planning.modes.contract import Plan, Statement
-from loader.planning.schema.differences import drift
+from loader.model.values import TableRef
 from loader.replay.erasing import draft_erasure
-from loader.replay.kept_copies import KEPT_FOR, purging
 from loader.replay.migrate.drafting import draft_migration
 from loader.replay.migrate.from_now import draft_acceptance
-from loader.replay.past.table_past import Past, Pasts
+from loader.replay.past.table_past import Past
 from loader.replay.rebuild.drafting import draft_rebuild
 from loader.replay.requests import Change, Erase, Migrate, Rebuild, Request, Restated, Undo
 from loader.replay.swap.drafts import Draft, Refused
-from loader.replay.swap.proposals import Proposal, prepare_swap, propose, refuse_if_irreplaceable
+from loader.replay.swap.preparing import prepare_swap
+from loader.replay.swap.proposals import Proposal, propose
 from loader.replay.undo.drafting import draft_undo
 from loader.replay.withheld import Withheld
 from loader.replay.workspace.scratch import Outdated
@@ -43,7 +35,6 @@ from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol import outcomes as did
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.batches import BatchRecord
-from loader.state.protocol.deliveries import Entry
 from loader.state.protocol.groups import NO_WRITE, SwapPart
 from loader.state.protocol.head import Head
 from loader.state.protocol.next_action import busy, held_by_config
@@ -57,7 +48,7 @@ from loader.state.protocol.phases import (
     new_batch,
 )
 from loader.state.protocol.setbacks import PASSING, hold_for, wait_before_mutating
-from loader.state.protocol.swaps import Swap, Workspace
+from loader.state.protocol.swaps import Workspace
 from loader.state.storage.head_writer import HeadWriter
 
 _AFTER_AN_OUTAGE = timedelta(minutes=5)
@@ -70,16 +61,14 @@ class Restater:
         self,
         request: Request,
         bench: Workbench,
-        pasts: Pasts,
         finish_work: Callable[[Mapping[TableRef, HeadWriter], str | None], Drains],
     ) -> None:
-        """`bench` has the table's state and workspaces, and `pasts` replays its deliveries.
+        """`finish_work` finishes the open batches of some tables.
 
-        `finish_work` finishes the open batches of some tables. If those are parts of a group's transaction,
-        its second argument is the job id under which to send that, or None to cancel it.
+        If those are parts of a group's transaction, its second argument is the job id under which to send
+        that, or None to cancel it.
         """
-        self._request, self.bench, self._pasts = request, bench, pasts
-        self.finish_work, self._queries = finish_work, pasts.shadows.queries
+        self._request, self.bench, self.finish_work = request, bench, finish_work
         self._destination, self._state, self._writer = bench.destination, bench.state, bench.writer
         # Every drainer that meets a resent file comes here. The lease keeps all but one away.
         self._needs_lease = isinstance(request, Undo) and request.arriving is not None
@@ -170,14 +159,14 @@ class Restater:
         workspace = self._workspace = self.bench.workspace_for(self._request, head, self._workspace)
         if head.has_open_work and not self._is_stuck(head) and not isinstance(self._request, Rebuild):
             raise HeadMoved
-        past = self._pasts.of(workspace, self._with_erasures(head))
+        past = Past.of(self.bench, workspace, head)
         try:
-            if (draft := self._draft(past, workspace)) is None:
+            if (draft := self._draft(past)) is None:
                 self.discard()
                 return Restated("done")
             if head.has_open_work and not self._is_stuck(head):
                 raise HeadMoved
-            proposal = propose(draft, past, self._destination, workspace.id, force=self._request.force)
+            proposal = propose(draft, past, force=self._request.force)
         except Refused as refusal:
             self._check_current(workspace)
             return replace(self._refused(None, *refusal.reasons), receipts=refusal.receipts)
@@ -235,93 +224,36 @@ class Restater:
                 self.bench.discard(other)
             raise HeadMoved  # Discarding reads the head again, so it may no longer be that of the draft.
 
-    def _draft(self, past: Past, workspace: Workspace) -> Draft | None:
+    def _draft(self, past: Past) -> Draft | None:
         if isinstance(self._request, Migrate | Erase):
             self._refuse_under_another_state()
-        memory, settings = past.head.memory, past.settings
-        definition = memory.definition if memory.loaded else None
-        # These are the differences between today's config and the table.
-        found = drift(settings, past.table, definition, memory.mode) if past.table else []
-        is_accepting = isinstance(self._request, Migrate) and self._request.from_now
-        if isinstance(self._request, Migrate | Rebuild) and not is_accepting:
-            refuse_if_irreplaceable(past, self._destination, found)
         match self._request:
             case Undo() as request:
-                return draft_undo(past, request, self._other_holder(past, request))
+                return draft_undo(past, request)
             case Erase(values):
                 return draft_erasure(past, values, self._destination.erasures, self._state.workspaces)
             case Migrate(force, from_now):
-                return (
-                    draft_acceptance(past, found) if from_now else draft_migration(past, found, force=force)
-                )
+                return draft_acceptance(past) if from_now else draft_migration(past, force=force)
             case Rebuild() as request:
-                return draft_rebuild(past, request, workspace, found, self._stuck_entries(past.head))
+                return draft_rebuild(past, request)
 
     def _refuse_under_another_state(self) -> None:
         """The state that feeds the table would not learn of the change, and would load erased rows again."""
         ownership, ref = self.bench.ownership, self._destination.ref
-        if ownership.keeps_out(self._queries.retrier.call(lambda: ownership.warehouse.table(ref))):
+        if ownership.keeps_out(self.bench.queries.retrier.call(lambda: ownership.warehouse.table(ref))):
             raise Refused(
                 f"The label of {ref} shows that it is loaded under another state. Give --state that one. "
                 'If it was lost, rebuild the table, or add "another_state" to `allow`.'
             )
 
-    def _other_holder(self, past: Past, request: Undo) -> Callable[[SourceFile], Entry | None]:
-        """Returns a function that finds a loaded delivery, not among those to undo, with a given file."""
-        uploads = self._state.uploads(
-            past.head.epoch,
-            lambda file: path_meaning(past.route_of(file.name)),
-            is_dated=bool(past.settings.as_of),
-        )
-
-        def find(file: SourceFile) -> Entry | None:
-            holders = (it.entry for it in uploads.loaded_with_file(file))
-            return next((it for it in holders if it.file not in request.uploads), None)
-
-        return find
-
-    def _with_erasures(self, head: Head) -> Head:
-        """Restores the erasures that a damaged or deleted head has forgotten, from their own table."""
-        listed = self._destination.erasures
-        if head.memory.erasures or not (isinstance(self._request, Rebuild) and self._queries.spec(listed)):
-            return head
-        rows = self._queries.rows(f"SELECT DISTINCT {COLUMNS.name} FROM {table_name(listed)}")
-        erasures = Erasures(listed, tuple(map(ErasedBy.parse, sorted(it[COLUMNS.name] for it in rows))))
-        return replace(head, memory=replace(head.memory, erasures=erasures))
-
     def _open_swap(self, proposal: Proposal, workspace: Workspace) -> None:
         """Stores the swap's plan and the state that follows it, and makes it the head's open batch."""
-        head, time, jobs = self._writer.head, self.bench.time, self._queries.jobs
+        head, time, jobs = self._writer.head, self.bench.time, self.bench.queries.jobs
         self._check_current(workspace)
-        ending, rows = proposal.draft.ending(time.now()), proposal.change.rows
-        plan = self._with_kept_copy(prepare_swap(proposal), proposal, workspace)
-        if ending.side_table:
-            self._queries.fit_side_table(ending.side_table)
-        plan = replace(plan, after=(*plan.after, *map(Statement, ending.after)))
-        self._purge_kept_copies(proposal, head)
-        memory = ending.memory
-        if isinstance(self._request, Erase | Migrate):
-            # The swap changes the table, which must not make waiting files seem older than its rows.
-            filled = filled_by_others(head.memory, jobs.warehouse, self._destination.ref)
-            memory = replace(memory, filled_by_others=filled)
-            # No receipt counts these rows, so later commands would take them for somebody else's changes.
-            # `rewritten` keeps a later undo from using the table as it was before now.
-            unreceipted = memory.rows_without_receipt + rows.inserted - rows.deleted
-            ledger = memory.ledger and replace(memory.ledger, rewritten=time.now())
-            memory = replace(memory, rows_without_receipt=unreceipted, ledger=ledger)
-        swap = Swap(replace(workspace, known=()), ending.epoch or head.epoch, memory, rows, ending.receipts)
-        swap = replace(swap, schema_changes=proposal.change.schema)
-        if kept := proposal.change.kept:  # Nobody is there to be told when a resent file is forced in.
-            remark = f"What this removed or overwrote is kept for {KEPT_FOR.days} days as {kept}."
-            swap = replace(
-                swap, receipts=tuple(replace(it, remarks=(*it.remarks, remark)) for it in swap.receipts)
-            )
-        if proposal.takeover and proposal.takeover.table:
-            swap = replace(swap, clustering=proposal.takeover.clustering_to_set)
+        plan, swap = prepare_swap(proposal, self._request)
         if isinstance(self._request, Rebuild):
             for key in list(self._state.inbox.keys()):
                 self._state.inbox.remove_if_damaged(key)
-            swap = replace(swap, rebuilt=self._request.listed - CLOCK_SKEW)
         # A rebuild replaces the stuck batch of a held table, whose write must not run afterwards.
         if head.batch and head.batch.planned and not head.batch.written:
             jobs.cancel(head.batch.job_id(WRITE_STEP))
@@ -346,26 +278,6 @@ class Restater:
             self.bench.cleaner.remove(objects.records_prefix)
             raise
 
-    def _with_kept_copy(self, plan: Plan, proposal: Proposal, workspace: Workspace) -> Plan:
-        """Adds the filling of the kept copy to the plan, so that the write cannot run without it."""
-        if not (proposal.kept and plan.write):
-            return plan
-        filling = proposal.kept.create(self._queries, self.bench.time.now())
-        self._state.workspaces.add_kept_copy(proposal.kept.table.ref)
-        return replace(plan, before=(*plan.before, filling))
-
-    def _purge_kept_copies(self, proposal: Proposal, head: Head) -> None:
-        """Removes what the config now withholds from the copies that earlier commands kept."""
-        if proposal.takeover is None or isinstance(self._request, Undo | Erase):
-            return
-        withheld = Withheld(self._destination.settings, head.memory.definition)
-        for ref in self._state.workspaces.kept_copies():
-            if (copy := self._queries.spec(ref)) is None:
-                self._state.workspaces.forget_kept_copy(ref)
-            elif ref != proposal.change.kept:
-                for statement in purging(copy, proposal.takeover.wanted.fields, withheld):
-                    self._queries.run(statement)
-
     def _outcome(self, drained: Drained) -> Restated:
         """Reads from the head whether the swap was made, failed, was cancelled or is still open."""
         assert self._committed and self._workspace
@@ -387,7 +299,7 @@ class Restater:
 
     def _purge_deleted(self) -> None:
         try:
-            self._queries.jobs.warehouse.purge_deleted()
+            self.bench.queries.jobs.warehouse.purge_deleted()
         except ServiceError as error:
             raise LoaderError(
                 f"{self._destination.ref} was changed, but the warehouse's file still has the bytes "
@@ -419,15 +331,6 @@ class Restater:
     def _is_stuck(self, head: Head) -> bool:
         """True if this is a rebuild of a held table, whose open batch may never be finished."""
         return isinstance(self._request, Rebuild) and head.hold is not None
-
-    def _stuck_entries(self, head: Head) -> list[Entry]:
-        """Returns the stuck batch's deliveries, which a drain that was closing it may take from the inbox."""
-        if not (head.batch and head.batch.planned and self._is_stuck(head)):
-            return []
-        with suppress(DamagedState):
-            record = self._state.batch(head.batch.id).load(head.batch.planned.record, BatchRecord)
-            return [member.entry for member in record.members] if record else []
-        return []
 
     def _check_current(self, workspace: Workspace) -> None:
         """Raises if the command has been cancelled, or if the head has changed since it was read."""

@@ -22,12 +22,11 @@ from loader.model.wording import listed
 from loader.planning.ledger.layout import raw_name, read_by_mode
 from loader.planning.modes.guards.expiry import oldest_kept
 from loader.replay.drawn_defaults import DrawnDefaults
-from loader.replay.past.rereading import FileReplays
+from loader.replay.past.gathering import replay_with_files
 from loader.replay.past.table_past import Past
 from loader.replay.requests import Examples
 from loader.replay.sql.row_changes import RowChange
 from loader.replay.sql.row_sets import Rows
-from loader.replay.swap.drafts import lost_files
 from loader.replay.withheld import Withheld
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Receipt, last_rounds
@@ -143,13 +142,4 @@ def _has_access_rules(past: Past, table: TableSpec) -> bool:
 
 
 def from_files(past: Past, like: TableSpec, loaded: list[Receipt]) -> Rows:
-    """Replays the `loaded` deliveries in the columns of `like`, reading the files that the ledger lacks.
-
-    Raises `LoaderError` if such a file is gone or no longer loads.
-    """
-    reread = FileReplays(past, like, [loaded])
-    if reread.lost:
-        raise LoaderError(
-            f"The ledger of {past.ref} does not reach back that far. {' '.join(lost_files(reread.lost))}"
-        )
-    return reread.replay(0).rows
+    return replay_with_files(past, like, loaded, f"The ledger of {past.ref} does not reach back that far.")[1]

@@ -15,7 +15,7 @@ from loader.model.errors import ServiceError
 from loader.model.values import Counts, Field, StreamingBuffer, TableRef
 from loader.planning.ledger.width import characters_for
 from loader.replay.requests import Erase, Migrate
-from loader.replay.swap import proposals
+from loader.replay.swap import preparing
 from tests.replay.test_any_sequence import TABLE
 from tests.replay.test_stories import UPSERT, analyze_queries, config_of
 from tests.support.column_rules import TAG
@@ -123,7 +123,7 @@ def test_verify_does_not_blame_others_for_expired_partitions(tmp_path):
 )
 def test_a_migration_stays_within_the_limits_of_a_statement(tmp_path, monkeypatch, mode, kind, cell):
     """A wide table is slow to load, so the statements of two narrow ones show what each column adds."""
-    monkeypatch.setattr(proposals, "_LONGEST_STATEMENT", 0)
+    monkeypatch.setattr(preparing, "_LONGEST_STATEMENT", 0)
     start_query, sent = DuckWarehouse.start_query, {}
 
     def start(warehouse, job_id, sql, **options):

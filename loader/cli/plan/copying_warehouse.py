@@ -10,7 +10,7 @@ from threading import RLock
 from loader.config.settings.top import Config
 from loader.loading.copying import copy_table
 from loader.loading.fitting import without_access_rules
-from loader.loading.jobs import JobFailed, JobRunner
+from loader.loading.jobs import JobRunner, unwrapped
 from loader.model.columns.traits import unprotected
 from loader.model.errors import ServiceError
 from loader.model.ids import digest
@@ -131,10 +131,7 @@ class CopyingWarehouse:
         return with_tables_replaced(sql, replacement)
 
     def _run(self, sql: str) -> None:
-        try:
-            self._jobs.query(f"loader_{self._name}_{digest(sql)}", sql)
-        except JobFailed as failed:
-            raise ServiceError(failed.failure.reason, failed.failure.message) from failed
+        unwrapped(self._jobs.query, f"loader_{self._name}_{digest(sql)}", sql)
 
     def _current(self, ref: TableRef) -> TableRef:
         return self._copies.get(self._short(ref), ref)

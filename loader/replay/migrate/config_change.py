@@ -41,8 +41,6 @@ class ConfigChange:
     past: Past
     table: TableSpec
     """The table before the migration."""
-    drift: Sequence[Difference]
-    """Each way in which the table differs from today's config."""
 
     @cached_property
     def translator(self) -> Translator:
@@ -57,7 +55,7 @@ class ConfigChange:
     @cached_property
     def changed_settings(self) -> set[str]:
         """The names of the changed settings that affect the rows, and not only the schema or layout."""
-        return {it.setting for it in self.drift if it.of_rows}
+        return {it.setting for it in self.past.drift if it.of_rows}
 
     @cached_property
     def changes_matching(self) -> bool:
@@ -88,7 +86,9 @@ class ConfigChange:
             )
 
         return [
-            it for it in self.drift if it.of_rows and it.column and not is_only_wider(match_key(it.column))
+            it
+            for it in self.past.drift
+            if it.of_rows and it.column and not is_only_wider(match_key(it.column))
         ]
 
     def derived_table(self) -> TableSpec:

@@ -1,6 +1,5 @@
 """`loader migrate --from-now`: the table takes today's config for later files, and no row changes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,7 +9,6 @@ from loader.model.sql.quoting import table_name
 from loader.model.sql.statements import INPUT, any_of, column
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import ACCEPTED, OWN, after_migration, orders_by_as_of
-from loader.planning.schema.differences import Difference
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_sets import Rows
 from loader.replay.swap.drafts import Draft, Ending, Risk
@@ -23,16 +21,15 @@ _NOT_UNIQUE = (
 )
 
 
-def draft_acceptance(past: Past, drift: Sequence[Difference]) -> Draft | None:
+def draft_acceptance(past: Past) -> Draft | None:
     """Works out the change to the table's state by which today's config becomes the accepted one.
 
-    `drift` lists how the table differs from that config. Returns None if the table does not exist or the
-    loader has loaded nothing, as there is nothing to accept then.
+    Returns None if the table does not exist or the loader has loaded nothing, as there is nothing to accept.
     """
     settings, table, memory = past.settings, past.table, past.head.memory
     if not (table and memory.loaded):
         return None
-    changed = {it.setting for it in drift if it.of_rows}
+    changed = {it.setting for it in past.drift if it.of_rows}
     remarks, risks = [], []
     if changed & _OF_MARKS and orders_by_as_of(settings):
         remarks.append("A file that comes late may win over the files and deletes from before now.")
@@ -65,6 +62,8 @@ def draft_acceptance(past: Past, drift: Sequence[Difference]) -> Draft | None:
         return Ending(replace(accepted, mode=without_marks(memory.mode), ledger=ledger), after=(backdating,))
 
     stops = [
-        f"{it.message}. No file can be loaded so: migrate without --from-now." for it in drift if it.stops
+        f"{it.message}. No file can be loaded so: migrate without --from-now."
+        for it in past.drift
+        if it.stops
     ]
     return Draft(wanted=table, risks=risks, fatal=stops, remarks=remarks, ending=ending)

@@ -13,7 +13,7 @@ from loader.model.columns.names import find_field, match_key
 from loader.model.sql.comparing import differs, has_value
 from loader.model.sql.converting import as_stored, convert
 from loader.model.sql.statements import INPUT, column, nested, select
-from loader.model.values import Field, TableSpec
+from loader.model.values import TableSpec
 from loader.planning.checks.results import report_query, result_checks
 from loader.planning.ledger.layout import STAGED_PASSES
 from loader.planning.schema.definition import (
@@ -37,13 +37,6 @@ _DELETED_WINNERS = (
 )
 
 
-def unfilled_columns(past: Past, wanted: TableSpec) -> list[Field]:
-    """Returns the columns of `wanted` that no delivery, no SQL of the config and no default fills."""
-    shadows = (it.memory.ledger for it in past.shadows)
-    filled = {key for it in (*shadows, past.ledger) if it for key in it.stated} | past.filled_by_sql(wanted)
-    return [it for it in wanted.fields if match_key(it.name) not in filled and not it.default]
-
-
 def unrecorded_changes(
     change: ConfigChange, old: Rows, new: Rows, changing: set[str], *, stops_some: bool
 ) -> Iterator[Risk]:
@@ -57,7 +50,7 @@ def unrecorded_changes(
     yield Risk(f"{old.count()} - {past.rows_written}", UNEXPLAINED_ROWS, "rows go")
     yield Risk(f"{past.rows_written} - {old.count()}", _DELETED_ROWS, "rows come")
     # The counts miss a changed row, and as many deleted rows as added ones.
-    has_same_rules = change.drift and change.changed_settings <= {"columns", "exclude"} and not stops_some
+    has_same_rules = past.drift and change.changed_settings <= {"columns", "exclude"} and not stops_some
     if has_same_rules and ACCEPTED not in past.head.memory.definition:
         changing = changing | past.filled_by_sql(change.table)
         same = [it.name for it in new.fields if match_key(it.name) not in changing]
@@ -73,16 +66,13 @@ def deletions_by_others(change: ConfigChange, sides: Sides, result: Rows) -> Ite
     past, today = change.past, change.past.settings
     before = past.ledger.eras[-1].settings(today) if past.ledger and past.ledger.eras else today
 
-    def lacked_by(other: Rows, rows: Rows, among: Rows, names: Sequence[str]) -> Rows:
-        known = f"{rows.text(names)} IN (SELECT {among.text(names)} FROM {among.source})"
-        return rows.absent_from(other, past.key_of(names, TableSpec(past.ref, rows.fields))).where(known)
-
     old_key = [change.new_keys.get(match_key(it), it) for it in (*before.scope, *before.key)]
     if before.key and all(find_field(result.fields, it) for it in old_key):
-        returning = lacked_by(sides.live, result, sides.old, old_key)
+        returning = result.absent_from(sides.live, old_key).among(sides.old, old_key)
         yield Risk(returning.count(), _DELETED_KEYS, "rows come", returning)
     if today.key:
-        vanishing = lacked_by(result, sides.live, sides.new, (*today.scope, *today.key))
+        key = (*today.scope, *today.key)
+        vanishing = sides.live.absent_from(result, key).among(sides.new, key)
         yield Risk(vanishing.count(), _DELETED_WINNERS, "rows go", vanishing)
 
 
@@ -123,18 +113,11 @@ def conversion_risks(
     if not retyped:
         return
     live = Rows.of(change.table)
-    reread = [
-        it
-        for it in past.counted()
-        if not any(own.upload == it.upload and own.source is past.reader for own in deliveries)
-    ]
-    explained = (
-        past.replay(change.table).apply(past.stage(reread, change.table)).rows
-        if reread
-        else Rows.none(live.fields)
-    )
+    from_ledger = {it.upload for it in deliveries if it.source is past.reader}
+    reread = [it for it in past.counted() if it.upload not in from_ledger]
+    explained = past.replay(change.table).apply(past.stage(reread, change.table)).rows
     # These are stored, as each retyped column asks a question of them.
-    cast_rows = Rows.of(past.scratch.keep_current("converted", RowChange(live, explained).going_from(live)))
+    cast_rows = Rows.of(past.scratch.keep_current("converted", RowChange(live, explained).going))
     for old, new in retyped:
         value = column(INPUT, old.name)
         changed = cast_rows.where(

@@ -51,6 +51,11 @@ class ReceiptLog:
     def loaded(self) -> list[Receipt]:
         return [receipt for receipt in self.last if receipt.verdict == LOADED]
 
+    @property
+    def ever_loaded(self) -> list[Receipt]:
+        """The last receipt that says `loaded` of each delivery, even if it has been undone since."""
+        return last_rounds(it for it in self.every_round if it.verdict == LOADED)
+
     def named_like(self, file: SourceFile) -> list[Receipt]:
         """Returns the last receipt of each upload under the file's name."""
         return last_rounds(self._receipts.of_name(file.bucket, file.name))

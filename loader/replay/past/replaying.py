@@ -94,7 +94,7 @@ class Replay:
         # A user's statement may name the pseudo-column of a table that is partitioned by ingestion time.
         partitioning = like.partitioning if like.partitioning and not like.partitioning.column else None
         fields = tuple(replace(nullable(it), is_generated=False) for it in like.fields)
-        self._like, self.table = like, TableSpec(scratch.new_table("replay"), fields, partitioning)
+        self.like, self.table = like, TableSpec(scratch.new_table("replay"), fields, partitioning)
         self._has_rows = False
         self.ledger = ledger
         self.marks: TableSpec | None = None
@@ -157,10 +157,13 @@ class Replay:
             self._apply_batch(run, numbers, is_last=count == len(batches) and not goes_on)
         return self
 
-    def only_record(self, runs: Sequence[StagedRun], era: Era) -> None:
-        """Adds undone deliveries to the ledger, and leaves the table as it is."""
-        self.ledger = self.ledger.in_era(era, set())
+    def only_record(self, runs: Sequence[StagedRun], era: Era | None) -> None:
+        """Adds undone deliveries to the ledger, and leaves the table as it is. `era` is as in `apply`."""
         for run in runs:
+            own = next(iter(run.deliveries.values())).rules
+            # The era still says how the file was read, so that a retry can tell if it must read it again.
+            definition = {**(era or own).definition, "reading": own.definition["reading"]}
+            self.ledger = self.ledger.in_era(replace(era or own, definition=definition), set())
             for numbers in _batches(run, ()):
                 context = self._context(run, numbers)
                 recording = answered(record_without_marks(context), self._scratch.look_up)
@@ -224,7 +227,7 @@ class Replay:
             inputs=tuple(map(plain, translation.fields)),
             missing=(),
             target=replace(
-                self._like, ref=self.table.ref, partitioning=self.table.partitioning, clustering=()
+                self.like, ref=self.table.ref, partitioning=self.table.partitioning, clustering=()
             ),
             existing=self.table if self._has_rows else None,
             marks=self.ledger.table,

@@ -61,12 +61,6 @@ class Translation:
     delete_when: str | None = None
     """The condition for a row to delete. If it is None, the deletes stay as they were recorded."""
 
-    @classmethod
-    def as_recorded(cls, delivery: Recorded, today: TableSettings, table: TableSpec) -> "Translation":
-        """Returns the translation that replays rows unchanged, by the rules that loaded them."""
-        settings = delivery.rules.settings(today)
-        return cls(settings, replayed_fields(settings, table, delivery.source))
-
     def staged_rows(self, numbered: Mapping[int, Recorded], selection: Selection | None) -> Rows:
         """Returns the rows of deliveries of one era, in the columns of a staging table.
 

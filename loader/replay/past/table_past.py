@@ -6,10 +6,10 @@ replay applies recorded deliveries to a scratch copy of the baseline. Deliveries
 read from their files again.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
-from datetime import timedelta
-from functools import cached_property, partial
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from loader.config.column_roles import identifying_columns, own_columns
 from loader.config.settings.tables import TableSettings
@@ -21,22 +21,23 @@ from loader.model.columns.names import match_key
 from loader.model.columns.traits import protected_like
 from loader.model.frozen import frozen
 from loader.model.ids import digest
-from loader.model.ports import Workers
 from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.ledger.layout import UPLOAD, plain, upload_number
 from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.keys import Key, expression_key
 from loader.planning.schema.assignments import assignments
+from loader.planning.schema.differences import Difference, drift
 from loader.replay.past.ledger_reader import LedgerReader, Recorded, Selection
 from loader.replay.past.receipt_log import ReceiptLog
 from loader.replay.past.replaying import Replay, StagedRun, runs_of, stage
-from loader.replay.past.staged_rows import Translation
+from loader.replay.past.staged_rows import Translation, replayed_fields
 from loader.replay.sql.row_sets import Rows
 from loader.replay.sql.three_way_merge import Sides
 from loader.replay.unrepeatable import Unrepeatable
 from loader.replay.workspace.scratch import Scratch
-from loader.replay.workspace.shadows import Shadow, ShadowLoad, ShadowLoader
+from loader.replay.workspace.shadows import Shadow, ShadowLoad, load_shadow
+from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol.deliveries import Entry, Receipt
 from loader.state.protocol.head import Head
 from loader.state.protocol.swaps import Workspace
@@ -53,19 +54,58 @@ class Past:
     work to some keys, and None means all rows.
     """
 
-    ref: TableRef
-    settings: TableSettings
-    table: TableSpec | None
+    bench: Workbench
+    workspace: Workspace
     head: Head
-    receipts: ReceiptLog
-    landing: Landing
-    workers: Workers
+    table: TableSpec | None
     scratch: Scratch
-    load_shadow: Callable[[ShadowLoad], Shadow]
-    legacy_marks: TableRef
-    """The table that holds the marks if nothing has been loaded since ledgers were introduced."""
     shadows: list[Shadow] = field(default_factory=list)
-    """The shadows that have been loaded so far."""
+    """The shadows that files have been read into so far."""
+
+    @classmethod
+    def of(cls, bench: Workbench, workspace: Workspace, head: Head, version: str = "") -> "Past":
+        """Returns the past, or raises if this account sees masked columns or only a part of the ledger.
+
+        Calls with the same workspace and `version` reuse each other's jobs, until the table commits another
+        batch or `_LONGEST_REUSE` runs out. A caller gives another `version` to start afresh.
+        """
+        queries, warehouse = bench.queries, bench.queries.jobs.warehouse
+        age = (bench.time.now() - workspace.started) // _LONGEST_REUSE
+        version = digest(version, head.last_commit and head.last_commit.batch, age, length=8)
+        if table := queries.spec(bench.destination.ref):
+            queries.retrier.call(lambda: require_unmasked(warehouse, table))
+        if ledger := head.memory.ledger:  # To an account outside its row policy, it would seem empty.
+            queries.retrier.call(lambda: require_all_rows(warehouse, ledger.table))
+        scratch = Scratch(queries, bench.state.workspaces, workspace, version)
+        return cls(bench, workspace, head, table, scratch)
+
+    @property
+    def ref(self) -> TableRef:
+        return self.bench.destination.ref
+
+    @property
+    def settings(self) -> TableSettings:
+        return self.bench.destination.settings
+
+    @property
+    def landing(self) -> Landing:
+        return self.bench.landing
+
+    @cached_property
+    def receipts(self) -> ReceiptLog:
+        return ReceiptLog(self.bench.state.receipts(self.head.epoch), self.bench.receipts)
+
+    @cached_property
+    def drift(self) -> list[Difference]:
+        """Each way in which the table differs from today's config."""
+        memory = self.head.memory
+        definition = memory.definition if memory.loaded else None
+        return drift(self.settings, self.table, definition, memory.mode) if self.table else []
+
+    @property
+    def legacy_marks(self) -> TableRef:
+        """The table that holds the marks if nothing has been loaded since ledgers were introduced."""
+        return self.bench.destination.legacy_marks(self.head.epoch)
 
     @cached_property
     def ledger(self) -> Ledger | None:
@@ -103,6 +143,11 @@ class Past:
         return self.scratch.queries.spec(self.ledger.baseline) if self.ledger.baseline else None
 
     @property
+    def adopted(self) -> TableSpec | None:
+        """The baseline, if it has only rows that no file of the loader's gave."""
+        return self.baseline if self.ledger and not self.has_unrecorded_files else None
+
+    @property
     def rows_written(self) -> int:
         """How many rows the table has if nobody else has inserted or deleted any."""
         return self.receipts.rows_written + self.head.memory.rows_without_receipt
@@ -113,6 +158,14 @@ class Past:
             *assignments(self.settings, like.fields),
             *(match_key(it) for _, it in own_columns(self.settings)),
         }
+
+    def unfilled(self, like: TableSpec, stated: Iterable[str] = ()) -> list[Field]:
+        """Returns the columns that neither a recorded delivery nor the config's SQL fills.
+
+        `stated` are the normalized names of further columns that count as filled.
+        """
+        filled = {*stated, *(self.ledger.stated if self.ledger else ()), *self.filled_by_sql(like)}
+        return [it for it in like.fields if match_key(it.name) not in filled]
 
     @cached_property
     def marks(self) -> TableSpec | None:
@@ -160,18 +213,17 @@ class Past:
         )
         return bool(is_omitted and receipt.staged_rows)
 
-    def read(self, load: ShadowLoad) -> tuple[Shadow, list[Recorded]]:
-        """Reads files into a ledger of their own, from which they can be replayed like any other."""
-        ledger = Ledger(self.scratch.named_table(f"{load.name}_ledger"), records=True)
-        shadow = self.load_shadow(replace(load, ledger=ledger))
-        self.shadows.append(shadow)
-        return shadow, self.listed(shadow.marks, shadow.memory.ledger)
+    def read(self, load: ShadowLoad) -> Shadow:
+        """Reads files into a shadow, from whose ledger they can be replayed like any other deliveries."""
+        ledger = load.ledger or Ledger(self.scratch.named_table(f"{load.name}_ledger"), records=True)
+        self.shadows.append(load_shadow(self.bench, self.workspace, self.head, replace(load, ledger=ledger)))
+        return self.shadows[-1]
 
-    def listed(self, table: TableSpec | None, ledger: Ledger | None) -> list[Recorded]:
-        """Lists the deliveries of a scratch ledger, which has no table if it recorded nothing."""
-        if not (table and ledger):
+    def listed(self, made: Shadow | Replay) -> list[Recorded]:
+        """Lists the deliveries that a shadow or a replay has recorded in its own ledger."""
+        if not (made.marks and made.ledger):
             return []
-        source = LedgerReader(table, ledger)
+        source = LedgerReader(made.marks, made.ledger)
         return source.deliveries(self.scratch.look_up(source.listing()))
 
     def can_be_read(self, entry: Entry) -> bool:
@@ -179,6 +231,16 @@ class Past:
 
     def route_of(self, name: str) -> Route | None:
         return self.landing.router.route_to(self.ref, name)
+
+    def as_of(self, name: str, created: datetime) -> datetime:
+        """Returns the date that today's config gives an upload."""
+        route = self.route_of(name)
+        return (route and route.as_of) or created
+
+    def dated(self, entry: Entry) -> Entry:
+        """Dates a receipt's entry anew, as a migration may have changed `as_of` since it was loaded."""
+        is_routed = self.route_of(entry.file.name)
+        return replace(entry, as_of=self.as_of(entry.file.name, entry.file.created)) if is_routed else entry
 
     def replay(self, like: TableSpec, kept_as: Ledger | None = None) -> Replay:
         """Returns an empty replay. `kept_as` is a ledger for it to fill, if the table is to take it over."""
@@ -210,13 +272,19 @@ class Past:
     def stage(
         self, deliveries: Iterable[Recorded], like: TableSpec, selection: Selection | None = None
     ) -> list[StagedRun]:
-        """Copies the deliveries' rows to scratch tables, to be replayed by the settings that loaded them.
+        """Copies the deliveries' rows to scratch tables, to be replayed by the settings that loaded them."""
+        return stage(
+            self.scratch, self.in_order(deliveries), lambda it: self.as_recorded(it, like), selection
+        )
 
-        They were accepted once, so the limit on deletes and the refusal of duplicate keys are turned off.
+    def as_recorded(self, delivery: Recorded, like: TableSpec) -> Translation:
+        """Returns the translation that replays a delivery's rows unchanged, by the rules that loaded them.
+
+        It was accepted once, so the limit on deletes and the refusal of duplicate keys are turned off.
         """
         today = self.settings.model_copy(update={"max_delete_percent": 100, "duplicates": "last"})
-        ordered = self.in_order(deliveries)
-        return stage(self.scratch, ordered, lambda it: Translation.as_recorded(it, today, like), selection)
+        settings = delivery.rules.settings(today)
+        return Translation(settings, replayed_fields(settings, like, delivery.source))
 
     def replayed(
         self, deliveries: Sequence[Recorded], like: TableSpec, selection: Selection | None = None
@@ -232,7 +300,7 @@ class Past:
     ) -> list[Rows]:
         """Returns queries for the rows of these deliveries, as they would be staged."""
         return [
-            Translation.as_recorded(next(iter(run.values())), self.settings, like).staged_rows(run, selection)
+            self.as_recorded(next(iter(run.values())), like).staged_rows(run, selection)
             for run in runs_of(deliveries)
         ]
 
@@ -335,58 +403,6 @@ class Past:
         `live` is the table's present rows. `rereads` is true if files were read again for either replay,
         which gives new values to columns that are computed from the clock or from chance.
         """
-        fields, unfilled = live.fields, []
-        if self.ledger:
-            filled = {*self.ledger.stated, *self.filled_by_sql(TableSpec(self.ref, fields))}
-            unfilled = [it.name for it in fields if match_key(it.name) not in filled]
-        unrepeatable = self.unrepeatable(fields, rereads=rereads)
-        return Sides(old, new, live, self.identity, unrepeatable, tuple(unfilled))
-
-
-@frozen
-class Pasts:
-    """Gives a table's past as of one head."""
-
-    shadows: ShadowLoader
-    landing: Landing
-
-    def of(self, workspace: Workspace, head: Head, version: str = "") -> Past:
-        """Returns the past, or raises if this account sees masked columns or only a part of the ledger.
-
-        Calls with the same workspace and `version` reuse each other's jobs, until the table commits another
-        batch or `_LONGEST_REUSE` runs out. A caller gives another `version` to start afresh.
-        """
-        shadows, destination, state = self.shadows, self.shadows.destination, self.shadows.state
-        age = (self.landing.time.now() - workspace.started) // _LONGEST_REUSE
-        version = digest(version, head.last_commit and head.last_commit.batch, age, length=8)
-        retrier, warehouse = shadows.queries.retrier, shadows.queries.jobs.warehouse
-        if table := shadows.queries.spec(destination.ref):
-            retrier.call(lambda: require_unmasked(warehouse, table))
-        if ledger := head.memory.ledger:  # To an account outside its row policy, it would seem empty.
-            retrier.call(lambda: require_all_rows(warehouse, ledger.table))
-        return Past(
-            destination.ref,
-            destination.settings,
-            table,
-            head,
-            ReceiptLog(state.receipts(head.epoch), shadows.cache),
-            self.landing,
-            shadows.workers,
-            Scratch(destination, workspace, state.workspaces, shadows.queries, version),
-            partial(shadows.load, workspace, head),
-            destination.legacy_marks(head.epoch),
-        )
-
-
-def in_order_of_receipts(deliveries: Iterable[Recorded], receipts: Sequence[Receipt]) -> list[Recorded]:
-    """Gives each delivery the `place` that its receipt has in `receipts`, and drops those that have none.
-
-    The places of different ledgers cannot be compared, and a file that was read again seems to have been
-    loaded just now. So the time of loading is corrected too. The list itself is not sorted.
-    """
-    places = {upload_number(it.entry.id): (place, it.finished) for place, it in enumerate(receipts)}
-    return [
-        replace(it, place=places[it.upload][0], loaded=min(it.loaded, places[it.upload][1]))
-        for it in deliveries
-        if it.upload in places
-    ]
+        unfilled = self.unfilled(TableSpec(self.ref, live.fields)) if self.ledger else []
+        unrepeatable = self.unrepeatable(live.fields, rereads=rereads)
+        return Sides(old, new, live, self.identity, unrepeatable, tuple(it.name for it in unfilled))

@@ -96,8 +96,14 @@ class RowChange:
         )
 
     @property
-    def reversed(self) -> "RowChange":
-        return replace(self, old=self.new, new=self.old)
+    def going(self) -> Rows:
+        """The rows that `old` has and `new` lacks."""
+        return self.going_from(self.old)
+
+    @property
+    def coming(self) -> Rows:
+        """The rows that `new` has and `old` lacks."""
+        return replace(self, old=self.new, new=self.old).going
 
     def count_differing(self) -> str:
         """Returns the SQL that counts the distinct rows which `old` and `new` do not have equally often."""

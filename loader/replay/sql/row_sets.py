@@ -42,10 +42,11 @@ class Rows:
         return cls(select(values, "UNNEST([1])", ["FALSE"]), fields)
 
     @classmethod
-    def union(cls, every: Sequence["Rows"]) -> "Rows":
-        """Returns all these rows, converted to the columns of the first set."""
-        fields = every[0].fields
-        return cls("\nUNION ALL ".join(it.as_columns(fields).query for it in every), fields)
+    def union(cls, every: Sequence["Rows"], fields: tuple[Field, ...] | None = None) -> "Rows":
+        """Returns all these rows, converted to `fields` or else to the columns of the first set."""
+        fields = fields or every[0].fields
+        query = "\nUNION ALL ".join(it.as_columns(fields).query for it in every)
+        return cls(query, fields) if every else cls.none(fields)
 
     @property
     def source(self) -> str:
@@ -88,9 +89,12 @@ class Rows:
         repeated = f"SELECT 1 AS one FROM {keys} GROUP BY {', '.join(key.names)} HAVING COUNT(*) > 1"
         return f"(SELECT COUNT(*) FROM {nested(repeated)})"
 
-    def absent_from(self, other: "Rows", key: Key) -> "Rows":
-        """Returns the rows whose key no row of `other` has."""
-        names = key.column_names
+    def among(self, other: "Rows", names: Sequence[str]) -> "Rows":
+        """Returns the rows that agree with some row of `other` in the columns `names`."""
+        return self.where(f"{self.text(names)} IN (SELECT {other.text(names)} FROM {other.source})")
+
+    def absent_from(self, other: "Rows", names: Sequence[str]) -> "Rows":
+        """Returns the rows that agree with no row of `other` in the columns `names`."""
         return self.where(f"{self.text(names)} NOT IN (SELECT {other.text(names)} FROM {other.source})")
 
     def some_as_text(self, unshown: Container[str]) -> str:

@@ -78,9 +78,9 @@ class ByRow:
     @property
     def conflicts(self) -> Rows:
         """The rows that should go, and that the table no longer has as they were loaded."""
-        going = self.change.going_from(self.sides.old)
+        going = self.change.going
         named = going.as_step("_due")
-        absent = replace(self.change, old=named, new=self.sides.live).going_from(named)
+        absent = replace(self.change, old=named, new=self.sides.live).going
         return Rows(sql.with_steps({"_due": going.query}, absent.query), absent.fields)
 
     @property
@@ -102,9 +102,10 @@ class ByRow:
         sides = self.sides
         if not (self.force and sides.filled_by_others):
             return self.change
-        going, coming = self.change.going_from(sides.old), self.change.reversed.going_from(sides.new)
         ignored = sides.unrepeatable.columns.union(map(match_key, sides.filled_by_others))
-        return RowChange(going, coming, ignored, filled_by_others=sides.filled_by_others)
+        return RowChange(
+            self.change.going, self.change.coming, ignored, filled_by_others=sides.filled_by_others
+        )
 
 
 @frozen

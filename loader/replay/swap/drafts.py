@@ -49,11 +49,11 @@ class Risk:
             f"The column {lost.name} has {{count}} values that no file gives, which would be lost.",
         )
 
-    def applies(self, answer: int | None, change: Counts) -> bool:
-        """True if `answer`, the result of `count`, is above zero, and the `change` meets `only_if`."""
+    def can_apply(self, change: Counts) -> bool:
+        """True if the `change` meets `only_if`."""
         matters = {None: 1, "rows go": change.deleted, "rows go or change": change.deleted + change.updated}
         matters["rows come"] = change.inserted
-        return (answer or 0) > 0 and bool(matters[self.only_if])
+        return bool(matters[self.only_if])
 
 
 @frozen
@@ -67,8 +67,6 @@ class Ending:
     """The statements to run after the write, such as those that amend the ledger."""
     side_table: TableSpec | None = None
     """A table that those statements need, which is created or extended first."""
-    epoch: int | None = None
-    """The epoch to move to, if the table starts a new set of receipts."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -181,7 +181,9 @@ def failing_if_changed(table: TableSpec, look_up: Callable[[str], Row]) -> str:
     rows = Rows.of(table)
     text = rows.text(it.name for it in rows.fields)
     number = f"CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5({text})), 1, 15)) AS INT64)"
-    checksum = f"CONCAT(CAST(COUNT(*) AS STRING), ' ', CAST(IFNULL(BIT_XOR({number}), 0) AS STRING))"
+    checksum = (
+        f"CONCAT(CAST(COUNT(*) AS STRING), ' ', CAST(IFNULL(SUM(CAST({number} AS NUMERIC)), 0) AS STRING))"
+    )
     query = select({"checksum": checksum}, rows.source)
     now = string_literal(look_up(query)["checksum"])
     return f"SELECT IF(checksum = {now}, 0, ERROR({string_literal(CHANGED_MEANWHILE)})) FROM {nested(query)}"

@@ -97,7 +97,7 @@ def changed_keys(
     if earlier_rows and past.table:
         live = Rows.of(past.table, wanted.fields)
         since = RowChange(earlier_rows, scopes.of(live) if scopes else live)
-        changed += [since.going_from(since.old), since.reversed.going_from(since.new)]
+        changed += [since.going, since.coming]
     return past.select(key, changed)
 
 

@@ -10,12 +10,12 @@ from itertools import count
 from loader.loading.copying import copy_all_rows
 from loader.loading.destination import Destination
 from loader.loading.fitting import TO_PROTECT, fit_side_table, fit_table, restrict_rows
-from loader.loading.jobs import JobFailed, JobRunner
+from loader.loading.jobs import JobRunner, unwrapped
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
 from loader.model.ports import Result
-from loader.model.sql.statements import insert_into
+from loader.model.sql.statements import insert_into, select
 from loader.model.values import Job, Row, TableRef, TableSpec
 from loader.planning.ledger.layout import plain
 from loader.replay.sql.row_sets import Rows
@@ -45,6 +45,10 @@ class Queries:
 
     def row(self, sql: str) -> Row:
         return self.rows(sql)[0]
+
+    def count(self, expression: str) -> int:
+        """Returns the value of an SQL expression that gives a number, with 0 for NULL."""
+        return self.row(select({"counted": expression}))["counted"] or 0
 
     def fit(self, wanted: TableSpec) -> TableSpec:
         """Gives a table the columns that it lacks, and returns it as it then is."""
@@ -77,14 +81,9 @@ class Queries:
 
     def _retried(self, call: Callable[[Batch], Result]) -> Result:
         """Retries `call`. Jobs are named after a batch, so each try gets a made-up batch with a new id."""
-
-        def once() -> Result:
-            try:
-                return call(new_batch(self.retrier.deadline.clock.now(), self.retrier.random, ""))
-            except JobFailed as failed:
-                raise ServiceError(failed.failure.reason, failed.failure.message) from failed
-
-        return self.retrier.call(once)
+        return self.retrier.call(
+            lambda: unwrapped(call, new_batch(self.retrier.deadline.clock.now(), self.retrier.random, ""))
+        )
 
 
 class Scratch:
@@ -94,15 +93,13 @@ class Scratch:
     again gets the same answers from the same jobs, and goes on from where it was interrupted.
     """
 
-    def __init__(
-        self, destination: Destination, workspace: Workspace, kept: Workspaces, queries: Queries, version: str
-    ) -> None:
+    def __init__(self, queries: Queries, workspaces: Workspaces, workspace: Workspace, version: str) -> None:
         """`version` must change whenever the table's ledger does, so that no outdated result is reused.
 
-        `kept` is the store in which the workspace's tables and statements are noted.
+        `workspaces` is the store in which the workspace's tables and statements are noted.
         """
-        self._destination, self._workspace, self._workspaces = destination, workspace, kept
-        self.queries, self._version = queries, version
+        self.queries, self._workspaces = queries, workspaces
+        self._workspace, self._version = workspace, version
         self._numbers, self._steps = count(), count()
 
     def new_table(self, label: str, *, is_lasting: bool = False) -> TableRef:
@@ -115,7 +112,7 @@ class Scratch:
 
     def named_table(self, name: str, *, is_lasting: bool = False) -> TableRef:
         """Like `new_table`, but the same name gives the same table in every version."""
-        place = self._destination.lasting if is_lasting else self._destination.staging
+        place = self.queries.destination.lasting if is_lasting else self.queries.destination.staging
         ref = place(f"{self._workspace.id}_{name}")
         self._workspaces.add_table(self._workspace, ref)
         if is_lasting:
@@ -166,10 +163,7 @@ class Scratch:
             # A job id can be used only once, so the ids of failed tries are passed over.
             while (job := jobs.warehouse.job(job_id)) and job.failure:
                 job_id = next(ids)
-            try:
-                return jobs.query(job_id, sql)
-            except JobFailed as failed:
-                raise ServiceError(failed.failure.reason, failed.failure.message) from failed
+            return unwrapped(jobs.query, job_id, sql)
 
         return self.queries.retrier.call(once)
 

@@ -4,20 +4,17 @@ A shadow is a temporary table with its own head, inbox, receipts and ledger. It 
 is the stored record of one run of a command.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from itertools import pairwise
 
 from loader.config.settings.tables import TableSettings
-from loader.loading.destination import Destination
-from loader.loading.loop import Drained
 from loader.model.frozen import frozen
-from loader.model.ports import Workers
 from loader.model.values import TableSpec
 from loader.planning.ledger.state import Ledger
 from loader.planning.schema.habits import in_force
-from loader.replay.past.receipt_log import ReceiptCache
-from loader.replay.workspace.scratch import Outdated, Queries
+from loader.replay.workspace.scratch import Outdated
+from loader.replay.workspace.workbench import Workbench
 from loader.state.protocol.actions import Stop
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Entry, Receipt
@@ -25,7 +22,6 @@ from loader.state.protocol.head import Head, Memory
 from loader.state.protocol.outcomes import ShadowStarted
 from loader.state.protocol.queue import EntryKey
 from loader.state.protocol.swaps import Workspace
-from loader.state.storage.head_writer import HeadWriter
 from loader.state.storage.table import TableState
 
 # These settings turn off what only the real table should do, and what would stop a shadow early.
@@ -57,7 +53,7 @@ class ShadowLoad:
     settings: Mapping[str, object] = field(default_factory=dict)
     """The settings that differ from the table's own."""
     ledger: Ledger | None = None
-    """The ledger in which the shadow keeps its marks and recorded rows. It must be set before loading."""
+    """The ledger for the shadow's marks and recorded rows. With None, it gets a scratch one that records."""
 
     @classmethod
     def as_accepted(
@@ -85,6 +81,10 @@ class Shadow:
     receipts: tuple[Receipt, ...]
 
     @property
+    def ledger(self) -> Ledger | None:
+        return self.memory.ledger
+
+    @property
     def loaded(self) -> list[Receipt]:
         return [receipt for receipt in self.receipts if receipt.verdict == LOADED]
 
@@ -94,71 +94,60 @@ class Shadow:
         return [receipt for receipt in self.receipts if receipt.verdict.is_problem]
 
 
-@frozen
-class ShadowLoader:
-    """Loads the shadows of one table."""
+def load_shadow(bench: Workbench, workspace: Workspace, live: Head, load: ShadowLoad) -> Shadow:
+    """Loads the shadow, going on from wherever an earlier call got to. `live` is the real table's head.
 
-    destination: Destination
-    state: TableState
-    workers: Workers
-    cache: ReceiptCache
-    writer_for: Callable[[TableState], HeadWriter]
-    drain: Callable[[Destination, TableState], Drained]
-    queries: Queries
+    Raises `Interrupted` if the drain cannot finish now. Raises `Outdated` if the earlier call's work is
+    no longer valid, as after an erasure.
+    """
+    state, table = bench.state.shadow(workspace, load.name), bench.destination.shadow(workspace, load.name)
+    settings = bench.destination.settings.model_copy(update=_OF_EVERY_SHADOW | dict(load.settings))
+    destination = replace(bench.destination, settings=settings, stand_in=table)
+    memory = Memory(
+        inferred=live.memory.inferred if load.columns else {},
+        habits=in_force(live.memory.habits, settings) if load.keeps_habits else {},
+        # A correction is alone in its shadow, so `volume` checks compare it with the table's deliveries.
+        volumes=bench.state.volumes(live, settings.volumes_kept, bench.landing.workers)
+        if workspace.arriving
+        else None,
+        ledger=load.ledger,
+        erasures=live.memory.erasures,
+        last_erasure=live.memory.last_erasure,
+    )
+    # The head comes first, as it is by the head that the shadow is found and removed.
+    bench.shadow_writer(state).order(lambda head: None if head.token else ShadowStarted(memory))
+    own = state.head()
+    if own.memory.last_erasure != live.memory.last_erasure:
+        raise Outdated
+    if load.columns and not own.last_commit:
+        bench.queries.fit_side_table(replace(load.columns, ref=table))
+    wanted = {(entry.id, entry.round): entry for entry in load.entries}
+    done = {(it.entry.id, it.entry.round) for it in _receipts(bench, state, wanted)}
+    left = [entry for key, entry in wanted.items() if key not in done]
+    for wave in _waves(left) if load.keeps_order else [left]:
+        queued = set(state.inbox.keys())
+        state.inbox.add_all([it for it in wave if EntryKey.of(it) not in queued], bench.landing.workers)
+        if (stop := bench.drain_shadow(destination, state).stop).state != "idle":
+            raise Interrupted(stop)
+    # The receipts are checked again, as an earlier call may have queued a delivery that is no longer
+    # wanted.
+    receipts, memory = _receipts(bench, state, wanted), state.head().memory
+    marks = bench.queries.spec(memory.ledger.table) if memory.ledger else None
+    made = bench.queries.spec(table)
+    if bench.state.workspaces.get(workspace.id) is None:  # What was just read may be half removed.
+        raise Interrupted(CANCELLED)
+    return Shadow(made, marks, memory, tuple(receipts))
 
-    def load(self, workspace: Workspace, live: Head, load: ShadowLoad) -> Shadow:
-        """Loads the shadow, going on from wherever an earlier call got to. `live` is the real table's head.
 
-        Raises `Interrupted` if the drain cannot finish now. Raises `Outdated` if the earlier call's work is
-        no longer valid, as after an erasure.
-        """
-        state, table = self.state.shadow(workspace, load.name), self.destination.shadow(workspace, load.name)
-        settings = self.destination.settings.model_copy(update=_OF_EVERY_SHADOW | dict(load.settings))
-        destination = replace(self.destination, settings=settings, stand_in=table)
-        memory = Memory(
-            inferred=live.memory.inferred if load.columns else {},
-            habits=in_force(live.memory.habits, settings) if load.keeps_habits else {},
-            # A correction is alone in its shadow, so `volume` checks compare it with the table's deliveries.
-            volumes=self.state.volumes(live, settings.volumes_kept, self.workers)
-            if workspace.arriving
-            else None,
-            ledger=load.ledger,
-            erasures=live.memory.erasures,
-            last_erasure=live.memory.last_erasure,
-        )
-        # The head comes first, as it is by the head that the shadow is found and removed.
-        self.writer_for(state).order(lambda head: None if head.token else ShadowStarted(memory))
-        own = state.head()
-        if own.memory.last_erasure != live.memory.last_erasure:
+def _receipts(bench: Workbench, state: TableState, wanted: Mapping[tuple[str, int], Entry]) -> list[Receipt]:
+    """Returns the shadow's receipts. Raises `Outdated` if one is for a delivery that has changed."""
+    receipts = bench.receipts.all(state.receipts(0))
+    for entry in (receipt.entry for receipt in receipts):
+        # The drain starts later rounds by itself, such as the one that settles a superseded upload.
+        own = wanted.get((entry.id, entry.round), entry if entry.round else None)
+        if own is None or (own.verdict, own.force) != (entry.verdict, entry.force):
             raise Outdated
-        if load.columns and not own.last_commit:
-            self.queries.fit_side_table(replace(load.columns, ref=table))
-        wanted = {(entry.id, entry.round): entry for entry in load.entries}
-        done = {(it.entry.id, it.entry.round) for it in self._receipts(state, wanted)}
-        left = [entry for key, entry in wanted.items() if key not in done]
-        for wave in _waves(left) if load.keeps_order else [left]:
-            queued = set(state.inbox.keys())
-            state.inbox.add_all([it for it in wave if EntryKey.of(it) not in queued], self.workers)
-            if (stop := self.drain(destination, state).stop).state != "idle":
-                raise Interrupted(stop)
-        # The receipts are checked again, as an earlier call may have queued a delivery that is no longer
-        # wanted.
-        receipts, memory = self._receipts(state, wanted), state.head().memory
-        marks = self.queries.spec(memory.ledger.table) if memory.ledger else None
-        made = self.queries.spec(table)
-        if self.state.workspaces.get(workspace.id) is None:  # What was just read may be half removed.
-            raise Interrupted(CANCELLED)
-        return Shadow(made, marks, memory, tuple(receipts))
-
-    def _receipts(self, state: TableState, wanted: Mapping[tuple[str, int], Entry]) -> list[Receipt]:
-        """Returns the shadow's receipts. Raises `Outdated` if one is for a delivery that has changed."""
-        receipts = self.cache.all(state.receipts(0))
-        for entry in (receipt.entry for receipt in receipts):
-            # The drain starts later rounds by itself, such as the one that settles a superseded upload.
-            own = wanted.get((entry.id, entry.round), entry if entry.round else None)
-            if own is None or (own.verdict, own.force) != (entry.verdict, entry.force):
-                raise Outdated
-        return receipts
+    return receipts
 
 
 def for_shadow(entry: Entry) -> Entry:

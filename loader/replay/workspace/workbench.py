@@ -4,18 +4,23 @@ A workspace is the stored record of one run of an undo, an erasure, a migration 
 run's temporary tables, so that a run which was interrupted can be resumed or cleaned up.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
+from loader.intake.landing import Landing
 from loader.loading.cleanup import Cleaner
 from loader.loading.destination import Destination
 from loader.loading.jobs import JobRunner, is_cancelled
+from loader.loading.loop import Drained
 from loader.loading.ownership import Ownership
 from loader.model.errors import DamagedState, HeadMoved
 from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
 from loader.planning.schema.assignments import reads_a_table
+from loader.replay.past.receipt_log import ReceiptCache
 from loader.replay.requests import Erase, Migrate, Rebuild, Request, Undo
+from loader.replay.workspace.scratch import Queries
 from loader.runtime.timing import TimeBudget
 from loader.state.protocol.head import Head
 from loader.state.protocol.outcomes import BatchAbandoned, HeadTouched
@@ -27,15 +32,20 @@ from loader.state.storage.table import TableState
 
 @frozen
 class Workbench:
-    """One table's state and head, as a command that replays the table uses them."""
+    """What a command that replays one table works with: its state, its warehouse and its files."""
 
     destination: Destination
     state: TableState
     writer: HeadWriter
+    queries: Queries
+    landing: Landing
+    receipts: ReceiptCache
     cleaner: Cleaner
     ownership: Ownership
     time: TimeBudget
     random: Random
+    shadow_writer: Callable[[TableState], HeadWriter]
+    drain_shadow: Callable[[Destination, TableState], Drained]
 
     def workspace_for(self, request: Request, head: Head, own: Workspace | None) -> Workspace:
         """Returns the workspace of an earlier call that asked for the same, or else a new one.

@@ -207,11 +207,16 @@ class Receipt:
     It is None in the first release's receipts, where `lacked` is unknown too.
     """
     applied: datetime | None = None
-    """When the upload that this one replaced was applied, if this one took its place in the order."""
+    """The earlier time whose place in the order of applying this has, as a correction or a retry may."""
     schema_changes: tuple[str, ...] = ()
     """What the batch did to the table's columns. The first release's receipts have none."""
     empty_lists: int = 0
     """With `read.unnest`, how many parents had an empty list, which removes their rows."""
+
+    @property
+    def turn(self) -> datetime:
+        """The time that gives the delivery its place in the order of applying."""
+        return self.applied or self.finished
 
     @property
     def staged_rows(self) -> int:
@@ -253,4 +258,4 @@ class Receipt:
 def last_rounds(receipts: Iterable[Receipt]) -> list[Receipt]:
     """Returns the last receipt of each delivery, in the order in which they were applied."""
     last = {receipt.entry.id: receipt for receipt in sorted(receipts, key=lambda it: it.entry.round)}
-    return sorted(last.values(), key=lambda it: (it.applied or it.finished, it.entry.position))
+    return sorted(last.values(), key=lambda it: (it.turn, it.entry.position))

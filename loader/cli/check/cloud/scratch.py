@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TypeVarTuple
 
 from loader.app.invocation import Invocation
 from loader.cli.subfolder import Subfolder
-from loader.loading.jobs import JobFailed, JobRunner
+from loader.loading.jobs import Arguments, JobRunner, unwrapped
 from loader.model.errors import ServiceError
 from loader.model.ids import new_token
 from loader.model.ports import Admin, Deadline, Result, Store, Warehouse
@@ -16,7 +15,6 @@ from loader.model.values import Field, Job, Partitioning, TableRef, TableSpec
 from loader.reports.status.catalog import Catalog
 from loader.runtime.timing import TimeBudget
 
-Arguments = TypeVarTuple("Arguments")
 _LONGEST_JOB = timedelta(minutes=5)
 
 
@@ -82,10 +80,7 @@ class ScratchArea:
         clock = self.invocation.time.deadline.clock
         time = TimeBudget(clock.now(), Deadline(clock, clock.now() + _LONGEST_JOB))
         jobs = JobRunner(self.warehouse, time.sleep)
-        try:
-            return self.retried(jobs.run, job_id, start)
-        except JobFailed as failed:
-            raise ServiceError(failed.failure.reason, failed.failure.message) from failed
+        return unwrapped(lambda: self.retried(jobs.run, job_id, start))
 
     def rows(self, sql: str) -> list[tuple[object, ...]]:
         return [tuple(row.values()) for row in self.warehouse.rows(self.run(sql).id)]

@@ -1,0 +1,106 @@
+"""The ledger that a replay of the whole table fills, and that then takes the place of the table's own.
+
+A migration makes one, and so does an undo that had to read files. It must know its own gaps, as later
+commands rely on it wherever it does not say that files are needed.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from loader.model.errors import DeliveryError, ServiceError
+from loader.model.service_failures import Kind, kind_of
+from loader.model.values import TableSpec
+from loader.planning.ledger.layout import can_record
+from loader.planning.ledger.state import Era, Ledger
+from loader.planning.schema.definition import ACCEPTED
+from loader.replay.past.gathering import Gathered
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import Translate, stage
+from loader.replay.unrepeatable import recorded_otherwise
+from loader.state.protocol.deliveries import UNDONE
+
+
+class NewLedger:
+    """Its `replay` is to be given the `gathered` deliveries that count afterwards."""
+
+    def __init__(
+        self,
+        gathered: Gathered,
+        like: TableSpec,
+        stated: Iterable[str],
+        *,
+        keeps_unrecorded: bool = False,
+        records: bool = True,
+    ) -> None:
+        """`like` has the replay's columns, and `stated` the normalized names of those that deliveries fill.
+
+        `keeps_unrecorded` is true if the files from before the old ledger stay in the baseline, instead of
+        being read again. If `records` is false, or the config says so, the ledger gets only marks.
+        """
+        self._gathered, self._past = gathered, gathered.past
+        self._keeps_unrecorded = keeps_unrecorded
+        self.has_undone = False
+        """True once the undone deliveries are recorded."""
+        table = self._past.scratch.new_table("ledger", is_lasting=True)
+        ledger = Ledger(table, records and can_record(self._past.settings))
+        if ledger.records:
+            # Later deliveries are numbered and placed after these. Each column is filled since era 0.
+            ledger = replace(ledger, count=len(gathered.turns), stated=dict.fromkeys(sorted(stated), 0))
+        self.replay = self._past.replay(like, ledger)
+
+    def add_undone(self, undone: Sequence[Recorded], translate: Translate, era: Era | None = None) -> None:
+        """Records undone deliveries, for `restore` and `retry`.
+
+        `era` is as in `Replay.apply`. If this fails or is not called, the ledger notes that it does not
+        reach back past their undo.
+        """
+        if not self.replay.ledger.records:
+            return
+        try:
+            self.replay.only_record(stage(self._past.scratch, undone, translate), era)
+        except (DeliveryError, ServiceError) as error:
+            if isinstance(error, ServiceError) and kind_of(error.failure) is not Kind.DATA:
+                raise
+        else:
+            self.has_undone = True
+
+    def state(self, now: datetime, *, forgets_now: bool = False) -> Ledger:
+        """Returns what the head is to know of the ledger after a swap at `now`.
+
+        `forgets_now` is true if the swap takes back a delivery that the ledger does not have.
+        """
+        past, gathered, own = self._past, self._gathered, self._past.ledger
+        last, accepted = past.head.last_commit, past.head.memory.definition.get(ACCEPTED)
+        # With no ledger so far, all files were loaded before this time.
+        began = own.began if own else last.at + timedelta.resolution if last else None
+        # The undos before this time were never recorded, or have been dropped.
+        dropped_before = own.exact_from if own else began
+        forgotten = (
+            it.finished
+            for it in past.receipts.every_round
+            if it.verdict.code == UNDONE
+            if not self.has_undone or (dropped_before and it.finished <= dropped_before)
+        )
+        # The rows that pruning removed are back only if their files were read.
+        pruned = own.pruned if own and any(map(gathered.lacks, gathered.receipts)) else None
+        began, pruned = began if self._keeps_unrecorded else None, now if gathered.has_gap else pruned
+        rereads = gathered.shadow is not None
+        return replace(
+            self.replay.ledger,
+            began=began,
+            pruned=pruned,
+            exact_from=now if forgets_now else _latest(began, pruned, past.head.rebuilt, *forgotten),
+            tidied=(own and own.tidied) or now,
+            rematched=_latest(
+                own.rematched if own else None, datetime.fromisoformat(accepted) if accepted else None
+            ),
+            rewritten=now,
+            unrepeatable=tuple(
+                sorted(recorded_otherwise(past.settings, own, self.replay.like.fields, rereads=rereads))
+            ),
+        )
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)

@@ -1,0 +1,124 @@
+"""Gets the rows of the upload that an undo loads: a correction, or an undone upload that is retried."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from loader.model.columns import staged
+from loader.model.errors import DeliveryError
+from loader.model.sql.statements import INPUT, column, columns, distinct, nested, select
+from loader.planning.ledger.layout import STAGED_PASSES
+from loader.planning.ledger.recording import era_of
+from loader.planning.ledger.state import Ledger
+from loader.planning.modes.guards.delete_brake import refuse_removal
+from loader.planning.schema.definition import orders_by_as_of
+from loader.replay.past.gathering import upload_of
+from loader.replay.past.ledger_reader import Recorded, Selection
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import Refused
+from loader.replay.undo.undoing import Undoing
+from loader.replay.workspace.shadows import ShadowLoad, for_shadow
+from loader.state.protocol.batches import LOADED
+from loader.state.protocol.deliveries import Entry, content_id
+
+
+def read_arrival(undoing: Undoing, entry: Entry) -> None:
+    """Takes the upload's rows from the ledger if it was undone, and else from its file, and finds its turn.
+
+    It is applied last, unless it comes back to the turn that it had, or corrects an upload of the same date.
+    """
+    past, settings = undoing.past, undoing.past.settings
+    undone = [it for it in past.recorded(of=[entry]) if it.undone] if entry.was_undone else []
+    last = None if undoing.taken else max(undone, key=lambda it: it.loaded, default=None)
+    place, applied = past.ledger.count if past.ledger else 0, None
+    if last and settings.traits.order_matters(settings):
+        place, applied = last.place, past.receipts.last_loaded(entry.file).turn
+    elif corrected := [it for it in undoing.taken if past.dated(it.entry).as_of == entry.as_of]:
+        first = min(corrected, key=lambda it: it.turn)
+        place, applied = (
+            next((it.place for it in undoing.own if it.upload == upload_of(first)), place),
+            first.turn,
+        )
+    if last and _can_come_back(undoing, last, entry):
+        undoing.arriving = _with_marks(undoing, replace(last, undone=None))
+        receipt = past.receipts.last_loaded(entry.file)
+        undoing.arrival = replace(receipt, entry=entry, applied=applied or receipt.applied)
+        return
+    entries = (for_shadow(undoing.without_shared_files(entry)),)
+    undoing.shadow = shadow = past.read(
+        ShadowLoad("arriving", entries, undoing.wanted, settings={"resent": "add"})
+    )
+    [receipt] = [it for it in shadow.receipts if it.entry.round == 0]
+    if receipt.verdict != LOADED and not receipt.verdict.is_repeat:
+        raise Refused(receipts=(receipt,))
+    undoing.wanted = replace(shadow.table or undoing.wanted, ref=past.ref)
+    arrived = replace(entry, set_aside=receipt.entry.set_aside)
+    undoing.arrival = replace(receipt, entry=arrived, verdict=LOADED, notes={}, applied=applied)
+    undoing.arriving = [replace(it, place=place, is_judged=not entry.force) for it in past.listed(shadow)]
+
+
+def _can_come_back(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
+    """True if the undone delivery can be restored from the ledger, without reading its file again."""
+    past = undoing.past
+    if entry.parts is not None and not _has_its_parts(undoing, recorded, entry):
+        return False
+    return recorded.rules == era_of(past.settings) or not past.can_be_read(entry)
+
+
+def _has_its_parts(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
+    """True if the recorded rows are those of the files that the marker now brings to the table."""
+    past = undoing.past
+    loaded = past.receipts.last_loaded(entry.file).entry
+    if set(map(content_id, entry.files)) != set(map(content_id, loaded.files)):
+        return False
+    if not past.settings.traits.only_adds_rows:
+        return True
+    # The rows of a file that several deliveries list are recorded under only one of them.
+    due = {it.name for it in undoing.without_shared_files(entry).files}
+    [rows] = past.rows_of([recorded], undoing.wanted)
+    files = past.scratch.look_up(distinct(select(columns(INPUT, [staged.FILE.name]), rows.source)))
+    # The name of an archive's member goes on after the archive's, with a slash.
+    found = {name for it in files for name in accumulate(it[staged.FILE.name].split("/"), "{}/{}".format)}
+    # A file that is due may have no rows because it is empty, which only the other receipts can tell.
+    in_doubt = {it.name for it in entry.files if (it.name in found) != (it.name in due)}
+    others = (it.entry for it in (past.receipts.every_round if in_doubt else ()) if it.verdict == LOADED)
+    return not any(file.name in in_doubt for it in others if it.id != entry.id for file in it.files)
+
+
+def _with_marks(undoing: Undoing, recorded: Recorded) -> list[Recorded]:
+    """Records an undone delivery anew if a migration kept it without the marks that its mode needs."""
+    past, stated = undoing.past, dict.fromkeys(recorded.source.ledger.stated, 0)
+    if recorded.layout is not None or not orders_by_as_of(past.settings):
+        return [recorded]
+    replay = past.replay(undoing.wanted, Ledger(past.scratch.new_table("ledger"), True, stated=stated))
+    replay.apply(past.stage([recorded], undoing.wanted), era=recorded.rules)
+    if error := replay.stopped.get(recorded.upload):
+        raise undoing.stopped(error)
+    return [replace(it, place=recorded.source.ledger.count) for it in past.listed(replay)]
+
+
+def apply_brake(undoing: Undoing, earlier: Sequence[Recorded]) -> None:
+    """Refuses an arriving snapshot that would remove more rows than the config allows.
+
+    It is compared by key with the last of `earlier`. Without that or a key, its number of rows is compared
+    with that of the newest upload that it replaces.
+    """
+    past, settings, entry = undoing.past, undoing.past.settings, undoing.request.arriving
+    if not (entry and undoing.arrival and settings.deletes_absent_rows) or entry.force:
+        return
+    current = max(undoing.taken, key=lambda it: it.entry.file.created).rows if undoing.taken else 0
+    removed = current - undoing.arrival.rows
+    if earlier and undoing.arriving and settings.key:
+        key = past.key_of((*settings.scope, *settings.key), undoing.wanted)
+        passes = column(INPUT, STAGED_PASSES.name)
+        before, after = (
+            Selection.keys_of(key, (rows.where(passes) for rows in past.rows_of(it, undoing.wanted)))
+            for it in (earlier[-1:], undoing.arriving)
+        )
+        absent = Rows(f"{nested(before.query)} EXCEPT DISTINCT {nested(after.query)}", before.fields)
+        [found] = past.scratch.look_up(select({"had": before.count(), "lacks": absent.count()}))
+        current, removed = found["had"], found["lacks"]
+    try:
+        refuse_removal(settings, current, removed)
+    except DeliveryError as error:
+        raise undoing.stopped(error) from None

@@ -1,0 +1,94 @@
+"""What one undo takes back and brings in, which each step of its drafting reads and adds to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from loader.loading.steps.repeats import path_meaning
+from loader.model.errors import DeliveryError
+from loader.model.values import SourceFile, TableSpec
+from loader.replay.past.gathering import upload_of
+from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.replaying import Replay
+from loader.replay.past.table_past import Past
+from loader.replay.requests import Undo
+from loader.replay.sql.row_sets import Rows
+from loader.replay.swap.drafts import Ending, Refused, Risk
+from loader.replay.workspace.shadows import Shadow
+from loader.state.protocol.deliveries import Entry, Receipt, verdict_for
+from loader.state.protocol.resending import held_as_resent
+
+
+@dataclass
+class Undoing:
+    """An "arriving" upload is one that is loaded in the same step, such as a correction."""
+
+    past: Past
+    request: Undo
+    table: TableSpec
+    wanted: TableSpec
+    """The table's schema afterwards. An arriving upload may add columns to it."""
+    taken: list[Receipt]
+    """The receipts of the deliveries to take back."""
+    own: list[Recorded]
+    """Those deliveries as the ledger lists them."""
+    unrecorded: list[Receipt]
+    """Those of `taken` of which the ledger may lack rows."""
+    arrival: Receipt | None = None
+    """The receipt for the arriving upload. `arriving` has its recorded rows."""
+    arriving: list[Recorded] = field(default_factory=list)
+    shadow: Shadow | None = None
+    """The shadow into which the arriving upload was read, unless it comes back from the ledger."""
+    overridable: list[str] = field(default_factory=list)
+    """The reasons to refuse that --force overrides."""
+    risks: list[Risk] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+    """The statements that run after the write, apart from the ledger's own."""
+    with_new_ledger: Callable[[Ending, datetime], Ending] | None = None
+    """Set if the whole table was replayed into a new ledger. It makes the ending take that over."""
+
+    @classmethod
+    def of(cls, past: Past, request: Undo, taken: list[Receipt], table: TableSpec) -> "Undoing":
+        own = past.counted(of=[it.entry for it in taken])
+        by_upload = {it.upload: it for it in own}
+        unrecorded = [it for it in taken if past.may_lack_rows(it, by_upload.get(upload_of(it)))]
+        return cls(past, request, table, table, taken, own, unrecorded)
+
+    @property
+    def live(self) -> Rows:
+        """The table's present rows, in its columns afterwards."""
+        return Rows.of(self.table, self.wanted.fields)
+
+    def other_holder(self, file: SourceFile) -> Entry | None:
+        """Finds a loaded delivery that stays, and has this file too. Two manifests may list one file."""
+        past = self.past
+        uploads = past.bench.state.uploads(
+            past.head.epoch,
+            lambda it: path_meaning(past.route_of(it.name)),
+            is_dated=bool(past.settings.as_of),
+        )
+        holders = (it.entry for it in uploads.loaded_with_file(file))
+        return next((it for it in holders if it.file not in self.request.uploads), None)
+
+    def without_shared_files(self, entry: Entry) -> Entry:
+        """Leaves out the files that another loaded manifest lists, as `append` added those only once."""
+        if entry.parts is None or not self.past.settings.traits.only_adds_rows:
+            return entry
+        return replace(entry, parts=tuple(it for it in entry.parts if not self.other_holder(it)))
+
+    def refuse_if_stopped(self, replay: Replay) -> None:
+        """Refuses an arriving upload that the replay has stopped, and objects to the loss of any other."""
+        for upload, error in replay.stopped.items():
+            if any(it.upload == upload for it in self.arriving):
+                raise self.stopped(error)
+            self.overridable.append(f"A later file cannot be applied without it: {error}")
+
+    def stopped(self, error: DeliveryError) -> Refused:
+        """Returns the refusal by which the arriving upload gets the verdict of `error`."""
+        entry = self.request.arriving
+        assert entry is not None
+        return Refused(receipts=(Receipt(entry, verdict_for(error, entry.file), entry.recorded),))
+
+    def held_as_resent(self) -> Refused:
+        assert self.request.arriving is not None
+        return self.stopped(held_as_resent(self.request.arriving.file, self.past.settings))

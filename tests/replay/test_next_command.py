@@ -1,0 +1,137 @@
+"""A command must leave the ledger and the receipts so that the next command gives the right rows too."""
+
+from contextlib import closing
+
+import pytest
+
+from loader.replay.requests import Migrate
+from tests.replay.test_any_sequence import TABLE
+from tests.replay.test_stories import UPSERT, config_of
+from tests.support.project import Project
+
+MERGE = {
+    "mode": "merge",
+    "key": ["id"],
+    "clauses": [{"when": "matched", "then": "update"}, {"when": "not_matched", "then": "insert"}],
+}
+BAD_ROWS = {"max_bad_rows": 1, "columns": {"id": "INT64"}}
+NO_LEDGER = {"keep_for": "0s"}
+BY_NAME = {"files": "{day}.csv"}
+MANIFESTS = {"mode": "append", "files": "**/*.csv", "wait_for": "list", "manifest": {"file": "file"}}
+
+
+@pytest.fixture
+def project(tmp_path):
+    with closing(Project(tmp_path, config_of(UPSERT))) as project:
+        yield project
+
+
+def load(project, settings, **files):
+    """Loads `NAME.csv` for each of `files`, whose rows of `id,v` are separated by spaces."""
+    project.configure(config_of(settings))
+    for name, text in files.items():
+        project.drop(f"{name}.csv", "\n".join(["id,v", *text.split(), ""]))
+    assert {it.state for it in project.run()} == {"loaded"}
+
+
+def migrate(project, settings, added=None):
+    """Migrates to `settings`, with a new computed column if `added` names one."""
+    columns = settings.get("columns", {}) | ({added: {"expr": "2 * $input.id"}} if added else {})
+    project.configure(config_of(settings | {"columns": columns}))
+    assert (result := project.restate(TABLE, Migrate())).state == "done", result
+
+
+def undo(project, name):
+    assert (result := project.undo(TABLE, name)).state == "done", result
+
+
+def rows(project):
+    return project.rows(f"SELECT id, v FROM {TABLE} ORDER BY id")
+
+
+def test_each_undo_of_a_snapshot_from_before_the_ledger_brings_back_the_one_before(project):
+    load(project, {"mode": "replace", **NO_LEDGER}, a="1,a", b="1,b", c="1,c")
+    project.configure(config_of({"mode": "replace"}))
+    undo(project, "c.csv")
+    undo(project, "b.csv")
+    assert rows(project) == [(1, "a")]
+
+
+def test_an_undo_from_files_does_not_let_the_next_one_delete_an_adopted_row(project):
+    settings = UPSERT | {"since": "1970-01-01"}
+    project.rows(f"CREATE TABLE {TABLE} AS SELECT 1 AS id, 'adopted' AS v")
+    load(project, settings | NO_LEDGER, a="2,a")
+    load(project, settings | NO_LEDGER, b="1,b")
+    project.configure(config_of(settings))
+    undo(project, "a.csv")
+    assert "somebody else had inserted" in project.undo(TABLE, "b.csv").objections[0]
+    assert rows(project) == [(1, "b")]
+
+
+def test_an_undone_file_comes_back_with_the_date_that_a_migration_gave_it(project):
+    load(project, UPSERT | BY_NAME, **{"2020-01-01": "1,old", "2020-01-02": "1,new"})
+    undo(project, "2020-01-01.csv")
+    migrate(project, UPSERT | BY_NAME | {"as_of": "{day}"})
+    (project.root / "landing/2020-01-01.csv").unlink()
+    assert [it.state for it in project.retry("2020-01-01.csv")] == ["loaded"]
+    assert rows(project) == [(1, "new")]
+
+
+def test_files_are_read_again_in_the_order_that_a_migration_gave_them(project):
+    settings = UPSERT | BY_NAME | NO_LEDGER
+    late = {"2020-01-03": "1,c", "2020-01-02": "1,b", "2020-01-01": "1,a"}
+    load(project, settings | {"allow": ["out_of_order"]}, **late)
+    migrate(project, settings | {"as_of": "{day}"})
+    undo(project, "2020-01-03.csv")
+    assert rows(project) == [(1, "b")]
+
+
+def test_an_undone_file_is_read_by_the_settings_that_a_migration_brought(project):
+    load(project, UPSERT, a="1,a", b="2,?")
+    undo(project, "b.csv")
+    migrate(project, UPSERT | {"read": {"nulls": ["?"]}})
+    project.retry("b.csv")
+    assert rows(project) == [(1, "a"), (2, None)]
+
+
+def test_a_file_that_was_retried_keeps_its_turn_in_a_migration(project):
+    load(project, MERGE, a="1,a", b="1,b", c="1,c")
+    undo(project, "a.csv")
+    undo(project, "b.csv")
+    project.retry("a.csv")
+    migrate(project, MERGE, added="x")
+    assert rows(project) == [(1, "c")]
+    project.retry("b.csv")
+    assert rows(project) == [(1, "c")]
+
+
+def test_a_file_whose_bad_rows_a_migration_counted_again_keeps_its_turn(project):
+    load(project, MERGE | BAD_ROWS, a="1,a 2,a x,bad", b="1,b")
+    migrate(project, MERGE | BAD_ROWS, added="x")
+    migrate(project, MERGE | BAD_ROWS | {"columns": {"id": "NUMERIC", "x": {"expr": "2 * $input.id"}}})
+    assert rows(project) == [(1, "b"), (2, "a")]
+    undo(project, "a.csv")
+    assert rows(project) == [(1, "b")]
+
+
+def load_manifests(project, settings, last_rows):
+    """Loads the manifests `1/list` and `2/list`, which share one file."""
+    project.configure(config_of(settings))
+    for name, text in (("a", "1,a"), ("b", "2,shared"), ("c", last_rows)):
+        project.drop(f"d/{name}.csv", f"id,v\n{text}\n")
+    for folder, names in (("1", "ab"), ("2", "bc")):
+        project.drop(f"{folder}/list", "file\n" + "".join(f"/d/{it}.csv\n" for it in names))
+    assert [it.state for it in project.run()] == ["loaded", "loaded"]
+
+
+def test_a_migration_keeps_the_rows_that_an_undone_manifest_handed_on(project):
+    load_manifests(project, MANIFESTS, "3,c")
+    undo(project, "1/list")
+    migrate(project, MANIFESTS, added="x")
+    assert rows(project) == [(2, "shared"), (3, "c")]
+
+
+def test_a_migration_that_reads_one_of_two_manifests_again_adds_their_shared_file_once(project):
+    load_manifests(project, MANIFESTS | BAD_ROWS, "3,c\nx,bad")
+    migrate(project, MANIFESTS | BAD_ROWS, added="x")
+    assert rows(project) == [(1, "a"), (2, "shared"), (3, "c")]
