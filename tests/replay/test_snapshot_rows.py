@@ -128,6 +128,16 @@ def test_a_new_key_with_the_values_of_the_old_one_makes_other_slots(snapshots):
     snapshots.check()
 
 
+def test_rows_without_a_key_are_recorded_only_if_they_differ_however_their_texts_join(tmp_path):
+    with closing(Project(tmp_path, config_of({"mode": "replace"}))) as project:
+        for day, rows in enumerate(['"a,;b",c\n,c\n', 'a,"b,;c"\n",n",c\n']):
+            project.drop(f"{day}.csv", f"v,w\nsame,same\n{rows}")
+            assert [it.state for it in project.run()] == ["loaded"]
+        ledger = project.head(TABLE).memory.ledger.table
+        added = project.rows(f"SELECT value_v FROM {ledger} WHERE number = 1 AND line > 0 ORDER BY 1")
+    assert added == [(",n",), ("a",)]
+
+
 def test_rows_keep_their_file_where_that_is_a_member_of_an_archive(tmp_path):
     with closing(Project(tmp_path, config_of({"mode": "replace", "files": "*"}))) as project:
         project.drop("1.csv", "id\n1\n")

@@ -14,6 +14,7 @@ from loader.model.sql.statements import INPUT, column, columns, select
 from loader.model.values import SourceFile, TableSpec
 from loader.planning.ledger import layout
 from loader.planning.ledger.layout import LAYOUT, LOADED, NUMBER, SERIES, UNDONE, UPLOAD, upload_number
+from loader.planning.ledger.snapshot_rows import series_of
 from loader.planning.ledger.state import Ledger
 
 
@@ -56,6 +57,9 @@ def add_arrival(
     values = columns(INPUT, (it.name for it in spec.fields))
     # The shadow numbered its deliveries from 0, so they are moved past those of this ledger.
     values[NUMBER.name] += f" + {ledger.count}"
+    if layout.DIGEST in spec.fields:
+        # Its entries do not build on this ledger's, so they become a series of their own.
+        values[SERIES.name] = f"{series_of(INPUT)} + {ledger.count + 1}"
     # A snapshot's data rows belong to no one delivery and have no `upload`, so they get none of these.
     of_delivery = {layout.PLACE: str(place), layout.ERA: str(ledger.era), LOADED: literal(now, LOADED)}
     values |= {

@@ -40,6 +40,8 @@ ERA = Field("era", "INT64")
 LOADED, UNDONE = Field("loaded", "TIMESTAMP"), Field("undone", "TIMESTAMP")
 SERIES = Field("series", "INT64")
 """Identifies one scope's snapshots, in their headers and rows. A header of another mode has 0."""
+WHOLE_TABLE = 1
+"""The series of snapshots that have no `scope`. Their rows hold NULL for it, which takes no bytes."""
 DIGEST = Field("digest", "BYTES")
 """A digest of the key of a snapshot's row or, if there is no key, of all its values."""
 DIGEST_BYTES = 12
@@ -88,9 +90,9 @@ def upload_number(delivery_id: str) -> int:
     return int(delivery_id[:15], 16)
 
 
-def series_number(*parts: object) -> int:
-    """Returns the `SERIES` of a scope's snapshots. `parts` are the ledger's name and the scope's values."""
-    return upload_number(digest(*parts))
+def series_number(scope: Sequence[str | None]) -> int:
+    """Returns the `SERIES` of the snapshots that have these values in the columns of `scope`."""
+    return upload_number(digest(*scope)) if scope else WHOLE_TABLE
 
 
 def token(name: str) -> str:

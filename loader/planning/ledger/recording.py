@@ -144,19 +144,21 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
     """
     context = incoming.context
     steps, values = _entries(incoming)
-    of_slot = _slot_cells(incoming, values)
-    digested = values | {DIGEST.name: snapshot_rows.slot_digest(context.marks, of_slot)}
-    steps["_sighted"] = _sighted(incoming, scopes, digested, repeats=repeats)
-    source, names = "_sighted", [*values, SERIES.name, DIGEST.name, COPY.name, NUMBER.name]
-    if context.existing_marks or scopes.has_several:
-        ledger, stored = fitted_spec(context), None
-        # A column that is no longer recorded is compared too, or a changed row would inherit its old value.
-        cells = [it for it in layout.cells_of(ledger) if it.name in values or context.existing_marks]
-        if context.existing_marks:
-            firsts = {_series(scopes, it): _number(context, it) for it in scopes.firsts}
-            stored = snapshot_rows.stored_entries(ledger, firsts)
-        changes, names = snapshot_rows.changes(cells, of_slot, source, names, stored)
-        steps, source = steps | changes, [*changes][-1]
+    of_slot, is_key = _slot_cells(incoming, values), bool(incoming.key.parts)
+    # A column that is no longer recorded is compared too, or a changed row would inherit its old value.
+    ledger = fitted_spec(context)
+    cells = [it for it in layout.cells_of(ledger) if is_key and it.name not in of_slot]
+    values = {it.name: literal(None, it) for it in cells} | values
+    values[DIGEST.name] = snapshot_rows.slot_digest(context.marks, of_slot, is_key=is_key)
+    steps["_sighted"] = _sighted(incoming, scopes, values, repeats=repeats)
+    source, names = "_sighted", [*values, SERIES.name, COPY.name, NUMBER.name]
+    earlier = [snapshot_rows.handed_on(source, cells)] if scopes.has_several else []
+    if context.existing_marks:
+        firsts = {_series(scopes, it): _number(context, it) for it in scopes.firsts}
+        earlier.append(nested(snapshot_rows.last_rows(ledger, cells, firsts)))
+    if earlier:
+        entries, names = snapshot_rows.changes(source, names, "\nUNION ALL ".join(earlier), cells, of_slot)
+        source = nested(entries)
     headers = [{**_header(incoming, scopes, it), **mark_of(it)} for it in scopes.deliveries]
     return _with_headers(context, steps, columns(INPUT, names), source, headers)
 
@@ -277,8 +279,7 @@ def _of_deliveries(context: BatchContext) -> dict[str, str]:
 
 
 def _series(scopes: Scopes, delivery: StagedDelivery) -> int:
-    """Returns the series' number. It depends on the ledger's name, so copied snapshots stay apart."""
-    return layout.series_number(str(scopes.context.marks), *scopes.by_delivery[delivery.number])
+    return layout.series_number(scopes.by_delivery[delivery.number])
 
 
 def _header(incoming: Incoming, scopes: Scopes, delivery: StagedDelivery) -> dict[str, str]:
@@ -311,7 +312,7 @@ def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, r
     snapshots = [
         {
             DELIVERY: str(delivery.number),
-            SERIES.name: str(_series(scopes, delivery)),
+            SERIES.name: literal(_series(scopes, delivery) if scopes.fields else None, SERIES),
             NUMBER.name: str(_number(context, delivery)),
             snapshot_rows.NEXT: literal(later and _number(context, later), NUMBER),
         }

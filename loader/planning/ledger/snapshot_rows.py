@@ -17,8 +17,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
-from loader.model.sql.comparing import as_text, differs, fingerprint, has_value
-from loader.model.sql.quoting import cast, string_literal, table_name
+from loader.model.sql.comparing import as_text, differs, has_value
+from loader.model.sql.quoting import string_literal, table_name
 from loader.model.sql.statements import INPUT, TARGET, any_of, column, columns, nested, select, window
 from loader.model.values import Field, TableRef, TableSpec
 from loader.planning.ledger.layout import (
@@ -32,6 +32,7 @@ from loader.planning.ledger.layout import (
     PART,
     PARTIAL,
     SERIES,
+    WHOLE_TABLE,
     cells_of,
 )
 
@@ -41,94 +42,108 @@ NEXT = "_loader_next"
 """The column that gives a staged row the number of its scope's next snapshot in the batch, if any."""
 
 # The aliases are short because a statement names each of up to 1,000 cells many times, and may have 1 MB.
-_ROW, _IN_SLOT = "_row", "_slot"
+_ROW, _WAS, _IN_SLOT = "_row", "_was", "_slot"
 _SLOT = (SERIES.name, DIGEST.name, COPY.name)
+_KIND = (NUMBER.name, PARTIAL.name, ABSENT.name)
 _WINDOW = f"\nWINDOW {_IN_SLOT} AS ({window(columns(_ROW, _SLOT).values(), [column(_ROW, NUMBER.name)])})"
-_TEXT = Field("text", "STRING")
-_IS_STAGED, _FOLLOWS, _ENDS = "_loader_is_staged", "_loader_follows", "_loader_ends"
 
 
-def whole_rows(ledger: TableSpec, series: Iterable[int] | None = None) -> str:
+def whole_rows(ledger: TableSpec, series: Collection[int] | None = None) -> str:
     """Returns a query for the ledger, or for some of its series, with whole rows in place of the changes."""
     entries = _filled(ledger, [] if series is None else [_is_among(series)])
     return select({}, f"{nested(entries)} AS {_ROW}", [f"{column(_ROW, ABSENT.name)} IS NULL"], star="*")
 
 
-def slot_digest(ledger: TableRef, of_slot: Mapping[str, tuple[str, Field]]) -> str:
+def series_of(alias: str) -> str:
+    """Returns the SQL for the series of a ledger's row, which the entries of a whole table leave NULL."""
+    series, slot = columns(alias, (SERIES.name, DIGEST.name)).values()
+    return f"IF({slot} IS NULL, {series}, IFNULL({series}, {WHOLE_TABLE}))"
+
+
+def slot_digest(ledger: TableRef, of_slot: Mapping[str, tuple[str, Field]], *, is_key: bool) -> str:
     """Returns the SQL for `DIGEST`, given the value and type of each cell that makes up the slot.
 
-    The cells' names count, so that equal values in other columns are another slot. So does the ledger's name,
-    which a sender does not know, so that no file can be made to have two slots with one digest.
+    The cells' names count, and whether they are a key, so that equal values under other settings are another
+    slot. So does the ledger's name, which a sender does not know, so that no file can be made to have two
+    slots with one digest.
     """
-    salt = string_literal(digest(str(ledger), *of_slot, length=16))
-    # The embedded warehouse writes JSON ten times as fast if a cast shows that every member is text.
-    texts = (as_text(*it) for it in of_slot.values())
-    members = [(it if it.startswith("CAST(") else cast(it, _TEXT), _TEXT) for it in texts]
-    hashed = f"TO_HEX(MD5(CONCAT({salt}, {fingerprint(members)})))"
+    salt = string_literal(digest(str(ledger), is_key, *of_slot, length=16))
+    # A value's own commas are doubled, so that it cannot pass for the separator or for a NULL.
+    texts = (f"REPLACE({as_text(*it)}, ',', ',,')" for it in of_slot.values())
+    hashed = f"TO_HEX(MD5(ARRAY_TO_STRING([{', '.join((salt, *texts))}], ',;', ',n')))"
     return f"FROM_HEX(SUBSTR({hashed}, 1, {2 * DIGEST_BYTES}))"
 
 
-def changes(
-    cells: Sequence[Field], of_slot: Collection[str], staged: str, names: Sequence[str], stored: str | None
-) -> tuple[dict[str, str], list[str]]:
-    """Returns the queries of a WITH clause that end in the batch's new entries, and those entries' columns.
+def last_rows(ledger: TableSpec, cells: Sequence[Field], firsts: Mapping[int, int]) -> str:
+    """Returns a query for the slots that the last snapshot of some series has, with their `cells`.
 
-    `cells` are the ledger's columns to compare. `staged` names an earlier query of that clause, which has the
-    batch's rows in the ledger's columns `names`, and `NEXT`. `stored` is a query from `stored_entries`, or
-    None if there is no ledger yet. Without it, `names` must include all the `cells`.
-
-    The digest already stands for the cells named in `of_slot`, so their stored values are not read.
+    `firsts` maps each series to the number of its first new snapshot, which becomes the `NEXT` of its rows.
+    Without `cells`, the slots must be those of rows that have no key.
     """
-    cells = [it for it in cells if it.name not in of_slot]
-    rows = [
-        (columns(INPUT, (*names, NEXT)) | {PARTIAL.name: "CAST(NULL AS BOOL)", _IS_STAGED: "TRUE"}, staged)
-    ]
-    if stored:
-        read = (*(it.name for it in cells), *_SLOT, NUMBER.name, PARTIAL.name, NEXT)
-        rows.append((columns(INPUT, read) | {_IS_STAGED: "FALSE"}, nested(stored)))
+    slot, (number, partial, absent) = columns(_ROW, _SLOT), columns(_ROW, _KIND).values()
+    stored, by_slot = f"{table_name(ledger.ref)} AS {_ROW}", f"\nGROUP BY {', '.join(slot.values())}"
+    among = [_is_among(firsts), f"{column(_ROW, DIGEST.name)} IS NOT NULL"]
+    numbers = " ".join(f"WHEN {series} THEN {first}" for series, first in firsts.items())
+    row = slot | {NEXT: f"CASE IFNULL({slot[SERIES.name]}, {WHOLE_TABLE}) {numbers} END"}
+    if not cells:  # Such a slot only appears and goes in turn, so the entries' numbers need not be read.
+        return f"{select(row, stored, among)}{by_slot} HAVING COUNT(*) > 2 * COUNT({absent})"
 
-    number, following = columns(_ROW, (NUMBER.name, NEXT)).values()
-    earlier = f"({_IN_SLOT} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
-    # Each row gets its slot's earlier cells as `_0`, `_1` and so on. `_FOLLOWS` says that the snapshot just
-    # before had the slot too, and `_ENDS` that there is a next snapshot, which lacks it.
-    links = {f"_{at}": _last_stated(it, earlier) for at, it in enumerate(cells)} | {
-        _FOLLOWS: f"IFNULL(LAG({following}) OVER {_IN_SLOT} = {number}, FALSE)",
-        _ENDS: f"IFNULL(LEAD({number}) OVER {_IN_SLOT} > {following}, {following} IS NOT NULL)",
+    # A row is its slot's last entry that is not partial, with each cell's last change since then.
+    starts = select(slot | {"since": f"MAX(IF({partial}, NULL, {number}))"}, stored, among) + by_slot
+    source = f"{stored}\nJOIN _starts ON {sql.all_of(_same_slot(_ROW, '_starts'))}"
+    changed = {
+        it.name: f"ANY_VALUE({cell} HAVING MAX IF({has_value(cell, it)}, {number}, NULL))"
+        for it, cell in _cells_in(_ROW, cells)
     }
-    linked = select(links, f"{nested(sql.union(rows))} AS {_ROW}", star="*") + _WINDOW
+    patches = select(slot | changed, source, [*among, partial, f"{number} > _starts.since"]) + by_slot
+    for it, patch in _cells_in("_patch", cells):
+        row[it.name] = f"IF({has_value(patch, it)}, {patch}, {column(_ROW, it.name)})"
+    source += f"\nLEFT JOIN _patch ON {sql.all_of(_same_slot(_ROW, '_patch'))}"
+    rows = select(row, source, [*among, f"{number} = _starts.since", f"{absent} IS NULL"])
+    return sql.with_steps({"_starts": starts, "_patch": patches}, rows)
 
-    pairs = [(column(_ROW, it.name), f"{_ROW}._{at}", it) for at, it in enumerate(cells)]
+
+def handed_on(staged: str, cells: Sequence[Field]) -> str:
+    """Returns a query like `last_rows` for those `staged` rows whose scope has another snapshot to come."""
+    row = columns(_ROW, (*_SLOT, NEXT, *(it.name for it in cells)))
+    return select(row, f"{staged} AS {_ROW}", [f"{row[NEXT]} IS NOT NULL"])
+
+
+def changes(
+    staged: str, names: Sequence[str], earlier: str, cells: Sequence[Field], of_slot: Collection[str]
+) -> tuple[str, list[str]]:
+    """Returns a query for the batch's new entries, and the columns of those.
+
+    `staged` names a query for the batch's rows, in the ledger's columns `names`. Each is compared in `cells`
+    with the row of its slot in the query `earlier` whose `NEXT` is its own number. The digest stands for the
+    cells named in `of_slot`.
+    """
+    number, following = column(_ROW, NUMBER.name), column(_WAS, NEXT)
+    pairs = [(now, column(_WAS, it.name), it) for it, now in _cells_in(_ROW, cells)]
     # In a partial entry NULL means "unchanged", so a cell that becomes empty needs a whole row.
     emptied = any_of(
         f"({has_value(was, it)} AND ({has_value(now, it)}) IS NOT TRUE)" for now, was, it in pairs
     )
-    is_new = f"({_IS_STAGED} AND (NOT {_FOLLOWS} OR {any_of(differs(*it) for it in pairs)}))"
-    judged = {"_loader_is_new": is_new, "_loader_is_partial": f"({_FOLLOWS} AND {emptied} IS NOT TRUE)"}
-    changed = select(judged, f"{nested(linked)} AS {_ROW}", star="*")
+    stays = f"{number} = {following}"
+    judged = {
+        **{it: f"IFNULL({column(_ROW, it)}, {column(_WAS, it)})" for it in _SLOT},
+        NUMBER.name: f"IFNULL({number}, {following})",
+        PARTIAL.name: f"NULLIF({stays} AND {emptied} IS NOT TRUE, FALSE)",
+        ABSENT.name: f"NULLIF({number} IS NULL, FALSE)",
+    }
+    # `_0`, `_1` and so on say whether each cell differs.
+    differing = {f"_{at}": differs(*it) for at, it in enumerate(pairs)}
+    joined = f"{staged} AS {_ROW}\nFULL JOIN {nested(earlier)} AS {_WAS}"
+    joined += f" ON {sql.all_of([*_same_slot(_ROW, _WAS), stays])}"
+    compared = select(columns(_ROW, names) | judged | differing, joined)
 
-    entry = columns(_ROW, names) | {PARTIAL.name: "NULLIF(_loader_is_partial, FALSE)", ABSENT.name: "NULL"}
-    entry |= {name: f"IF(_loader_is_partial, NULL, {column(_ROW, name)})" for name in of_slot}
-    for now, was, it in pairs:
-        entry[it.name] = f"IF(_loader_is_partial AND NOT {differs(now, was, it)}, NULL, {now})"
-    absence = columns(_ROW, _SLOT) | {NUMBER.name: following, ABSENT.name: "TRUE"}
-    source = f"_changed AS {_ROW}"
-    return {
-        "_changed": select({}, nested(changed), [f"(_loader_is_new OR {_ENDS})"], star="*"),
-        "_entries": select(entry, source, ["_loader_is_new"])
-        + f"\nUNION ALL {select(dict.fromkeys(entry, 'NULL') | absence, source, [_ENDS])}",
-    }, list(entry)
-
-
-def stored_entries(ledger: TableSpec, firsts: Mapping[int, int]) -> str:
-    """Returns a query for the ledger's entries that `changes` compares a batch with.
-
-    `firsts` maps each series of the batch to the number of its first new snapshot. That becomes the `NEXT` of
-    each entry, unless the entry is an absence.
-    """
-    numbers = " ".join(f"WHEN {series} THEN {number}" for series, number in firsts.items())
-    following = f"IF({column(_ROW, ABSENT.name)}, NULL, CASE {column(_ROW, SERIES.name)} {numbers} END)"
-    conditions = [_is_among(firsts), f"{column(_ROW, DIGEST.name)} IS NOT NULL"]
-    return select({NEXT: following}, f"{table_name(ledger.ref)} AS {_ROW}", conditions, star="*")
+    entry = columns(_ROW, (*names, PARTIAL.name, ABSENT.name))
+    partial = entry[PARTIAL.name]
+    entry |= {name: f"IF({partial}, NULL, {entry[name]})" for name in of_slot}
+    for it, flag in zip(cells, differing, strict=True):
+        entry[it.name] = f"IF({partial} AND NOT {flag}, NULL, {entry[it.name]})"
+    is_news = any_of([f"{partial} IS NULL", *differing])
+    return select(entry, f"{nested(compared)} AS {_ROW}", [is_news]), list(entry)
 
 
 def removing(ledger: TableSpec, is_going: str, joined: str = "") -> str:
@@ -143,8 +158,7 @@ def removing(ledger: TableSpec, is_going: str, joined: str = "") -> str:
     source = select(stays_before, f"{nested(judged)} AS {_ROW}", star="*") + _WINDOW
 
     going, follows_kept = columns(INPUT, (*goes, *stays_before)).values()
-    on = [f"{column(TARGET, it.name)} = {column(INPUT, it.name)}" for it in (SERIES, DIGEST, NUMBER)]
-    on.append(f"IFNULL({column(TARGET, COPY.name)}, 1) = IFNULL({column(INPUT, COPY.name)}, 1)")
+    on = [*_same_slot(TARGET, INPUT), f"{column(TARGET, NUMBER.name)} = {column(INPUT, NUMBER.name)}"]
     cells = [it.name for it in cells_of(ledger)]
     absence = dict.fromkeys((*cells, FILE.name, PART.name, LINE.name, PARTIAL.name), "NULL")
     is_partial, is_absent = columns(INPUT, (PARTIAL.name, ABSENT.name)).values()
@@ -165,18 +179,33 @@ def removing(ledger: TableSpec, is_going: str, joined: str = "") -> str:
 def _filled(ledger: TableSpec, where: Sequence[str]) -> str:
     """Returns a query for the ledger's entries, each with all its cells and with `UNTIL`."""
     values = columns(_ROW, (it.name for it in ledger.fields))
-    values |= {it.name: _last_stated(it, _IN_SLOT) for it in cells_of(ledger)}
+    values |= {it.name: _last_stated(it) for it in cells_of(ledger)}
+    values[SERIES.name] = series_of(_ROW)
     values[UNTIL.name] = f"LEAD({column(_ROW, NUMBER.name)}) OVER {_IN_SLOT}"
     return select(values, f"{table_name(ledger.ref)} AS {_ROW}", where) + _WINDOW
 
 
-def _last_stated(cell: Field, over: str) -> str:
+def _last_stated(cell: Field) -> str:
     """Returns the cell's value in the last entry to state it. The STRUCT lets a whole row state a NULL."""
     value = column(_ROW, cell.name)
     is_left_out = f"{_ROW}.{PARTIAL.name} AND ({has_value(value, cell)}) IS NOT TRUE"
-    return f"(LAST_VALUE(IF({is_left_out}, NULL, STRUCT({value} AS held)) IGNORE NULLS) OVER {over}).held"
+    return f"(LAST_VALUE(IF({is_left_out}, NULL, STRUCT({value} AS held)) IGNORE NULLS) OVER {_IN_SLOT}).held"
 
 
-def _is_among(series: Iterable[int]) -> str:
+def _cells_in(alias: str, cells: Iterable[Field]) -> list[tuple[Field, str]]:
+    return [(it, column(alias, it.name)) for it in cells]
+
+
+def _same_slot(left: str, right: str) -> list[str]:
+    def parts(alias: str) -> tuple[str, ...]:
+        series, slot, copy = columns(alias, _SLOT).values()
+        return f"IFNULL({series}, {WHOLE_TABLE})", slot, f"IFNULL({copy}, 1)"
+
+    return [f"{ours} = {theirs}" for ours, theirs in zip(parts(left), parts(right), strict=True)]
+
+
+def _is_among(series: Collection[int]) -> str:
     """Constants let BigQuery skip the blocks of other scopes, as the ledger is clustered by series."""
-    return f"{column(_ROW, SERIES.name)} IN ({', '.join(map(str, series))})"
+    own, slot = columns(_ROW, (SERIES.name, DIGEST.name)).values()
+    listed = f"{own} IN ({', '.join(map(str, series))})"
+    return f"({listed} OR ({own} IS NULL AND {slot} IS NOT NULL))" if WHOLE_TABLE in series else listed

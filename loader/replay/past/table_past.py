@@ -342,7 +342,8 @@ class Past:
         leaves_out = any(it.kept for it in deliveries) or bool(self.ledger and self.ledger.partly_stated)
         if not (self.has_one_matching_rule and self.newest_decides(leaves_out)):
             return list(deliveries)
-        return list({it.series: it for it in sorted(deliveries, key=lambda it: it.position)}.values())
+        in_order = sorted(deliveries, key=lambda it: it.position)
+        return list({(it.source, it.series): it for it in in_order}.values())
 
     @cached_property
     def has_one_matching_rule(self) -> bool:

@@ -74,7 +74,7 @@ def changed_keys(
     if not (changing and key and settings.key and stores_snapshots(settings)):
         return scopes
     before = [_snapshot_before(it, counted) for it in changing]
-    series = {it.series for it in counted if it not in own}
+    series = {(it.source, it.series) for it in counted if it not in own}
     is_one_scope = scopes is None or len({it.name for it in changing}) == len(series) == 1
     if not (is_one_scope and all(before)) or len(past.without_replaced_snapshots(counted)) < 2:
         return scopes
