@@ -110,12 +110,10 @@ class _Unnester:
             # XML has no other way to write an empty list than to leave it out.
             stated = range(len(lists)) if self._is_xml else true_rows(pc.invert(lists.is_null()))
             empty = pa.array(sorted(set(stated) - set(owners.unique().to_pylist())), pa.int64())
-            nothing = pa.nulls(len(empty), pa.int64())
-            order = pc.sort_indices(pa.concat_arrays([owners, empty]))
-            places, owners, indexes = (
-                pa.concat_arrays(pair).take(order)
-                for pair in ([places, nothing], [owners, empty], [indexes, nothing])
-            )
+            owners = pa.concat_arrays([owners, empty])
+            order, nothing = pc.sort_indices(owners), pa.nulls(len(empty), pa.int64())
+            places, indexes = (pa.concat_arrays([it, nothing]).take(order) for it in (places, indexes))
+            owners = owners.take(order)
         if places.null_count or len(places) != len(elements):
             elements = elements.take(places)
         parents = Repeated(Objects(self._parent(rows, own_name), len(lists)), owners)

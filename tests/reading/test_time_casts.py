@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pytest
 
-from loader.reading.types import time_casts, times
+from loader.reading.types import times
 from loader.reading.types.rule import Rule
 from loader.reading.types.text import Scalars
 from tests.support.reading import read
@@ -30,8 +30,8 @@ def test_a_column_is_cast_as_its_values_are_parsed(kind, options, spelling):
     moments = [datetime(2020, 1, 1) + timedelta(seconds=rng.randrange(10**8)) for _ in range(200)]  # noqa: DTZ001
     texts = [spelling.format(t=moment, twelve=moment.hour % 12 or 12) for moment in moments]
     column = Scalars(pa.array([*texts, None]), "text")
-    assert all(time_casts.is_quick(shape, rule) for shape in column.shapes)
-    *cast, null = time_casts.cast(column.array, tuple(column.shapes), rule).to_pylist()
+    assert all(times.is_quick(shape, rule) for shape in column.shapes)
+    *cast, null = times.cast(column.array, tuple(column.shapes), rule).to_pylist()
     parsed = [times.parse(text, rule) for text in texts]
     if kind == "DATETIME":
         cast, parsed = (list(map(datetime.fromisoformat, it)) for it in (cast, parsed))

@@ -11,6 +11,7 @@ from loader.reading.feeds import changes
 from loader.reading.feeds.changes import CHANGE, FULL_LOAD, FeedChange
 from loader.reading.types import times
 from loader.reading.types.rule import Rule, Unfit
+from loader.reading.types.values import true_rows
 
 # These name a change's position for MySQL, Oracle and PostgreSQL, in the order of `sort_keys`.
 _POSITIONS = (("log_file", "log_position"), ("scn", "rs_id", "ssn"), ("lsn",))
@@ -26,10 +27,7 @@ def unwrap(chunk: Chunk, context: Context) -> Chunk:
         return Chunk([], chunk.lines, chunk.broken, changes.as_arrays([]))
     names = ("source_metadata", "source_timestamp", "sort_keys", "read_method")
     envelopes = zip(chunk.lines.to_pylist(), *(changes.objects(chunk, name) for name in names), strict=True)
-    empty = {
-        *payload.misfits("struct"),
-        *(row for row, null in enumerate(payload.is_null().to_pylist()) if null),
-    }
+    empty = {*payload.misfits("struct"), *true_rows(payload.is_null())}
     rows, found, broken = [], [], list(chunk.broken)
     for row, (line, metadata, time, keys, method) in enumerate(envelopes):
         moment = _moment(time)

@@ -15,19 +15,20 @@ from loader.reading.staged_parquet import arrow_type
 from loader.reading.types.currency import currency_of
 from loader.reading.types.guards import lossy_rows
 from loader.reading.types.inference import FileLocale
-from loader.reading.types.nesting import ELEMENT
+from loader.reading.types.nesting import ELEMENT, type_to_declare
 from loader.reading.types.rule import MEANS_NULL, Rule, bad_value, declaring
 from loader.reading.types.scalars import convert_scalars
 from loader.reading.types.slots import ColumnPlan, Slot
 from loader.reading.types.text import shape_of
 from loader.reading.types.values import Values, XmlValues, by_key, true_rows
-from loader.reading.types.xml_growth import HAS_PARTS, REPEATS, type_to_declare
 
 IS_REQUIRED = bad_value(
     "is missing", Remedy("To allow NULL", {"relax_required": True}), detail=", but the column is REQUIRED"
 )
 _NOT_AN_OBJECT = bad_value("is not an object", detail=", as STRUCT needs")
 _NOT_A_LIST = bad_value("is not a list", detail=", as ARRAY needs")
+_REPEATS = bad_value("repeats, but its column holds one value")
+_HAS_PARTS = bad_value("has attributes or child elements, but its column holds only text")
 _HOLDS_NULL = bad_value(
     "holds a NULL", "Make it an ARRAY<STRUCT<element ...>> or JSON", detail=", which an ARRAY cannot"
 )
@@ -61,11 +62,11 @@ def convert_column(
         with suppress(_Replan):
             array, faults = _convert(values, plan)
             break
-    outgrown = {row: it for row, it in faults.items() if it.reason is REPEATS or it.reason is HAS_PARTS}
+    outgrown = {row: it for row, it in faults.items() if it.reason is _REPEATS or it.reason is _HAS_PARTS}
     if outgrown:
-        remedies = (type_to_declare(plan.field, values),)
-        advised = {it: replace(it, remedies=remedies) for it in (REPEATS, HAS_PARTS)}
-        faults |= {row: it._replace(reason=advised[it.reason]) for row, it in outgrown.items()}
+        remedy = type_to_declare(plan.field, values)
+        advised = _advising({row: it.reason for row, it in outgrown.items()}, remedy)
+        faults |= {row: it._replace(reason=advised[row]) for row, it in outgrown.items()}
     return plan, array, faults
 
 
@@ -109,7 +110,7 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
     if isinstance(values, XmlValues) and rule.type != "JSON":
         # A STRING would otherwise take the list or the object as JSON text.
         for row in values.misfits("scalar"):
-            reasons[row] = REPEATS if type(values.items[row]) is list else HAS_PARTS
+            reasons[row] = _REPEATS if type(values.items[row]) is list else _HAS_PARTS
     is_untyped = scalars.is_text and scalars.origin != "typed" and slot.request.settings.infer
     if slot.typing == "open" and rule.type == "STRING" and is_untyped:
         slot.strays.observe(scalars.blanking(rule.nulls))
@@ -131,7 +132,7 @@ def _currency_reasons(values: Values, rows: list[int], slot: Slot) -> dict[int, 
 
 
 def _struct(values: Values, plan: ColumnPlan) -> _Converted:
-    reason = REPEATS if isinstance(values, XmlValues) else _NOT_AN_OBJECT
+    reason = _REPEATS if isinstance(values, XmlValues) else _NOT_AN_OBJECT
     faults = _faults(values, plan, dict.fromkeys(values.misfits("struct"), reason))
     is_null = values.is_null()
     members = by_key(values.members)

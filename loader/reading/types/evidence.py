@@ -12,7 +12,7 @@ from loader.config.settings.read import ReadSettings
 from loader.model.sql.spelled_times import UTC_ENDINGS
 from loader.model.values import TypeName
 from loader.planning.schema.habits import NO_ZONE, OFFSETS
-from loader.reading.types import arrow_types, time_casts, times
+from loader.reading.types import arrow_types, times
 from loader.reading.types.numbers import SPACES, Number, split_number
 from loader.reading.types.text import Scalars, shape_of
 
@@ -45,8 +45,8 @@ def _meaning(shape: str, decimal: str | None, thousands: str | None) -> ShapeMea
         point, comma = split_number(bare, ".", thousands), split_number(bare, ",", thousands)
     if point or comma:
         return ShapeMeaning("NUMERIC", point, comma)
-    layout = times.layout_of(bare)
-    return ShapeMeaning(layout.kind, date_mark=layout.mark) if layout else ShapeMeaning("STRING")
+    kind, mark = times.layout_of(bare)
+    return ShapeMeaning(kind, date_mark=mark)
 
 
 def meaning_of(shape: str, decimal: str | None = None, thousands: str | None = None) -> ShapeMeaning:
@@ -176,7 +176,7 @@ class Evidence:
         kinds |= dict.fromkeys(settings.date_format, "DATE")
         kinds |= {it: "TIMESTAMP" for it in kinds if "%z" in it.lower() or it.endswith(UTC_ENDINGS)}
         forms = [form for form in kinds if form not in times.EPOCH_FORMATS]
-        if not settings.infer or all(map(time_casts.is_plain_format, forms)):
+        if not settings.infer or all(map(times.is_plain_format, forms)):
             return False
 
         def form_of(value: str) -> str | None:

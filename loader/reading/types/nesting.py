@@ -1,12 +1,22 @@
-"""Parses the lists and objects that a flat file brings as text, in JSON or as PostgreSQL writes them."""
+"""Fits values to a column's nesting, where their format leaves that open.
+
+A flat file brings lists and objects as text, in JSON or as PostgreSQL writes them. In XML, any element may
+be a list of one, and may outgrow its column in a later file. BigQuery cannot turn a column into an ARRAY or a
+STRUCT, so that takes a new type and a migration.
+"""
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
+from loader.model.columns.names import match_key
+from loader.model.faults import MIGRATE, Remedy
+from loader.model.sql.quoting import type_name
 from loader.model.values import Field
 from loader.reading.types.json_text import parsed_or_text
-from loader.reading.types.values import ObjectValues, Values
+from loader.reading.types.rule import declaring
+from loader.reading.types.values import VALUE, ObjectValues, Values
 
 ELEMENT = "element"
 _POSTGRES_TOKEN = re.compile(
@@ -47,3 +57,21 @@ def _postgres_array(text: str) -> list[Any] | None:
 
     items = parsed_or_text(_POSTGRES_TOKEN.sub(as_json, text))
     return items if isinstance(items, list) else None
+
+
+def type_to_declare(column: Field, values: Values) -> Remedy:
+    """Advises the type under which the whole column holds both these values and those of earlier files."""
+    return declaring("To keep all of it", column.name, type_name(_grown(column, values)), MIGRATE)
+
+
+def _grown(field: Field, values: Values) -> Field:
+    if field.type == "JSON" or is_wrapper(field):
+        return field
+    if "list" in values.forms:
+        field, values = replace(field, mode="REPEATED"), values.as_lists().elements[1]
+    if "struct" not in values.forms:
+        return field
+    members = {match_key(name): it for name, it in values.as_structs().members}
+    fields = field.fields or (replace(field, name=VALUE, mode="NULLABLE"),)
+    grown = (_grown(it, members[key]) if (key := match_key(it.name)) in members else it for it in fields)
+    return Field(field.name, "STRUCT", field.mode, tuple(grown))

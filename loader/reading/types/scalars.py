@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from loader.model.columns.types import NUMBER_TYPES
 from loader.model.faults import Fault
 from loader.reading.staged_parquet import SCALAR_TYPES
-from loader.reading.types import arrow_types, json_text, numbers, time_casts, times
+from loader.reading.types import arrow_types, json_text, numbers, times
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit, bad_value
 from loader.reading.types.text import NULL_TEXT, Scalars, with_nulls
 from loader.reading.types.values import true_rows
 
 TIME_TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME"})
+_PARSERS = {**dict.fromkeys(NUMBER_TYPES, numbers), **dict.fromkeys(TIME_TYPES, times)}
 _TRUE = ("true", "t", "yes", "y", "1", "on", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro")
 _FALSE = ("false", "f", "no", "n", "0", "off", "falsch", "faux", "falso", "onwaar")
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
@@ -49,18 +50,18 @@ def convert_scalars(scalars: Scalars, rule: Rule) -> Converted:
         rule = rule._replace(decimal=".", thousands=None)
     if rule.nulls:  # A quoted spelling of NULL is text only in a STRING column.
         scalars = scalars.with_values(with_nulls(scalars.array, rule.nulls))
-    if rule.type in NUMBER_TYPES or rule.type in TIME_TYPES:
+    if rule.type in _PARSERS:
         return _by_shape(scalars, rule)
     return _within_length(_one_by_one(scalars.array, rule), rule)
 
 
 @lru_cache(maxsize=8192)
 def _is_quick(shape: str, rule: Rule) -> bool:
-    return (numbers.is_quick if rule.type in NUMBER_TYPES else time_casts.is_quick)(shape, rule)
+    return _PARSERS[rule.type].is_quick(shape, rule)
 
 
 def _by_shape(scalars: Scalars, rule: Rule) -> Converted:
-    array, cast = scalars.array, numbers.cast if rule.type in NUMBER_TYPES else time_casts.cast
+    array, cast = scalars.array, _PARSERS[rule.type].cast
     quick = [shape for shape in scalars.shapes if len(shape) < 100 and _is_quick(shape, rule)]
     if not quick:
         return _one_by_one(array, rule)
@@ -98,10 +99,8 @@ def parse_text(text: str, rule: Rule) -> Any:
     text = text.strip(numbers.SPACES)
     if not text:
         return b"" if rule.type == "BYTES" else None
-    if rule.type in NUMBER_TYPES:
-        return numbers.parse(text, rule)
-    if rule.type in TIME_TYPES:
-        return times.parse(text, rule)
+    if rule.type in _PARSERS:
+        return _PARSERS[rule.type].parse(text, rule)
     if rule.type == "BOOL":
         if text.lower() not in _BOOLEANS:
             raise Unfit("is not true or false", MEANS_NULL)
@@ -158,9 +157,9 @@ def _from_typed(array: pa.Array, rule: Rule) -> Converted:
 
 def _cast_directly(array: pa.Array, natural: str, rule: Rule) -> pa.Array | None:
     if natural == "DATETIME" and rule.type == "TIMESTAMP":
-        return time_casts.in_zone(time_casts.in_range(array), rule.timezone)
+        return times.as_instants(times.in_range(array), rule.timezone)
     if natural in ("DATE", "TIMESTAMP") and rule.type == natural:
-        return time_casts.in_range(array).view(SCALAR_TYPES[rule.type])
+        return times.in_range(array).view(SCALAR_TYPES[rule.type])
     if pa.types.is_decimal(array.type) and rule.type in ("NUMERIC", "BIGNUMERIC"):
         before, after = numbers.digits_held(rule)
         if array.type.precision - array.type.scale > before or array.type.scale > after:

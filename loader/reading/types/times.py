@@ -1,4 +1,4 @@
-"""Parses dates and times in text, one value at a time."""
+"""Recognises the spellings of dates and times in text, and converts them: one by one, or a column at once."""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +6,15 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import ROUND_FLOOR, Decimal
 from functools import lru_cache
-from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from loader.model.faults import Remedy
 from loader.model.sql.spelled_times import UTC_ENDINGS
-from loader.reading.types.numbers import SPACES
+from loader.model.values import TypeName
+from loader.reading.types.arrow_types import as_text
 from loader.reading.types.rule import MEANS_NULL, Rule, Unfit
 
 DATE_ORDERS = (
@@ -43,12 +46,17 @@ _MOMENTS = [re.compile(rf"{day}(?:(?:t|,? {{1,2}}){_CLOCK}{_ZONE})?", _FLAGS) fo
     re.compile(rf"{_DATES[-1]}t(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_ZONE}", _FLAGS)
 ]
 _TIME = re.compile(_CLOCK, _FLAGS)
-
-
-class Layout(NamedTuple):
-    kind: Literal["DATE", "DATETIME", "TIMESTAMP", "TIME"]
-    mark: str | None = None
-    """What separates a day and a month that could stand in either order."""
+# These two match shapes, in which every digit is a 9.
+_QUICK_MOMENT = re.compile(
+    r"(9999-99-99|9999/99/99|99?([-/.])99?\2(?:9999))"
+    r"(?P<clock>[ T]99?:99(:99(\.9{1,12})?)?((?P<zone>Z| UTC| ?[+-]99(:?99)?)| [AP]M)?)?"
+)
+_QUICK_TIME = re.compile(r"99:99:99(\.9{1,6})?")
+_PLAIN_FORMAT = re.compile(
+    r"(%Y[-/]%m[-/]%d|%d[-/.]%m[-/.]%Y|%m[-/.]%d[-/.]%Y)([ T]%H:%M(:%S(\.%f)?)?(%z|Z)?)?"
+)
+_DAYS = (-719162, 2932896)  # These are 0001-01-01 and 9999-12-31.
+_MICROS = (_DAYS[0] * 86_400_000_000, (_DAYS[1] + 1) * 86_400_000_000 - 1)
 
 
 def _parts(text: str, patterns: Sequence[re.Pattern[str]] = _MOMENTS) -> dict[str, str] | None:
@@ -59,19 +67,20 @@ def _parts(text: str, patterns: Sequence[re.Pattern[str]] = _MOMENTS) -> dict[st
     return None
 
 
-def layout_of(shape: str) -> Layout | None:
-    """Tells which kind of time, if any, is inferred from a shape, which is a value with 9 for each digit."""
-    shape = shape.strip(SPACES)
+def layout_of(shape: str) -> tuple[TypeName, str | None]:
+    """Returns the kind of time, or else STRING, for a shape, which is a value with 9 for each digit.
+
+    The second result is the mark between a day and a month that could stand in either order.
+    """
     if found := _TIME.fullmatch(shape):
         # 12:30 may as well be a score or minutes and seconds.
-        return Layout("TIME") if found["second"] or found["half"] else None
-    parts = None if shape.isdigit() else _parts(shape)
-    if parts is None:
-        return None
+        return "TIME" if found["second"] or found["half"] else "STRING", None
+    if shape.isdigit() or not (parts := _parts(shape)):
+        return "STRING", None
     mark = parts["mark"] if "a" in parts else None
     if "zone" in parts or "place" in parts:
-        return Layout("TIMESTAMP", mark)
-    return Layout("DATETIME" if "hour" in parts else "DATE", mark)
+        return "TIMESTAMP", mark
+    return "DATETIME" if "hour" in parts else "DATE", mark
 
 
 def _clock(parts: dict[str, str]) -> time:
@@ -157,7 +166,7 @@ def _moment(text: str, rule: Rule) -> datetime:
         if moment := _by_formats(text, settings[setting], setting):
             return moment
     setting = "date_format" if rule.type == "DATE" else "timestamp_format"
-    parts = None if has_unusual_order(rule) else _parts(text)
+    parts = None if _has_unusual_order(rule) else _parts(text)
     if parts is None:
         raise Unfit(
             "is not a date or time in a known spelling",
@@ -175,7 +184,7 @@ def _moment(text: str, rule: Rule) -> datetime:
     return _in_zone(moment, zone) if zone else moment
 
 
-def has_unusual_order(rule: Rule) -> bool:
+def _has_unusual_order(rule: Rule) -> bool:
     """True if a format puts the day between year and month, so that the usual spellings would misread it."""
     return any(re.search("%Y.?%d.?%m", form) for form in rule.date_formats + rule.timestamp_formats)
 
@@ -219,3 +228,102 @@ def parse(text: str, rule: Rule) -> date | str:
     if moment.time() != time():
         raise Unfit("has a time of day", detail=", which DATE cannot hold")
     return moment.date()
+
+
+def is_plain_format(form: str) -> bool:
+    """True if the usual spellings cover the format, once they are told which of day and month is first."""
+    return bool(_PLAIN_FORMAT.fullmatch(form))
+
+
+def _epoch_unit(rule: Rule) -> int | None:
+    is_only = rule.type == "TIMESTAMP" and len(rule.timestamp_formats) == 1
+    return EPOCH_FORMATS.get(rule.timestamp_formats[0]) if is_only else None
+
+
+def is_quick(shape: str, rule: Rule) -> bool:
+    """True if `cast` is exact, or else fails, for all values of this shape, in which each digit is a 9."""
+    if rule.type == "TIME":
+        return bool(_QUICK_TIME.fullmatch(shape))
+    if _epoch_unit(rule):
+        return not shape.strip("9") and bool(shape)
+    found = _QUICK_MOMENT.fullmatch(shape)
+    if not found or _has_unusual_order(rule):
+        return False
+    if not shape.startswith("9999") and (
+        rule.day_first is None or not all(map(is_plain_format, rule.date_formats + rule.timestamp_formats))
+    ):
+        return False
+    if rule.type == "DATE":
+        return not found["clock"]
+    return rule.type == "TIMESTAMP" or not found["zone"]
+
+
+@lru_cache(maxsize=1024)
+def _steps_to_iso(shapes: tuple[str, ...], day_first: bool | None) -> list[tuple[str, str]]:
+    """Returns the patterns, with their replacements, that make values of these shapes ISO 8601."""
+    steps = [
+        (r"^(\d\D)", r"0\1"),
+        (r"^(\d\d?\D)(\d\D)", r"\10\2"),
+        (r"([ T])(\d:)", r"\10\2"),
+        (r"^(\d{4})/(\d\d)/", r"\1-\2-"),
+        (r"^(\d\d?)\D(\d\d?)\D(\d{4})", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
+        (r"(\.\d{6})\d+", r"\1"),
+        (" UTC$", "Z"),
+        (" ([+-])", r"\1"),
+    ]
+    return [step for step in steps if any(re.search(step[0], shape) for shape in shapes)]
+
+
+def cast(array: pa.Array, shapes: tuple[str, ...], rule: Rule) -> pa.Array:
+    """Converts a column whose `shapes` all passed `is_quick`. Raises if any value does not fit."""
+    if rule.type == "TIME":
+        # A TIME is staged as text, so this cast only checks the values.
+        pc.binary_join_element_wise("2000-01-01", array, " ").cast(pa.timestamp("us"))
+        return array
+    if unit := _epoch_unit(rule):
+        micros = pc.multiply_checked(array.cast(pa.int64()), unit)
+        return in_range(micros.view(pa.timestamp("us", "UTC")))
+    for pattern, replacement in _steps_to_iso(shapes, rule.day_first):
+        array = pc.replace_substring_regex(array, pattern, replacement)
+    if rule.type == "DATE":
+        return in_range(array.cast(pa.date32()))
+    zoned = any(found and found["zone"] for found in map(_QUICK_MOMENT.fullmatch, shapes))
+    has_halves, has_seconds = any(it.endswith("M") for it in shapes), all(":99:99" in it for it in shapes)
+    kind = pa.timestamp("us", "UTC" if zoned else None)
+    moments = in_range(_from_twelve_hours(array, kind) if has_halves else array.cast(kind))
+    if rule.type == "DATETIME":
+        return array if has_seconds and not has_halves else as_text(moments)
+    return moments if zoned else as_instants(moments, rule.timezone)
+
+
+def _from_twelve_hours(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Converts times of which some end in AM or PM."""
+    moments = pc.ascii_rtrim(array, " APM").cast(kind)
+    has_half, hours = pc.ends_with(array, "M"), pc.hour(moments)
+    if pc.and_(has_half, pc.or_(pc.less(hours, 1), pc.greater(hours, 12))).true_count:
+        raise Unfit("has an hour that a twelve-hour clock lacks")
+    later, earlier = pc.ends_with(array, "PM"), pc.and_(has_half, pc.equal(hours, 12))
+    halves = pc.subtract(later.cast(pa.int64()), earlier.cast(pa.int64()))
+    return pc.add(moments, pc.multiply(halves, 12 * 3600).cast(pa.duration("s")))
+
+
+def as_instants(moments: pa.Array, zone: str | None) -> pa.Array:
+    """Returns the instants at which the clocks of the zone show these times."""
+    if zone and zone != "UTC":
+        # Arrow's zone tables stop changing the clocks after 2037.
+        years = pc.min_max(pc.year(moments)).as_py()
+        if years["min"] is not None and not 1970 <= years["min"] <= years["max"] <= 2037:
+            raise Unfit("is beyond Arrow's time zone tables")
+        moments = pc.assume_timezone(moments, zone)
+    return moments.view(pa.timestamp("us", "UTC"))
+
+
+def in_range(array: pa.Array) -> pa.Array:
+    """Returns the dates or timestamps as they are, if BigQuery can hold them all."""
+    is_date = array.type == pa.date32()
+    low, high = _DAYS if is_date else _MICROS
+    ends = pc.min_max(array.view(pa.int32() if is_date else pa.int64()))
+    least, most = ends[0].as_py(), ends[1].as_py()
+    if least is not None and (least < low or most > high):
+        raise Unfit("is outside the years 1 to 9999")
+    return array

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -204,11 +204,8 @@ class ObjectValues(Values):
 
     @cached_property
     def members(self) -> Members:
-        empty: dict[str, Any] = {}
-        rows = [item if type(item) is dict else empty for item in self.items]
-        names: dict[str, Any] = {}
-        for row in rows:
-            names.update(row)
+        rows = [item if type(item) is dict else {} for item in self.items]
+        names = dict.fromkeys(chain.from_iterable(rows))
         if len(names) > limits.COLUMNS or len(names) * len(rows) > 4 * limits.BLOCK_CELLS:
             raise limits.too_many_columns()
         columns: dict[str, list[Any]] = {name: [None] * len(rows) for name in names}
