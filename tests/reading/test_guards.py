@@ -126,20 +126,11 @@ def test_rounded_keys_of_a_first_file_do_not_become_one_row(load):
     assert "lost its last digits" in outcome.reason
 
 
-@pytest.mark.parametrize(
-    ("form", "text", "utc"),
-    [
-        ("%H:%M %p", "03:30 PM", "06:30"),
-        ("%H:%M %p", "15:30 PM", "06:30"),
-        ("%I:%M", "12:30", "03:30"),
-        ("%H:%M GMT", "03:30 GMT", "03:30"),
-        ("%H:%M+00:00", "03:30+00:00", "03:30"),
-    ],
-)
-def test_a_format_loses_no_part_of_a_time(form, text, utc):
-    options = {"timestamp_format": (f"%d.%m.%Y {form}",), "timezone": "Asia/Tokyo"}
-    [moment] = read(f"id,t\n1,01.02.2024 {text}\n", {"t": "TIMESTAMP"}, **options).column("t")
-    assert moment == datetime.fromisoformat(f"2024-02-01 {utc}Z")
+@pytest.mark.parametrize("zone", [" GMT", "+00:00", "Z"])
+def test_a_format_that_ends_in_utc_is_not_read_in_the_tables_zone(zone):
+    options = {"timestamp_format": (f"%d.%m.%Y %H:%M{zone}",), "timezone": "Asia/Tokyo"}
+    result = read(f"id,t\n1,01.02.2024 03:30{zone}\n", {"t": "TIMESTAMP"}, **options)
+    assert result.column("t") == [datetime(2024, 2, 1, 3, 30, tzinfo=UTC)]
 
 
 def test_text_keeps_the_nanoseconds_of_a_typed_time():

@@ -22,7 +22,7 @@ from loader.reading.types.text import NULL_TEXT, Scalars, with_nulls
 from loader.reading.types.values import true_rows
 
 TIME_TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME"})
-_PARSERS = {**dict.fromkeys(NUMBER_TYPES, numbers), **dict.fromkeys(TIME_TYPES, times)}
+_PARSERS = {name: times if name in TIME_TYPES else numbers for name in (*NUMBER_TYPES, *TIME_TYPES)}
 _TRUE = ("true", "t", "yes", "y", "1", "on", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro")
 _FALSE = ("false", "f", "no", "n", "0", "off", "falsch", "faux", "falso", "onwaar")
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
@@ -57,7 +57,7 @@ def convert_scalars(scalars: Scalars, rule: Rule) -> Converted:
 
 @lru_cache(maxsize=8192)
 def _is_quick(shape: str, rule: Rule) -> bool:
-    return _PARSERS[rule.type].is_quick(shape, rule)
+    return bool(_PARSERS[rule.type].is_quick(shape, rule))
 
 
 def _by_shape(scalars: Scalars, rule: Rule) -> Converted:

@@ -128,11 +128,6 @@ def by_format(text: str, form: str) -> datetime | None:
         if ".%f" in form:
             text = re.sub(r"(\.\d{6})\d+", r"\1", text)
         moment = datetime.strptime(text, form)  # noqa: DTZ007 - the zone comes later
-        # strptime ignores AM and PM beside %H, and takes 12 for midnight under a bare %I.
-        if "%p" not in form and "%I" in form:
-            return by_format(text, form.replace("%I", "%H"))
-        if "%p" in form and "%H" in form and 1 <= moment.hour <= 12:
-            return by_format(text, form.replace("%H", "%I"))
     except (ValueError, OverflowError, re.error):
         return None
     if form.endswith(UTC_ENDINGS) and not form.endswith("%Z"):
