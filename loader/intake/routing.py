@@ -175,7 +175,7 @@ class Router:
         try:
             values = _capture_values(pattern, captured)
             path_values = _path_values(settings, role, values, object_name)
-            as_of = _as_of(settings, values)
+            as_of = _as_of(settings, pattern, values)
         except ValueError as error:
             problem = str(error)
         return Route(_table_ref(table), settings, role, files.read, path_values, as_of, problem, spelling)
@@ -276,14 +276,14 @@ def _path_values(
     return {column: known[match_key(column)] for column in settings.path_columns if column not in lacking}
 
 
-def _as_of(settings: TableSettings, captures: Mapping[str, str | None]) -> datetime | None:
+def _as_of(settings: TableSettings, pattern: Pattern, captures: Mapping[str, str | None]) -> datetime | None:
     if settings.as_of is None:
         return None
     template = parse_template(settings.as_of)
     if lacking := [name for name in template.names if captures.get(name) is None]:
         raise ValueError(f"as_of needs {{{lacking[0]}}}, for which this path has no value")
     try:
-        return as_of_moment(settings.as_of, captures)
+        return as_of_moment(settings.as_of, captures, pattern.captures)
     except ValueError as error:
         raise ValueError(
             f"as_of is {shown(template.fill(captures))}, but {error}. "

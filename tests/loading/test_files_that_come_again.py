@@ -49,7 +49,7 @@ def load(shell):  # noqa: F811
     return load
 
 
-@pytest.mark.parametrize("mode", [*ADDING, *OVERWRITING, "mode: scd2, key: [id]"])
+@pytest.mark.parametrize("mode", [*ADDING, "mode: upsert, key: [id]", "mode: replace"])
 def test_the_same_name_and_bytes_again_are_skipped(load, mode):
     load.table(f"{ANY}, {mode}")
     assert [load("a.csv", (1, 5)), load("a.csv", (1, 5))] == [["loaded"], ["duplicate"]]
@@ -92,16 +92,10 @@ def test_a_corrected_snapshot_loads_and_the_brake_compares_it_with_the_earlier_u
     assert load.rows() == [(1, 1), (2, 1), (3, 1)]
 
 
-@pytest.mark.parametrize(
-    ("mode", "values"),
-    [
-        (OVERWRITING[0], [1]),
-        *((it, [5, 1]) for it in (*OVERWRITING[:2], OVERWRITES, "mode: scd2, key: [id]")),
-    ],
-)
-def test_a_dated_correction_that_drops_a_key_is_held_until_it_replaces(load, mode, values):
+@pytest.mark.parametrize("mode", [*OVERWRITING[:2], OVERWRITES, "mode: scd2, key: [id]"])
+def test_a_dated_correction_that_drops_a_key_is_held_until_it_replaces(load, mode):
     load.table(f"{DATED}, {mode}")
-    for v in values:  # The key must go from each upload that loaded unasked, and not only from the last.
+    for v in (5, 1):  # The key must go from each upload that loaded unasked, and not only from the last.
         assert load("2025-03-01.csv", (1, v), (99, 1)) == ["loaded"]
     assert load("2025-03-01.csv", (1, 1), (2, 1), status=1) == ["resent"]
     load.shell.paste(load.advice("2025-03-01.csv")[0])
@@ -137,9 +131,7 @@ def test_a_folder_may_grow_but_is_held_when_it_is_rewritten(load):
     assert load.rows() == [(1, 1), (2, 2)]
 
 
-@pytest.mark.parametrize(
-    ("mode", "together"), [("mode: append", False), ("mode: append", True), (ADDS_UP, True), (INSERTS, False)]
-)
+@pytest.mark.parametrize(("mode", "together"), [("mode: append", False), (ADDS_UP, True), (INSERTS, False)])
 def test_a_copy_is_held_and_stays_out_of_a_migration_and_a_rebuild(load, mode, together):
     load.table(f"{ANY}, {mode}")
     load.shell.drop("orders.csv", "id,v\n1,5\n")

@@ -49,7 +49,12 @@ def words_in(name: str) -> set[str]:
     runs = re.findall(r"[^\W_]+", text)
     ids = {it for it in runs if re.search(r"\d\D+\d|^(?=.*\d)[0-9a-f]{6,}$", re.sub(r"\dt\d", "", it))}
     words = {word for it in runs if it not in ids for word in re.findall(r"\D+", it) if not is_serial(word)}
-    return words | {number for label, number in re.findall(_LABELLED_NUMBER, text) if label in UNITS}
+    return words | units_in(name)
+
+
+def units_in(name: str) -> set[str]:
+    """Returns the numbers of things that exist side by side, as in store_7.csv."""
+    return {number for label, number in re.findall(_LABELLED_NUMBER, _plain(name)) if label in UNITS}
 
 
 def numbers_in(name: str) -> set[str]:

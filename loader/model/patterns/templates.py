@@ -12,6 +12,8 @@ from functools import cached_property, lru_cache
 from loader.model.frozen import frozen
 from loader.model.patterns.moments import check_clock, format_shape, formatted, has_year, year_first
 
+_UNITS = {"%Y": "Yy", "%m": "mbB", "%d": "d", "%H": "HI", "%M": "M", "%S": "S"}
+
 
 @frozen
 class Capture:
@@ -93,12 +95,32 @@ def check_as_of(text: str) -> str:
     return text
 
 
-def as_of_moment(text: str, captures: Mapping[str, str | None]) -> datetime:
-    """Returns the time that `as_of` makes of a name's captures, or raises ValueError."""
+def as_of_moment(text: str, values: Mapping[str, str | None], captures: Mapping[str, Capture]) -> datetime:
+    """Returns the time that `as_of` makes of a name's `values`, or raises ValueError.
+
+    `captures` are those of the pattern in `files`. Whole dates among the values are in ISO 8601 already.
+    """
     template = parse_template(text)
-    time_format = _whole_format(template)
-    filled = template.fill(captures)
-    return year_first(filled) if time_format is None else formatted(filled, time_format)
+    if time_format := _whole_format(template):
+        return formatted(template.fill(values), time_format)
+    ordered = {
+        name: _largest_unit_first(values[name] or "", captures[name].format) for name in template.names
+    }
+    return year_first(template.fill(ordered))
+
+
+def _largest_unit_first(text: str, time_format: str | None) -> str:
+    """Spells a part of a date or time as `year_first` reads it, so `Dec20` in %b%y gives 202012."""
+    if (
+        not time_format
+        or re.search("%[jsfz]", time_format)
+        or (has_year(time_format) and "%d" in time_format)
+    ):
+        return text
+    units = (unit for unit, spellings in _UNITS.items() if re.search(f"%[{spellings}]", time_format))
+    if not has_year(time_format):  # A leap year, so that 29 February is a date.
+        return formatted(f"2000 {text}", f"%Y {time_format}").strftime("".join(units))
+    return formatted(text, time_format).strftime("".join(units))
 
 
 def _whole_format(template: Template) -> str | None:

@@ -186,6 +186,13 @@ def test_numbers_dates_ids_versions_and_formats_are_no_words(names):
     assert all(words_in(it) == words_in(names[0]) for it in names)
 
 
+@pytest.mark.parametrize("together", [True, False])
+def test_one_unit_does_not_replace_the_identities_of_another(table, together):
+    t = table(IDENTITY)
+    files = {"store_1.csv": "1,a", "store_2.csv": "2,b", "store_2_fixes.csv": "2,c", "store_2_b.csv": "1,d"}
+    assert (codes(t, files, together=together), values(t)) == ({"store_2_b.csv": "likely_part"}, ["a", "c"])
+
+
 def test_parts_that_share_no_identity_load(table):
     t = table(IN_FOLDERS + IDENTITY)
     assert codes(t, {"2025-03-01/part-0.csv": "1,a", "2025-03-01/part-1.csv": "2,b"}, together=False) == {}

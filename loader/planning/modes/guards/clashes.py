@@ -18,7 +18,7 @@ from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import match_key
 from loader.model.errors import Held
 from loader.model.faults import FORCE, MIGRATE, SKIP, Remedy
-from loader.model.patterns.name_clues import numbers_in, part_in, words_in
+from loader.model.patterns.name_clues import numbers_in, part_in, units_in, words_in
 from loader.model.patterns.name_dates import NO_YEAR, NameDate, date_in
 from loader.model.patterns.object_names import Pattern, parse_pattern
 from loader.model.sql.references import names, target_columns
@@ -79,7 +79,7 @@ def hold_if_clashing(settings: TableSettings, delivery: StagedDelivery, rivals: 
 
 def words_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
     """True if other words in the rival's name would suggest another part, as with eu.csv and us.csv."""
-    if delivery.force or not (delivery.rows and settings.deletes_absent_rows and guards_parts(settings)):
+    if delivery.force or not (delivery.rows and guards_parts(settings)):
         return False
     if settings.wait_for and not _is_marker(settings, rival):
         return False
@@ -131,8 +131,13 @@ def loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival
     return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
 
 
-def clues(settings: TableSettings, name: str, find: Callable[[str], set[str]] = words_in) -> set[str]:
-    """Returns the words or numbers in a name, less those of path columns, which have guards of their own."""
+def clues(settings: TableSettings, name: str, find: Callable[[str], set[str]] | None = None) -> set[str]:
+    """Returns what `find` finds in a name, less the values of path columns, which have guards of their own.
+
+    By default that is a snapshot's words. Other files often have names such as fixes.csv, so only the number
+    of a unit counts there.
+    """
+    find = find or (words_in if settings.deletes_absent_rows else units_in)
     name, patterns = _name_and_patterns(settings, name)
     captured = next(filter(None, (it.match(name) for it in patterns)), {})
     stored = set(map(match_key, settings.path_columns))
@@ -179,14 +184,16 @@ def likely_part(settings: TableSettings, rival: Position) -> Held:
         else "If they are parts of one delivery, skip this file, then set `wait_for: _SUCCESS` and upload an "
         "empty _SUCCESS to their folder"
     )
-    by_path = {"path_columns": "the capture in `files` that tells them apart", "scope": "the same"}
-    apart = Remedy("If each has rows of its own", asks=by_path, command=MIGRATE)
+    by_path = {
+        "path_columns": "the capture in `files` that tells them apart",
+    }
+    by_path |= {"scope": "the same"} if settings.deletes_absent_rows else {"identity": "one that has it too"}
     return Held(
         "likely_part",
         f"it seems to belong with {rival.name}, but each is taken for {whole}, so the rows of one would be "
         "lost",
         parts,
-        apart if settings.deletes_absent_rows else "",
+        Remedy("If each has rows of its own", asks=by_path, command=MIGRATE),
         Remedy("If the later upload replaces the earlier", command=FORCE),
         Remedy("If that is so of all such uploads", adds={"allow": ["likely_part"]}),
     )

@@ -6,7 +6,7 @@ mode without marks keeps its last deliveries in the memory.
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -150,7 +150,7 @@ def check_clashes_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
         rivals[row[DELIVERY]].append(_position(row))
     for it in context.deliveries:
         try:
-            hold_if_clashing(context.settings, it, sorted(rivals[it.number], reverse=True))
+            _judge_by_names(context.settings, it, sorted(rivals[it.number], reverse=True))
         except Held as error:
             raise BatchEnds(it.number, error) from None
 
@@ -159,9 +159,15 @@ def check_clash_with_last(context: BatchContext) -> None:
     """Holds a delivery that clashes with the last one, in a mode that has no marks and no batches."""
     [delivery] = context.deliveries
     if last := _last_delivery(context):
-        hold_if_clashing(context.settings, delivery, [last])
-        if names_differ_in_words(context.settings, delivery, last):
-            raise likely_part(context.settings, last)
+        _judge_by_names(context.settings, delivery, [last])
+
+
+def _judge_by_names(settings: TableSettings, delivery: StagedDelivery, rivals: Sequence[Position]) -> None:
+    """Raises `Held` for a clash, in a mode whose rows cannot show that other words name a new version."""
+    hold_if_clashing(settings, delivery, rivals)
+    for rival in rivals:
+        if names_differ_in_words(settings, delivery, rival):
+            raise likely_part(settings, rival)
 
 
 def clash_memory(context: BatchContext) -> dict[str, str]:
@@ -175,7 +181,7 @@ def clash_memory(context: BatchContext) -> dict[str, str]:
     for delivery in context.deliveries:
         latest = _latest_of(latest, stated_date(settings, delivery))
     memory = {_LATEST_DATE: " ".join(it.isoformat() if it else "-" for it in latest)} if latest else {}
-    if settings.scope and context.deliveries:
+    if (settings.scope or settings.identity) and context.deliveries:
         words = {_words_digest(settings, it.name) for it in context.deliveries}
         words.update(filter(None, [context.memory.get(_WORDS)]))
         memory[_WORDS] = words.pop() if len(words) == 1 else "several"
@@ -229,6 +235,7 @@ def _may_clash(context: BatchContext, marks: Marks) -> bool:
     for delivery in context.deliveries:
         if newest and _name_may_differ(context, delivery, newest):
             return True
+        newest = max(newest or delivery.position, delivery.position)
         date = stated_date(settings, delivery)
         if parts and not (date and date.has_day and date.has_full_year) and part_in(delivery.name):
             return True
