@@ -65,9 +65,10 @@ def _tried(
 def _further(remedy: Remedy, remaining: DeliveryError) -> Iterator[Remedy]:
     # Where rows go unchecked, several stray values in a column may be a second table's data, and not NULLs.
     blanks_data = "read.check_rows" in remedy.settings and len(remaining.faults[0].examples) > 1
+    # Only a remedy for how the text is written may grow from one that keeps every row into one that does not.
+    may_lose = remedy.left_out or remedy.settings.keys() <= {"read.encoding", "read.short_rows"}
     for more in _untried(remaining):
-        # A remedy that promises to keep every row must not grow into one that loses anything.
-        if remedy.left_out or not (more.left_out or blanks_data):
+        if may_lose or not (more.left_out or blanks_data):
             yield replace(
                 remedy,
                 settings={**remedy.settings, **more.settings},

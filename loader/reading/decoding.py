@@ -11,9 +11,8 @@ from loader.reading.chunks import Context
 from loader.reading.streams import HEAD_BYTES, Content
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_RARE = ("cp850", "cp852", "cp866", "mac-roman", "iso8859-2")
-_HANDICAP_OF_RARE = 0.006
-"""Taken off the scores of `_RARE`, which read Windows-1252's € and ® as letters and so gain a little."""
+_RARE = dict.fromkeys(("cp850", "cp852", "mac-roman", "iso8859-2"), 0.006) | {"cp866": 0.06}
+"""What is taken off the scores of rare encodings, which gain by reading Windows-1252's € and ® as letters."""
 _CANDIDATES = (
     *_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
     "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949", "euc-jp", "cp874",
@@ -115,7 +114,7 @@ def _trusted_guess(sample: bytes, scores: Mapping[str, float], context: Context)
 
     Otherwise it refuses the file, and offers the likeliest encodings with the words that they give.
     """
-    lowered = {it: score - _HANDICAP_OF_RARE * (it in _RARE) for it, score in scores.items()}
+    lowered = {it: score - _RARE.get(it, 0) for it, score in scores.items()}
     scores = {it: score for it, score in sorted(lowered.items(), key=lambda it: -it[1]) if score >= 0}
     words = {it: tuple(sample.decode(it, "replace").split()) for it in (*scores, "cp1252")}
     shown = {it: repr(" ".join(words[it][:3])[:80]) for it in words}

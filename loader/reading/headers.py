@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.frozen import frozen
 from loader.reading import limits
-from loader.reading.advice import to_try
+from loader.reading.advice import to_try, unclear
 from loader.reading.cells import Cells, filled_cells, kind_of, typed_cells
 from loader.reading.chunks import Context
 from loader.reading.types.evidence import meaning_of
@@ -61,22 +59,24 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
     context.detected["header"] = str(has_header).lower()
     if not has_header:
         return _by_position([rows[index] for index in used], context)
-    seeks_titles = settings.skip_rows is None and not settings.preset
-    at = _below_titles(rows, used, context) if seeks_titles else used[0]
-    if seeks_titles and (later := _later_header(rows, used, at, context)):
-        raise Rejected(
-            "ambiguous_layout",
-            f"line {lines_above(later) + 1} looks more like its header than line {lines_above(at) + 1}, so "
-            "there may be titles above it, or a header of two rows",
-            to_try("To start at the later line", {"skip_rows": lines_above(later)}, used.index(later)),
-            to_try("To start at the earlier", {"skip_rows": lines_above(at)}, used.index(at)),
-        )
+    at = used[0]
+    if settings.skip_rows is None and not settings.preset:
+        sizes = _sizes(rows)
+        at = _below_titles(rows, sizes, context)
+        if later := _later_header(rows, sizes, at, context):
+            raise unclear(
+                f"line {lines_above(later) + 1} looks more like its header than line {lines_above(at) + 1}, "
+                "so there may be titles above it, or a header of two rows",
+                to_try("To start at the later line", {"skip_rows": lines_above(later)}, used.index(later)),
+                to_try("To start at the earlier", {"skip_rows": lines_above(at)}, used.index(at)),
+            )
+        if at > used[0]:
+            context.note(f"Rows of text above the header were skipped: {used.index(at)}.")
     cells = rows[at]
     if len(cells) > limits.COLUMNS and len(filled_cells(cells)) > limits.COLUMNS:
         raise limits.too_many_columns()
     if settings.header is None and _looks_like_data(cells, context):
-        raise Rejected(
-            "ambiguous_layout",
+        raise unclear(
             "its first row looks like data, not like a header",
             Remedy("If it is data", {"read.header": False}, asks={"read.names": "the names of its columns"}),
             Remedy("If it is the header", {"read.header": True}),
@@ -95,37 +95,33 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
     if skipped < len(below) and _is_underline(rows[below[skipped]], len(names)):
         context.note("A row of dashes below the header was skipped.")
         skipped += 1
-    header = _with_widths(names, at, len(cells), [rows[index] for index in below[skipped:]])
-    if skipped:
-        header = replace(header, first_row=below[skipped - 1] + 1, skipped=skipped)
+    widths, usual = _widths(len(names), len(cells), [rows[index] for index in below[skipped:]])
     unnamed = () if settings.names else (None,) * (len(cells) - len(names))
-    return replace(header, names=(*header.names, *unnamed))
+    return Header((*names, *unnamed), at, [at, *below][skipped] + 1, widths, usual, skipped)
 
 
-def _later_header(rows: Sequence[Cells], used: list[int], at: int, context: Context) -> int | None:
-    """Finds a better header than the row at `at`, and prefers one that is as full as the last rows."""
-    last = max(len(filled_cells(rows[index])) for index in used[-5:])
-    found = _fuller_rows_of_names(rows, used, at, context)
-    return min(found, key=lambda index: len(filled_cells(rows[index])) < last, default=None)
+def _sizes(rows: Sequence[Cells]) -> dict[int, int]:
+    """Counts the values of each row that is not empty. A header may leave its first column without a name."""
+    sizes = {index: len(filled_cells(cells)) for index, cells in enumerate(rows) if cells}
+    widest = max(sizes.values())
+    return {
+        index: widest if size == widest - 1 and not rows[index][0] else size for index, size in sizes.items()
+    }
 
 
-def _fuller_rows_of_names(rows: Sequence[Cells], used: list[int], at: int, context: Context) -> Iterator[int]:
-    """Yields the rows of names above numbers or times that are fuller than the row taken for the header."""
-    size = len(filled_cells(rows[at])) // (2 if _looks_like_data(rows[at], context) else 1)
-    # A header may leave the column of the rows' labels without a name, and a row may have one stray word.
-    has_corner = not rows[at][0]
-    below = [index for index in used if index > at]
-    for index, following in pairwise(below):
-        cells, values = rows[index], rows[following]
-        if len(filled_cells(cells)) > size and not _looks_like_data(cells, context):
-            named = [value for name, value in zip(cells, values, strict=False) if name]
-            if len(typed_cells(named)) > (has_corner and len(filled_cells(cells)) == size + 1):
-                yield index
-            if has_corner and len(filled_cells(cells)) == size + 1:
-                size += 1  # A row of labels fills the corner, so the next such row is no better a header.
-        # Whatever follows two rows that fill the header's columns is not what heads them.
-        if size > 2 and all(len(filled_cells(it)) >= size and typed_cells(it) for it in (cells, values)):
-            break
+def _later_header(rows: Sequence[Cells], sizes: dict[int, int], at: int, context: Context) -> int | None:
+    """Finds the last row of names that stands above numbers or times, and is fuller than all above it."""
+    size = sizes[at] // (2 if _looks_like_data(rows[at], context) else 1)
+    below, found, full_rows = [index for index in sizes if index > at], None, 0
+    for place, index in enumerate(below):
+        cells, body = rows[index], below[place + 1 :]
+        # Where more rows of figures are above it than below, they are no titles.
+        if sizes[index] > size and full_rows <= len(body) and not _looks_like_data(cells, context):
+            named = [value for it in body[:2] for name, value in zip(cells, rows[it], strict=False) if name]
+            found = index if typed_cells(named) else found
+        size = max(size, sizes[index])
+        full_rows += sizes[index] == size > 2 and bool(typed_cells(cells))
+    return found
 
 
 def _is_underline(cells: Cells, width: int) -> bool:
@@ -162,67 +158,56 @@ def _by_position(rows: list[Cells], context: Context) -> Header:
         from loader.reading.feeds.dms import positions
 
         names = positions(names, rows, context)
-    return _with_widths(names, None, len(names), rows)
+    return Header(tuple(names), None, 0, *_widths(len(names), len(names), rows))
 
 
-def _with_widths(names: Sequence[str | None], at: int | None, width: int, rows: list[Cells]) -> Header:
-    """Returns the header, with the widths that its rows may have.
+def _widths(named: int, width: int, rows: list[Cells]) -> tuple[range, int]:
+    """Returns the widths that rows may have below a header of `width` cells, and the usual one.
 
     Rows may be longer than the header only if most are, as one long row has more likely been shifted.
     """
     counts = Counter(len(cells) for cells in rows)
     usual = max(counts, key=lambda count: (counts[count], count == width), default=width)
     longer = (cells for cells in rows if len(cells) == usual > width)
-    if usual < len(names) or any(filled_cells(cells[len(names) :]) for cells in longer):
+    if usual < named or any(filled_cells(cells[named:]) for cells in longer):
         usual = width
-    return Header(
-        tuple(names), at, 0 if at is None else at + 1, range(len(names), max(width, usual) + 1), usual
-    )
+    return range(named, max(width, usual) + 1), usual
 
 
-def _below_titles(rows: Sequence[Cells], used: list[int], context: Context) -> int:
-    """Returns the index of the first row below any titles. `used` lists the rows that are not empty."""
-    first = used[0]
-    if context.count_known(rows[first]) > 1:
-        return first
-    sizes = {index: len(filled_cells(rows[index])) for index in used}
-    widest = max(sizes.values())
-    at = next((index for index in used if not _is_title(rows[index], sizes[index], widest)), first)
+def _below_titles(rows: Sequence[Cells], sizes: dict[int, int], context: Context) -> int:
+    """Returns the index of the first row below any titles."""
+    first, widest = min(sizes), max(sizes.values())
+    named = next((index for index in sizes if context.count_known(rows[index]) > 1), None)
+    if named is not None and all(sizes[index] < sizes[named] for index in sizes if index < named):
+        return named
+    at = next((index for index in sizes if not _is_title(rows[index], sizes[index], widest)), first)
     # Lines such as "Report, Sales" stand apart from the table, by an empty row.
-    for index in used:
-        if sizes[index] > 2:
-            has_rows = any(sizes[later] > 2 and typed_cells(rows[later]) for later in used if later > index)
-            if index > at and not rows[index - 1] and (has_rows or context.count_known(rows[index]) > 1):
-                at = index
-            break
-    named = next((index for index in used if context.count_known(rows[index]) > 1), first)
-    if named > first and all(sizes[index] < sizes[named] for index in used if index < named):
-        at = named
-    elif _is_table([rows[index] for index in used if index < at]):
+    wide = [index for index in sizes if sizes[index] > 2]
+    if (
+        wide
+        and wide[0] > at
+        and not rows[wide[0] - 1]
+        and any(typed_cells(rows[index]) for index in wide[1:])
+    ):
+        at = wide[0]
+    above, below = [rows[it] for it in sizes if it < at], [rows[it] for it in sizes if it > at]
+    if not above or _is_table(above) or _looks_like_data(rows[at], context):
         return first
-    if at == first or _looks_like_data(rows[at], context):
+    if (known := context.count_known(rows[at])) or context.count_known(rows[first]):
+        return at if known > context.count_known(rows[first]) else first
+    # What is left to rule out is a single column, some of whose values or notes hold the delimiter.
+    is_all_text = not any(map(typed_cells, below))
+    if is_all_text and sum(" " not in "".join(filled_cells(cells)) for cells in above[1:]) > 1:
         return first
-    below = [rows[index] for index in used if index > at]
-    known = context.count_known(rows[at])
-    if known <= context.count_known(rows[first]) > 0:
+    if not rows[at - 1] or len(rows[first]) == len(rows[at]) > sizes[first] + 1:
+        return at
+    if 2 * sum(len(cells) > 1 for cells in below) <= len(below):
         return first
-    words = sum(" " not in "".join(filled_cells(rows[index])) for index in used[1:] if index < at)
-    if not known and words > 1 and not any(map(typed_cells, below)):
-        return first  # This is a single column of codes, with a notice that has commas below it.
-    is_set_apart = not rows[at - 1] or len(rows[first]) == len(rows[at]) > sizes[first] + 1
-    if not known and not is_set_apart:
-        if 2 * sum(len(cells) > 1 for cells in below) <= len(below):
-            return first  # This is a single column with a stray delimiter.
-        is_like_prose = " " not in filled_cells(rows[first])[0] or any(
-            (cell or "")[:1] == " " for cell in rows[at]
-        )
-        if is_like_prose and not any(map(typed_cells, below)):
-            raise Rejected(
-                "ambiguous_layout",
-                "its first row could be a title or the header of a single column",
-                Remedy(asks={"read.skip_rows": "the number of lines above the header"}),
-            )
-    context.note(f"Rows of text above the header were skipped: {sum(index < at for index in used)}.")
+    if is_all_text and (
+        " " not in filled_cells(rows[first])[0] or any((it or "")[:1] == " " for it in rows[at])
+    ):
+        remedy = Remedy(asks={"read.skip_rows": "the number of lines above the header"})
+        raise unclear("its first row could be a title or the header of a single column", remedy)
     return at
 
 

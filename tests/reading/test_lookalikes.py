@@ -99,7 +99,9 @@ def test_a_headerless_sheet_keeps_its_empty_first_column():
     assert read(sheet, names=("id", "v")).rows == [(1, "a"), (2, "b")]
 
 
-@pytest.mark.parametrize("value", ["«\xa0été\xa0»", "“CAFÉ”", "CAFÉ\xa0X", "„Gruß“", "NESCAFÉ®"])
+@pytest.mark.parametrize(
+    "value", ["«\xa0été\xa0»", "“CAFÉ”", "CAFÉ\xa0X", "„Gruß“", "NESCAFÉ®", "Research® µg"]
+)
 def test_windows_1252_is_not_taken_for_a_mix_with_utf_8(value):
     assert read(f"id,v\n1,Müller\n2,{value}\n".encode("cp1252")).column("v") == ["Müller", value]
 

@@ -296,6 +296,29 @@ def test_a_second_table_of_text_or_of_more_columns(text, saved):
     assert len(advised(saved(text), "skip_rows").rows) == 25
 
 
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("a,b,c\nx,y,1\nx,z,2\n", ""),
+        (PEOPLE + "\n# Days\n", "\n# Shops\nshop,n\nOslo,5\n"),
+        ("Report: days, by shop\nAll shops\n", "____\nOffice, 2025"),
+    ],
+)
+def test_the_longest_table_is_offered(above, below):
+    table = "day,shop,sold,paid\n" + "2025-01-01,north,5,7\n" * 70
+    assert followed(above + table + below).rows == read(table).rows
+
+
+def test_a_header_may_end_many_comments_or_lack_its_first_name():
+    assert read("# one, two\n" * 60 + "# day;n\n2025-01-01;5\n2025-01-02;7\n").column("n") == [5, 7]
+    assert read("People;\nBy year;\n;n\n2024;5\n2025;7\n").column("n") == [5, 7]
+
+
+def test_advice_for_an_encoding_goes_on_to_the_titles():
+    data = "\n".join(["Счет;Период", "Филиал;123", "День;Приход;Валюта", "2025-01-01;5;RUR"]).encode("cp1251")
+    assert remedies(refusal(data))[0][0] == {"encoding": "cp1251", "skip_rows": 2}
+
+
 @both_formats
 def test_a_last_row_that_only_an_empty_line_sets_apart(saved):
     assert followed(saved(REGIONS + "\nKeskiarvo,83\n")).rows == read(REGIONS).rows

@@ -16,7 +16,7 @@ from loader.config.settings.presets import Dialect
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Fault
-from loader.reading.advice import to_try
+from loader.reading.advice import to_try, unclear
 from loader.reading.chunks import Context, Reread
 from loader.reading.delimited.lines import Pieces
 
@@ -63,7 +63,7 @@ class DialectChoice:
         remedies = [to_try(f"If it was written {it.written}", _settings_for(it)) for it in self._possible]
         if not all(map(self._is_usual, filter(None, differences))):
             problem = "nothing shows how it quotes and escapes its values, and they differ by that"
-            raise Rejected("ambiguous_layout", problem, *remedies)
+            raise unclear(problem, *remedies)
         problem = f"It looks like a usual dump, so it is taken to be written {self.dialect.written}"
         context.note(Fault("ambiguous_layout", problem, tuple(replace(it, left_out=None) for it in remedies)))
 
@@ -150,7 +150,7 @@ def _delimiter(sample: str, context: Context) -> str:
 
 def two_delimiters(one: str, other: str) -> Rejected:
     remedies = (to_try(f"To split at {it!r}", {"delimiter": it}) for it in (one, other))
-    return Rejected("ambiguous_layout", f"both {one!r} and {other!r} split its rows evenly", *remedies)
+    return unclear(f"both {one!r} and {other!r} split its rows evenly", *remedies)
 
 
 def _without_end_marker(text: str, context: Context) -> str:

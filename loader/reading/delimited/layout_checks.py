@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.reading.advice import to_try
+from loader.reading.advice import to_try, unclear
 from loader.reading.cells import is_typed
 from loader.reading.chunks import Context
 from loader.reading.types.values import true_rows
@@ -61,7 +61,7 @@ def _one_column_refusal(mark: str, width: int, has_names: bool, is_aligned: bool
             "For a table, set that `read.delimiter`, `read.names`, and `read.skip_rows` for any titles"
         )
     cause = f"it has a single column, unless {mark!r} splits its rows into {width}"
-    return Rejected("ambiguous_layout", cause, *remedies, otherwise)
+    return unclear(cause, *remedies, otherwise)
 
 
 def check_listed_names(text: str, context: Context) -> None:
@@ -81,17 +81,11 @@ def check_listed_names(text: str, context: Context) -> None:
         is_header = context.count_known(cells) > 1 or set(map(match_key, cells)) & set(map(match_key, names))
         splits_as_header = len(listing[0].split(mark)) == len(cells)
         if len(cells) == len(names) > 1 and not (is_header or splits_as_header):
-            raise Rejected(
-                "ambiguous_layout",
+            skipping = {"read.delimiter": mark, "read.skip_rows": len(comments)}
+            raise unclear(
                 f"a comment lists its {len(names)} columns, so its first row seems to be data",
-                Remedy(
-                    "If so",
-                    {"read.delimiter": mark, "read.skip_rows": len(comments)},
-                    asks={"read.names": "that list"},
-                ),
-                Remedy(
-                    "If that row is the header", {"read.delimiter": mark, "read.skip_rows": len(comments)}
-                ),
+                Remedy("If so", skipping, asks={"read.names": "that list"}),
+                Remedy("If that row is the header", skipping),
             )
 
 
@@ -115,8 +109,7 @@ def check_stray_quote_in_row(cells: list[str], line: int, delimiter: str, width:
     has_typed_column = any(all(map(is_typed, column)) for column in zip(*rows, strict=True))
     is_all_text = len(rows) > 2 and not any(map(is_typed, cells))
     if has_typed_column or is_all_text or delimiter == "\t":
-        raise Rejected(
-            "ambiguous_layout",
+        raise unclear(
             f"a quote at line {line} makes one row of {len(rows)} lines, each of which looks like a row",
             to_try("If quotes are only text", {"quote": ""}),
             to_try("If this is one value", {"quote": '"'}),

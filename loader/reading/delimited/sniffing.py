@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from loader.config.settings.presets import Dialect
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
-from loader.reading.cells import filled_cells, is_typed
+from loader.reading.cells import is_typed
 from loader.reading.chunks import Context
 from loader.reading.decoding import count_lines
 from loader.reading.delimited.dumps import DialectChoice, two_delimiters
@@ -19,6 +19,7 @@ from loader.reading.headers import SAMPLE_ROWS, Header, find_header
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
+_TWO_LINES = re.compile(r"([^\r\n]+)\r?\n([^\r\n]+)\r?\n")
 _DECIMAL_COMMA = re.compile(r"\s*-?[0-9.]+(,[0-9]+)?\s*")
 
 
@@ -42,26 +43,33 @@ def sniff(sample: str, context: Context) -> TableStart:
     text = sample[skipped:]
     check_listed_names(text, context)
     choice = DialectChoice(text, context)
-    dialect = choice.dialect
-    if expected := _as_expected(text, dialect, delimiter, context):
-        dialect, rows = expected
-        if not settings.names:  # The checks below would all pass on such a header and row.
-            width, context.detected["header"] = len(rows[0].cells), "true"
-            header = Header(tuple(rows[0].cells), 0, 1, range(width, width + 1), width)
-            return TableStart(dialect, header, skipped, skipped + rows[0].end, choice)
-    elif delimiter or dialect.from_database:
-        dialect = replace(dialect, delimiter=delimiter or dialect.delimiter)
+    first_line = text.lstrip().partition("\n")[0].replace('"', "")
+    mark = next((it for it in _DELIMITERS if context.count_known(first_line.split(it)) > 1), None)
+    if mark and delimiter in (None, mark) and (start := _expected_start(text, mark, context)):
+        delimiter, text = mark, start
+    if delimiter or choice.dialect.from_database:
+        dialect = replace(choice.dialect, delimiter=delimiter or choice.dialect.delimiter)
         rows = _sample_rows(text, dialect)
     else:
-        dialect, rows = _best_delimiter(text, dialect, context)
+        dialect, rows = _best_delimiter(text, choice.dialect, context)
     if not dialect.from_database and _is_padded(text, rows, dialect):
         dialect = replace(dialect, padded=True)
         unpadded, rows = rows, _sample_rows(text, dialect)
         if len(rows[0].cells) == 1 and not context.known and not delimiter:
             # The spaces show whether "Doe, John" may be a value, below the header of a single column.
             _header(unpadded, sample, skipped, context)
-    if settings.delimiter:
-        _check_set_delimiter(rows, text, dialect, context)
+    if (
+        mark
+        and settings.delimiter not in (None, mark)
+        and not any(context.count_known(it.cells) for it in rows)
+    ):
+        raise Rejected(
+            "bad_header",
+            f"its header is split by {mark!r}",
+            "Save it with that one",
+            Remedy("Or, to have it detected", {"read.delimiter": None}),
+            detail=f", but its delimiter is set to {dialect.delimiter!r}",
+        )
     header = _header(rows, sample, skipped, context)
     names = None if header.row is None else rows[header.row]
     if names and names.fault:
@@ -83,77 +91,44 @@ def sniff(sample: str, context: Context) -> TableStart:
     return TableStart(dialect, header, above, skipped + (rows[first - 1].end if first else 0), choice)
 
 
-def _as_expected(
-    text: str, base: Dialect, delimiter: str | None, context: Context
-) -> tuple[Dialect, list[Row]] | None:
-    """Returns the dialect and first rows if the file starts as expected.
-
-    Most files start with the table's names and a row of values, so no more rows need be sampled.
-    """
-    settings = context.settings
-    if not context.known or settings.preset or settings.skip_below_header or settings.header is False:
+def _expected_start(text: str, mark: str, context: Context) -> str | None:
+    """Returns the first two lines if they are the table's names and a row of values, and so sample enough."""
+    if not (found := _TWO_LINES.match(text)) or context.settings.preset or context.settings.skip_below_header:
         return None
-    for mark in [delimiter] if delimiter else _DELIMITERS:
-        dialect = base if mark == base.delimiter else replace(base, delimiter=mark)
-        rows = _sample_rows(text, dialect, 2)
-        if len(rows) == 2 and not any(row.fault for row in rows):
-            names, values = (row.cells for row in rows)
-            if context.count_known(names) == len(names) == len(values) > 1:
-                is_plain = any(map(is_typed, filled_cells(values))) and not (names[1] or "").startswith(" ")
-                return (dialect, rows) if is_plain else None
-    return None
-
-
-def _check_set_delimiter(rows: list[Row], text: str, dialect: Dialect, context: Context) -> None:
-    """Refuses a header that only another delimiter splits into the table's names."""
-    first = next((row for row in rows if not row.is_blank), None)
-    if first is None or len(first.cells) > 1 or any(context.count_known(row.cells) for row in rows):
-        return
-    for mark in _DELIMITERS.replace(dialect.delimiter, ""):
-        [names] = _sample_rows(text[first.start : first.end], replace(dialect, delimiter=mark), 1)
-        if context.count_known(names.cells) > 1:
-            raise Rejected(
-                "bad_header",
-                f"its header is split by {mark!r}",
-                "Save it with that one",
-                Remedy("Or, to have it detected", {"read.delimiter": None}),
-                detail=f", but its delimiter is set to {dialect.delimiter!r}",
-            )
+    names, values = (line.replace('"', "").split(mark) for line in found.groups())
+    is_whole = context.count_known(names) == len(names) == len(values)
+    return found[0] if is_whole and any(map(is_typed, values)) and mark + " " not in found[1] else None
 
 
 def _header(rows: list[Row], sample: str, skipped: int, context: Context) -> Header:
     def lines_above(index: int) -> int:
         return (context.settings.skip_rows or 0) + count_lines(sample[: skipped + rows[index].start].encode())
 
-    text = sample[skipped:]
-    return find_header([[] if row.is_blank else _cells(row, text) for row in rows], lines_above, context)
+    # A row whose first cell is broken has no cells, but is not blank.
+    cells = [[] if it.is_blank else it.cells or [sample[skipped:][it.start : it.end].strip()] for it in rows]
+    return find_header(cells, lines_above, context)
 
 
-def _cells(row: Row, text: str) -> list[str | None]:
-    return [*row.cells, text[row.start : row.end].strip()] if row.fault and not row.cells else row.cells
-
-
-def _sample_rows(text: str, dialect: Dialect, count: int = SAMPLE_ROWS) -> list[Row]:
-    rows, left = [], count
+def _sample_rows(text: str, dialect: Dialect) -> list[Row]:
+    """Returns the first rows. Empty ones and comments do not count towards their number."""
+    rows, left = [], SAMPLE_ROWS
     # `read.nulls` does not apply here: a column may be named NA.
     plain = dialect if dialect.nulls == ("",) else replace(dialect, nulls=("",))
     for row in islice(split_rows(text, plain), 50 * SAMPLE_ROWS):
         rows.append(row)
-        left -= not row.is_blank
+        left -= not (row.is_blank or text.startswith("# ", row.start))
         if not left:
             break
     return rows
 
 
 def _best_delimiter(text: str, base: Dialect, context: Context) -> tuple[Dialect, list[Row]]:
-    usual = _sample_rows(text, base)
+    tried = {base.delimiter: (usual := _sample_rows(text, base))}
     seen = text[: usual[-1].end] if usual else ""
-    others = [mark for mark in _DELIMITERS if mark != base.delimiter and mark in seen]
-    if not others:
+    for mark in filter(seen.__contains__, _DELIMITERS.replace(base.delimiter, "")):
+        tried[mark] = _sample_rows(text, replace(base, delimiter=mark))
+    if len(tried) == 1:
         return base, usual
-    tried = {base.delimiter: usual} | {
-        mark: _sample_rows(text, replace(base, delimiter=mark)) for mark in others
-    }
     scores = {mark: _score(rows, context) for mark, rows in tried.items()}
     widths = {mark: max((len(row.cells) for row in rows), default=0) for mark, rows in tried.items()}
     best, second = sorted(scores, key=lambda mark: (scores[mark], widths[mark]), reverse=True)[:2]
@@ -166,20 +141,17 @@ def _best_delimiter(text: str, base: Dialect, context: Context) -> tuple[Dialect
 def _score(rows: list[Row], context: Context) -> tuple[int, int, int, int]:
     """Rates a delimiter: known names count most, then a run of split rows, then rows of one width."""
     rows = [row for row in rows if not row.is_blank and row.fault != UNCLOSED]
-    run = longest = end = 0
-    for index, row in enumerate(rows):
-        run = run + 1 if len(row.cells) > 1 else 0
-        if run and run >= longest:
-            longest, end = run, index + 1
-    if not longest:
+    rows = [row for row in rows if not (row.cells and (row.cells[0] or "").startswith("# "))] or rows
+    runs = [list(run) for is_split, run in groupby(rows, lambda it: len(it.cells) > 1) if is_split]
+    if not runs:
         return 0, 0, 0, 0
-    split = rows[end - longest : end]
+    split = max(reversed(runs), key=len)
     widths = Counter(len(row.cells) for row in split if not row.fault)
     known = max(context.count_known(row.cells) for row in split[:3])
     if context.settings.names or context.settings.header is False:
         size = len(context.positions)  # Rows may end in blanks that have no names.
         known = any(len(it.cells) >= size and not (it.fault or any(it.cells[size:])) for it in split)
-    return known, longest, max(widths.values(), default=0), end
+    return known, len(split), max(widths.values(), default=0), split[-1].end
 
 
 def _is_padded(text: str, rows: list[Row], dialect: Dialect) -> bool:

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from loader.config.settings.presets import Dialect
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
+from loader.model.wording import counted
 from loader.reading import grids, limits
+from loader.reading.advice import to_try
 from loader.reading.cells import Cells as AnyCells
 from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
 from loader.reading.decoding import count_lines, zero_byte
@@ -36,6 +38,7 @@ _IF_LONG = (
     Remedy("If it has another delimiter", asks={"read.delimiter": "that one"}),
 )
 _SLOW_ROWS = 20_000
+_MOST_LINES_BACK = 100
 _HOLE = re.compile(rb"\0{512}|\0\0\Z")
 """Space that was set aside for the file, and never written."""
 
@@ -140,15 +143,10 @@ class Splitter:
         `split_block` checks the guess.
         """
         quote, end = self.dialect.quote.encode(), len(data)
-        if not quote or quote not in data or data.count(quote) % 2 == 0:
-            return end
-        for _ in range(1000):
-            start = data.rfind(b"\n", 0, end - 1) + 1
-            if not start:
-                break
-            if data.count(quote, start, end) % 2:
-                return start
-            end = start
+        for _ in range(_MOST_LINES_BACK if quote and quote in data else 0):
+            if data.count(quote, 0, end) % 2 == 0:
+                return end
+            end = data.rfind(b"\n", 0, data.rfind(quote, 0, end)) + 1
         return len(data)
 
     def split_at_once(self, data: bytes) -> Chunk | None:
@@ -205,7 +203,10 @@ class Splitter:
             count = least
         if row.fault == UNCLOSED or (not row.fault and count < least and not is_ended):
             cause = UNCLOSED if row.fault else f"the last row has {count} of {least} values"
-            if_whole = (Remedy("If quotes are only text", {"read.quote": ""}),) if row.fault else _IF_SHORT
+            padding = to_try(_IF_SHORT[0].words, {"short_rows": "pad"})
+            if_whole = (
+                (to_try("If quotes are only text", {"quote": ""}),) if row.fault else (padding, _IF_SHORT[1])
+            )
             raise cut_off(f"at line {self.line}, {cause}", *if_whole)
         if row.fault:
             return row.fault, ()
@@ -216,7 +217,7 @@ class Splitter:
             check_stray_quote_in_row(cells, self.line, self.dialect.delimiter, header.usual_width)
         source = "the header has" if header.row is not None else "the names for its columns are"
         if count < least:
-            return f"the row has {count} values, but {source} {least}", _IF_SHORT
+            return f"the row has {counted(count, 'value')}, but {source} {least}", _IF_SHORT
         remedies: tuple[Remedy, ...] = _IF_LONG
         if header.row is None:
             remedies += (Remedy("If the sender added a column", asks={"read.names": "a list that has it"}),)
