@@ -8,7 +8,7 @@ from loader.model.columns.names import column_name, match_key, name_problem
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.planning.schema.inputs import InputColumn, ReadReport, ReadRequest
-from loader.planning.schema.related import path_key
+from loader.planning.schema.related_types import path_key
 from loader.reading import limits
 from loader.reading.chunks import Chunk, Context
 from loader.reading.grids import unnamed

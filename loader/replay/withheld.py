@@ -15,7 +15,7 @@ from loader.model.sql.statements import INPUT, column
 from loader.model.values import Field, TableSpec
 from loader.planning.schema.assignments import depends_on_time
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, definition_of
-from loader.planning.schema.known import KnownColumns
+from loader.planning.schema.known_columns import KnownColumns
 
 
 @frozen

@@ -16,7 +16,7 @@ from loader.model.columns.names import match_key
 from loader.model.frozen import frozen
 from loader.model.sql.quoting import string_literal, table_name, type_name
 from loader.model.values import Field, TableRef
-from loader.planning.schema.known import KnownColumns
+from loader.planning.schema.known_columns import KnownColumns
 from loader.reports.inputs import ReportInputs
 
 Properties = dict[str, Any]

@@ -7,9 +7,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from loader.loading.staging.deliveries import DeliveryReader, ReadDelivery, TableToFit
+from loader.loading.staging.deliveries import DeliveryReader, ReadDelivery
 from loader.loading.staging.sinks import ParquetObject
 from loader.loading.staging.small_files import read_in_order
+from loader.loading.staging.table_to_fit import TableToFit
 from loader.model.columns.staged import with_stand_ins
 from loader.model.errors import OutOfTime, ServiceError
 from loader.model.values import TableInfo

@@ -1,6 +1,6 @@
 """Reads a delivery, one file or a folder, and fits it to its table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import field, replace
 from itertools import islice
 
@@ -8,76 +8,27 @@ from loader.config.settings.tables import TableSettings
 from loader.config.settings.values import BadRowLimit
 from loader.intake.routing import Route, Router
 from loader.loading.staging.copies import check_copies
-from loader.loading.staging.files import Fetched, FileReader, Part, PartRefused, is_small
+from loader.loading.staging.files import Fetched, FileReader, Part, PartRefused
+from loader.loading.staging.folders import check_same_gaps, read_parts, report_of
 from loader.loading.staging.load_jobs import hand_over
 from loader.loading.staging.manifest_checks import check_checksums, check_row_counts
 from loader.loading.staging.rename_samples import LookUp, ranked_by_values
+from loader.loading.staging.table_to_fit import TableToFit
 from loader.loading.staging.typing_by_use import typed_by_use
-from loader.model.columns.names import find_field
 from loader.model.errors import DeliveryError, Held, Rejected
 from loader.model.faults import MOST_FAULTS, SKIP, Fault, Remedy
 from loader.model.frozen import frozen
-from loader.model.values import SourceFile, TableRef, TableSpec
-from loader.planning.schema.evolution import Fit, fit
+from loader.model.values import SourceFile, TableRef
+from loader.planning.schema.evolution import Fit
 from loader.planning.schema.habits import Habits, habits_after
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.planning.schema.rename_ranking import LikelyRename
-from loader.planning.schema.request import combine_reports, next_request, read_request
 from loader.reading.read import BAD_ROW_REMEDIES
 from loader.state.protocol.batches import LOADED, Handover, Member
 from loader.state.protocol.deliveries import Entry, Verdict, verdict_for
 from loader.state.storage.spellings import accepted_spellings
 
-_MOST_PASSES = 5
 _MOST_REMARKS = 20
-
-
-class TableToFit:
-    """The table as deliveries are read against it. It keeps its last answers, as most files are alike."""
-
-    def __init__(
-        self,
-        ref: TableRef,
-        settings: TableSettings,
-        spec: TableSpec | None,
-        inferred: Mapping[str, str],
-        habits: Habits,
-        *,
-        has_erasures: bool,
-    ) -> None:
-        """`spec` is None for a table that has yet to be made. `inferred` and `habits` are from its memory.
-
-        `has_erasures` is true if `loader erase` has been used on it.
-        """
-        self._habits, self._has_erasures = habits, has_erasures
-        self._ref, self._settings, self.spec, self._inferred = ref, settings, spec, inferred
-        self._last_request: tuple[object, ReadRequest] | None = None
-        self._last_fit: tuple[object, Fit] | None = None
-
-    def request(self, route: Route) -> ReadRequest:
-        """Returns what the reader needs in order to read a file on this route into the table's columns."""
-        asked, last = (route.read, route.path_values), self._last_request
-        if last is None or last[0] != asked:
-            request = read_request(self._settings, *asked, self.spec, self._inferred)
-            # A broken row cannot be matched with the erased ones, and may be one of them.
-            hides_values = request.hides_values or self._has_erasures
-            last = self._last_request = (
-                asked,
-                replace(request, habits=self._habits, hides_values=hides_values),
-            )
-        return last[1]
-
-    def fit(self, report: ReadReport, *, force: bool) -> Fit:
-        """Returns what the table must become to take the columns in `report`, or raises if it cannot.
-
-        `force` is true if the delivery was retried with `--force`.
-        """
-        # Only whether there are rows matters, so files of different lengths share the remembered answer.
-        asked, last = (replace(report, rows=min(report.rows, 1)), force), self._last_fit
-        if last is None or last[0] != asked:
-            fitted = fit(self._settings, self._ref, self.spec, self._inferred, report, force=force)
-            last = self._last_fit = asked, fitted
-        return last[1]
 
 
 @frozen
@@ -139,11 +90,11 @@ class DeliveryReader:
             can_hand_over = self.has_load_jobs and not entry.file.is_local
             by_load_job = can_hand_over and any(route.read.engine == "bigquery" for route in routes)
             request = table.request(routes[0])
-            parts = _read_parts(reader, member, routes, request, sample=by_load_job)
-            report = _report_of(parts)
+            parts = read_parts(reader, member, routes, request, sample=by_load_job)
+            report = report_of(parts)
             if typed := typed_by_use(settings, table.spec, request, report):
-                parts = _read_parts(reader, member, routes, typed, sample=by_load_job)
-                report = _report_of(parts)
+                parts = read_parts(reader, member, routes, typed, sample=by_load_job)
+                report = report_of(parts)
             if not by_load_job:
                 check_row_counts(member, parts)
             handover = hand_over(settings, member.files, routes, parts) if by_load_job else None
@@ -161,7 +112,7 @@ class DeliveryReader:
                 is_plain_file=entry.parts is None and not any(part.is_archive for part in parts),
                 remarks=tuple(remarks)[:_MOST_REMARKS],
             )
-            _check_same_gaps(settings, table, member, parts, report)
+            check_same_gaps(settings, table, member, parts, report)
             _judge_bad_rows(settings.max_bad_rows, report, parts)
             fitted = table.fit(report, force=entry.force)
             habits = habits_after(request, report, force=entry.force)
@@ -231,73 +182,9 @@ class DeliveryReader:
         return route
 
 
-def _report_of(parts: list[Part]) -> ReadReport:
-    return parts[0].report if len(parts) == 1 else combine_reports([part.report for part in parts])
-
-
-def _read_parts(
-    reader: FileReader, member: Member, routes: list[Route], request: ReadRequest, *, sample: bool
-) -> list[Part]:
-    """Reads a folder's files until all are staged with the same columns, the widest that any needs."""
-    parts = {0: reader.read(member, 0, replace(request, sample=True) if sample else request)}
-    widest = parts[0]
-    if len(routes) == 1:
-        return [widest]
-
-    def request_for(index: int) -> ReadRequest:
-        return next_request(request, widest.report, routes[index].read, routes[index].path_values)
-
-    def read(index: int) -> Part:
-        return reader.read(member, index, replace(request_for(index), sample=sample))
-
-    def unlike(indexes: range | list[int]) -> list[int]:
-        return [i for i in indexes if i not in parts or _types(parts[i]) != _types(widest)]
-
-    everything = range(len(routes))
-    for _ in range(_MOST_PASSES):
-        if not (todo := unlike(everything)):
-            return [parts[index] for index in everything]
-        parts.update(
-            zip(todo, reader.side_by_side(read, todo, lambda i: is_small(member.files[i])), strict=True)
-        )
-        # One at a time, so that each widens what the one before it left.
-        for index in [i for i in todo if parts[i].report.columns != widest.report.columns]:
-            parts[index] = widest = read(index)
-    raise Rejected(
-        "mixed_files",
-        "the folder's files cannot be read as one table",
-        Remedy(asks={"columns": "the names and types that they share"}),
-    )
-
-
-def _types(part: Part) -> object:
-    return part.staged, {column.field for column in part.report.columns}
-
-
 def _shared_values(routes: list[Route]) -> dict[str, str | None]:
     values = routes[0].path_values.items()
     return {name: value for name, value in values if all(it.path_values.get(name) == value for it in routes)}
-
-
-def _check_same_gaps(
-    settings: TableSettings, table: TableToFit, member: Member, parts: list[Part], report: ReadReport
-) -> None:
-    """Rejects a folder in which only some files have a column, as one statement cannot treat both."""
-    if table.spec is None or settings.missing_columns == "clear":
-        return
-    if settings.missing_columns == "keep" and not settings.key:
-        return
-    for file, part in zip(member.files, parts, strict=True):
-        lacking = [(name, file.uri) for name in part.report.missing if part.report.rows]
-        for name, uri in (*lacking, *((name, f"{file.uri}/{it}") for name, it in part.report.gaps)):
-            if name not in report.missing and find_field(table.spec.fields, name):
-                raise Rejected(
-                    "mixed_files",
-                    f"it lacks the column {name}, which other files of its delivery have",
-                    "Give them all the same columns",
-                    Remedy("Or", {"missing_columns": "clear"}),
-                    file=uri,
-                )
 
 
 def _judge_bad_rows(limit: BadRowLimit, report: ReadReport, parts: list[Part]) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 
-from loader.loading.staging.deliveries import DeliveryReader, ReadDelivery, TableToFit
+from loader.loading.staging.deliveries import DeliveryReader, ReadDelivery
 from loader.loading.staging.files import Fetched, Part, is_small, origin_of
 from loader.loading.staging.sinks import ORIGIN_TYPES, StagedLayout
+from loader.loading.staging.table_to_fit import TableToFit
 from loader.planning.schema.inputs import ReadRequest
 from loader.reading import limits
 from loader.reading.together import JoinedRows, for_each_row, may_join, read_together

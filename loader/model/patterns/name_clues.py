@@ -20,10 +20,11 @@ _PART = (
     r"|_\d{1,2}_\d{1,3}_\d(?=\.)"  # Snowflake's.
 )
 _ENDINGS = r"\.\w+(?:\.(?:gz|bz2|xz|zst|zip|gpg|pgp))*$"
-_LABELLED_NUMBER = r"([^\W\d_]{2,})[-_ =/#]{0,2}(?=\d{1,5}(?![^\W_]|[-_.]\d\d(?!\d)))0*(\d+)"
+_LABELLED_NUMBER = r"([^\W\d_]{2,})[-_ =#]{0,2}(?=\d{1,5}(?![^\W_]|[-_.]\d\d(?!\d)))0*(\d+)"
 """Matches a word and the short number after it, as in `store_07`, unless the number starts a date."""
 _VERSION_MARK = (
-    rf"(?<=[^/])[-_ .]+\(?(?:(?:v|ver|version|rev|revision)[-_ .]?\d{{1,3}}|(?:{'|'.join(REVISIONS)})\d?)\)?"
+    rf"(?<=[^/])[-_ .]{{1,3}}\(?"
+    rf"(?:(?:v|ver|version|rev|revision)[-_ .]?\d{{1,3}}|(?:{'|'.join(REVISIONS)})\d?)\)?"
     r"(?![^\W_])"
 )
 

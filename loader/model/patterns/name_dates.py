@@ -8,6 +8,7 @@ from calendar import month_abbr
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -110,6 +111,11 @@ def date_in(name: str, patterns: Iterable[Pattern] = ()) -> NameDate | None:
                 return NameDate.at(formatted(text, whole))
         name = name.removeprefix(pattern.prefix.rstrip("0123456789-"))
         break
+    return _guessed_date(name)
+
+
+@lru_cache(maxsize=4096)
+def _guessed_date(name: str) -> NameDate | None:
     text = re.sub(_FOLDER_LABEL, "", re.sub(RANDOM_ID, "~", name))
     written = next(_written_dates(text), None)
     if found := re.search(_SECONDS_SINCE_1970, text):

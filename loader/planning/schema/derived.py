@@ -15,7 +15,7 @@ from loader.model.columns.types import TIME_TYPES
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.values import Field, TypeName
-from loader.planning.schema.known import KnownColumns
+from loader.planning.schema.known_columns import KnownColumns
 
 
 def computed_fields(known: KnownColumns, inputs: tuple[Field, ...]) -> Iterator[Field]:

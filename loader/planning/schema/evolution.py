@@ -26,10 +26,11 @@ from loader.model.values import Field, TableRef, TableSpec
 from loader.model.wording import listed
 from loader.planning.schema.derived import assigned_fields, computed_fields, own_fields
 from loader.planning.schema.expected_columns import check_expected_columns
+from loader.planning.schema.header_symbols import header_notes
 from loader.planning.schema.inputs import InputColumn, ReadReport
-from loader.planning.schema.known import BLANK, UNSTORED, KnownColumns
+from loader.planning.schema.known_columns import BLANK, UNSTORED, KnownColumns
 from loader.planning.schema.private_order import hold_if_order_is_private
-from loader.planning.schema.renames import names_to_remember
+from loader.planning.schema.private_renames import private_notes
 
 Fields = dict[str, Field]
 
@@ -44,7 +45,10 @@ class Fit:
     missing: tuple[str, ...]
     """The inputs that the delivery lacks."""
     inferred: Mapping[str, str]
-    """What to pass to the next `fit`, as the table does not show it: inferred types, and names seen."""
+    """What to pass to the next `fit`, as the table does not show it: inferred types, and names seen.
+
+    Deliveries that leave different notes here cannot share a batch, so they must seldom change.
+    """
     guessed: bool = False
     """True if the delivery has no rows, and would create a table with columns whose types nothing shows."""
     remarks: tuple[str, ...] = dataclasses.field(default=(), compare=False)
@@ -101,7 +105,8 @@ def fit(
         missing=tuple(field.name for field in inputs if match_key(field.name) in missing),
         inferred=_inferred(known, fields, {key: columns[key] for key in unstored})
         | {BLANK + key: name for key, name in (known.blank | blank).items() if key not in fields}
-        | names_to_remember(known, report, fields.keys(), force=force),
+        | private_notes(known, report, force=force)
+        | header_notes(known, report, fields.keys(), force=force),
         guessed=guessed,
         remarks=_on_blank_columns([name for key, name in blank.items() if key not in known.blank]),
     )

@@ -12,9 +12,11 @@ from loader.model.columns.types import TIME_TYPES
 from loader.model.errors import Held, Rejected
 from loader.model.faults import FORCE, Fault, Remedy
 from loader.model.wording import listed
+from loader.planning.schema.header_symbols import check_symbols
 from loader.planning.schema.inputs import ReadReport
-from loader.planning.schema.known import KnownColumns
-from loader.planning.schema.renames import check_private_names, check_rename, check_symbols
+from loader.planning.schema.known_columns import KnownColumns
+from loader.planning.schema.private_renames import check_private_names
+from loader.planning.schema.renames import check_rename
 
 _HIDDEN_NAMES = "only unknown names, left out here as they may be the values of excluded columns"
 

@@ -16,7 +16,7 @@ from loader.model.values import Field
 from loader.model.wording import listed
 from loader.planning.schema.changes import describe_type
 from loader.planning.schema.inputs import ReadReport
-from loader.planning.schema.known import KnownColumns
+from loader.planning.schema.known_columns import KnownColumns
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
 _NUMBER_WORDS = frozenset(("no", "nr", "nbr", "num", "number", "id", "code"))

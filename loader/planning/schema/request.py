@@ -13,7 +13,7 @@ from loader.model.sql.references import input_columns
 from loader.model.values import TableSpec
 from loader.planning.schema.differences import hold_if_different
 from loader.planning.schema.inputs import InputColumn, ReadReport, ReadRequest
-from loader.planning.schema.known import KnownColumns
+from loader.planning.schema.known_columns import KnownColumns
 
 
 def read_request(

@@ -27,7 +27,7 @@ from loader.planning.schema.definition import (
 )
 from loader.planning.schema.derived import assigned_fields, computed_fields, own_fields
 from loader.planning.schema.differences import Difference
-from loader.planning.schema.known import UNSTORED, KnownColumns
+from loader.planning.schema.known_columns import UNSTORED, KnownColumns
 from loader.replay.migrate.translating import Translator
 from loader.replay.past.staged_rows import replayed_fields
 from loader.replay.past.table_past import Past

@@ -175,6 +175,7 @@ def test_a_unit_that_is_the_scope_is_no_other_part(table):
     "names",
     [
         ("export_1.csv", "Export-2.csv.gz"),
+        ("vendor/001.csv", "vendor/002.csv"),
         ("stock_Jan.csv", "stock_february.xlsx", "stock_Sept.csv", "stock_März.csv", "stock_fe\u0301vr.csv"),
         ("stock.csv", "stock_final.csv", "stock_v2.csv", "stock - Copy.csv", "stock_miércoles_pm.csv"),
         ("x_20250301T090000Z.csv", "x_20250302T100000Z.csv"),

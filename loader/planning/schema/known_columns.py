@@ -22,7 +22,7 @@ from loader.model.errors import TableHeld
 from loader.model.sql.references import input_columns, input_paths, names
 from loader.model.values import Field, TableSpec
 from loader.planning.schema.inputs import InputColumn
-from loader.planning.schema.related import (
+from loader.planning.schema.related_types import (
     declared_members,
     is_bare_reference,
     path_key,
@@ -180,7 +180,7 @@ class KnownColumns:
 
     @cached_property
     def _by_sql(self) -> dict[str, InputColumn]:
-        """The inputs whose types follow from how the config's SQL uses them. See `related.py`."""
+        """The inputs whose types follow from how the config's SQL uses them. See `related_types.py`."""
         has_layout = any(pattern.read.has_layout for pattern in self.settings.files)
         return typed_by_sql(self.settings) if has_layout or self.related else {}
 
