@@ -19,7 +19,7 @@ from loader.config import column_roles, private_columns
 from loader.config.settings.tables import TableSettings
 from loader.loading import fitting, ownership
 from loader.loading.references import TableLinks
-from loader.loading.staging import batches, deliveries, files, sinks, small_files
+from loader.loading.staging import batches, files, folders, sinks, small_files, table_to_fit
 from loader.loading.steps import ledger, plan
 from loader.model.errors import DeliveryError
 from loader.model.ids import digest
@@ -139,9 +139,9 @@ class _RowWriter:
 _REPLACEMENTS = (
     (files, "read_file", _read_file),
     (small_files, "read_together", lambda *_: ()),
-    (deliveries, "read_request", _remembered(deliveries.read_request)),
-    (deliveries, "combine_reports", _remembered(deliveries.combine_reports)),
-    (deliveries, "fit", _remembered(deliveries.fit)),
+    (table_to_fit, "read_request", _remembered(table_to_fit.read_request)),
+    (folders, "combine_reports", _remembered(folders.combine_reports)),
+    (table_to_fit, "fit", _remembered(table_to_fit.fit)),
     (batches, "batch_key", _remembered(batches.batch_key)),
     (TableSettings, "model_copy", _remembered(TableSettings.model_copy)),
     (TableSettings, "model_dump_json", _remembered(TableSettings.model_dump_json)),
