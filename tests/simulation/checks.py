@@ -18,6 +18,7 @@ from tests.simulation.witness import Broken, identity
 from tests.simulation.workload import ORDERED_MODES
 
 _UPSETS = ("crash before call", "crash after call", "stall before call", "stall after call", "freeze")
+_ADDING_MODES = ("append", *ORDERED_MODES)
 _CAUSES_OF_HOLD = {"permission": "permission denied", "staging_lost": "staged files expire"}
 
 
@@ -51,7 +52,7 @@ def _need_of(story, target, *, only_stops=False):
     if story.restates and differs_from_config(story, target):
         return "insist"
     receipts = state.receipts(head.epoch)
-    if target.pauses and receipts.open_problems():
+    if (story.new_mode or target.mode) in ORDERED_MODES and receipts.open_problems():
         return "skip_stopped"
     if only_stops:
         return None
@@ -121,11 +122,11 @@ def _check_group(story):
             raise Broken("misreported", f"the topic heard {told[file.generation]} of {file.name} in {loaded}")
 
 
-def _overtakings(entries):
+def _overtakings(entries, position):
     """For entries in the order applied: each with the one just before it, and an older one after it."""
     for place, (previous, entry) in enumerate(pairwise(entries), start=2):
         for later in entries[place:]:
-            if identity(later.file) < identity(entry.file):
+            if position(*identity(later.file)) < position(*identity(entry.file)):
                 yield previous, entry, later
 
 
@@ -135,6 +136,8 @@ class _Audit:
     def __init__(self, story, target):
         self._story, self._target, self._cloud = story, target, story.cloud
         self._witness = witness = story.witnesses[target.ref]
+        self._modes = {target.mode, story.new_mode}
+        """Those in which the table may have been loaded."""
         self._rows_as_applied = witness.rows
         self._applied = defaultdict(list)
         """By delivery, each job that applied it and the rows that it applied."""
@@ -166,12 +169,13 @@ class _Audit:
         repeated = [row for row, count in Counter(row[2:] for row in self._rows).items() if count > 1]
         if repeated and self._witness.mode == "append":
             raise Broken("doubled", f"the same name and bytes were appended twice: {repeated[0]}")
-        adds_up = self._adds_up and self._witness.mode == self._target.mode
+        adds_up = self._target.mode in _ADDING_MODES and self._witness.mode == self._target.mode
         if self._target.resent == "replace":
             self._check_one_upload_a_name()
         if self._target.resent == "none" and adds_up and not self._story.people.has_forced:
             self._check_one_upload_a_name()
-            if repeated := [row for row, n in Counter(row[3:] for row in self._rows).items() if n > 1]:
+            dated_rows = Counter((self._target.date_of(row.delivery), row[3:]) for row in self._rows)
+            if repeated := [row for row, count in dated_rows.items() if count > 1]:
                 raise Broken("doubled", f"the same bytes were applied twice: {repeated[0]}")
         self._witness.check_table()
         if self._witness.broken:
@@ -181,10 +185,6 @@ class _Audit:
             self._check_order()
         self._check_messages()
         self._check_swap_messages()
-
-    @property
-    def _adds_up(self):
-        return self._target.mode in ("append", *ORDERED_MODES)
 
     def _has_other_upload(self, file, *, of_name):
         """Whether the table has held other bytes under the file's name, or its bytes under another."""
@@ -256,7 +256,7 @@ class _Audit:
         parts, taken = self._story.parts_of(file), {row.file for row in rows}
         if receipt.entry.force and receipt.entry.parts:
             parts = {part: self._story.uploads[part] for part in receipt.entry.parts}
-        if self._target.mode == "append":
+        if "append" in self._modes:
             earlier = {it for it in parts if (it.name, parts[it].src) in self._loaded_contents}
             parts = {it: content for it, content in parts.items() if it.name in taken or it not in earlier}
         if sorted(row[4:] for row in rows) != sorted(row for it in parts.values() for row in it.rows):
@@ -294,14 +294,19 @@ class _Audit:
                 others = self._story.uploads.values() if self._witness.swaps else ()
                 return "debt" in kinds or any(it and it.kind == "debt" for it in others)
             case "delete_brake":
-                return self._target.mode == "replace" and not receipt.entry.force
+                return "replace" in self._modes and not receipt.entry.force
+            case "out_of_order":
+                is_late = (
+                    self._has_newer(file) or self._witness.ever_taken_back or len(self._witness.epochs) > 1
+                )
+                return self._modes.intersection(ORDERED_MODES) and self._target.dated and is_late
             case "too_heavy":
                 return "deadly" in kinds or self._could_seem_heavy(file)
             case "overwritten" | "superseded":
                 return not self._is_live(file)
             case "outdated":
                 is_replaced = self._has_newer(file) or self._witness.ever_taken_back
-                return self._target.mode == "replace" and is_replaced and not self._is_live(file)
+                return "replace" in self._modes and is_replaced and not self._is_live(file)
             case "files_after_marker":
                 return len(self._story.parts_of(file)) < len(
                     [it for it in self._story.uploads.values() if it]
@@ -315,7 +320,7 @@ class _Audit:
                 people = self._story.people
                 return is_resent or people.has_corrected or identity(file) in people.undone
             case "resent" if self._target.resent == "none":
-                may_correct = self._adds_up or self._target.dated
+                may_correct = self._modes.intersection(_ADDING_MODES) or self._target.dated
                 is_ambiguous = may_correct and self._has_other_upload(file, of_name=True)
                 return is_ambiguous or receipt.entry.is_correction
             case "resent":
@@ -381,7 +386,8 @@ class _Audit:
         applied = [self._receipts[it][-1] for it in dict.fromkeys(row[:2] for row in self._rows_as_applied)]
         receipts = (receipt for receipts in self._receipts.values() for receipt in receipts)
         stopped = {it.entry.file.name for it in receipts if it.verdict.state in ("rejected", "held")}
-        for previous, overtaking, overtaken in _overtakings([receipt.entry for receipt in applied]):
+        entries = [receipt.entry for receipt in applied]
+        for previous, overtaking, overtaken in _overtakings(entries, self._target.position):
             recorded = first_logged.get(("file_recorded", overtaken.file.generation), inf)
             was_queued = recorded < first_logged["file_loaded", previous.file.generation]
             if was_queued and overtaken.round == 0 and overtaking.file.name not in stopped:

@@ -52,6 +52,12 @@ class OtherWriter:
         self.contested.update(filter(is_touched, self.edits))
         self.edits = {id_: it for id_, it in self.edits.items() if id_ not in self.contested}
 
+    def follow_new_mode(self, found):
+        """The other writer's own row must outlast the change, though the modes have different columns."""
+        edit, rows = self.edits.get(_OWN_ID), _rows_with(_OWN_ID, found)
+        if edit and [it[:2] for it in edit.left.elements()] == [it[:2] for it in rows.elements()]:
+            self.edits[_OWN_ID] = edit._replace(left=rows)
+
     def forget(self):
         self.edits, self.contested = {}, set()
 

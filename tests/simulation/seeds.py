@@ -77,6 +77,9 @@ def _experience(story):
         if swap.is_closed:
             seen.update(f"swap of a table with: {name}" for name in traits)
             seen[f"migration: {story.change}"] += kind == "migrate"
+    if witness.mode != first.mode:
+        seen.update((f"new mode: from {first.mode}", f"new mode: to {witness.mode}"))
+    seen["undo: rows pass to another marker"] += bool(witness.inherited)
     seen.update({f"fault: {kind}": count for kind, count in cloud.faults.struck.items()})
     seen.update({f"limit: {message}": count for message, count in cloud.bigquery.refusals.items()})
     for line in cloud.log:

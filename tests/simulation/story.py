@@ -5,6 +5,7 @@ from functools import partial
 
 from loader.model.values import Field, TableSpec
 from loader.state.storage.identity import claim_state
+from loader.state.storage.table import TableState
 from tests.simulation import checks, history, ledgers
 from tests.simulation.cloud.faults import CALL_FAULTS, SERVICE_FAULTS
 from tests.simulation.cloud.project import BUCKET, Cloud
@@ -15,10 +16,8 @@ from tests.simulation.people import People
 from tests.simulation.witness import Witness, identity
 from tests.simulation.workload import (
     CHANGES,
-    DATED_MODES,
     MARKER,
     MODES,
-    NEW_MODES,
     ORDERED_MODES,
     SNAPSHOTS,
     Content,
@@ -74,6 +73,8 @@ class Story:
         self.has_regrouped = False
         self.witnesses.update({target.ref: Witness(self, target) for target in self.targets})
         self.has_new_config, self.change = False, None
+        self.new_mode = None
+        """The mode that a new config gives the first table, if that is another."""
         self.cloud.revisions = [revision(*self.targets)]
         claim_state(self.cloud.state, None, self.cloud.scheduler.now())
 
@@ -205,15 +206,14 @@ class Story:
             return replace(first, checked=True, owners=str(owners.ref)), owners
         if self.restates and not first.folders and self._chance(0.35):
             first = replace(first, resent="replace")
-        if self.restates and not first.folders and mode in DATED_MODES and self._chance(0.4):
+        if self.restates and self._chance(0.4):
             return (replace(first, dated=True),)
         second = replace(first, name="copies", mode="append")
         return (first, second) if self._chance(0.05) else (first,)
 
     def _group_with(self, first):
         """Two or three tables take the same files, and each may refuse other ones."""
-        modes = [it for it in MODES if not (first.folders and it in ORDERED_MODES)]
-        first = replace(first, group="shop")
+        modes, first = first.possible_modes, replace(first, group="shop")
         if self.restates and not first.folders and self._chance(0.5):
             first = replace(first, resent="replace")
         others = (
@@ -255,11 +255,8 @@ class Story:
             name = self.targets[0].file_name(src)
             content = Content(src, "deadly" if self._chance(0.004) else kind)
             if folders:
-                name = f"in/{folder_of[src]}/{src}.csv"
-                # The witness does not follow a file from an undone marker to another that has it too.
-                may_grow = not (self.restates and self.targets[0].mode == "append")
-                is_last = folder_of[src] not in folder_of[src + 1 :]
-                if at == times[-1] or (self._chance(0.6) if may_grow else is_last):
+                name = f"{self.targets[0].folder_name(folder_of[src])}{src}.csv"
+                if at == times[-1] or self._chance(0.6):
                     self._plan_marker(folder_of[: src + 1], times[src - 1] if src else 0, at)
             elif planned and self._chance(0.6 if self.targets[0].resent == "replace" else 0.25):
                 name, earlier = random.choice(planned)
@@ -274,11 +271,11 @@ class Story:
 
     def _plan_marker(self, folder_of, previous, at):
         """Closes the folder of the last file so far. A manifest often comes before that file does."""
-        folder, listed, at = folder_of[-1], (), at + 0.001
+        folder, listed, at = self.targets[0].folder_name(folder_of[-1]), (), at + 0.001
         if self.targets[0].manifests:
-            listed = tuple(f"in/{it}/{src}.csv" for src, it in enumerate(folder_of) if it == folder)
+            listed = tuple(f"{folder}{src}.csv" for src, it in enumerate(folder_of) if it == folder_of[-1])
             at = self._random.choice((at, self._random.uniform(previous + 0.002, at)))
-        self.cloud.scheduler.after(at, self._arrive, f"in/{folder}/{MARKER}", None, listed)
+        self.cloud.scheduler.after(at, self._arrive, folder + MARKER, None, listed)
 
     def _arrive(self, name, content, listed=()):
         file = self.upload(name, content, listed)
@@ -304,10 +301,11 @@ class Story:
                 change = "rekeyed"
             elif change == "rekeyed" or len(self.targets) > 1:
                 change = None
-            if self._can_change_mode() and change != "rekeyed" and self._chance(0.5):
-                change = "remoded"
+            if (modes := self._other_modes()) and change != "rekeyed" and self._chance(0.5):
+                change, self.new_mode = "remoded", random.choice(modes)
             self.change = change
             changes = {"max_files": 3, "change": change, "keep_for": self._some_keep_for(0.3)}
+            changes |= {"mode": self.new_mode} if self.new_mode else {}
             changed = (replace(it, lenient=not it.lenient, **changes) for it in self.targets)
             at, self.has_new_config = self._some_time(), True
             after(at, cloud.deploy, revision(*changed), random.choice((0, 60, 700)))
@@ -326,17 +324,20 @@ class Story:
         while self._chance(0.15):
             cloud.sweep(self._some_time(), reconcile=self._chance(0.3))
 
-    def _can_change_mode(self):
+    def _other_modes(self):
         """Nothing says since when an adopted row has held, so it cannot enter a history."""
         first, *others = self.targets
-        if not self.restates or others or first.mode not in NEW_MODES:
-            return False
-        return not (NEW_MODES[first.mode] == "scd2" and self.witnesses[first.ref].adopted)
+        if not self.restates or others or first.mode not in MODES:
+            return []
+        unfit = (first.mode, "scd2" if self.witnesses[first.ref].adopted else None)
+        return [it for it in first.possible_modes if it not in unfit]
 
     def _insist_while_held(self):
         """The function keeps waking for a table with a new key or mode, until it is migrated."""
-        if checks.differs_from_config(self, self.targets[0]) and not self.cloud.stopped:
-            self._order(0, "insist", self.targets[0].ref)
+        target = self.targets[0]
+        is_stuck = self.cloud.stopped or TableState(self.cloud.state, target.ref, None).head().hold
+        if checks.differs_from_config(self, target) and not is_stuck:
+            self._order(0, "insist", target.ref)
             self.cloud.scheduler.after(3600, self._insist_while_held)
 
     def _plan_restating(self):

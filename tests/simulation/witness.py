@@ -13,7 +13,7 @@ from tests.simulation.cloud.bigquery import Write
 from tests.simulation.engines.rows import StagedRow
 from tests.simulation.expected import expected_rows
 from tests.simulation.others import OtherWriter
-from tests.simulation.workload import ERASED, NEW_MODES, SNAPSHOTS, has_debt, revision
+from tests.simulation.workload import ERASED, ORDERED_MODES, SNAPSHOTS, has_debt, revision
 
 _KEY, _MODE = RULE + "key", RULE + "mode"
 
@@ -45,6 +45,8 @@ class Witness:
         self.writes = []
         """Those whose rows the table should now hold, in order."""
         self.adopted = []
+        self.inherited = []
+        """The rows that a marker has taken over from an undone one, as both have their file."""
         self.swaps, self.epochs = [], [0]
         self.taken_back = Counter()
         """How often each delivery was, in this epoch."""
@@ -65,14 +67,14 @@ class Witness:
 
     @property
     def rows(self):
-        return [row for write in self.writes for row in write.rows]
+        return [*(row for write in self.writes for row in write.rows), *self.inherited]
 
     def has_seen(self, command):
         return any(it.record.workspace.command == command and it.rows_gained is not None for it in self.swaps)
 
     @property
     def mode(self):
-        return NEW_MODES[self._target.mode] if self._has_changed(_MODE) else self._target.mode
+        return self._story.new_mode if self._has_changed(_MODE) else self._target.mode
 
     def _has_changed(self, rule):
         if not self._definition:
@@ -90,6 +92,9 @@ class Witness:
 
     def found(self):
         rows = self._cloud.bigquery.engine.contents(self._target.ref)
+        if "scd2" not in self.mode and not self.has_seen("migrate"):
+            # A table that was made for a history, and never loaded as one, keeps those columns empty.
+            rows = [row[:3] if row[3:] == (None, None, None) else row for row in rows]
         return [row[:2] for row in rows] if self.mode == "merge" else rows
 
     def made(self):
@@ -144,7 +149,7 @@ class Witness:
             self.swaps.append(self._open)
 
     def _take_effect(self, swap, job):
-        record, before = swap.record, len(self.made())
+        record, before, mode = swap.record, len(self.made()), self.mode
         if self.has_erased and self.mode == "delete_insert":
             # Whether the rows that erased ones had replaced come back depends on which files are read again.
             self.knew_all_rows = self._rows_are_known = False
@@ -155,6 +160,8 @@ class Witness:
             self._take_over_shadow(record)
         else:
             self._take_back(record, job)
+            if self.mode != mode:
+                self._change_mode(record, mode)
         swap.rows_gained = len(self.made()) - before
         self.check_table(f"after its {record.workspace.command}, ")
 
@@ -167,7 +174,7 @@ class Witness:
             self._note("lost", "a rebuild that was not forced took back another writer's changes")
         self.others.forget()
         self.writes, self.adopted, self._rows_are_known = [], [], True
-        self._erased_rows = []
+        self._erased_rows, self.inherited = [], []
         for write in self._cloud.bigquery.writes[shadow]:
             self._add(write)
         earlier, last = self._state.receipts(self.epochs[-1]), self._state.head().last_commit
@@ -184,10 +191,25 @@ class Witness:
             self._note("lost", f"a {record.workspace.command} that was not forced left out {taken}")
         self.taken_back.update(taken)
         self.ever_taken_back |= taken
+        going = [row for row in self.rows if row[:2] in taken]
+        turns = {}
+        for turn, write in enumerate(self.writes):
+            for row in write.rows:
+                if row[:2] in taken and (date := self._target.date_of(row.delivery)):
+                    turns.setdefault(date, turn)
         self.writes = [Write(it.job, [row for row in it.rows if row[:2] not in taken]) for it in self.writes]
+        self.inherited = [row for row in self.inherited if row[:2] not in taken]
+        if self.mode == "append" and self._target.folders:
+            self._hand_over(going, self._loaded(record))
         for receipt in record.receipts:
             if receipt.verdict == LOADED and record.workspace.command == "undo":
-                self._add(Write(job, self._rows_of(receipt.entry.file)))
+                rows = self._rows_of(file := receipt.entry.file)
+                if self.mode == "append" and self._target.folders:
+                    rows = [it for it in rows if all(it.file != row.file for row in self.rows)]
+                self._add(Write(job, rows))
+                # A correction takes the turn of the upload of the same date.
+                if (turn := turns.get(self._target.date_of(file.name))) is not None:
+                    self.writes.insert(turn, self.writes.pop())
         ledger = self._state.head().memory.ledger
         if self.adopted and self._story.people.has_forced and ledger and (ledger.began or not ledger.records):
             # Nothing tells the adopted rows from others, and whoever forced it was told so.
@@ -197,12 +219,45 @@ class Witness:
         if self._story.people.has_forced and self._cannot_be_replayed():
             # Whoever forced it was told that rows would be lost.
             self.knew_all_rows = self._rows_are_known = False
-        # A snapshot that came too late to be applied counts once the newer ones are taken back.
-        accounted_for = taken | {row[:2] for row in self.rows}
-        for receipt in last_rounds(self._state.receipts(record.epoch).all()):
-            is_late = receipt.verdict == LOADED and receipt.notes.get("superseded")
-            if is_late and identity(receipt.entry.file) not in accounted_for:
+        self._add_late_snapshots(record)
+
+    def _loaded(self, record):
+        """The receipts of the deliveries that were loaded before the swap and stay so, in that order."""
+        taken = {it.entry.id for it in record.receipts if it.verdict != LOADED}
+        last = last_rounds(self._state.receipts(record.epoch).all())
+        return [it for it in last if it.verdict == LOADED and it.entry.id not in taken]
+
+    def _add_late_snapshots(self, record):
+        """One that came too late to be applied counts once the newer ones are undone, or in another mode."""
+        applied = {row[:2] for row in self.rows}
+        for receipt in self._loaded(record):
+            if receipt.notes.get("superseded") and identity(receipt.entry.file) not in applied:
                 self._add(Write(None, self._rows_of(receipt.entry.file)))
+
+    def _hand_over(self, rows, loaded):
+        """Rows stay if a loaded marker has their file too. They pass to the newest such marker."""
+        markers = sorted((it.entry.file for it in loaded), key=identity)
+        heirs = {part.name: it for it in markers for part in self._story.parts_of(it)}
+        for row in rows:
+            if heir := heirs.get(row.file):
+                self.inherited.append(StagedRow(*identity(heir), *row[2:]))
+
+    def _change_mode(self, record, old_mode):
+        """The table becomes what the loaded deliveries would have given in the new mode."""
+        self._add_late_snapshots(record)
+        self.others.follow_new_mode(self.found())
+        files = [it.entry.file for it in self._loaded(record)]
+        if self._target.folders and "append" in (old_mode, self.mode):
+            # Only `append` leaves out the files that an earlier marker has brought.
+            self.writes, self.inherited, known = [], [], set()
+            for file in files:
+                rows = [it for it in self._rows_of(file) if it.file not in known]
+                known.update(it.file for it in rows if self.mode == "append")
+                self.writes.append(Write(None, rows))
+        elif self.mode in ORDERED_MODES and old_mode not in ORDERED_MODES:
+            # Deliveries that shared a statement are now applied one at a time.
+            rows = self.rows
+            self.writes = [Write(None, [it for it in rows if it[:2] == identity(file)]) for file in files]
 
     def _cannot_be_replayed(self):
         story, applied = self._story, {row[:2] for row in self.rows}

@@ -32,10 +32,10 @@ ORDERED_MODES = ("merge", "sql")
 SNAPSHOTS = "scd2 of snapshots"
 """Counts as one more mode, which only the real engine has."""
 CHANGES = ("computed", "clustered", "partitioned", "widened", "retyped", "rekeyed")
-"""What a migration may be for. Only `retyped` needs the files, and only `upsert` can be `rekeyed`."""
-NEW_MODES = {"append": "upsert", "upsert": "delete_insert", "delete_insert": "scd2", "scd2": "upsert"}
-"""The mode that a table has after one more change, which is called `remoded`."""
-DATED_MODES = ("upsert", "replace", "delete_insert", "scd2", SNAPSHOTS)
+"""What a migration may be for. Only `retyped` needs the files, and only `upsert` can be `rekeyed`.
+
+One more change, `remoded`, gives the table any other of `MODES`.
+"""
 _COLUMNS = {
     "computed": 'src: INT64, twice: {type: INT64, expr: "2 * $input.qty"}',
     "widened": "src: NUMERIC",
@@ -73,31 +73,38 @@ class Target:
     group: str = "none"
     keep_for: str = "90d"
     dated: bool = False
-    """Its files' names give their `as_of`, in another order than that of their uploads."""
+    """The names of its files or folders give their `as_of`, in another order than that of their uploads."""
 
     def file_name(self, src):
         return f"in/2025-03-{10 + src * 3 % 8}.csv" if self.dated else f"in/{src}.csv"
 
+    def folder_name(self, number):
+        return f"in/2025-03-{11 - number}/" if self.dated else f"in/{number}/"
+
+    def date_of(self, name):
+        """None unless the name gives an `as_of`. Adopted rows have no name."""
+        return datetime.fromisoformat(name[3:13]).replace(tzinfo=UTC) if self.dated and name else None
+
     def position(self, created, name):
-        """Sorts deliveries from old to new. Adopted rows have no name."""
-        is_dated = self.dated and name
-        as_of = datetime.fromisoformat(name[3:-4]).replace(tzinfo=UTC) if is_dated else created
-        return as_of, (created, name)
+        """Sorts deliveries from old to new."""
+        return self.date_of(name) or created, (created, name)
 
     @property
     def ref(self):
         return TableRef("shop", self.name)
 
     @property
-    def pauses(self):
-        return self.mode in ORDERED_MODES
+    def possible_modes(self):
+        """A folder's files repeat keys, which the ordered modes would reject."""
+        return [it for it in MODES if not (self.folders and it in ORDERED_MODES)]
 
     def as_yaml(self):
-        files = f'"in/*/*.csv", wait_for: {MARKER}' if self.folders else f'"{self.files}"'
+        files = '"in/{day}.csv"' if self.dated else f'"{self.files}"'
+        if self.folders:
+            files = f'"in/{"{day}" if self.dated else "*"}/*.csv", wait_for: {MARKER}'
         files += ", manifest: {file: file}" if self.manifests else ""
-        files = '"in/{day}.csv", as_of: "{day}"' if self.dated else files
-        name = NEW_MODES[self.mode] if self.change == "remoded" else self.mode
-        mode = f"{name}, {_MODES.get(name)}"
+        files += ', as_of: "{day}"' if self.dated else ""
+        mode = f"{self.mode}, {_MODES.get(self.mode)}"
         if self.mode == SNAPSHOTS:
             mode = "scd2, key: [id], snapshot: true, duplicates: last, max_delete_percent: 100,"
         elif self.change == "rekeyed":
