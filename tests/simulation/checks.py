@@ -238,7 +238,10 @@ class _Audit:
 
     def _check_undoing(self, file, receipts):
         said = sum(it.verdict.code == UNDONE and it.entry.round > 0 for it in receipts)
-        said += sum(one.verdict == LOADED and it.verdict.is_problem for one, it in pairwise(receipts))
+        said += sum(
+            one.verdict == LOADED and (it.verdict.is_problem or it.verdict.is_repeat)
+            for one, it in pairwise(receipts)
+        )
         if said != self._witness.taken_back[identity(file)]:
             raise Broken("misreported", f"{file.name} has {said} receipts that say undone, which is untrue")
         is_back = identity(file) in self._witness.ever_taken_back and self._applied[identity(file)]

@@ -16,6 +16,7 @@ from loader.planning.ledger.recording import era_of
 from loader.planning.schema.definition import ACCEPTED, COMPUTED
 from loader.replay.migrate.config_change import ConfigChange
 from loader.replay.migrate.risks import depends_on_unrecorded_order
+from loader.replay.migrate.shared_files import TAKEN_ONCE, SharedFiles
 from loader.replay.past.gathering import Gathered, deciding_receipts, upload_of
 from loader.replay.past.ledger_reader import Recorded
 from loader.replay.swap.drafts import GONE, lost_files
@@ -67,15 +68,18 @@ class Sources:
         lacking = self._why_eras_need_files(wanted)
         # The loss of a needed file is an objection. A preferred one is read only if it is still there.
         needed, preferred = [], []
-        for receipt in self.loaded:
+        reasons = [reason for it in lacking.values() for reason in it]
+        replayed = [it for it in self.loaded if not (self._is_in_baseline(it) and self.keeps_baseline)]
+        shared = SharedFiles(past.settings, replayed)
+        for receipt in replayed:
             own, may_lack = gathered.recorded(receipt), gathered.lacks(receipt)
-            is_in_baseline = own is None and past.has_unrecorded_files and may_lack
-            if is_in_baseline and self.keeps_baseline:
-                continue
             is_thinned = may_lack and (change.changes_matching or any(lacking.values()))
             was_filtered = own is None and receipt.staged_rows and "where" in change.changed_settings
-            if is_in_baseline or is_thinned or was_filtered or (own and lacking[own.era]):
+            if self._is_in_baseline(receipt) or is_thinned or was_filtered or (own and lacking[own.era]):
                 needed.append(receipt)
+            elif shared.is_recorded_otherwise(receipt, own):
+                needed.append(receipt)
+                reasons.append(TAKEN_ONCE)
             elif not past.drift or receipt.bad_rows:
                 # Other `read` settings or types may give other rows.
                 preferred.append(receipt)
@@ -83,9 +87,10 @@ class Sources:
         deciding = {it.entry.id for it in deciding_receipts(past, self.loaded)}
         preferred += [it for it in needed if it.entry.id not in deciding]
         needed = [it for it in needed if it.entry.id in deciding]
+        needed, preferred = shared.with_all_sharers(needed, preferred, self._gone)
         self._do_without(self._gone(preferred), lacking)
         if reread := [*needed, *(it for it in preferred if self._readable[it.entry.id])]:
-            wanted = self._read(reread, wanted, [reason for it in lacking.values() for reason in it])
+            wanted = self._read(reread, wanted, reasons)
         forced = {upload_of(it) for it in self.loaded if it.entry.force}
         return [
             replace(it, is_judged=change.changes_matching and it.upload not in forced)
@@ -121,6 +126,10 @@ class Sources:
                     remarks=new.remarks,
                 )
         return list((changed | self.stopped).values())
+
+    def _is_in_baseline(self, receipt: Receipt) -> bool:
+        gathered = self.gathered
+        return not gathered.recorded(receipt) and self.past.has_unrecorded_files and gathered.lacks(receipt)
 
     def _why_eras_need_files(self, wanted: TableSpec) -> dict[int, list[str]]:
         """Maps each era of the ledger to the reasons, if any, why its recorded rows are not enough."""
@@ -168,7 +177,7 @@ class Sources:
         self.overridable += lost_files(shadow.failed)
         if reasons and any(it.verdict.code in GONE for it in shadow.failed):
             self.overridable.append(f"The ledger is not enough, as {'; '.join(dict.fromkeys(reasons))}.")
-        for failed in shadow.failed:
+        for failed in (*shadow.failed, *(it for it in shadow.receipts if it.verdict.is_repeat)):
             # Under --force, the recorded rows of a file that is gone are converted as they are.
             if not (failed.verdict.code in GONE and gathered.recorded(failed)):
                 gathered.drop(failed, still_counts=False)
@@ -182,7 +191,8 @@ class Sources:
     def _own_files(self, reread: Container[str]) -> Iterator[Entry]:
         """Yields the deliveries with these ids, without the files whose rows an earlier, unread one has.
 
-        Where rows are only added, a file that several manifests list was loaded with the first of them.
+        Where rows are only added, a file that several manifests list was loaded with the first of them. That
+        one is only left unread if it is in the baseline.
         """
         held: set[SourceFile] = set()
         for entry in (it.entry for it in self.loaded):
