@@ -73,6 +73,20 @@ def test_a_rebuild_loses_rows_only_by_force_and_keeps_them(shell, settings, medd
     assert not set(lost) & set(rows(shell))
 
 
+@pytest.mark.parametrize(
+    ("meddling", "settings", "objection"),
+    [
+        ("UPDATE shop.t SET v = 11 WHERE id = 1", APPEND, "would be lost"),
+        ("DELETE FROM shop.t WHERE id = 1", UPSERT, "would come back"),
+    ],
+)
+def test_a_rebuild_minds_a_delete_and_under_a_new_mode_an_update(shell, meddling, settings, objection):
+    load(shell, UPSERT, "id,v\n1,10\n2,20\n")
+    shell("query", meddling)
+    shell.configure({"t": settings})
+    assert objection in do(shell, *REBUILD, status=1)["objections"][0]
+
+
 @pytest.mark.parametrize("state", ["kept", "deleted"])
 def test_the_same_files_in_another_place_need_no_force(shell, state):
     load(shell, f"{APPEND}, columns: {{at: {{expr: 'CURRENT_TIMESTAMP()'}}}}", "id\n1\n1\n", "id\n2\n")

@@ -28,9 +28,8 @@ from loader.replay.past.table_past import Past
 from loader.replay.sql.row_changes import RowChange
 from loader.replay.sql.row_sets import Rows
 from loader.replay.sql.three_way_merge import Sides
-from loader.replay.swap.drafts import UNEXPLAINED_ROWS, Risk
+from loader.replay.swap.drafts import DELETED_ROWS, UNEXPLAINED_ROWS, Risk
 
-_DELETED_ROWS = "Somebody has deleted {count} rows of the files, which would come back."
 _DELETED_KEYS = "Somebody has deleted keys of which {count} older rows would come back, such as:"
 _DELETED_WINNERS = (
     "{count} rows would lose to newer ones that somebody has deleted, so their keys would go, such as:"
@@ -48,7 +47,7 @@ def unrecorded_changes(
     """
     past = change.past
     yield Risk(f"{old.count()} - {past.rows_written}", UNEXPLAINED_ROWS, "rows go")
-    yield Risk(f"{past.rows_written} - {old.count()}", _DELETED_ROWS, "rows come")
+    yield Risk(f"{past.rows_written} - {old.count()}", DELETED_ROWS, "rows come")
     # The counts miss a changed row, and as many deleted rows as added ones.
     has_same_rules = past.drift and change.changed_settings <= {"columns", "exclude"} and not stops_some
     if has_same_rules and ACCEPTED not in past.head.memory.definition:

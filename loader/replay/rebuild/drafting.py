@@ -1,7 +1,7 @@
 """`loader rebuild`: the table becomes what the files of a source give, and starts new receipts.
 
-A rebuild is also the way out for a table whose state is damaged, so it trusts no ledger. It compares rows
-instead, and objects to the loss of any row or value that the files do not give again.
+A rebuild is also the way out for a table whose state is damaged, so it needs no ledger. It compares rows, and
+objects to the loss of any row or value that the files do not give again.
 """
 
 from dataclasses import replace

@@ -9,7 +9,9 @@ from functools import cached_property
 
 from loader.config.column_roles import matching_roles, ordering_roles
 from loader.model.columns.names import find_field, match_key
+from loader.model.errors import ServiceError, TableHeld
 from loader.model.frozen import frozen
+from loader.model.service_failures import kind_of
 from loader.model.sql.references import BUILT_IN, references
 from loader.model.values import Field, SourceFile, TableSpec
 from loader.planning.ledger.layout import can_record
@@ -20,10 +22,11 @@ from loader.planning.schema.changes import describe_type
 from loader.planning.schema.definition import ACCEPTED, COMPUTED, named, own_columns_of
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_sets import Rows
-from loader.replay.swap.drafts import UNEXPLAINED_ROWS, Risk
+from loader.replay.swap.drafts import DELETED_ROWS, UNEXPLAINED_ROWS, Risk
 from loader.replay.withheld import Withheld
 from loader.replay.workspace.shadows import Shadow, ShadowLoad, load_shadow
 from loader.state.protocol.deliveries import Entry, Receipt, last_rounds
+from loader.state.protocol.setbacks import PASSING
 
 _LOST_ROWS = (
     f"{UNEXPLAINED_ROWS} Such rows were there before the loader, were written or changed by others, come "
@@ -36,8 +39,8 @@ class Losses:
     """Finds what the table has and the shadow lacks.
 
     Where a changed config makes rows differ on purpose, the comparison leaves out the changed columns, or
-    gives way to a count of the rows that the receipts explain. Files are matched with the loaded ones by
-    name, so a copy in another place counts.
+    gives way to the ledger and to a count of the rows that the receipts explain. Files are matched with the
+    loaded ones by name, so a copy in another place counts.
     """
 
     past: Past
@@ -76,10 +79,34 @@ class Losses:
         if not is_exact or withheld.may_erase:
             risks.append(Risk(f"{live.count()} - {past.rows_written}", _LOST_ROWS, "rows go"))
         risks += (Risk.of_lost_values(live, it) for it in lost_columns)
+        if self._receipts_count_all_rows():
+            risks.append(Risk(f"{past.rows_written} - {live.count()}", DELETED_ROWS, "rows come"))
         if not is_exact:
+            risks += self._written_by_others(table, live.where(is_spared or "TRUE"))
             text = "The source lacks {count} files as they were loaded, so their rows may be lost."
             risks.append(Risk(str(len(self.lacking_files())), text, "rows go or change"))
         return risks
+
+    def _receipts_count_all_rows(self) -> bool:
+        """False if rows may have gone with their partitions, or by a batch that never got its receipts."""
+        queries = self.past.scratch.queries
+        info = queries.retrier.call(lambda: queries.jobs.warehouse.table(self.past.ref))
+        return not (self.past.head.batch or (info and info.partition_expiry))
+
+    def _written_by_others(self, table: TableSpec, live: Rows) -> list[Risk]:
+        """Asks the ledger which rows others have added or changed, where the shadow differs on purpose."""
+        past = self.past
+        if past.ledger is None:
+            return []
+        try:
+            made = past.replayed(past.counted(), table)
+        except (ServiceError, TableHeld) as error:
+            if isinstance(error, ServiceError) and kind_of(error.failure) in PASSING:
+                raise
+            return []  # A rebuild is the way out for a table whose ledger is damaged.
+        left_out = {*past.unrepeatable(table.fields).columns, *map(match_key, past.settings.exclude)}
+        names = [it.name for it in table.fields if match_key(it.name) not in left_out]
+        return [Risk(live.count_absent_from([made], names), _LOST_ROWS, "rows go or change")] if names else []
 
     def _as_before(self) -> Shadow | None:
         """Loads only the deliveries that the table had, in its order, unless the first shadow did just that.

@@ -16,6 +16,7 @@ from loader.state.protocol.deliveries import Receipt
 from loader.state.protocol.head import Memory
 
 UNEXPLAINED_ROWS = "The table has {count} rows that no file explains, which would be lost."
+DELETED_ROWS = "Somebody has deleted {count} rows of the files, which would come back."
 CONFLICT = "Somebody else has changed {count} of the rows that this would change, such as:"
 GONE = ("overwritten", "folder_missing")
 """The codes of a delivery whose file can no longer be read."""
