@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from loader.model.columns.names import column_name, match_key
 from loader.model.errors import Rejected
 from loader.reading.cells import Cells
-from loader.reading.chunks import Context
+from loader.reading.chunks import BrokenRow, Chunk, Context
 from loader.reading.headers import Header
 from loader.reading.types.values import Values, true_rows
 
@@ -43,16 +43,22 @@ def text_columns(rows: Sequence[Cells], width: int) -> list[pa.Array]:
     ]
 
 
-def named(header: Header, columns: Sequence[Values], context: Context) -> list[tuple[str, Values]]:
-    """Pairs each column with its name.
+def named_chunk(
+    header: Header, columns: Sequence[Values], lines: pa.Array, broken: list[BrokenRow], context: Context
+) -> Chunk:
+    """Names the columns, and drops the rows that repeat the header.
 
     A column with no name is called after its position, if it has values or the table has that column.
     """
-    return [
+    if (kept := _without_repeated_headers(header, columns, lines)) is not None:
+        context.note("Rows that repeat the header were skipped.")
+        columns, lines = [it.take(kept) for it in columns], lines.take(kept)
+    named = [
         (name or unnamed(index), values)
         for index, (name, values) in enumerate(zip(distinct_names(header, context), columns, strict=True))
         if name or _has_values(values) or context.count_known([unnamed(index)])
     ]
+    return Chunk(named, lines, broken)
 
 
 def _has_values(values: Values) -> bool:
@@ -60,14 +66,12 @@ def _has_values(values: Values) -> bool:
     return texts.null_count < len(texts) and bool(pc.match_substring_regex(texts, r"\S").true_count)
 
 
-def without_repeated_headers(
-    header: Header, columns: list[pa.Array], lines: pa.Array, context: Context
-) -> pa.Array | None:
+def _without_repeated_headers(header: Header, columns: Sequence[Values], lines: pa.Array) -> pa.Array | None:
     """Returns the indexes of the rows that do not repeat the header, or None if no row repeats it.
 
     Headers repeat where files were joined end to end. One that repeats in another order is refused.
     """
-    places = [(columns[index], name) for index, name in enumerate(header.names) if name]
+    places = [(columns[index].scalars.array, name) for index, name in enumerate(header.names) if name]
     if header.row is None or len(places) < 2:
         return None
     names = pa.array([name for _, name in places], pa.string())
@@ -84,7 +88,4 @@ def without_repeated_headers(
                 "land in the wrong columns",
                 "Send each part as a file of its own",
             )
-    if not repeats.true_count:
-        return None
-    context.note("Rows that repeat the header were skipped.")
-    return pc.indices_nonzero(pc.invert(repeats))
+    return pc.indices_nonzero(pc.invert(repeats)) if repeats.true_count else None

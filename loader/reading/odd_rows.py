@@ -36,13 +36,14 @@ def refusing_odd_rows(
     if context.settings.preset or not context.settings.check_rows:
         yield from chunks
         return
-    odd_rows, held = _OddRowCheck(header, context), None
-    for number, chunk in enumerate(chunks):
+    odd_rows, held, is_first = _OddRowCheck(header, context), None, True
+    for chunk in chunks:
         if held and not (len(chunk.lines) or chunk.broken):
             continue
         if held:
-            if number == 1:  # A sample of the file may end with its first chunk.
+            if is_first:  # A sample of the file may end with this chunk.
                 odd_rows.check(is_whole=False)
+            is_first = False
             yield held
         odd_rows.sample.add(held := chunk)
     if held:
@@ -74,9 +75,7 @@ class _OddRowCheck:
 
     def _is_apart(self, row: SampledRow) -> bool:
         """An empty line means nothing in a file that has one after every row."""
-        return row.is_apart and not (
-            len(self._rows) > 2 and self._rows[1].is_apart and self._rows[2].is_apart
-        )
+        return row.is_apart and sum(it.is_apart for it in self._rows[1:3]) < 2
 
     def check(self, is_whole: bool) -> None:
         """Refuses the first odd row. Footers and second tables are judged only if the file `is_whole`."""
@@ -88,23 +87,16 @@ class _OddRowCheck:
             is_near_end = is_whole and self.sample.count - row.place <= _LONGEST_FOOTER
             # This quick test spares most rows the whole one.
             has_changed = row.kinds != rows[at - 1].kinds and (is_near_end or not row.has_typed)
-            if not (
-                row in sums
-                or is_apart
-                or has_changed
-                or (is_near_end and any(map(has_total_label, row.cells)))
-            ):
+            has_label = is_near_end and any(map(has_total_label, row.cells))
+            if not (row in sums or is_apart or has_changed or has_label):
                 continue
             usual, rest = self._usual(rows[max(at - EDGE_ROWS, 0) : at]), rows[at + 1 :]
             is_odd = row in sums or usual.is_odd(row, is_apart)
             is_header = is_odd and usual.is_header(row)
             if is_header and is_whole and rest and rest[0].has_typed:
                 self._refuse_second_table(at)
-            if (
-                is_near_end
-                and (is_odd or self._is_set_off(at, usual))
-                and not any(map(usual.is_data, set(rest) - sums))
-            ):
+            may_be_footer = is_near_end and (is_odd or self._is_set_off(at, usual))
+            if may_be_footer and not any(map(usual.is_data, set(rest) - sums)):
                 self._refuse_footer(at, row in sums, looks_plain=not is_odd and usual.is_plain(row))
                 return
             if row in sums:

@@ -31,32 +31,33 @@ def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[Sampled
     if not is_whole or len(rows) < 3:
         return found
 
-    def odds_at_edge(row: SampledRow, edge: list[SampledRow], others: list[SampledRow]) -> float:
-        figures = dict(sample.figures(without=edge))
-        names = _RARITY if len(others) > 2 else ["sum"]
-        return max(
-            _odds(row, name, {at: it[name] for at, it in figures.items()}, others, usual) for name in names
-        )
-
+    first, rest = rows[0], rows[1:]
     # The first row may sum up all the others, or those down to the next of its form.
-    first = rows[0]
-    alike = next((at for at, row in enumerate(rows) if at and row.kinds == first.kinds), 0)
-    part = {at: total - first.numbers.get(at, 0) for at, total in rows[alike].sums_above.items()}
-    if (
-        max(odds_at_edge(first, [first], rows[1:]), _odds(first, "sum", part, rows[1:alike], usual))
-        >= _ODDS_AT_START
-    ):
+    alike = next((at for at, row in enumerate(rest) if row.kinds == first.kinds), 0)
+    part = {at: total - first.numbers.get(at, 0) for at, total in rest[alike].sums_above.items()}
+    odds_of_part = _odds(first, "sum", part, rest[:alike], usual)
+    if max(odds_of_part, *_odds_at_edge([first], rest, sample, usual)) >= _ODDS_AT_START:
         found.add(first)
     for start in range(max(len(rows) - MOST_FIGURES, 3), len(rows)):
-        body, edge = rows[:start], rows[start:]
-        is_repeated = any(it.numbers == edge[0].numbers for it in edge[1:] if not _has_figure_label(it))
-        if not is_repeated and (odds := odds_at_edge(edge[0], edge, body)):
-            # The rows below it may give figures that are not known here, such as a median. Those with a
-            # label are found by themselves, and must not draw in a row of data above them.
-            below = (odds_at_edge(it, edge, body) for it in edge[1:] if not _has_figure_label(it))
-            if odds * math.prod(it or 1 / 100 for it in below) >= _ODDS_AT_END:
-                found.update(edge)
+        edge = rows[start:]
+        own, *below = _odds_at_edge(edge, rows[:start], sample, usual)
+        # The rows below it may give figures that are not known here, such as a median, but not its own
+        # again. Those with a label are found by themselves, and must not draw in a row of data above them.
+        for row, odds in zip(edge[1:], below, strict=True):
+            own *= 1 if _has_figure_label(row) else 0 if row.numbers == edge[0].numbers else odds or 1 / 100
+        if own >= _ODDS_AT_END:
+            found.update(edge)
     return found | {it[0] for it in (rows, rows[::-1]) if _is_balance(it[0], it[1:NEIGHBOURS])}
+
+
+def _odds_at_edge(
+    edge: list[SampledRow], body: list[SampledRow], sample: RowSample, usual: Usual
+) -> list[float]:
+    """Returns the odds of each row at an edge, for the figure of the body that it is most like."""
+    columns = dict(sample.figures(without=edge))
+    names = _RARITY if len(body) > 2 else ["sum"]
+    figures = {name: {at: it[name] for at, it in columns.items()} for name in names}
+    return [max(_odds(row, *it, body, usual) for it in figures.items()) for row in edge]
 
 
 def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) -> set[SampledRow]:
@@ -95,40 +96,45 @@ def _odds(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]
     if not (equal and others):
         return 0
     others = others[-EDGE_ROWS:] if row.place > others[0].place else others[EDGE_ROWS - 1 :: -1]
+    varied = {at for at in row.filled if any(it.cells[at] != row.cells[at] for it in others[-NEIGHBOURS:])}
+    unexplained = {at for at in varied if row.kinds[at] in TYPED} - equal
+    labels = [at for at in row.filled if row.kinds[at] == "text"]
+    # A summary has a label, and no id or date of its own.
+    has_id = any(
+        (at == 0 or row.kinds[at] == "time") and row.cells[at] != others[-1].cells[at]
+        for at in varied.difference(labels)
+    )
+    if name != "sum":  # Only a total may have other figures beside it, or repeat the name of its group.
+        is_known = any(
+            row.cells[at] == it.cells[at] for at in sorted(varied)[:1] if at in labels for it in others
+        )
+        if has_id or is_known or unexplained.intersection(row.numbers):
+            return 0
+        if _has_figure_label(row) and not any(map(_has_figure_label, others)):
+            return _ODDS_OF_LABEL
+    if not (odds := _joint_chance(row, name, {at: figures[at] for at in equal}, others)):
+        return 0
+    around, is_total = usual(others), any(TOTAL.search(row.cells[at]) for at in labels)
+    points = 4 if is_total else min(around.oddness(row), 4) or 2 * around.has_long_label(row)
+    if points < 4:  # Each other column of numbers was another try at a match.
+        odds /= max(2000 if not (labels or points) else 50 if has_id else 1, 10 * len(unexplained) ** 2)
+    return min(odds, 1e6) * min(odds, 100) ** points / _RARITY[name]
+
+
+def _joint_chance(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]) -> float:
+    """Multiplies the chances of the columns that match. Returns 0 if none of them shows anything."""
     chances: dict[object, float] = {}
-    for at in equal:
+    for at, figure in figures.items():
         own, values = row.numbers[at], [it.numbers[at] for it in others if at in it.numbers]
-        # A sum has several parts. A column of one value, such as a year, agrees with any figure.
-        if sum(map(bool, values)) > 1 and own not in values if name == "sum" else set(values) - {own}:
-            # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
-            low, span = min(values), max(values) - min(values) or 1
-            trend = (
-                values.index(own)
-                if own in values
-                else tuple(round((it - low) / span, 1) for it in values[:3])
-            )
-            chances[trend] = max(_chance(own, name, figures[at], values), chances.get(trend, 0))
-    # A summary has a label, and no id or date of its own. A total may have an average beside it.
-    new = {
-        at
-        for at in row.filled
-        if row.kinds[at] in TYPED and any(it.cells[at] != row.cells[at] for it in others[-NEIGHBOURS:])
-    }
-    has_id = 0 in new or any(row.kinds[at] == "time" and row.cells[at] != others[-1].cells[at] for at in new)
-    labels = [row.cells[at] for at in row.filled if row.kinds[at] == "text"]
-    if name != "sum" and (has_id or new.intersection(row.numbers) - equal):
-        return 0
-    if name != "sum" and _has_figure_label(row) and not any(map(_has_figure_label, others)):
-        return _ODDS_OF_LABEL
-    if not chances:
-        return 0
-    around = usual(others)
-    points = 4 if any(map(TOTAL.search, labels)) else around.oddness(row) or 2 * around.has_long_label(row)
-    doubt = 2000 if not (labels or points) else 50 if has_id else 1
-    # Each other column of numbers was another try at a match.
-    doubt = 1 if points > 3 else max(doubt, 10 * len(new - equal) ** 2)
-    odds = math.prod(chances.values()) / doubt
-    return min(odds, 1e6) * min(odds, 100) ** min(points, 4) / _RARITY[name]
+        # A column of one value, such as a year, agrees with any figure. A sum has several parts.
+        if set(values) <= {own} or (name == "sum" and (own in values or sum(map(bool, values)) < 2)):
+            continue
+        # Columns that rise together, such as a net and a gross amount, agree by one and the same chance.
+        low, span = min(values), max(values) - min(values) or 1
+        curve = tuple(round((it - low) / span, 1) for it in values[:3])
+        trend = values.index(own) if own in values else curve
+        chances[trend] = max(_chance(own, name, figure, values), chances.get(trend, 0))
+    return math.prod(chances.values()) if chances else 0
 
 
 def _chance(own: float, name: str, figure: float, values: list[float]) -> float:

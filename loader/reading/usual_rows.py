@@ -1,6 +1,7 @@
 """Scores how much a row differs from the rows around it. Only forms count, so no language is favoured."""
 
 from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 from loader.model.columns.names import match_key
@@ -76,6 +77,7 @@ class UsualRows:
         return self.starts_with_id(row) or (self.is_plain(row) and not self.is_odd(row))
 
     def is_header(self, row: SampledRow) -> bool:
+        """True if the row has no number or time, and several words that are no values of their columns."""
         words, _, remarks = self.differences(row)
         return len({*words, *remarks}) > 1 and not row.has_typed
 
@@ -98,9 +100,7 @@ class UsualRows:
         is_new = all(row.cells[at] and row.cells[at] not in self._values[at] for at in self._full)
         # A report of the top ten may end in the total of all, with no label.
         outgrows = len(self._rows) > 2 and any(it > row.sums_above[at] > 9 for at, it in row.numbers.items())
-        is_elsewhere = len(gaps) > 1 and not any(
-            it for it, cell in zip(self._values, row.cells, strict=False) if cell
-        )
+        is_elsewhere = len(gaps) > 1 and not any(compress(self._values, row.cells))
         # In a column that the table has typed, a word alone only makes a bad row.
         is_bad_row = context.is_typed(self._names[lead])
         has_names = is_new and not (self._typed or row.has_typed or row.is_broken)

@@ -477,6 +477,7 @@ def test_skipped_labels_keep_the_numbers_of_the_lines():
         "day,kind,sum\n2025-01-01,Closing balance,5\n2025-01-02,Closing balance,7\n",
         "item,price\nNail,2.49\nBolt,24.99\nAxe,19.99\nSaw,34.95\nDrill,89.99\nNut,2.49\n",
         "name,age\nAnn,31\nBo,45\nCy,28\nMax,33\n",
+        "pod,well,amount\nP1,1,100.2\nP1,2,98.5\nP2,1,105.7\nP1,1,99.4\nP2,2,105.7\n",
         ",name,age\nx,Ann,3\ny,Bo,4\n",
         "item,n\nTotal assets,1\nTotal debt,2\n" + "Equity,1\n" * 30 + "Total staff,3\n",
         "film,year\nAlien,1979\nHeat,1995\nTotal Recall,1990\n",

@@ -1,8 +1,6 @@
 """Cuts text into pieces that end where a line does, and drops the lines that the settings skip."""
 
-import re
 from collections.abc import Iterator
-from itertools import chain
 
 from loader.reading import limits
 from loader.reading.chunks import Context
@@ -12,40 +10,29 @@ from loader.reading.streams import Content
 Pieces = Iterator[tuple[bytes, bool]]
 """Each piece comes with whether it is the last. There is always a last."""
 
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
-
 
 def table_lines(content: Content, context: Context, footer: bytearray) -> tuple[Pieces, int]:
     """Returns the text and the number of its first line. What `read.skip_footer` drops goes into `footer`."""
-    settings = context.settings
-    pieces, line = _without_top(_whole_lines(content, context), settings.skip_rows or 0)
-    return _without_footer(pieces, settings.skip_footer, footer) if settings.skip_footer else pieces, line
+    top, bottom = context.settings.skip_rows or 0, context.settings.skip_footer
+    pieces = _whole_lines(content, context, top)
+    return _without_footer(pieces, bottom, footer) if bottom else pieces, top + 1
 
 
-def _whole_lines(content: Content, context: Context) -> Pieces:
+def _whole_lines(content: Content, context: Context, to_skip: int) -> Pieces:
     rest = b""
     for piece, is_last, line in numbered_pieces(content, context, limits.BLOCK_BYTES):
         # A carriage return at the very end may have its line feed in the next piece.
         end = len(piece) if is_last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
         if end or is_last:
-            yield b"".join((rest, memoryview(piece)[:end])), is_last
-            rest = b""
+            text, rest = b"".join((rest, memoryview(piece)[:end])), b""
+            if to_skip:
+                lines = text.splitlines(keepends=True)
+                text, to_skip = b"".join(lines[to_skip:]), max(to_skip - len(lines), 0)
+            if text or is_last:
+                yield text, is_last
         rest += piece[end:]
         if len(rest) > limits.ROW_BYTES:
             raise limits.row_too_large(line)
-
-
-def _without_top(pieces: Pieces, count: int) -> tuple[Pieces, int]:
-    """Drops the first `count` lines. Also returns the number of the first line that is left."""
-    line = 1
-    while count:
-        piece, is_last = next(pieces)
-        at = 0
-        while count and at < len(piece) and (found := _LINE.match(piece, at)):
-            at, count, line = found.end(), count - 1, line + 1
-        if is_last or at < len(piece):
-            return chain([(piece[at:], is_last)], pieces), line
-    return pieces, line
 
 
 def _without_footer(pieces: Pieces, count: int, footer: bytearray) -> Pieces:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
@@ -12,15 +13,14 @@ from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.wording import counted
 from loader.reading import grids, limits
-from loader.reading.advice import to_try
-from loader.reading.cells import Cells as AnyCells
+from loader.reading.cells import Cells
 from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
 from loader.reading.decoding import count_lines, zero_byte
 from loader.reading.delimited.blocks import split_block
 from loader.reading.delimited.dumps import DialectChoice, with_bytes_in_hex, with_plain_line_ends
 from loader.reading.delimited.layout_checks import check_stray_quote_in_row, check_stray_quotes
 from loader.reading.delimited.lines import Pieces, table_lines
-from loader.reading.delimited.rows import UNCLOSED, Cells, Row, split_rows
+from loader.reading.delimited.rows import UNCLOSED, Row, split_rows
 from loader.reading.delimited.sniffing import sniff
 from loader.reading.headers import Header
 from loader.reading.odd_rows import refusing_odd_rows
@@ -37,6 +37,7 @@ _IF_LONG = (
     Remedy("Quote values that hold the delimiter"),
     Remedy("If it has another delimiter", asks={"read.delimiter": "that one"}),
 )
+_IF_UNQUOTED = Remedy("If quotes are only text", {"read.quote": ""})
 _SLOW_ROWS = 20_000
 _MOST_LINES_BACK = 100
 _HOLE = re.compile(rb"\0{512}|\0\0\Z")
@@ -128,7 +129,7 @@ class Splitter:
             if len(rest) > limits.ROW_BYTES:
                 raise limits.row_too_large(self.line)
 
-    def footer_rows(self) -> list[AnyCells]:
+    def footer_rows(self) -> list[Cells]:
         return [row.cells for row in split_rows(self.footer.decode(), self.dialect) if not row.is_blank]
 
     def check(self, data: bytes, is_last: bool = True) -> None:
@@ -203,10 +204,7 @@ class Splitter:
             count = least
         if row.fault == UNCLOSED or (not row.fault and count < least and not is_ended):
             cause = UNCLOSED if row.fault else f"the last row has {count} of {least} values"
-            padding = to_try(_IF_SHORT[0].words, {"short_rows": "pad"})
-            if_whole = (
-                (to_try("If quotes are only text", {"quote": ""}),) if row.fault else (padding, _IF_SHORT[1])
-            )
+            if_whole = (_IF_UNQUOTED,) if row.fault else (replace(_IF_SHORT[0], left_out=0), _IF_SHORT[1])
             raise cut_off(f"at line {self.line}, {cause}", *if_whole)
         if row.fault:
             return row.fault, ()
@@ -231,8 +229,6 @@ class Splitter:
         return self._chunk(columns, pa.array(lines, pa.int64()), broken)
 
     def _chunk(self, columns: list[pa.Array], lines: pa.Array, broken: list[BrokenRow]) -> Chunk:
-        if (kept := grids.without_repeated_headers(self.header, columns, lines, self._context)) is not None:
-            columns, lines = [column.take(kept) for column in columns], lines.take(kept)
         if self.dialect.zero_byte_is_empty:
             columns = [pc.if_else(pc.equal(column, "\0"), "", column) for column in columns]
         if self._context.preset.raw_bytes:
@@ -241,5 +237,5 @@ class Splitter:
         if is_multiline and self._doubts_quotes:
             width = self.header.usual_width
             check_stray_quotes(columns[:width], lines, self.dialect.delimiter, width)
-        named = grids.named(self.header, [ArrowValues(it, "text") for it in columns], self._context)
-        return Chunk(named, lines, broken)
+        values = [ArrowValues(it, "text") for it in columns]
+        return grids.named_chunk(self.header, values, lines, broken, self._context)

@@ -11,6 +11,7 @@ from loader.config.settings.records import RecordKind
 from loader.reading.chunks import BrokenRow, Chunk, Context
 from loader.reading.delimited.blocks import split_block
 from loader.reading.delimited.rows import Cells, split_rows
+from loader.reading.grids import text_columns
 from loader.reading.types.text import NULL_TEXT
 from loader.reading.types.values import ArrowValues
 
@@ -75,7 +76,6 @@ def _delimited(
             counted = f"the line has {len(row.cells)} values, but a {kind.name} line has {width}"
             broken.append(BrokenRow(number, row.fault or counted, text))
         else:
-            rows.append([*row.cells, *[None] * (width - len(row.cells))])
+            rows.append(row.cells)
             numbers.append(number)
-    columns = [pa.array([row[at] for row in rows], pa.string()) for at in range(width)]
-    return columns, pa.array(numbers, pa.int64()), broken
+    return text_columns(rows, width), pa.array(numbers, pa.int64()), broken

@@ -113,7 +113,4 @@ def _chunk(part: list[Row], header: Header, context: Context) -> Chunk:
     nulls = context.settings.nulls or ()
     columns: list[Values] = [ObjectValues([row[at] for row in rows], nulls, "text") for at in range(width)]
     lines = pa.array([line for line in is_long if not is_long[line]], pa.int64())
-    kept = grids.without_repeated_headers(header, [it.scalars.array for it in columns], lines, context)
-    if kept is not None:
-        columns, lines = [it.take(kept) for it in columns], lines.take(kept)
-    return Chunk(grids.named(header, columns, context), lines, broken)
+    return grids.named_chunk(header, columns, lines, broken, context)
