@@ -122,6 +122,9 @@ class TableInfo:
     """When the table was last changed, or None if it has no rows."""
     owner: str | None = None
     """The value of its `OWNER_LABEL`."""
+    changed: datetime | None = field(default=None, compare=False)
+    """When the table was last changed, even if that left it empty."""
+    has_time_travel: bool = True
 
 
 @frozen

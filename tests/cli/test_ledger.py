@@ -506,7 +506,12 @@ def test_an_erasure_that_waits_at_its_question_never_takes_the_rows_of_another(t
         assert project.rows("SELECT id FROM shop.t") == [(1,)]
 
 
-def test_undo_does_not_delete_a_row_that_somebody_else_inserted_and_the_file_overwrote(shell):
+def test_undo_does_not_delete_a_row_that_somebody_else_inserted_and_the_file_overwrote(shell, monkeypatch):
+    # No rows are copied for a warehouse with time travel, and here that reaches back to no job.
+    describe = DuckWarehouse.table
+    monkeypatch.setattr(
+        DuckWarehouse, "table", lambda *it: (info := describe(*it)) and replace(info, has_time_travel=True)
+    )
     shell.configure({"t": UPSERT})
     first, second = send(shell, 1, "id,v / 1,10"), send(shell, 2, "id,v / 1,11")
     shell("query", "INSERT INTO shop.t VALUES (7, 70)")

@@ -54,9 +54,9 @@ class Clock:
 class Story:
     """Does each step to a real table and to the model."""
 
-    def __init__(self, root, name, random, travels):
+    def __init__(self, root, name, random):
         self.random, self.clock, self.told = random, Clock(), []
-        self.model, self.tweaks, self.travels = Model(name), {}, travels
+        self.model, self.tweaks = Model(name), {}
         self.days = list(range(1, 12)) if name in IN_ORDER_OF_ARRIVAL else random.sample(range(1, 12), 11)
         self.keeps_files = random.random() < 0.4
         self.undone, self.others, self.noted, self.moments = {}, [], None, []
@@ -189,7 +189,8 @@ class Story:
     def overwrite(self):
         """Another writer changes and deletes rows, a file overwrites those, and its undo gives them back."""
         is_late = self.days[0] < max(self.model.files, default=0)
-        if not self.travels or is_late or "twice" in self.tweaks:
+        is_whole = "snapshots" in self.model.mode or self.model.mode == "replace"
+        if (is_late and is_whole) or "twice" in self.tweaks:
             return
         self.tell("another writer changes the key 1 and deletes the key 2")
         self.sql("CREATE TABLE shop.saved AS SELECT * FROM shop.t")
@@ -259,9 +260,9 @@ class Story:
 @pytest.mark.parametrize("name", MODES)
 def test_the_table_and_its_past_are_those_of_the_model(tmp_path, monkeypatch, name, seed):
     random = Random(f"{name} {seed}")
-    if travels := random.random() < 0.5:
+    if random.random() < 0.5:
         allow_time_travel(monkeypatch, TABLE)
-    story = Story(tmp_path, name, random, travels)
+    story = Story(tmp_path, name, random)
     with closing(story.project):
         for step in ["load", "load", *random.sample(STEPS, 7)]:
             getattr(story, step)()
@@ -273,7 +274,7 @@ def test_the_table_and_its_past_are_those_of_the_model(tmp_path, monkeypatch, na
 
 
 def test_restore_reads_the_file_of_an_undone_delivery_that_the_ledger_has_dropped(tmp_path):
-    story = Story(tmp_path, "append", Random(0), travels=False)
+    story = Story(tmp_path, "append", Random(0))
     story.keeps_files, story.days = True, [1, 2, 3, 4]
     with closing(story.project):
         story.load()

@@ -15,9 +15,8 @@ TABLE = TableRef("shop", "t")
 
 
 @pytest.fixture
-def load(tmp_path, monkeypatch):
+def load(tmp_path):
     """Takes a table's settings, and gives a project that has loaded one file, and a way to load more."""
-    allow_time_travel(monkeypatch, TABLE)
     with closing(Project(tmp_path, config_of(UPSERT))) as project:
 
         def send(day, rows):
@@ -38,7 +37,9 @@ def rows(project):
 
 
 @pytest.mark.parametrize("mode", ["upsert", "replace", "upsert snapshots", "scd2", "delete_insert"])
-def test_their_updates_deletes_and_inserts_come_back(load, mode):
+def test_their_updates_deletes_and_inserts_come_back(load, monkeypatch, mode):
+    if mode in ("replace", "scd2"):
+        allow_time_travel(monkeypatch, TABLE)
     project, send = load(MODES[mode])
     project.rows("UPDATE shop.t SET code = 'theirs' WHERE id = 1")
     project.rows("UPDATE shop.t SET id = 7 WHERE id = 2")
@@ -73,3 +74,26 @@ def test_the_earlier_rows_bring_back_nothing_that_was_since_erased_or_undone(loa
     for file in send(3, "1,3,c"), send(4, "1,4,d"):
         assert project.undo(TABLE, file).state == "done"
     assert rows(project) == [(1, 1, "a"), (3, 1, "a")]
+
+
+def test_one_copy_serves_later_and_late_files_and_only_a_few_are_kept(load):
+    project, send = load(UPSERT)
+    assert project.head(TABLE).memory.ledger.others is None
+    project.rows("UPDATE shop.t SET code = 'theirs' WHERE id = 1")
+    unrelated, _, late = send(3, "3,3,c"), send(5, "2,5,e"), send(2, "1,2,b 2,2,b")
+    assert len(project.head(TABLE).memory.ledger.tables) == 2
+    assert project.undo(TABLE, late).change.remarks == ()
+    assert rows(project) == [(1, 1, "theirs"), (2, 5, "e"), (3, 3, "c")]
+    for day in (6, 7, 8):
+        project.rows("UPDATE shop.t SET n = n + 1 WHERE id = 2")
+        send(day, f"9,{day},z")
+    assert len(project.head(TABLE).memory.ledger.tables) == 4
+    assert "can no longer be read" in project.undo(TABLE, unrelated).change.remarks[0]
+
+
+def test_an_edit_is_not_forgotten_by_an_erasure_that_comes_before_the_next_load(load):
+    project, send = load(UPSERT)
+    project.rows("UPDATE shop.t SET code = 'theirs' WHERE id = 1")
+    assert project.restate(TABLE, Erase({"id": "3"})).state == "done"
+    assert project.undo(TABLE, send(2, "1,2,b")).state == "done"
+    assert rows(project) == [(1, 1, "theirs"), (2, 1, "a")]

@@ -31,6 +31,11 @@ def allow_time_travel(monkeypatch, table):
             return replace(found, started=UNIX_EPOCH + timedelta(seconds=numbers[job_id]))
         return found
 
+    def described(warehouse, ref, describe=DuckWarehouse.table):
+        info = describe(warehouse, ref)
+        return info and replace(info, has_time_travel=True)
+
     monkeypatch.setattr(DuckWarehouse, "start_query", start)
     monkeypatch.setattr(DuckWarehouse, "query", lambda warehouse, sql: query(warehouse, of_copies(sql)))
     monkeypatch.setattr(DuckWarehouse, "job", timed)
+    monkeypatch.setattr(DuckWarehouse, "table", described)

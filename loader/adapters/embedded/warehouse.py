@@ -34,7 +34,13 @@ class DuckWarehouse:
         expiry = entry.options.get(PARTITION_EXPIRY)
         days = timedelta(days=float(expiry)) if expiry and expiry.replace(".", "", 1).isdigit() else None
         return TableInfo(
-            replace(entry.spec, ref=ref), entry.etag, partition_expiry=days, filled=filled, owner=entry.owner
+            replace(entry.spec, ref=ref),
+            entry.etag,
+            partition_expiry=days,
+            filled=filled,
+            owner=entry.owner,
+            changed=entry.changed,
+            has_time_travel=False,
         )
 
     def extras(self, ref: TableRef) -> TableExtras:

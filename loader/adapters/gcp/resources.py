@@ -102,28 +102,21 @@ def table_info(ref: TableRef, table: ApiJson) -> TableInfo:
         tuple((table.get("clustering") or {}).get("fields", ())),
     )
     lifetime = int((table.get("timePartitioning") or {}).get("expirationMs") or 0)
+    buffer = _streaming_buffer(table.get("streamingBuffer"))
+    # BigQuery dates only the oldest row in a streaming buffer, so the newest may be from this very moment.
+    modified = UNIX_EPOCH + timedelta(milliseconds=int(table.get("lastModifiedTime") or 0))
+    changed = datetime.now(UTC) if buffer else modified
     return TableInfo(
         spec,
         table.get("etag", ""),
-        _streaming_buffer(table.get("streamingBuffer")),
+        buffer,
         partition_expiry=timedelta(milliseconds=lifetime) or None,
         expires=bool(lifetime or table.get("expirationTime")),
         stored_bytes=int(table.get("numBytes") or 0),
-        filled=_last_filled(table),
+        filled=changed if buffer or int(table.get("numRows") or 0) else None,
+        changed=changed,
         owner=(table.get("labels") or {}).get(OWNER_LABEL),
     )
-
-
-def _last_filled(table: ApiJson) -> datetime | None:
-    """Returns when the table last changed, or None if it is empty.
-
-    BigQuery dates only the oldest row in a streaming buffer, so the newest may be from this very moment.
-    """
-    if _streaming_buffer(table.get("streamingBuffer")):
-        return datetime.now(UTC)
-    if not int(table.get("numRows") or 0):
-        return None
-    return UNIX_EPOCH + timedelta(milliseconds=int(table.get("lastModifiedTime") or 0))
 
 
 def job_outcome(job: ApiJson) -> Job:

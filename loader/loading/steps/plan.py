@@ -9,6 +9,7 @@ from loader.loading.destination import Destination
 from loader.loading.fitting import fit_side_table, fit_table, hold_or_warn_unprotected
 from loader.loading.jobs import JobRunner
 from loader.loading.lookup_tables import require_full_view
+from loader.loading.other_writers import with_others_noted
 from loader.loading.ownership import Ownership
 from loader.loading.protecting import protect_baseline
 from loader.loading.reporter import Reporter
@@ -115,6 +116,15 @@ class Planner:
         if made and made.partition_expiry:  # It took its dataset's default, which the plan did not know of.
             return self.plan(head, sealed, objects, now, only_first=only_first, joint=joint)
         planned = keeper.completed(head, planned, opened, context.existing)
+        if (
+            target
+            and planned.ledger
+            and planned.ledger.records
+            and not (opened.is_new or destination.stand_in)
+        ):
+            workspaces = self.state.workspaces
+            ledger = with_others_noted(planned.ledger, head, target, now, destination, workspaces, self.jobs)
+            planned = replace(planned, ledger=ledger)
         if baseline := opened.ledger.baseline:
             protect_baseline(self.jobs, batch, baseline, context.target, warn)
         if head.memory.loaded:

@@ -69,6 +69,26 @@ class Era:
 
 
 @frozen
+class TableCopy:
+    """A copy of the table from just before the batch that was planned at `taken`."""
+
+    table: TableRef
+    taken: datetime
+
+
+@frozen
+class OthersWrites:
+    """When the loader first and last noticed that somebody else had written to the table."""
+
+    first: datetime
+    last: datetime
+    copies: tuple[TableCopy, ...] = ()
+    """The table as they had left it, oldest first. Only a warehouse without time travel has any."""
+    is_copy_due: bool = True
+    """True if the table can no longer be worked out from the last copy and the deliveries after it."""
+
+
+@frozen
 class Ledger:
     """The ledger's tables, and what is known of their content without reading them."""
 
@@ -104,12 +124,15 @@ class Ledger:
     """The `match_key`s of the columns that some row left out."""
     unrepeatable: tuple[str, ...] = ()
     """The `match_key`s of the columns that got other values than the table's when files were reread."""
+    others: OthersWrites | None = None
+    """None while only the loader has written to the table since the ledger began."""
     is_closed: bool = False
     """True if its rows can no longer be replayed, so that the next batch begins another ledger."""
 
     @property
     def tables(self) -> set[TableRef]:
-        return {self.table, *([self.baseline] if self.baseline else [])}
+        copies = [it.table for it in self.others.copies] if self.others else []
+        return {self.table, *([self.baseline] if self.baseline else []), *copies}
 
     @property
     def era(self) -> int:

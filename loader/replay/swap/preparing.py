@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from loader.loading.other_writers import others_writes
 from loader.loading.steps.adoption import filled_by_others
 from loader.model.columns.traits import leaves
 from loader.model.errors import ServiceError
@@ -11,7 +12,7 @@ from loader.model.values import Counts
 from loader.planning.modes.contract import Plan, Statement
 from loader.replay.kept_copies import KEPT_FOR, purging
 from loader.replay.past.table_past import Past
-from loader.replay.requests import Erase, Migrate, Rebuild, Request
+from loader.replay.requests import Erase, Migrate, Rebuild, Request, Undo
 from loader.replay.sql.row_sets import Rows
 from loader.replay.swap.proposals import Proposal
 from loader.replay.swap.takeover import Takeover, failing_if_changed
@@ -27,7 +28,8 @@ _LONGEST_STATEMENT = 1_000_000
 def prepare_swap(proposal: Proposal, request: Request) -> tuple[Plan, Swap]:
     """Makes the tables and columns that the swap needs, and returns it with its plan. No row is changed."""
     past, bench, change = proposal.past, proposal.past.bench, proposal.change
-    ending, plan = proposal.draft.ending(bench.time.now()), _write(proposal)
+    ending = proposal.draft.ending(bench.time.now())
+    memory, plan = _with_others_noted(ending.memory, request, past), _write(proposal)
     if proposal.kept and plan.write:  # The copy is filled by the plan, so the write cannot run without it.
         plan = replace(plan, before=(*plan.before, proposal.kept.create(bench.queries, bench.time.now())))
         bench.state.workspaces.add_kept_copy(proposal.kept.table.ref)
@@ -35,7 +37,7 @@ def prepare_swap(proposal: Proposal, request: Request) -> tuple[Plan, Swap]:
         bench.queries.fit_side_table(ending.side_table)
     if isinstance(request, Migrate | Rebuild):
         _purge_kept_copies(proposal)
-    memory, receipts = ending.memory, ending.receipts
+    receipts = ending.receipts
     if isinstance(request, Erase | Migrate):
         memory = _rewritten(memory, change.rows, past)
     if change.kept:  # Nobody is there to be told when a resent file is forced in.
@@ -51,6 +53,19 @@ def prepare_swap(proposal: Proposal, request: Request) -> tuple[Plan, Swap]:
         clustering=proposal.takeover.clustering_to_set if proposal.takeover else None,
         rebuilt=request.listed - CLOCK_SKEW if isinstance(request, Rebuild) else None,
     )
+
+
+def _with_others_noted(memory: Memory, request: Request, past: Past) -> Memory:
+    """Notes others' writes, which the swap's own would hide from the next batch.
+
+    The next batch copies the table anew. Only after an undo do the earlier copies still fit the ledger.
+    """
+    table, ledger = past.bench.queries.jobs.warehouse.table(past.ref), memory.ledger
+    others = others_writes(past.head, table, past.bench.time.now())
+    if not (ledger and others) or isinstance(request, Rebuild):
+        return memory
+    copies = ledger.others.copies if ledger.others and isinstance(request, Undo) else ()
+    return replace(memory, ledger=replace(ledger, others=replace(others, copies=copies, is_copy_due=True)))
 
 
 def _rewritten(memory: Memory, rows: Counts, past: Past) -> Memory:

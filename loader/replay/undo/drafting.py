@@ -17,6 +17,7 @@ from loader.model.values import SourceFile
 from loader.planning.ledger import amending
 from loader.planning.modes.marked_keys import without_marks
 from loader.planning.schema.definition import ACCEPTED
+from loader.replay.overwritten import doubts
 from loader.replay.past.table_past import Past
 from loader.replay.requests import Undo
 from loader.replay.sql.row_changes import RowChange
@@ -77,6 +78,7 @@ def draft_undo(past: Past, request: Undo) -> Draft | None:
         write=merge.write,
         risks=undoing.risks,
         overridable=[*_loaded_by_another_config(undoing), *undoing.overridable],
+        remarks=doubts(past, undoing.taken, undoing.before),
         ending=partial(_ending, undoing),
     )
 
@@ -121,8 +123,9 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
         by_command = Verdict(UNDONE, UNDONE, f"{file.uri}: taken back with `loader undo`.")
         return replaced_verdict(file) if arrival else by_command
 
+    remarks = tuple(doubts(past, undoing.taken, undoing.before))  # Nobody is there to see a correction's.
     receipts = [
-        Receipt(replace(it, round=it.round + 1, recorded=now), verdict(it.file), now)
+        Receipt(replace(it, round=it.round + 1, recorded=now), verdict(it.file), now, remarks=remarks)
         for it in (receipt.entry for receipt in undoing.taken)
     ]
     ending = Ending(_memory(undoing), (*receipts, *filter(None, [arrival])), tuple(undoing.statements))

@@ -49,7 +49,7 @@ def sides_from_ledger(undoing: Undoing) -> Sides:
     choices = [past.without_replaced_snapshots(it) for it in choices]
     every = dict.fromkeys(it for choice in choices for it in choice)
     deliveries = [*affected.deliveries, *undoing.arriving]
-    before = rows_before(past, own, undoing.taken, deliveries, wanted, affected.selection)
+    before = undoing.before = rows_before(past, own, undoing.taken, deliveries, wanted, affected.selection)
     selection = changed_keys(past, wanted, affected, own, undoing.arriving, before.rows if before else None)
     runs = past.stage(every, wanted, selection)
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from loader.loading.steps.repeats import path_meaning
 from loader.model.errors import DeliveryError
 from loader.model.values import SourceFile, TableSpec
+from loader.replay.overwritten import RowsBefore
 from loader.replay.past.gathering import upload_of
 from loader.replay.past.ledger_reader import Recorded
 from loader.replay.past.replaying import Replay
@@ -44,6 +45,8 @@ class Undoing:
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
+    before: RowsBefore | None = None
+    """The table's rows from before the deliveries, with others' changes, if those could be read."""
     with_new_ledger: Callable[[Ending, datetime], Ending] | None = None
     """Set if the whole table was replayed into a new ledger. It makes the ending take that over."""
 
