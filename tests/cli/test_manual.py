@@ -7,6 +7,7 @@ import typer
 
 from loader.cli.main import application
 from loader.model.service_failures import Kind
+from loader.planning.schema import private_order
 from loader.state.protocol import deliveries, manifests, next_action
 from tests.cli.manual import ROOT, page
 
@@ -20,7 +21,7 @@ CODE_ARGUMENT = {
 }
 NAMED_CODES = {
     name: value
-    for module in (deliveries, manifests, next_action)
+    for module in (deliveries, manifests, next_action, private_order)
     for name, value in vars(module).items()
     if name.isupper() and isinstance(value, str)
 }
