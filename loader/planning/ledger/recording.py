@@ -19,6 +19,7 @@ from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
+from loader.model.sql.comparing import fingerprint
 from loader.model.sql.quoting import literal, string_literal
 from loader.model.sql.statements import INPUT, column, columns, nested, select, window
 from loader.model.values import Field, TableSpec
@@ -150,7 +151,7 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
     cells = [it for it in layout.cells_of(ledger) if is_key and it.name not in of_slot]
     values = {it.name: literal(None, it) for it in cells} | values
     values[DIGEST.name] = snapshot_rows.slot_digest(context.marks, of_slot, is_key=is_key)
-    steps["_sighted"] = _sighted(incoming, scopes, values, repeats=repeats)
+    steps["_sighted"] = _sighted(incoming, scopes, values, cells, repeats=repeats)
     source, names = "_sighted", [*values, SERIES.name, COPY.name, NUMBER.name]
     earlier = [snapshot_rows.handed_on(source, cells)] if scopes.has_several else []
     if context.existing_marks:
@@ -306,7 +307,9 @@ def _slot_cells(incoming: Incoming, values: Mapping[str, str]) -> dict[str, tupl
     return {it.name: (values[it.name], it) for it in cells if it.name in values}
 
 
-def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, repeats: bool) -> str:
+def _sighted(
+    incoming: Incoming, scopes: Scopes, values: Mapping[str, str], cells: Sequence[Field], *, repeats: bool
+) -> str:
     """Returns a query for each row's `values`, with its snapshot's number and that of the next one."""
     context, key = incoming.context, incoming.key
     snapshots = [
@@ -329,7 +332,10 @@ def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, r
         return select(row | {COPY.name: "CAST(NULL AS INT64)"}, joined)
     # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
     part, line = columns(INPUT, (layout.PART.name, layout.LINE.name)).values()
-    backwards = (f"IFNULL({part}, 0) DESC", f"{line} DESC")  # In a replay, earlier copies have parts below 0.
+    backwards = [f"IFNULL({part}, 0) DESC", f"{line} DESC"]  # In a replay, earlier copies have parts below 0.
+    if cells and scopes.has_several:
+        # BigQuery may then run this query twice, and must number rows that have no line alike both times.
+        backwards.append(fingerprint([(column(INPUT, it.name), it) for it in cells]))
     among_equals = window(columns(INPUT, (NUMBER.name, DIGEST.name)).values(), backwards)
     occurrence = {COPY.name: f"NULLIF(ROW_NUMBER() OVER ({among_equals}), 1)"}
     return select(occurrence, f"{nested(select(row, joined))} AS {INPUT}", star="*")

@@ -142,8 +142,8 @@ def changes(
     entry |= {name: f"IF({partial}, NULL, {entry[name]})" for name in of_slot}
     for it, flag in zip(cells, differing, strict=True):
         entry[it.name] = f"IF({partial} AND NOT {flag}, NULL, {entry[it.name]})"
-    is_news = any_of([f"{partial} IS NULL", *differing])
-    return select(entry, f"{nested(compared)} AS {_ROW}", [is_news]), list(entry)
+    has_changed = any_of([f"{partial} IS NULL", *differing])
+    return select(entry, f"{nested(compared)} AS {_ROW}", [has_changed]), list(entry)
 
 
 def removing(ledger: TableSpec, is_going: str, joined: str = "") -> str:
