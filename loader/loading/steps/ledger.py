@@ -117,9 +117,8 @@ class LedgerKeeper:
                 prune_before=cutoff,
                 may_replay=settings.may_replay and not destination.stand_in,
             )
-        if (
-            context.erasures and not settings.where
-        ):  # Modes count filtered rows only where there is a `where`.
+        # Modes count filtered rows only where there is a `where`.
+        if context.erasures and not settings.where:
             context = replace(context, settings=settings.model_copy(update={"where": "TRUE"}))
         if not (ledger.records and needs_computing(context)):
             return context
