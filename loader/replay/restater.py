@@ -157,14 +157,14 @@ class Restater:
         if isinstance(self._request, Undo) and (stop := held_by_config(head, self._destination.table_config)):
             raise Interrupted(stop)
         workspace = self._workspace = self.bench.workspace_for(self._request, head, self._workspace)
-        if head.has_open_work and not self._is_stuck(head) and not isinstance(self._request, Rebuild):
+        if self._must_finish_work(head) and not isinstance(self._request, Rebuild):
             raise HeadMoved
         past = Past.of(self.bench, workspace, head)
         try:
             if (draft := self._draft(past)) is None:
                 self.discard()
                 return Restated("done")
-            if head.has_open_work and not self._is_stuck(head):
+            if self._must_finish_work(head):
                 raise HeadMoved
             proposal = propose(draft, past, force=self._request.force)
         except Refused as refusal:
@@ -316,11 +316,11 @@ class Restater:
     def _quiet_head(self) -> Head:
         """Finishes any open work, takes the lease so that no more is started, and returns the head."""
         head = self._writer.head
-        if head.has_open_work and not self._is_stuck(head):
+        if self._must_finish_work(head):
             self._release()
             stop = self._finish_open_work().stop
             head = self._read_head()
-            if head.has_open_work and not self._is_stuck(head):
+            if self._must_finish_work(head):
                 raise HeadMoved if stop.state == "idle" else Interrupted(stop)
         if rival := self._writer.rival_lease():
             raise Interrupted(busy(rival, self.bench.time.now()))
@@ -328,9 +328,9 @@ class Restater:
             self._writer.apply(did.LeaseTaken())
         return self._writer.head
 
-    def _is_stuck(self, head: Head) -> bool:
-        """True if this is a rebuild of a held table, whose open batch may never be finished."""
-        return isinstance(self._request, Rebuild) and head.hold is not None
+    def _must_finish_work(self, head: Head) -> bool:
+        """True if the table has open work. A rebuild passes over a held table's, which may never finish."""
+        return head.has_open_work and not (isinstance(self._request, Rebuild) and head.hold)
 
     def _check_current(self, workspace: Workspace) -> None:
         """Raises if the command has been cancelled, or if the head has changed since it was read."""

@@ -86,6 +86,13 @@ def test_files_are_read_again_in_the_order_that_a_migration_gave_them(project):
     assert rows(project) == [(1, "b")]
 
 
+def test_no_undo_looks_for_rows_in_a_file_that_todays_config_reads_otherwise(project):
+    load(project, UPSERT | NO_LEDGER, a="1,a")
+    load(project, UPSERT | NO_LEDGER, b="2,b")
+    project.configure(config_of(UPSERT | NO_LEDGER | {"where": "$input.id != 2"}))
+    assert "Run `loader migrate shop.t` first" in project.undo(TABLE, "b.csv").objections[0]
+
+
 def test_an_undone_file_is_read_by_the_settings_that_a_migration_brought(project):
     load(project, UPSERT, a="1,a", b="2,?")
     undo(project, "b.csv")
@@ -135,3 +142,16 @@ def test_a_migration_that_reads_one_of_two_manifests_again_adds_their_shared_fil
     load_manifests(project, MANIFESTS | BAD_ROWS, "3,c\nx,bad")
     migrate(project, MANIFESTS | BAD_ROWS, added="x")
     assert rows(project) == [(1, "a"), (2, "shared"), (3, "c")]
+
+
+def test_a_shared_file_from_before_the_ledger_goes_with_the_last_manifest_that_lists_it(project):
+    project.drop("d/a.csv", "id,v\n1,shared\n")
+    for folder, settings in (("1", MANIFESTS | NO_LEDGER), ("2", MANIFESTS)):
+        project.configure(config_of(settings))
+        project.drop(f"d/{folder}.csv", f"id,v\n2,{folder}\n")
+        project.drop(f"{folder}/list", f"file\n/d/a.csv\n/d/{folder}.csv\n")
+        project.run()
+    undo(project, "1/list")
+    assert rows(project) == [(1, "shared"), (2, "2")]
+    undo(project, "2/list")
+    assert rows(project) == []

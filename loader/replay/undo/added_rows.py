@@ -1,6 +1,6 @@
 """The undo in a mode that only adds rows. No other delivery matters there, so none is replayed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loader.model.columns import staged
@@ -16,6 +16,7 @@ from loader.replay.swap.drafts import Refused, Risk
 from loader.replay.undo.undoing import Undoing
 from loader.replay.workspace.shadows import ShadowLoad
 from loader.state.protocol.batches import LOADED
+from loader.state.protocol.deliveries import Entry
 
 
 def sides_of_added_rows(undoing: Undoing) -> Sides:
@@ -36,26 +37,39 @@ def sides_of_added_rows(undoing: Undoing) -> Sides:
     old = Rows.union([it.where(f"NOT {stays}") for it in past.rows_of(own, wanted)], wanted.fields)
     new = past.replay(wanted).apply(past.stage(undoing.arriving, wanted))
     undoing.refuse_if_stopped(new)
-    if not undoing.unrecorded:
+    entries = [undoing.without_shared_files(past.dated(it.entry)) for it in undoing.unrecorded]
+    entries += _inherited_unrecorded(undoing)
+    if not entries:
         return past.sides(old, new.rows, undoing.live)
-    earlier = _unrecorded_rows(undoing)
+    earlier = _unrecorded_rows(undoing, entries)
     sides = past.sides(Rows.union([old, earlier]), new.rows, undoing.live, rereads=True)
     if past.ledger and past.baseline:
         # The baseline has the unrecorded rows too, and a later replay must not bring them back.
         held = earlier.as_columns(past.baseline.fields)
         removal = RowChange(held, Rows.none(held.fields), sides.unrepeatable.columns)
         undoing.statements.append(removal.merge_into(past.baseline))
-    lacked = set.intersection(*(set(it.lacked) for it in undoing.unrecorded))
+    lacked = set.intersection(*(set(it.lacked) for it in undoing.unrecorded or undoing.taken))
     return replace(sides, filled_by_others=tuple(sorted(lacked.union(sides.filled_by_others))))
 
 
-def _unrecorded_rows(undoing: Undoing) -> Rows:
-    """Finds the rows that the ledger lacks: in their files, or by a column that names the file.
+def _inherited_unrecorded(undoing: Undoing) -> Iterator[Entry]:
+    """Yields recorded manifests with only the files that passed to them from one older than the ledger."""
+    # A file that another of the undone deliveries accounts for is left to that one.
+    seen = {file.name for it in undoing.unrecorded for file in it.entry.files}
+    for entry in (it.entry for it in undoing.taken if it not in undoing.unrecorded):
+        if entry.parts and undoing.past.has_unrecorded_files:
+            names = undoing.misrecorded_files(entry, undoing.own) - seen
+            seen |= names
+            if parts := tuple(it for it in undoing.without_shared_files(entry).files if it.name in names):
+                yield replace(entry, parts=parts)
+
+
+def _unrecorded_rows(undoing: Undoing, entries: Sequence[Entry]) -> Rows:
+    """Finds the rows of these deliveries: in their files, or by a column that names the file.
 
     Raises `Refused` if neither is there.
     """
     past, wanted, taken = undoing.past, undoing.wanted, {it.entry.id for it in undoing.taken}
-    entries = [undoing.without_shared_files(past.dated(it.entry)) for it in undoing.unrecorded]
     rebuild = f"load the table again from the right files with `loader rebuild {past.ref} SOURCE`"
     if all(map(past.can_be_read, entries)):
         shadow = past.read(ShadowLoad.as_accepted("taken", entries, wanted, past.settings))

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
-from loader.model.columns import staged
 from loader.model.errors import DeliveryError
-from loader.model.sql.statements import INPUT, column, columns, distinct, nested, select
+from loader.model.sql.statements import INPUT, column, nested, select
 from loader.planning.ledger.layout import STAGED_PASSES
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import Ledger
@@ -71,18 +69,7 @@ def _has_its_parts(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
     loaded = past.receipts.last_loaded(entry.file).entry
     if set(map(content_id, entry.files)) != set(map(content_id, loaded.files)):
         return False
-    if not past.settings.traits.only_adds_rows:
-        return True
-    # The rows of a file that several deliveries list are recorded under only one of them.
-    due = {it.name for it in undoing.without_shared_files(entry).files}
-    [rows] = past.rows_of([recorded], undoing.wanted)
-    files = past.scratch.look_up(distinct(select(columns(INPUT, [staged.FILE.name]), rows.source)))
-    # The name of an archive's member goes on after the archive's, with a slash.
-    found = {name for it in files for name in accumulate(it[staged.FILE.name].split("/"), "{}/{}".format)}
-    # A file that is due may have no rows because it is empty, which only the other receipts can tell.
-    in_doubt = {it.name for it in entry.files if (it.name in found) != (it.name in due)}
-    others = (it.entry for it in (past.receipts.every_round if in_doubt else ()) if it.verdict == LOADED)
-    return not any(file.name in in_doubt for it in others if it.id != entry.id for file in it.files)
+    return not (past.settings.traits.only_adds_rows and undoing.misrecorded_files(entry, [recorded]))
 
 
 def _with_marks(undoing: Undoing, recorded: Recorded) -> list[Recorded]:

@@ -26,7 +26,7 @@ from loader.replay.sql.three_way_merge import ByRow
 from loader.replay.swap.drafts import Draft, Ending, Risk
 from loader.replay.undo.added_rows import sides_of_added_rows
 from loader.replay.undo.arrival import read_arrival
-from loader.replay.undo.from_files import sides_from_files
+from loader.replay.undo.from_files import sides_from_files, with_new_ledger
 from loader.replay.undo.from_ledger import sides_from_ledger
 from loader.replay.undo.undoing import Undoing
 from loader.state.protocol.batches import LOADED
@@ -86,12 +86,14 @@ def draft_undo(past: Past, request: Undo) -> Draft | None:
 def _loaded_by_another_config(undoing: Undoing) -> list[str]:
     """Objects if today's config must read files that another one loaded, as it may give other rows."""
     past, accepted = undoing.past, undoing.past.head.memory.definition.get(ACCEPTED)
-    if not (accepted and any(it.finished < datetime.fromisoformat(accepted) for it in undoing.unrecorded)):
+    if accepted and any(it.finished < datetime.fromisoformat(accepted) for it in undoing.unrecorded):
+        config = "the config from before `migrate --from-now`"
+    elif undoing.unrecorded and any(it.of_rows for it in past.drift):
+        config = "another config than today's"
+    else:
         return []
-    return [
-        "The upload was loaded by the config from before `migrate --from-now`, so its rows may not "
-        f"be found. Run `loader migrate {past.ref}` first."
-    ]
+    advice = f"Run `loader migrate {past.ref}` first."
+    return [f"The upload was loaded by {config}, so its rows may not be found. {advice}"]
 
 
 def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
@@ -129,8 +131,8 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
         for it in (receipt.entry for receipt in undoing.taken)
     ]
     ending = Ending(_memory(undoing), (*receipts, *filter(None, [arrival])), tuple(undoing.statements))
-    if undoing.with_new_ledger:
-        return undoing.with_new_ledger(ending, now)
+    if undoing.new_ledger:
+        return with_new_ledger(undoing, undoing.new_ledger, ending, now)
     if not (ledger := past.ledger):
         return ending
     statements, side_table = list(undoing.statements), None

@@ -4,7 +4,6 @@ The files are read again. If the delivery's own file is gone, as it is once a co
 the marks tell which rows were its. A mark says which upload last decided a key.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -15,7 +14,7 @@ from loader.planning.ledger.layout import can_record, plain
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
-from loader.replay.past.gathering import Gathered, deciding_receipts, from_the_start, gather_as_loaded
+from loader.replay.past.gathering import deciding_receipts, from_the_start, gather_as_loaded
 from loader.replay.past.new_ledger import NewLedger
 from loader.replay.past.replaying import Replay
 from loader.replay.past.table_past import Past
@@ -46,7 +45,7 @@ def sides_from_files(undoing: Undoing) -> Sides:
     undoing.overridable += lost_files(lost)
     # The rows of a lost file that was never recorded stay in the table, although no replay gives them.
     is_explained = not (lost and past.has_unrecorded_files)
-    ledger = NewLedger(gathered, wanted, gathered.stated, records=is_explained)
+    undoing.new_ledger = ledger = NewLedger(gathered, wanted, gathered.stated, records=is_explained)
     new = from_the_start(ledger.replay, past, gathered.of(staying))
     undoing.refuse_if_stopped(new)
     if can_replay_both:
@@ -55,10 +54,10 @@ def sides_from_files(undoing: Undoing) -> Sides:
     else:
         old = past.replayed(past.counted(), wanted)
     sides = past.sides(old, new.rows, undoing.live, rereads=True)
-    if is_explained or not can_record(past.settings):
-        undoing.with_new_ledger = _taking_over(undoing, gathered, ledger)
-    else:
-        undoing.with_new_ledger = _beginning_anew(undoing, new)
+    undone, rules = [*gathered.undone, *gathered.of(taken)], era_of(past.settings).rules
+    # The ledger's last era must stay that of the table's mode.
+    if not any(map(gathered.lacks, taken)) and all(it.rules.rules == rules for it in undone):
+        ledger.add_undone(undone, lambda it: past.as_recorded(it, wanted))
     if not past.has_unrecorded_files:
         return sides
     # The old side then includes others' changes. Only these uploads' keys are merged, so the rest stays.
@@ -75,42 +74,23 @@ def sides_from_files(undoing: Undoing) -> Sides:
     )
 
 
-def _taking_over(
-    undoing: Undoing, gathered: Gathered, new: NewLedger
-) -> Callable[[Ending, datetime], Ending]:
-    """Adds the undone deliveries to the new ledger, and returns what makes an ending take that over."""
-    past, rules = undoing.past, era_of(undoing.past.settings).rules
-    taken = gathered.of(undoing.taken)
-    undone = [*gathered.undone, *taken]
-    # The ledger's last era must stay that of the table's mode.
-    if not any(map(gathered.lacks, undoing.taken)) and all(it.rules.rules == rules for it in undone):
-        new.add_undone(undone, lambda it: past.as_recorded(it, undoing.wanted))
-
-    def ending(ending: Ending, now: datetime) -> Ending:
-        ledger = new.state(now, forgets_now=not new.has_undone)
-        if ledger.records and past.adopted:
-            ledger = replace(ledger, baseline=past.adopted.ref)
-        if taken and ledger.records and new.replay.marks:
-            ids = [it.entry.id for it in undoing.taken]
-            ending = replace(ending, after=(*ending.after, amending.mark_undone(ledger, ids, now)))
-        return replace(ending, memory=replace(ending.memory, ledger=ledger, mode=new.replay.memory))
-
-    return ending
-
-
-def _beginning_anew(undoing: Undoing, new: Replay) -> Callable[[Ending, datetime], Ending]:
-    """Returns what makes an ending begin a ledger with only the replay's marks, and the table as baseline."""
-    ref = undoing.past.scratch.new_table("baseline", is_lasting=True)
-    baseline = TableSpec(ref, tuple(map(plain, undoing.wanted.fields)))
-
-    def ending(ending: Ending, now: datetime) -> Ending:
+def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datetime) -> Ending:
+    """Returns the undo's ending, changed so that the table takes over the replay's ledger."""
+    past, mode, ledger = undoing.past, new.replay.memory, new.state(now, forgets_now=not new.has_undone)
+    if ledger.records:
+        ledger = replace(ledger, baseline=past.adopted.ref if past.adopted else None)
+        if undoing.taken and new.replay.marks:
+            marking = amending.mark_undone(ledger, [it.entry.id for it in undoing.taken], now)
+            ending = replace(ending, after=(*ending.after, marking))
+    elif can_record(past.settings):
+        # Lost files have left rows that no replay gives, so the ledger begins again from a copy of the table.
         # It begins just after `now`, so that the receipts of this very swap also count as older.
-        ledger = Ledger(new.ledger.table, True, ref, now + timedelta.resolution, exact_from=now, tidied=now)
-        memory = replace(ending.memory, ledger=ledger, mode=without_marks(new.memory))
-        after = (*ending.after, Rows.of(undoing.wanted).in_place_of_all(baseline))
-        return replace(ending, memory=memory, after=after, side_table=baseline)
-
-    return ending
+        ref, began = past.scratch.new_table("baseline", is_lasting=True), now + timedelta.resolution
+        ledger, mode = Ledger(ledger.table, True, ref, began, exact_from=now, tidied=now), without_marks(mode)
+        baseline = TableSpec(ref, tuple(map(plain, undoing.wanted.fields)))
+        copying = Rows.of(undoing.wanted).in_place_of_all(baseline)
+        ending = replace(ending, after=(*ending.after, copying), side_table=baseline)
+    return replace(ending, memory=replace(ending.memory, ledger=ledger, mode=mode))
 
 
 def _is_marked(undoing: Undoing, new: Replay) -> str | None:

@@ -1,21 +1,25 @@
 """What one undo takes back and brings in, which each step of its drafting reads and adds to."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from itertools import accumulate
 
 from loader.loading.steps.repeats import path_meaning
+from loader.model.columns import staged
 from loader.model.errors import DeliveryError
+from loader.model.sql.statements import distinct
 from loader.model.values import SourceFile, TableSpec
 from loader.replay.overwritten import RowsBefore
 from loader.replay.past.gathering import upload_of
 from loader.replay.past.ledger_reader import Recorded
+from loader.replay.past.new_ledger import NewLedger
 from loader.replay.past.replaying import Replay
 from loader.replay.past.table_past import Past
 from loader.replay.requests import Undo
 from loader.replay.sql.row_sets import Rows
-from loader.replay.swap.drafts import Ending, Refused, Risk
+from loader.replay.swap.drafts import Refused, Risk
 from loader.replay.workspace.shadows import Shadow
+from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Entry, Receipt, verdict_for
 from loader.state.protocol.resending import held_as_resent
 
@@ -47,8 +51,8 @@ class Undoing:
     """The statements that run after the write, apart from the ledger's own."""
     before: RowsBefore | None = None
     """The table's rows from before the deliveries, with others' changes, if those could be read."""
-    with_new_ledger: Callable[[Ending, datetime], Ending] | None = None
-    """Set if the whole table was replayed into a new ledger. It makes the ending take that over."""
+    new_ledger: NewLedger | None = None
+    """Set if files had to be read again. The table then takes over the ledger of their replay."""
 
     @classmethod
     def of(cls, past: Past, request: Undo, taken: list[Receipt], table: TableSpec) -> "Undoing":
@@ -78,6 +82,22 @@ class Undoing:
         if entry.parts is None or not self.past.settings.traits.only_adds_rows:
             return entry
         return replace(entry, parts=tuple(it for it in entry.parts if not self.other_holder(it)))
+
+    def misrecorded_files(self, entry: Entry, recorded: Sequence[Recorded]) -> set[str]:
+        """Returns the shared files whose rows a manifest wrongly has, or wrongly lacks, in `recorded`.
+
+        `append` records a file that several manifests list under only one of them. This one should have it
+        if no other that lists it is loaded.
+        """
+        past, due = self.past, {it.name for it in self.without_shared_files(entry).files}
+        rows = Rows.union(past.rows_of(recorded, self.wanted), (staged.FILE,))
+        names = (it[staged.FILE.name] for it in past.scratch.look_up(distinct(rows.query)))
+        # The name of an archive's member goes on after the archive's, with a slash.
+        found = {it for name in names for it in accumulate(name.split("/"), "{}/{}".format)}
+        in_doubt = {it.name for it in entry.files if (it.name in found) != (it.name in due)}
+        # A file may also have no rows because it is empty, which only the other receipts can tell.
+        others = (it.entry for it in (past.receipts.every_round if in_doubt else ()) if it.verdict == LOADED)
+        return in_doubt & {file.name for it in others if it.id != entry.id for file in it.files}
 
     def refuse_if_stopped(self, replay: Replay) -> None:
         """Refuses an arriving upload that the replay has stopped, and objects to the loss of any other."""
