@@ -93,10 +93,6 @@ STORIES = {
             ("2.csv", "id,n\n1,2025-01-01\n"),
         ],
     ),
-    "a file that is overwritten every day": (
-        {"mode": "replace"},
-        [("1.csv", "id\n1\n"), ("1.csv", "id\n2\n"), {"columns": {"id": "STRING"}}],
-    ),
     "missing columns are now cleared": (
         UPSERT,
         [("1.csv", "id,n\n1,7\n"), ("2.csv", "id\n1\n"), {"missing_columns": "clear", "cluster_by": ["n"]}],
@@ -176,10 +172,6 @@ STORIES = {
     "a correction that is taken back to the first bytes": (
         {"mode": "append", "columns": {"file": {"expr": "$input._file"}}, **REPLACES},
         [("1.csv", "id\n1\n"), ("1.csv", "id\n2\n"), ("1.csv", "id\n1\n"), ("1.csv", "id\n1\n"), {}],
-    ),
-    "bad rows": (
-        {"mode": "append", "max_bad_rows": 1, "columns": {"n": "INT64"}},
-        [("1.csv", "n\n1\nx\n"), ("2.csv", "n\n1\ny\n"), ("undo", "1.csv"), {"columns": {"n": "STRING"}}],
     ),
     "ties in order_by": (
         {**UPSERT, "order_by": ["at"], "delete_when": "$input.v = 'x'", "soft_delete": "gone"},

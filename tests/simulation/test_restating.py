@@ -139,7 +139,7 @@ def test_a_migration_that_goes_on_after_an_undo_drops_the_file_that_it_had_queue
 
     def migrate_around_an_undo(invocation):
         first = Loading(invocation).restater(ref, Migrate())
-        first._pasts = replace(first._pasts, shadows=replace(first._pasts.shadows, drain=interrupted))
+        first.bench = replace(first.bench, drain_shadow=interrupted)
         assert first.propose().state == "stopped"
         story.people.undo(invocation, ref, wrong)
         story.people.migrate(invocation, ref)
