@@ -15,7 +15,7 @@ from loader.config.private_columns import is_stored_in_part
 from loader.config.settings.tables import TableSettings
 from loader.model.columns.names import find_field, match_key
 from loader.model.columns.traits import protected_like
-from loader.model.sql.comparing import fingerprint
+from loader.model.sql.comparing import as_text, fingerprint
 from loader.model.sql.quoting import string_literal, table_name
 from loader.model.sql.references import input_columns
 from loader.model.sql.statements import (
@@ -48,7 +48,7 @@ from loader.planning.modes.marked_keys import marked_values, row_key, without_ma
 from loader.planning.modes.target import any_partition
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.definition import COMPUTED, definition_of
-from loader.replay.former_values import change_to_keys, staying_keys
+from loader.replay.former_values import change_to_keys, recorded_rows, staying_keys
 from loader.replay.matching import texts_to_match
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_changes import RowChange
@@ -61,6 +61,10 @@ _LEFT = "The files themselves still have these rows, and BigQuery's time travel 
 _KEPT = (
     "{count} rows no longer have these values, but keep others that came with them, and would lose those. "
     "To remove such a row whole, erase it by its key. They are rows such as:"
+)
+_CHANGED = (
+    "Somebody else may have given these values to delivered rows. The ledger has those without them, and "
+    "would keep {count} such rows. Pick them by the values that their files gave, which are:"
 )
 _LAPSES = (
     "Rows were erased by the column {column}. After this change they can no longer be told by it, so any "
@@ -137,7 +141,7 @@ def draft_erasure(
         wanted=table, change=change, write=deleting, remarks=remarks, ending=ending, keeps_copy=False
     )
     if merge is None:
-        return draft
+        return replace(draft, risks=_left_in_ledger(past, table, is_going(table)))
     # The write is one statement, so here it changes the rows that stay, and the DELETE follows it.
     losing = merge.change.going_from(merge.change.old)
     change = replace(merge.change, old=Rows.union([going, merge.change.old]))
@@ -199,6 +203,28 @@ def _refuse_if_shared(settings: TableSettings, asked: Mapping[str, Sequence[str]
                 f"The table stores only a part or a mask of {name}, which other people's rows may share. "
                 "Pick the rows by their key, or give the stored value to erase all that have it."
             )
+
+
+def _left_in_ledger(past: Past, table: TableSpec, is_going: str) -> list[Risk]:
+    """Finds the recorded rows that would outlive the erasure, because somebody changed them in the table.
+
+    Without a key, such a row is one that the table would lack, and that shares a value with an erased row.
+    """
+    if past.identity or past.reader is None:
+        return []
+    live, is_staying = Rows.of(table), f"({is_going}) IS NOT TRUE"
+    surplus = f"{live.where(is_going).count()} - {recorded_rows(past, table).where(is_going).count()}"
+    if past.scratch.queries.row(select({"surplus": surplus}))["surplus"] <= 0:
+        return []
+    made = past.replayed(past.counted(), table).where(is_staying)
+    sides = past.sides(made, made, live)
+    ignored = sides.unrepeatable.columns.union(map(match_key, sides.filled_by_others))
+    change = RowChange(made, live.where(is_staying), ignored)
+    lacked = Rows.of(past.scratch.keep_current("lacked", change.going_from(made)))
+    going = Rows.of(past.scratch.keep_current("going", live.where(is_going)))
+    texts = (as_text(column(INPUT, it.name), it) for it in lacked.named(change.compared).values())
+    left = lacked.where(any_of(f"{it} IN (SELECT {it} FROM {going.source})" for it in texts))
+    return [Risk(left.count(), _CHANGED, rows=left)]
 
 
 def _deleting_emptied(past: Past, table: TableSpec, is_going: str, earlier: Sequence[TableSpec]) -> list[str]:

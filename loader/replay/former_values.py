@@ -23,15 +23,20 @@ IsGoing = Callable[[TableSpec], str]
 """Gives the condition that a row of a table with such columns is erased."""
 
 
+def recorded_rows(past: Past, table: TableSpec) -> Rows:
+    """Returns every row of the ledger and of the baseline, in the table's columns."""
+    series = sorted({it.series for it in past.counted() if it.series})
+    recorded = [past.reader.entries(table.fields, series=series)] if past.reader else []
+    recorded += [Rows.of(past.baseline, table.fields)] if past.baseline else []
+    return Rows.union([Rows.none(table.fields), *recorded])
+
+
 def staying_keys(past: Past, table: TableSpec, is_going: IsGoing) -> Selection | None:
     """Returns the keys that stay in the table although they lose recorded rows, or None if there are none."""
     key = past.independent_key(table)
     if not (past.reader and past.identity and key):
         return None
-    series = sorted({it.series for it in past.counted() if it.series})
-    recorded = [past.reader.entries(table.fields, series=series).as_columns(table.fields)]
-    recorded += [Rows.of(past.baseline, table.fields)] if past.baseline else []
-    losing = past.select(key, [Rows.union(recorded).where(is_going(table))])
+    losing = past.select(key, [recorded_rows(past, table).where(is_going(table))])
     staying = losing.of(Rows.of(table).where(f"({is_going(table)}) IS NOT TRUE"))
     count = past.scratch.queries.row(select({"staying": staying.count()}))["staying"]
     return past.select(key, [staying]) if count else None

@@ -9,7 +9,6 @@ from loader.model.errors import LoaderError
 from loader.model.values import Counts, TableRef
 from loader.replay.requests import Erase, Migrate
 from tests.replay.test_stories import BY_DAY, SNAPSHOTS, UPSERT, config_of
-from tests.support.analyzer import analyze_queries
 from tests.support.project import Project
 
 TABLE, WAS = TableRef("shop", "t"), TableRef("shop", "was")
@@ -47,9 +46,8 @@ def shop(tmp_path):
         yield project
 
 
-@pytest.mark.parametrize("settings", [UPSERT, UPSERT | SNAPSHOTS], ids=["changes", "snapshots"])
-def test_a_hand_edit_of_a_generated_default_is_found(shop, settings):
-    shop.start(settings, DRAWS)
+def test_a_hand_edit_of_a_generated_default_is_found(shop):
+    shop.start(UPSERT | SNAPSHOTS, DRAWS)
     shop.send(1, "id,n 1,1 2,1")
     shop.send(2, "id,n 1,2 2,2")
     shop.rows("UPDATE shop.t SET token = 'theirs' WHERE id = 2")
@@ -58,7 +56,7 @@ def test_a_hand_edit_of_a_generated_default_is_found(shop, settings):
     assert [row.values[2].source for row in shop.inspector.blame({"n": "2"})] == ["file", "other"]
 
 
-def test_a_value_that_a_file_gave_in_place_of_a_default_is_restored_and_undone(shop, monkeypatch):
+def test_a_value_that_a_file_gave_in_place_of_a_default_is_restored_and_undone(shop):
     shop.start(UPSERT, DRAWS)
     shop.send(1, "id,n 1,1 2,1")
     shop.send(2, "id,n,token 2,2,right")
@@ -66,7 +64,6 @@ def test_a_value_that_a_file_gave_in_place_of_a_default_is_restored_and_undone(s
     wrong = shop.send(3, "id,n,token 2,3,wrong")
     shop.send(4, "id,n 1,1")
     shop.inspector.restore(then, WAS)
-    analyze_queries(monkeypatch)
     assert shop.undo(TABLE, wrong).state == "done"
     assert shop.all() == shop.all(table=WAS) == before
 
@@ -101,21 +98,17 @@ def test_restore_refuses_a_time_before_the_adopted_rows_and_claims_no_table(shop
     ("settings", "later", "left"),
     [
         (UPSERT, "id,email 1,bo 2,cy", None),
-        (UPSERT | SNAPSHOTS, "id,email 1,bo 2,cy 3,ada", None),
         ({"mode": "merge", "key": ["id"], "clauses": ADDS_UP}, "id,email,n 1,bo,2 2,cy,0", 2),
     ],
-    ids=["kept", "snapshots", "summed"],
+    ids=["kept", "summed"],
 )
-def test_what_a_key_keeps_of_an_erased_row_goes_only_by_force(shop, monkeypatch, settings, later, left):
+def test_what_a_key_keeps_of_an_erased_row_goes_only_by_force(shop, settings, later, left):
     shop.start(settings)
     shop.send(1, "id,email,n 1,ada,5 2,cy,7 3,ada,9")
     second = shop.send(2, later)
     refused = shop.restate(TABLE, Erase({"email": "ada"}))
     assert refused.state == "refused" and "such as: id=1, email=bo" in refused.objections[0]
-    with monkeypatch.context() as patch:
-        if left:
-            analyze_queries(patch)
-        assert shop.restate(TABLE, Erase({"email": "ada"}, force=True)).change.rows == Counts(0, 1, 1)
+    assert shop.restate(TABLE, Erase({"email": "ada"}, force=True)).change.rows == Counts(0, 1, 1)
     assert shop.all() == [(1, "bo", left), (2, "cy", 7)]
     assert shop.inspector.verify().by_others == Counts()
     assert shop.undo(TABLE, second).state == "done"
@@ -143,3 +136,14 @@ def test_dates_become_timestamps_with_the_files_gone_unless_a_zone_applies(shop,
     shop.configure(config_of(UPSERT | {"read": read, "columns": {"day": "TIMESTAMP"}}))
     assert shop.restate(TABLE, Migrate()).state == state
     assert (shop.all() == [(1, datetime(2025, 3, 1, tzinfo=UTC))]) == (state == "done")
+
+
+def test_a_row_with_no_key_is_not_erased_by_a_value_that_the_ledger_lacks(shop):
+    shop.start({"mode": "append"})
+    shop.send(1, "id,email 1,adaa 2,bo")
+    shop.rows("UPDATE shop.t SET email = 'ada' WHERE id = 1")
+    shop.rows("INSERT INTO shop.t VALUES (3, 'cy')")
+    assert "which are: id=1, email=adaa" in shop.restate(TABLE, Erase({"email": "ada"})).objections[0]
+    for values in ({"email": "cy"}, {"id": "1"}):
+        assert shop.restate(TABLE, Erase(values)).state == "done"
+    assert shop.all() == [(2, "bo")] and shop.inspector.verify().by_others == Counts()

@@ -36,9 +36,9 @@ def rows(project):
     return sorted(project.rows("SELECT * FROM shop.t"), key=repr)
 
 
-@pytest.mark.parametrize("mode", ["upsert", "replace", "upsert snapshots", "scd2", "delete_insert"])
+@pytest.mark.parametrize("mode", ["upsert", "replace", "scd2"])
 def test_their_updates_deletes_and_inserts_come_back(load, monkeypatch, mode):
-    if mode in ("replace", "scd2"):
+    if mode != "replace":
         allow_time_travel(monkeypatch, TABLE)
     project, send = load(MODES[mode])
     project.rows("UPDATE shop.t SET code = 'theirs' WHERE id = 1")

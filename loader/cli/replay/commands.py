@@ -167,7 +167,8 @@ def erase(
     yes: YesOption = False,
     dry_run: DryRunOption = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Go on even if rows that stay would lose values of the erased.")
+        bool,
+        typer.Option("--force", help="Go on even if other rows would lose values, or the ledger keep some."),
     ] = False,
 ) -> None:
     """Remove rows from a table and from all that the loader keeps, and never load them again."""
