@@ -309,6 +309,17 @@ def test_retry_with_replace_in_one_table_corrects_the_whole_delivery(shop):
     assert project.ids() == [7]
 
 
+def test_a_correction_does_not_make_an_adopted_table_forget_its_older_files(shop):
+    project = shop(orders={"resent": "replace"}, lines={"resent": "replace"})
+    project.rows("CREATE TABLE shop.lines AS SELECT 9 AS order_id, 1 AS n")
+    project.send(1)
+    project.run()
+    filled = project.head(LINES).memory.filled_by_others
+    project.send(1, orders="7,3\n", lines="7,1\n7,2\n")
+    assert project.outcomes()["lines", 1] == "loaded"
+    assert project.head(LINES).memory.filled_by_others == filled is not None
+
+
 def tables_of(count, name="shop.t{}", **more):
     return {
         name.format(n): {"files": "*.csv", "mode": "append", "group": "all", **more} for n in range(count)

@@ -77,7 +77,7 @@ class DeliveryReader:
             try:
                 check_checksums(member.entry, self.files)
             except DeliveryError as error:
-                member = replace(member, verdict=verdict_for(error, member.entry.file))
+                member = member.stopped_by(error)
         if member.verdict != LOADED:
             return ReadDelivery(member)
         settings, reader, entry = self.settings, self.files, member.entry
@@ -128,9 +128,9 @@ class DeliveryReader:
             held = ranked_by_values(
                 rename, member.files[0], request, table.spec, reader.sources, self.look_up
             )
-            return ReadDelivery(replace(member, verdict=verdict_for(held, entry.file)))
+            return ReadDelivery(member.stopped_by(held))
         except DeliveryError as error:
-            return ReadDelivery(replace(member, verdict=verdict_for(error, entry.file)))
+            return ReadDelivery(member.stopped_by(error))
         if fitted.guessed:
             reason = f"{entry.file.uri}: it has no rows to infer a new table's types from."
             return ReadDelivery(replace(member, verdict=Verdict("skipped", "no_rows", reason)))

@@ -5,7 +5,6 @@ of how new the table's own rows are, so an old file would overwrite them, or bri
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 
 from loader.intake.landing import before_since
@@ -17,7 +16,6 @@ from loader.model.frozen import frozen
 from loader.model.ports import Warehouse
 from loader.model.values import SourceFile, TableRef
 from loader.state.protocol.batches import LOADED, Member
-from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import Memory
 
 
@@ -58,7 +56,7 @@ class Adoption:
         files = member.files if settings.adds_parts_singly else (entry.file,)
         if all(file.created >= filled for file in files):
             return member
-        return replace(member, verdict=verdict_for(_may_be_loaded(filled), entry.file), replaces=None)
+        return member.stopped_by(_may_be_loaded(filled))
 
 
 def _may_be_loaded(filled: datetime) -> Held:

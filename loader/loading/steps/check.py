@@ -64,9 +64,8 @@ class Checker:
         target = self.destination.describe_target(self.jobs.warehouse, head) if record.shape else None
         require_full_view(self.jobs.warehouse, settings)
         answers = self._answers(head, record, target, tables, commits, self._arriving(step, tables))
-        changes_schema = bool(record.shape) and _fields(target) != (
-            record.shape and record.shape.target.fields
-        )
+        fields = target.spec.fields if target else None
+        changes_schema = record.shape is not None and record.shape.target.fields != fields
         judged = Judge(settings, answers, commits).batch(record, volumes or (), changes_schema=changes_schema)
 
         members = tuple(self._with_bad_rows(it, objects) for it in judged)
@@ -208,7 +207,3 @@ def _may_fail_on_a_value(context: BatchContext) -> bool:
     settings = context.settings
     texts = [text for path, text in settings.expressions if path[0] == "clauses" or not context.computed]
     return bool(texts or settings.sql or (not context.computed and any(map(is_parsed, context.inputs))))
-
-
-def _fields(table: TableInfo | None) -> object:
-    return table.spec.fields if table else None

@@ -90,6 +90,7 @@ class Closer:
         if table := self.cleaner.warehouse.table(destination.ref):
             self.ownership.claim(table, takes_over=swap.workspace.command == "rebuild")
         counts = batch.written.counts if batch.written else Counts()
+        billed = sum(job.bytes_billed for job in batch.jobs)
         receipts = [
             replace(
                 receipt,
@@ -98,11 +99,10 @@ class Closer:
                 job_ids=tuple(job.id for job in batch.jobs),
                 batch_files=len(swap.receipts),
                 counts=counts if swap.workspace.command == "undo" else Counts(),
-                bytes_billed=sum(job.bytes_billed for job in batch.jobs),
+                bytes_billed=billed,
             )
             for receipt in swap.receipts
         ]
-        billed = sum(job.bytes_billed for job in batch.jobs)
         change = TableChange(swap.workspace.command, batch.id, now, swap.rows, billed, swap.schema_changes)
         self.state.record_change(head.epoch, change)
         self.reporter.swapped(swap, batch.id)

@@ -72,9 +72,8 @@ class Stager:
             if now is None or now.generation != file.generation:
                 problem = "it was overwritten or deleted while a load job had to read it"
                 if batch.written:
-                    raise TableHeld(
-                        "staging_lost", problem, Remedy("To start again", command="rebuild"), file=file.uri
-                    )
+                    again = Remedy("To start again", command=f"rebuild {self.destination.ref} SOURCE")
+                    raise TableHeld("staging_lost", problem, again, file=file.uri)
                 raise Rejected("overwritten", problem, "Give each file its own name", file=file.uri)
 
 

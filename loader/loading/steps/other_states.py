@@ -5,7 +5,6 @@ state, shows which files were loaded after a backup was made, or before the tabl
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from loader.loading.destination import Destination
@@ -18,7 +17,7 @@ from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.values import UNIX_EPOCH, Field, Row, SourceFile, TableInfo, split_uri
 from loader.runtime.timing import TimeBudget
 from loader.state.protocol.batches import LOADED, Member
-from loader.state.protocol.deliveries import Entry, verdict_for
+from loader.state.protocol.deliveries import Entry
 from loader.state.protocol.head import Head
 from loader.state.storage.table import TableState
 
@@ -53,12 +52,7 @@ class OtherStates:
         else:
             late = [it for it in entries if self._is_late(it)] if target else []
             held, error = self._loaded_elsewhere(late, head, filled), _loaded_by_another()
-        return [
-            replace(it, verdict=verdict_for(error, it.entry.file), replaces=None)
-            if it.entry.id in held
-            else it
-            for it in members
-        ]
+        return [it.stopped_by(error) if it.entry.id in held else it for it in members]
 
     def _is_late(self, entry: Entry) -> bool:
         """True if a command or a sweep found the file, or its entry is old enough to come from a backup."""
@@ -79,20 +73,21 @@ class OtherStates:
         # Loads from before the last rebuild, or before this state found no rows, went into a table that is
         # gone. If it did find rows and there is no `since`, the hold `may_be_loaded` has the better advice.
         since = head.rebuilt or (filled and self.destination.settings.since) or self.ownership.state_made
-        times = [it.file.created for it in entries]
         wanted = {(it.file.uri, it.file.generation): it.id for it in entries}
-        condition = f"AND created BETWEEN {literal(min(times), _TIME)} AND {literal(max(times), _TIME)}"
-        rows = (it for it in self._loads(condition) if (it["file"], it["generation"]) in wanted)
+        loads = self._loads_of_files_from([it.file.created for it in entries])
+        rows = (it for it in loads if (it["file"], it["generation"]) in wanted)
         return {
             wanted[it["file"], it["generation"]]
             for it in rows
             if it["epoch"] >= head.epoch and it["finished"] >= since and not self._has_receipt(it, head)
         }
 
-    def _loads(self, ending: str) -> Iterator[Row]:
+    def _loads_of_files_from(self, times: list[datetime]) -> Iterator[Row]:
+        """Returns the history's loads of the files that were created within the span of these times."""
         return self.warehouse.query(
             f"SELECT {', '.join(_COLUMNS)} FROM {table_name(self.destination.history)} "
-            f"WHERE table_name = {string_literal(str(self.destination.ref))} AND state = 'loaded' {ending}"
+            f"WHERE table_name = {string_literal(str(self.destination.ref))} AND state = 'loaded' "
+            f"AND created BETWEEN {literal(min(times), _TIME)} AND {literal(max(times), _TIME)}"
         )[1]
 
     def _has_receipt(self, load: Row, head: Head) -> bool:

@@ -14,7 +14,6 @@ from loader.model.faults import Remedy
 from loader.model.frozen import frozen
 from loader.model.values import TableInfo
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
-from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import Head
 from loader.state.protocol.outcomes import BatchSealed, NothingToRead, Outcome, ReadingTimedOut, ResendFound
 from loader.state.protocol.queue import Front
@@ -48,11 +47,11 @@ class Reader:
         target, filled = self.describe_target(head), self.adoption.filled_by_others(head.memory)
         members = self.other_states.judged(members, head, target, filled)
         members = [self.adoption.judged(it, filled) for it in members]
-        if (first := members[0]).replaces is not None:
-            if self.is_in_group and first.replaces:  # The group's checks must see a correction's rows.
-                return self.read(head, [first], target, is_too_heavy=is_too_heavy)
+        first = members[0]
+        # In a group, a correction is staged all the same, as the group's checks must see its rows.
+        if first.replaces is not None and not (self.is_in_group and first.replaces):
             return ResendFound.of(first)
-        members = list(takewhile(lambda it: it.replaces is None, members))
+        members = list(takewhile(lambda it: it.replaces is None, members)) or [first]
         outcome = self.read(head, members, target, is_too_heavy=is_too_heavy)
         return replace(outcome, filled_by_others=filled) if isinstance(outcome, BatchSealed) else outcome
 
@@ -85,4 +84,4 @@ def _too_heavy(member: Member) -> Member:
         "Split the file, or give the function more memory",
         Remedy("Or", {"read.engine": "bigquery"}),
     )
-    return replace(member, verdict=verdict_for(error, member.entry.file))
+    return member.stopped_by(error)

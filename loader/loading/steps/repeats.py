@@ -12,7 +12,7 @@ from loader.model.ports import Workers
 from loader.model.values import SourceFile
 from loader.state.protocol import resending
 from loader.state.protocol.batches import LOADED, Copy, Member
-from loader.state.protocol.deliveries import Entry, Receipt, Verdict, bytes_id, content_id, verdict_for
+from loader.state.protocol.deliveries import Entry, Receipt, Verdict, bytes_id, content_id
 from loader.state.protocol.manifests import REUSED_FILES, held_as_reused, left_over
 from loader.state.protocol.resending import Resend, has_files_of, is_repeat
 from loader.state.storage.uploads import Uploads
@@ -44,7 +44,7 @@ class Repeats:
     def judged(self, member: Member) -> Member:
         """Returns the member with its verdict, the files that are new to the table, and what it replaces."""
         if names := self._left_over(member.entry):
-            return replace(member, verdict=verdict_for(held_as_reused(names), member.entry.file))
+            return member.stopped_by(held_as_reused(names))
         member = self._compared_with_loaded(member)
         # An undone delivery comes back by a replay. `replaces=()` asks for one that takes no upload back.
         comes_back = member.entry.was_undone and self.may_replay and member.verdict == LOADED
@@ -67,7 +67,7 @@ class Repeats:
             return member
         previous = self._previous(entry)
         if previous and (error := resending.contradicted_count(entry, previous.entry)):
-            return replace(member, files=(), verdict=verdict_for(error, entry.file))
+            return replace(member.stopped_by(error), files=())
         # Even under `resent: add`, a manifest that was corrected for another table must not apply twice.
         skips_repeats = settings.resent != "add" or settings.traits.order_matters(settings)
         if previous and skips_repeats and is_repeat(entry, previous.entry):
@@ -91,7 +91,7 @@ class Repeats:
             return replace(_as_correction(member, self._corrected(entry, previous)), if_harmless=True)
         if previous and resend in (Resend.HOLD, Resend.COMPARE):
             held = resending.held_as_resent(entry.file, settings, previous.entry.file)
-            return replace(member, verdict=verdict_for(held, entry.file))
+            return member.stopped_by(held)
         if previous and settings.traits.only_adds_rows and not has_files_of(entry, previous.entry):
             member = replace(member, remarks=("An earlier upload of this name is loaded too.",))
         return self._with_copies(member) if self.looks_for_copies else member

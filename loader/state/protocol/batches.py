@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from datetime import datetime
 
+from loader.model.errors import DeliveryError
 from loader.model.faults import Fault, Note
 from loader.model.frozen import frozen
 from loader.model.values import Counts, Field, FileLoad, SourceFile, TableSpec, TimeSpellings
 from loader.planning.modes.contract import Plan, Statement
-from loader.state.protocol.deliveries import Entry, Receipt, Verdict
+from loader.state.protocol.deliveries import Entry, Receipt, Verdict, verdict_for
 from loader.state.protocol.phases import WRITE_STEP, Batch
 from loader.state.protocol.swaps import Swap
 
@@ -73,6 +74,10 @@ class Member:
     @property
     def delivered_rows(self) -> int:
         return self.rows - self.empty_lists
+
+    def stopped_by(self, error: DeliveryError) -> "Member":
+        """Returns the member as held or rejected. It then takes no earlier upload back."""
+        return replace(self, verdict=verdict_for(error, self.entry.file), replaces=None)
 
 
 @frozen

@@ -12,7 +12,6 @@ from loader.model.columns.staged import DELIVERY
 from loader.model.sql.statements import INPUT, all_of, column
 from loader.planning.modes.contract import BatchContext, Plan
 from loader.state.protocol.batches import LOADED, BatchRecord, Member, volumes_after
-from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import Head
 
 _LOOK_AHEAD = 8
@@ -30,7 +29,7 @@ def cut_to_plan(record: BatchRecord, plan: Plan, context: BatchContext, head: He
     first_left = staged[plan.takes]
     members = [member for member in record.members if member.number < first_left.number]
     if plan.refusal:
-        members.append(replace(first_left, verdict=verdict_for(plan.refusal.error, first_left.entry.file)))
+        members.append(first_left.stopped_by(plan.refusal.error))
     return cut_record(record, members, head, context.settings.volumes_kept)
 
 

@@ -16,7 +16,6 @@ from loader.model.service_failures import CHANGED_MEANWHILE, Kind, advice_on_lim
 from loader.model.values import Failure, TableInfo
 from loader.runtime.retrying import backoff
 from loader.state.protocol.batches import BatchRecord
-from loader.state.protocol.deliveries import verdict_for
 from loader.state.protocol.head import FailureStreak, Head, Split, Wait
 from loader.state.protocol.outcomes import AttemptFailed, LongWait, ShortWait
 
@@ -123,7 +122,7 @@ def with_refusal(record: BatchRecord, error: DeliveryError) -> BatchRecord:
     """
     [culprit] = record.staged_members
     earlier = [member for member in record.members if member.number < culprit.number]
-    members = (*earlier, replace(culprit, verdict=verdict_for(error, culprit.entry.file)))
+    members = (*earlier, culprit.stopped_by(error))
     return BatchRecord(members, cut_short=record.cut_short or len(members) < len(record.members))
 
 

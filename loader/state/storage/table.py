@@ -60,7 +60,7 @@ class TableState:
         self.inbox = Inbox(
             store, private, ref, f"{shadow.root}inbox/" if shadow else f"inbox/{self._folder}/"
         )
-        self.workspaces = Workspaces(store, ref, self._folder)
+        self.workspaces = Workspaces(store, self._folder)
 
     def shadow(self, workspace: Workspace, name: str) -> "TableState":
         """Returns the state of the shadow `name` in a workspace, which is one run of a command."""

@@ -12,8 +12,8 @@ from loader.state.storage import codec
 
 
 class Workspaces:
-    def __init__(self, store: Store, owner: TableRef, folder: str) -> None:
-        self._store, self._owner, self._folder = store, owner, folder
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store, self._folder = store, folder
         self._root = f"restating/{folder}/"
 
     def all(self) -> list[Workspace]:
