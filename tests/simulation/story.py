@@ -311,6 +311,7 @@ class Story:
             after(at, cloud.deploy, revision(*changed), random.choice((0, 60, 700)))
             if change in ("rekeyed", "remoded"):
                 after(at + 900, self._insist_while_held)
+                self._patience *= 3  # A migration that oversleeps takes hours, and several may queue up.
             if change:
                 self._order_restating(at + random.choice((1, 60)), "migrate")
             for _ in range(random.randrange(3)):

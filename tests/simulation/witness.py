@@ -211,9 +211,11 @@ class Witness:
                 if (turn := turns.get(self._target.date_of(file.name))) is not None:
                     self.writes.insert(turn, self.writes.pop())
         ledger = self._state.head().memory.ledger
-        if self.adopted and self._story.people.has_forced and ledger and (ledger.began or not ledger.records):
-            # Nothing tells the adopted rows from others, and whoever forced it was told so.
-            self.knew_all_rows = self._rows_are_known = False
+        if self._story.people.has_forced and ledger and (ledger.began or not ledger.records):
+            # Nothing tells adopted rows or another writer's changes apart, and whoever forced it was told so.
+            self.others.contest(lambda id_: True)
+            if self.adopted:
+                self.knew_all_rows = self._rows_are_known = False
         if not taken:
             return
         if self._story.people.has_forced and self._cannot_be_replayed():
