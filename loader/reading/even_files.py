@@ -21,16 +21,27 @@ def even_files(lines: pa.Array, texts: list[pa.Array], starts: list[int]) -> Ite
     edges = pa.array([at for rows in files for at in (rows[0], rows[:2][-1], rows[-2:][0], rows[-1])])
     cells = [it.take(edges).fill_null("").to_pylist() for it in texts]
     marks = (decimal_mark(list(filter(None, it))[:EDGE_ROWS]) for it in cells)
-    numbers = [numbers_in(it, mark).to_pylist() for it, mark in zip(texts, marks, strict=True) if mark]
+    numbers = [numbers_in(it, mark) for it, mark in zip(texts, marks, strict=True) if mark]
     interrupted = {bisect(starts, row) - 1 for row in chain(*interruptions(lines, texts))}
     for at, rows in enumerate(files):
-        columns = [[it for it in column[rows.start : rows.stop] if it is not None] for column in numbers]
+        columns = [_floats(it[rows.start : rows.stop]) for it in numbers]
         yield at not in interrupted and _is_even([it[4 * at : 4 * at + 4] for it in cells], columns)
+
+
+def _floats(numbers: pa.Array) -> list[float]:
+    """Lists the numbers that are not NULL, many times quicker than `to_pylist` does."""
+    numbers = numbers.drop_null() if numbers.null_count else numbers
+    return (
+        list(memoryview(numbers.buffers()[1]).cast("d")[numbers.offset :][: len(numbers)])
+        if len(numbers)
+        else []
+    )
 
 
 def _is_even(edges: list[list[str]], columns: list[list[float]]) -> bool:
     """`edges` has the first two and the last two cells of each column, and `columns` has all the numbers."""
-    has_label = any(has_total_label(cell) or FIGURE_LABEL.match(cell.strip()) for cell in chain(*edges))
+    words = (cell.strip() for cell in set(chain(*edges)) if not cell[:1].isdigit())
+    has_label = any(has_total_label(it) or FIGURE_LABEL.match(it) for it in words)
     if has_label or any(map(_has_sum, columns)):
         return False
     first, second, previous, last = lead = edges[0]

@@ -167,8 +167,9 @@ class _ReportSplitter:
         self._columns = [(header, values.scalars.array) for header, values in chunk.columns]
         self.shared, self._nulls = converter.columns.report(typed.plans), typed.nulls
         values, request = converter.columns.match(chunk), converter.request
+        is_plain = _is_plain(typed.plans, context) and not findings.new_habits(typed.plans, context)
         given = (it for it in typed.plans if it.slot.path in values)
-        self._plans = tuple(it for it in given if _is_open_text(it) or _shows_locale(it))
+        self._plans = tuple(it for it in given if _is_open_text(it) or (_shows_locale(it) and not is_plain))
         """The plans of the columns that each file must settle for itself."""
         self._texts = {plan.slot.path: values[plan.slot.path].scalars.array for plan in self._plans}
         columns = tuple(it for it in request.columns if it.field.name in self._texts)
@@ -217,3 +218,14 @@ def _shows_locale(plan: ColumnPlan) -> bool:
     has_marks = any(it.point != it.comma or (it.point and it.point.mark) for it in evidence.numbers)
     has_zones = plan.field.type == "TIMESTAMP" and evidence.zones
     return bool(has_marks or has_zones or evidence.date_marks or plan.slot.currency)
+
+
+def _is_plain(plans: tuple[ColumnPlan, ...], context: Context) -> bool:
+    """True if the values show no more than a decimal point, which a file is also taken to have without it."""
+    return not findings.shown_locale(plans, context.detected["delimiter"]) and not any(
+        slot.currency
+        or slot.evidence.date_marks
+        or slot.evidence.unclear_number
+        or "," in slot.evidence.decimal_marks
+        for slot in (plan.slot for plan in plans)
+    )

@@ -214,8 +214,9 @@ class Splitter:
             cells = [cell or "" for cell in row.cells]
             check_stray_quote_in_row(cells, self.line, self.dialect.delimiter, header.usual_width)
         source = "the header has" if header.row is not None else "the names for its columns are"
-        if count < least:
-            return f"the row has {counted(count, 'value')}, but {source} {least}", _IF_SHORT
+        if count < least:  # A value by itself is more likely a note than the start of a row.
+            problem = f"the row has {counted(count, 'value')}, but {source} {least}"
+            return problem, _IF_SHORT[::-1] if count == 1 else _IF_SHORT
         remedies: tuple[Remedy, ...] = _IF_LONG
         if header.row is None:
             remedies += (Remedy("If the sender added a column", asks={"read.names": "a list that has it"}),)
