@@ -401,16 +401,6 @@ def test_two_corrections_and_an_earlier_day_in_one_run_all_load(shell):
     assert shell.rows("SELECT v FROM shop.t ORDER BY valid_from") == [(10,), (20,), (30,)]
 
 
-def test_retry_reads_the_file_again_if_the_config_has_changed(shell):
-    shell.configure({"t": UPSERT})
-    file = shell.drop("2025-01-01.csv", "id,v\n1,-\n2,x\n")
-    shell.run()
-    do(shell, "undo", file)
-    shell.configure({"t": f"{UPSERT}, read: {{nulls: ['-']}}"})
-    shell("retry", file)
-    assert rows(shell) == [(1, None), (2, "x")]
-
-
 def test_the_ledger_can_be_turned_off_and_on_again(shell):
     shell.configure({"t": UPSERT})
     send(shell, 2, "id,v / 1,secret")

@@ -114,7 +114,7 @@ class Ledger:
     rematched: datetime | None = None
     """When a command last changed which rows replace each other. Earlier batches' counts are outdated."""
     rewritten: datetime | None = None
-    """When an erasure or a migration last changed the table. No undo may use its rows from before that."""
+    """When an erasure or a new ledger's replay last rewrote the table. No undo may use its earlier rows."""
     count: int = 0
     """Every delivery so far has a number below this."""
     eras: tuple[Era, ...] = ()

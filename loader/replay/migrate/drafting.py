@@ -119,10 +119,8 @@ class _Migration:
         else:
             unfilled = [it for it in past.unfilled(wanted, self.sources.gathered.stated) if not it.default]
             changing = {*fresh, *sides.unrepeatable.columns, *(match_key(it.name) for it in unfilled)}
-            stops_some = bool(self.sources.stopped)
-            risks = list(
-                unrecorded_changes(self.change, sides.old, new.rows, changing, stops_some=stops_some)
-            )
+            stops = bool(self.sources.stopped)
+            risks = list(unrecorded_changes(self.change, sides.old, new.rows, changing, stops_some=stops))
             if sides.identity:
                 sides = sides.keeping(it.name for it in unfilled)
             else:
@@ -159,10 +157,9 @@ class _Migration:
             parsable = translator.without_stray_text(own.carried(), wanted) if rereads else own.carried()
             return own.paired(translator.converted(parsable, wanted, made_by), new)
 
-        old = Rows.of(past.scratch.keep("old", converted(past.replayed(past.counted(), table))))
-        sides = past.sides(
-            replace(old, fields=wanted.fields), new, converted(Rows.of(table)), rereads=rereads
-        )
+        stored = past.scratch.keep("old", converted(past.replayed(past.counted(), table)))
+        old = replace(Rows.of(stored), fields=wanted.fields)
+        sides = past.sides(old, new, converted(Rows.of(table)), rereads=rereads)
         has_other_identity = self.change.changed_settings & {"mode", "key", "scope", "history"}
         identity = () if has_other_identity else sides.identity
         return replace(sides, identity=identity, unrepeatable=sides.unrepeatable.without(fresh))
@@ -192,11 +189,8 @@ class _Migration:
             adopted = self._mode_columns(Rows.of(past.baseline), wanted, era=0).carried("GENERATE_UUID()")
             baseline = self.change.translator.converted(adopted, wanted, definition)
             if new.ledger.records:
-                ref = past.scratch.new_table("baseline", is_lasting=True)
-                new.ledger, baseline = (
-                    replace(new.ledger, baseline=ref),
-                    Rows.of(past.scratch.fill(ref, baseline)),
-                )
+                stored = past.scratch.fill(past.scratch.new_table("baseline", is_lasting=True), baseline)
+                new.ledger, baseline = replace(new.ledger, baseline=stored.ref), Rows.of(stored)
             new.start_with(baseline)
         if keeps_unrecorded and past.marks:
             new.start_with_marks(past.marks)
@@ -231,10 +225,10 @@ class _Migration:
         """
         past, memory, new_keys = self.past, self.past.head.memory, self.change.new_keys
         changed, ledger = self.sources.new_receipts(), new.state(now)
+        outdates_counts = self.change.changes_matching or self.sources.stopped
         ledger = replace(
             ledger,
-            # The counts of earlier batches no longer hold, and a new receipt has none.
-            rematched=now if self.change.changes_matching or changed else ledger.rematched,
+            rematched=now if outdates_counts else ledger.rematched,
             unrepeatable=tuple(new_keys.get(key, key) for key in ledger.unrepeatable if key not in fresh),
         )
         inferred = {new_keys.get(key, key): it for key, it in memory.inferred.items()}

@@ -105,9 +105,8 @@ def gather_as_loaded(
             entries.append(past.dated(receipt.entry))
         else:
             gathered.drop(receipt, still_counts=receipt.entry.id in staying)
-    lost = (
-        gathered.read(ShadowLoad.as_accepted("files", entries, like, past.settings)).failed if entries else []
-    )
+    load = ShadowLoad.as_accepted("files", entries, like, past.settings)
+    lost = gathered.read(load).failed if entries else []
     gathered.has_gap |= bool(lost)
     return gathered, lost
 

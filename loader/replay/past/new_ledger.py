@@ -73,7 +73,7 @@ class NewLedger:
         past, gathered, own = self._past, self._gathered, self._past.ledger
         last, accepted = past.head.last_commit, past.head.memory.definition.get(ACCEPTED)
         # With no ledger so far, all files were loaded before this time.
-        began = own.began if own else last.at + timedelta.resolution if last else None
+        began = own.began if own else last.at + timedelta.resolution if last else now
         # The undos before this time were never recorded, or have been dropped.
         dropped_before = own.exact_from if own else began
         forgotten = (

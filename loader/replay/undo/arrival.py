@@ -19,6 +19,8 @@ from loader.replay.workspace.shadows import ShadowLoad, for_shadow
 from loader.state.protocol.batches import LOADED
 from loader.state.protocol.deliveries import Entry, content_id
 
+_AS_NEW = {"resent": "add"}
+
 
 def read_arrival(undoing: Undoing, entry: Entry) -> None:
     """Takes the upload's rows from the ledger if it was undone, and else from its file, and finds its turn.
@@ -33,19 +35,15 @@ def read_arrival(undoing: Undoing, entry: Entry) -> None:
         place, applied = last.place, past.receipts.last_loaded(entry.file).turn
     elif corrected := [it for it in undoing.taken if past.dated(it.entry).as_of == entry.as_of]:
         first = min(corrected, key=lambda it: it.turn)
-        place, applied = (
-            next((it.place for it in undoing.own if it.upload == upload_of(first)), place),
-            first.turn,
-        )
+        place = next((it.place for it in undoing.own if it.upload == upload_of(first)), place)
+        applied = first.turn
     if last and _can_come_back(undoing, last, entry):
         undoing.arriving = _with_marks(undoing, replace(last, undone=None))
         receipt = past.receipts.last_loaded(entry.file)
         undoing.arrival = replace(receipt, entry=entry, applied=applied or receipt.applied)
         return
-    entries = (for_shadow(undoing.without_shared_files(entry)),)
-    undoing.shadow = shadow = past.read(
-        ShadowLoad("arriving", entries, undoing.wanted, settings={"resent": "add"})
-    )
+    alone = (for_shadow(undoing.without_shared_files(entry)),)
+    undoing.shadow = shadow = past.read(ShadowLoad("arriving", alone, undoing.wanted, settings=_AS_NEW))
     [receipt] = [it for it in shadow.receipts if it.entry.round == 0]
     if receipt.verdict != LOADED and not receipt.verdict.is_repeat:
         raise Refused(receipts=(receipt,))

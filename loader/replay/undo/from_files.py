@@ -69,9 +69,8 @@ def sides_from_files(undoing: Undoing) -> Sides:
         undoing.risks.append(Risk(_adopted_versions(past, sides), _OVERWRITTEN))
     if past.marks and not is_explained:  # The lost files' rows must still win over older ones.
         new.start_with_marks(past.marks, without=[it.entry.file for it in taken])
-    return (
-        sides if can_replay_both else sides.keeping(it.name for it in past.unfilled(wanted, gathered.stated))
-    )
+    unfilled = [] if can_replay_both else past.unfilled(wanted, gathered.stated)
+    return sides.keeping(it.name for it in unfilled)
 
 
 def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datetime) -> Ending:

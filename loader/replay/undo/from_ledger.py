@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from loader.model.values import Counts
 from loader.planning.ledger.recording import stores_snapshots
 from loader.replay.drawn_defaults import DrawnDefaults
 from loader.replay.overwritten import rows_before
@@ -91,6 +92,8 @@ def _unseen_changes(
     assert ledger is not None
     if any(it.loaded < time for it in own for time in (ledger.exact_from, ledger.rematched) if time):
         return  # The counts are by other rules, or rest on deliveries that are forgotten.
+    if any(it.entry.round and it.applied and it.counts == Counts() for it in undoing.taken):
+        return  # A migration has read the file again, and the receipt that it wrote has no counts.
     inserted = sum({it.batch: it.counts.inserted for it in undoing.taken}.values())
     going = sides.old.absent_from(sides.new, key)
     surplus = past.scratch.queries.count(going.count()) - inserted
