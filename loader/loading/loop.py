@@ -63,13 +63,18 @@ class Drained:
 
 
 Drains = dict[TableRef, Drained]
-_Passed = Stop | AwaitGroup | ReadHead | Errand | None
-"""An action that is not a step of a batch. It is passed up, to be done outside the recovery."""
+_LeftToDo = Stop | AwaitGroup | ReadHead | Errand | None
+"""An action that `_step` leaves to `_next`, outside the handlers of failures. It is None if all is done."""
 
 
 @dataclass(kw_only=True)
 class Drain:
-    """The loop for one table. The `_step_or_` methods nest, and each handles one kind of failure."""
+    """The loop for one table.
+
+    The `_step_or_` methods nest, and each passes outward the failures that it does not handle. The innermost
+    recovers from a failed job or a refused delivery. The next waits out a failed call or a lack of time. The
+    outermost holds the table.
+    """
 
     decider: Decider
     perform: Callable[[Step, Head], did.Outcome]
@@ -155,10 +160,12 @@ class Drain:
     def _read_head(self) -> None:
         try:
             self.writer.refresh()
-            self._drop_offer()
+            self._forget_group_pick()
             self.decider.agenda = replace(self.decider.agenda, must_read_head=False)
         except DamagedState as error:
-            self.decider.agenda = self.decider.agenda.stopped(self._held_without_head(error.code, error))
+            self.decider.agenda = self.decider.agenda.stopped(
+                self._stop_without_storing_hold(error.code, error)
+            )
 
     def _end_batches(self, stop: Stop) -> None:
         if stop.state in ("idle", "paused") or stop.code == MISSING_FILES:
@@ -167,7 +174,7 @@ class Drain:
             self._apply(did.LeaseReleased())
         self.decider.agenda = self.decider.agenda.stopped(stop)
 
-    def _step_or_hold(self) -> _Passed:
+    def _step_or_hold(self) -> _LeftToDo:
         try:
             return self._step_or_wait()
         except TableHeld as error:
@@ -178,9 +185,9 @@ class Drain:
         self._placed_hold = True
         return None
 
-    def _step_or_wait(self) -> _Passed:
+    def _step_or_wait(self) -> _LeftToDo:
         try:
-            return self._step_or_blame()
+            return self._step_or_recover()
         except OutOfTime as error:
             return Stop("waiting", reason=str(error), until=self.time.now())
         except ServiceError as error:
@@ -195,7 +202,7 @@ class Drain:
             raise TableHeld("internal_error", f"Nothing is lost, but {describe_bug(error)}") from error
         return None
 
-    def _step_or_blame(self) -> _Passed:
+    def _step_or_recover(self) -> _LeftToDo:
         try:
             return self._step()
         except JobFailed as failed:
@@ -205,7 +212,7 @@ class Drain:
             self._apply(self.recovery.after_refusal(self.writer.head, error))
         return None
 
-    def _step(self) -> _Passed:
+    def _step(self) -> _LeftToDo:
         if failure := self._failure:
             self._failure = None
             raise failure
@@ -228,7 +235,7 @@ class Drain:
                 try:
                     self.check_config()
                 except ConfigError as error:
-                    return self._held_without_head("config", error)
+                    return self._stop_without_storing_hold("config", error)
                 self._apply(self._performed(action))
                 self._just_opened = True
             case CloseBatch():
@@ -260,7 +267,7 @@ class Drain:
                 self.cleaner.remove_staged(self.decider.destination, batch, objects)
             self.cleaner.remove(objects.records_prefix)
         if batch and not (self.writer.head.batch and isinstance(self.writer.head.batch.phase, Reading)):
-            self._drop_offer()
+            self._forget_group_pick()
         if isinstance(outcome, did.ResendFound):
             self.decider.agenda = replace(self.decider.agenda, resend=outcome)
         if isinstance(outcome, did.SwapFailed):
@@ -268,13 +275,13 @@ class Drain:
         if isinstance(outcome, did.ShortWait | did.LongWait | did.WindowAwaited):
             self.reporter.log_wait(self.writer.head, failed_job)
 
-    def _drop_offer(self) -> None:
-        """Forgets the deliveries that the group picked, as they hold for only one batch under one head."""
+    def _forget_group_pick(self) -> None:
+        """Forgets the deliveries that the group picked. A new head or a sealed batch outdates them."""
         if (turn := self.decider.turn) and turn.front:
             self.decider.turn = replace(turn, front=None)
 
-    def _held_without_head(self, code: str, cause: LoaderError) -> Stop:
-        """Stops without storing a hold, so that the table goes on by itself once the cause is gone."""
+    def _stop_without_storing_hold(self, code: str, cause: LoaderError) -> Stop:
+        """Reports the table as held for this drain only, so it goes on by itself once the cause is gone."""
         until = " until the config is corrected" if code == "config" else ""
         self.reporter.log(
             "ERROR", "table_held", f"{self.decider.destination.ref} is held{until}: {cause}", code=code

@@ -42,12 +42,12 @@ def refusing_odd_rows(
             continue
         if held:
             if is_first:  # A sample of the file may end with this chunk.
-                odd_rows.check(is_whole=False)
+                odd_rows.check(has_ended=False)
             is_first = False
             yield held
         odd_rows.sample.add(held := chunk)
     if held:
-        odd_rows.check(is_whole=True)
+        odd_rows.check(has_ended=True)
         odd_rows.check_footer(footer())
         yield held
 
@@ -68,24 +68,24 @@ class _OddRowCheck:
     def _usual(self, rows: list[SampledRow]) -> UsualRows:
         return UsualRows(rows, self._names, self._context)
 
-    def _is_off(self, setting: str) -> bool:
-        """True if the config sets this count to 0, by which the user says that such rows are data."""
+    def _is_set_to_zero(self, setting: str) -> bool:
+        """A count that the config itself sets to 0 is the user's word that such rows are data."""
         settings = self._context.settings
         return setting in settings.model_fields_set and not getattr(settings, setting)
 
     def _is_apart(self, row: SampledRow) -> bool:
-        """An empty line means nothing in a file that has one after every row."""
+        """True if an empty line is above the row, unless the file seems to have one after every row."""
         return row.is_apart and sum(it.is_apart for it in self._rows[1:3]) < 2
 
-    def check(self, is_whole: bool) -> None:
-        """Refuses the first odd row. Footers and second tables are judged only if the file `is_whole`."""
-        rows, sums = self._rows, summary_rows(self.sample, is_whole, self._usual)
-        if not self._is_off("skip_below_header") and (top := self._odd_first_rows(sums)):
+    def check(self, has_ended: bool) -> None:
+        """Refuses the first odd row. Footers and second tables are judged only once the file has ended."""
+        rows, sums = self._rows, summary_rows(self.sample, has_ended, self._usual)
+        if not self._is_set_to_zero("skip_below_header") and (top := self._odd_first_rows(sums)):
             self._refuse_top(top)
-        for at in () if self._is_off("skip_footer") else range(1, len(rows)):
+        for at in () if self._is_set_to_zero("skip_footer") else range(1, len(rows)):
             row, is_apart = rows[at], self._is_apart(rows[at])
-            is_near_end = is_whole and self.sample.count - row.place <= _LONGEST_FOOTER
-            # This quick test spares most rows the whole one.
+            is_near_end = has_ended and self.sample.count - row.place <= _LONGEST_FOOTER
+            # These quick signs spare most rows the slow comparison with their neighbours.
             has_changed = row.kinds != rows[at - 1].kinds and (is_near_end or not row.has_typed)
             has_label = is_near_end and any(map(has_total_label, row.cells))
             if not (row in sums or is_apart or has_changed or has_label):
@@ -93,9 +93,9 @@ class _OddRowCheck:
             usual, rest = self._usual(rows[max(at - EDGE_ROWS, 0) : at]), rows[at + 1 :]
             is_odd = row in sums or usual.is_odd(row, is_apart)
             is_header = is_odd and usual.is_header(row)
-            if is_header and is_whole and rest and rest[0].has_typed:
+            if is_header and has_ended and rest and rest[0].has_typed:
                 self._refuse_second_table(at)
-            may_be_footer = is_near_end and (is_odd or self._is_set_off(at, usual))
+            may_be_footer = is_near_end and (is_odd or self._is_detached_ending(at, usual))
             if may_be_footer and not any(map(usual.is_data, set(rest) - sums)):
                 self._refuse_footer(at, row in sums, looks_plain=not is_odd and usual.is_plain(row))
                 return
@@ -105,9 +105,9 @@ class _OddRowCheck:
                 raise unclear(
                     f"it seems to have subtotals, as a row is the sum of those above it (line {lines})",
                     to_try("To read them as rows, which `where` can then drop", {"check_rows": False}),
-                    *[self._only("If the data ends above that line", 0, at)] * is_in_footer,
+                    *[self._offer_range("If the data ends above that line", 0, at)] * is_in_footer,
                 )
-            if is_whole and (is_header or (is_odd and is_apart)):
+            if has_ended and (is_header or (is_odd and is_apart)):
                 self._refuse_second_table(at)
             if is_odd and usual.is_note(row):
                 # `read.nulls` alone would keep such rows as rows of NULLs.
@@ -120,8 +120,8 @@ class _OddRowCheck:
                     "Or have the sender leave them out",
                 )
 
-    def _is_set_off(self, at: int, usual: UsualRows) -> bool:
-        """True if an empty line is above the row, which is the last or heads a notice, and that is all."""
+    def _is_detached_ending(self, at: int, usual: UsualRows) -> bool:
+        """True if an empty line parts the row from the data, and it is a lone last row or heads a notice."""
         row, rest = self._rows[at], self._rows[at + 1 :]
         is_notice = len(row.filled) == 1 and any(usual.is_odd(it, True) for it in rest)
         stands_alone = not rest and len(row.filled) > 1 and sum(it.is_apart for it in self._rows) == 1
@@ -150,19 +150,19 @@ class _OddRowCheck:
         return []
 
     def _refuse(self, rows: list[SampledRow], cause: str, *remedies: Remedy | str) -> None:
-        """Refuses the file, unless the rows will be set aside as bad ones in any case."""
+        """Raises `Rejected`, or returns if the rows will be set aside as bad ones in any case."""
         typed = [at for at, name in enumerate(self._names) if self._context.is_typed(name)]
         are_bad = all(row.is_broken or any(row.kinds[at] == "text" for at in typed) for row in rows)
         if not (are_bad and self._context.sets_rows_aside):
             raise unclear(cause, *remedies)
 
-    def _keeping(self, setting: str | None = None) -> Remedy:
-        """Offers to keep the rows. A count of 0 turns off only its own check, so it is used if it is free."""
+    def _offer_to_keep(self, setting: str | None = None) -> Remedy:
+        """Sets `setting` to 0, which turns off only its check. If it is in use, turns off all row checks."""
         if setting and not getattr(self._context.settings, setting):
             return to_try("If they are data", {setting: 0})
         return to_try("If they are data", {"check_rows": False})
 
-    def _only(self, purpose: str, start: int, end: int) -> Remedy:
+    def _offer_range(self, purpose: str, start: int, end: int) -> Remedy:
         """Offers to load only this range of the sampled rows. Unless `start` is 0, that row is the header."""
         first, below, count = self._rows[start], self._rows[end:], self.sample.count
         settings = {"skip_rows": first.line - 1} if start else {}
@@ -182,19 +182,19 @@ class _OddRowCheck:
         if has_header and has_names and not self._context.settings.skip_below_header:
             remedies.append(to_try(f"If line {last.line} is the header", {"skip_rows": last.line - 1}, count))
         cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
-        self._refuse(rows, cause, *remedies, self._keeping("skip_below_header" if has_header else None))
+        self._refuse(rows, cause, *remedies, self._offer_to_keep("skip_below_header" if has_header else None))
 
     def _refuse_footer(self, at: int, is_sum: bool, looks_plain: bool) -> None:
-        """Does not offer to leave out more rows of figures than are kept, unless they are totals."""
-        rows, skip = self._rows[at:], self._only("If they are not data", 0, at)
+        """Offers to skip the rows from `at` on if they are totals, or have few rows of figures."""
+        rows, skip = self._rows[at:], self._offer_range("If they are not data", 0, at)
         if looks_plain:  # Only an empty line sets the row apart, so `check_footer` would take it for data.
             skip = replace(skip, settings={**skip.settings, "read.check_rows": False})
         is_small = is_sum or sum(row.has_typed for row in rows) <= max(rows[0].place, 2)
         cause = f"from line {rows[0].line} on, its rows look like totals or notes"
-        self._refuse(rows, cause, *[skip] * is_small, self._keeping("skip_footer"))
+        self._refuse(rows, cause, *[skip] * is_small, self._offer_to_keep("skip_footer"))
 
     def _refuse_second_table(self, at: int) -> None:
-        """Offers the longest table. One starts at this index, and at any later row of text that is apart."""
+        """Offers the longest table. Tables start at `at`, and at later rows of text that are apart."""
         rows, places = self._rows, [*(row.place for row in self._rows), self.sample.count]
         later = (it for it in range(at + 1, len(rows)) if self._is_apart(rows[it]) and not rows[it].has_typed)
         tables = [(0, at)]
@@ -206,8 +206,8 @@ class _OddRowCheck:
         self._refuse(
             [rows[at]],
             f"the rows from line {rows[at].line} on may be another table or section",
-            *[self._only("To load only the longest", start, end)] * bool(is_longest),
-            self._keeping(),
+            *[self._offer_range("To load only the longest", start, end)] * bool(is_longest),
+            self._offer_to_keep(),
             "To load several tables, send each as a file of its own",
         )
 
@@ -224,14 +224,14 @@ class _OddRowCheck:
         if row.kinds[0] == "time" or (
             row.kinds[0] == "number" and row.cells[:1] != [it.cells[0] for it in above]
         ):
-            is_whole = row.kinds[0] == "time" or (usual.is_plain(row) if above else all(row.cells))
+            is_full_row = row.kinds[0] == "time" or (usual.is_plain(row) if above else all(row.cells))
             adds_up = count > 2 and any(abs(own) > 9 and math.isclose(own, total) for own, total in figures)
         else:
             # A footer is expected, so a row with no id of its own need only be near a sum, or count the rows.
-            is_whole = usual.is_plain(row)
+            is_full_row = usual.is_plain(row)
             near = ((own, it) for own, total in figures for it in (total, count, count + 2))
             adds_up = any(math.isclose(*it, rel_tol=0.01) for it in near)
-        if is_whole and not (
+        if is_full_row and not (
             adds_up or usual.is_odd(row) or row in summary_rows(self.sample, True, self._usual)
         ):
             raise unclear(

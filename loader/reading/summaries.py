@@ -24,11 +24,11 @@ Usual = Callable[[list[SampledRow]], UsualRows]
 """Describes what some rows have in common, so that another row can be compared with them."""
 
 
-def summary_rows(sample: RowSample, is_whole: bool, usual: Usual) -> set[SampledRow]:
-    """Returns the sampled rows that sum up others. `is_whole` says that the sample reaches the file's end."""
+def summary_rows(sample: RowSample, has_ended: bool, usual: Usual) -> set[SampledRow]:
+    """Returns the sampled rows that sum up others. `has_ended` says that the whole file has been read."""
     rows = [row for row in sample.rows if row.numbers]
-    found = _sums_of_rows_above(rows, is_whole, usual)
-    if not is_whole or len(rows) < 3:
+    found = _sums_of_rows_above(rows, has_ended, usual)
+    if not has_ended or len(rows) < 3:
         return found
 
     first, rest = rows[0], rows[1:]
@@ -60,7 +60,7 @@ def _odds_at_edge(
     return [max(_odds(row, *it, body, usual) for it in figures.items()) for row in edge]
 
 
-def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) -> set[SampledRow]:
+def _sums_of_rows_above(rows: list[SampledRow], has_ended: bool, usual: Usual) -> set[SampledRow]:
     """Finds totals and subtotals. A chain is a run of subtotals, each of which confirms the others."""
     found: set[SampledRow] = set()
     chain: list[SampledRow] = []
@@ -76,7 +76,7 @@ def _sums_of_rows_above(rows: list[SampledRow], is_whole: bool, usual: Usual) ->
         if odds := max([whole, *chained]):
             chain, chain_odds = ([*chain, row], chain_odds * odds) if odds > whole else ([row], odds)
             start = at + 1
-            is_last = is_whole and all(it.kinds != rows[at - 1].kinds for it in rows[start:][:EDGE_ROWS])
+            is_last = has_ended and all(it.kinds != rows[at - 1].kinds for it in rows[start:][:EDGE_ROWS])
             if odds >= (_ODDS_AT_END if is_last else _ODDS_BETWEEN) or chain_odds >= _ODDS_BETWEEN:
                 found.update(chain)
     return found

@@ -46,9 +46,9 @@ class UsualRows:
 
     def _is_labelled(self, row: SampledRow) -> bool:
         """True if the row calls itself a total. "Total Recall" may be data, unless values are missing too."""
-        is_whole = all(row.cells[at] for at in self._full)
+        is_full_row = all(row.cells[at] for at in self._full)
         return len(self._names) > 1 and any(
-            CLOSING_LABEL.match(cell) or not is_whole or (at == row.filled[0] and TOTAL.fullmatch(cell))
+            CLOSING_LABEL.match(cell) or not is_full_row or (at == row.filled[0] and TOTAL.fullmatch(cell))
             for at, cell in enumerate(row.cells[: len(self._names)])
             if has_total_label(cell) and cell not in self._values[at]
         )
@@ -62,7 +62,7 @@ class UsualRows:
         )
 
     def is_plain(self, row: SampledRow) -> bool:
-        """True if the row is as whole as the others, and has numbers or times where they do."""
+        """True if the row is as full as the others, and has numbers or times where they do."""
         words, gaps, _ = self.differences(row)
         return not (words or gaps or row.is_broken) and (bool(self._typed) or len(self._full) > 1)
 

@@ -14,7 +14,7 @@ from tests.cli.manual import ROOT, page
 # Which argument of each call is a code.
 CODE_ARGUMENT = {
     **dict.fromkeys(
-        ("Rejected", "Fault", "Held", "TableHeld", "DamagedState", "Wait", "_held_without_head"), 0
+        ("Rejected", "Fault", "Held", "TableHeld", "DamagedState", "Wait", "_stop_without_storing_hold"), 0
     ),
     **dict.fromkeys(("Verdict", "Standing", "Stop", "stopped"), 1),
     "Story": 4,
@@ -39,7 +39,7 @@ def codes_in(tree):
         match node:
             case ast.Call(func=ast.Name(id=name), args=args) if len(args) > CODE_ARGUMENT.get(name, 99):
                 yield from texts(args[CODE_ARGUMENT[name]])
-            case ast.Call(func=ast.Attribute(attr="Stop" | "_held_without_head" as name), args=args):
+            case ast.Call(func=ast.Attribute(attr="Stop" | "_stop_without_storing_hold" as name), args=args):
                 yield from (code for it in args[CODE_ARGUMENT[name] :][:1] for code in texts(it))
             case ast.Assign(targets=[ast.Name(id="code") | ast.Tuple(elts=[ast.Name(id="code"), *_])]):
                 yield from texts(node.value)

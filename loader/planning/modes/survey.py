@@ -1,6 +1,7 @@
 """Counts a batch's rows and keys before they are written, and refuses NULL or repeated keys.
 
-The `survey` is the one look-up that a keyed mode usually makes, so the mode adds its own questions to it.
+The `survey` is the one query that a keyed mode usually makes, so the mode adds its own "questions" to it. A
+question is a named subquery, and its answer is the column of that name in the query's one row.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,11 @@ _MOST_LINES = 500
 
 @frozen
 class Findings:
-    """The survey's answers, and the counts that it found for the receipts."""
+    """The survey's answers, and the counts that it found for the receipts.
+
+    Among the answers, `taken` counts the rows that pass `where`, and `keys` counts their distinct keys.
+    `changes` counts the rows left once duplicates are dropped, and is absent if it must equal `keys`.
+    """
 
     answers: Mapping[str, Any] = field(default_factory=dict)
     notes: Mapping[str, int] = field(default_factory=dict)
@@ -51,7 +56,7 @@ def must_survey(incoming: Incoming) -> bool:
 def survey(incoming: Incoming, questions: Mapping[str, str], time: str | None = None) -> Asking[Findings]:
     """Answers the mode's questions, and counts or refuses repeated keys.
 
-    With `time`, a key repeats only where that column does too.
+    Rows are duplicates if they share their delivery, their key and, if it is given, the column `time`.
     """
     key = incoming.key.names
     same = [DELIVERY, *key, *([time] if time else [])]
@@ -90,7 +95,7 @@ def counted(**counts: int) -> dict[str, int]:
 
 
 def _key_is_unchecked(incoming: Incoming) -> bool:
-    """True if a row may lack its key. The reader refuses those, but sees no computed key or load job."""
+    """True if a NULL key can get past the reader, as the key is computed or a load job reads the file."""
     settings = incoming.settings
     is_computed = incoming.context.computed or any(incoming.inputs.is_computed(name) for name in settings.key)
     return settings.uses_load_jobs or bool(is_computed)

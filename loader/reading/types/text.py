@@ -1,4 +1,4 @@
-"""Holds a column of text, and sorts its many values into a few shapes, such as 99.99, to judge those."""
+"""Holds a column's values, and reduces text to a few shapes, such as 99.99, for inferring its type."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Origin = Literal["text", "plain", "string", "typed"]
-"""text: from a file without types, where anything may be inferred and a locale may apply.
-plain: numbers and booleans as programs spell them.
-string: JSON strings, of which only dates and times are inferred.
-typed: from a file with a schema."""
+"""Where values came from, which decides what may be inferred from them.
+
+`text` is from a file without types, so any type may be inferred and a locale may apply. `plain` is numbers
+and booleans as programs spell them. `string` is JSON strings, of which only dates and times are inferred.
+`typed` is from a file with a schema.
+"""
 
 NULL_TEXT = pa.scalar(None, pa.string())
 _NINES = bytes.maketrans(b"012345678", b"999999999")
-_FEW = 1000
+_SHORTCUT_ABOVE_ROWS = 1000
 
 
 def shape_of(value: str) -> str:
@@ -28,14 +30,14 @@ def with_nulls(array: pa.Array, spellings: Collection[str], null: pa.Scalar | st
 
 
 class Scalars:
-    """A value's shape is the value with every digit made a 9.
+    """One column of values that are not nested. The array may have any type, but only text has shapes.
 
-    A million numbers or dates have a handful of shapes, so Python can judge those and leave the
-    values to Arrow.
+    A value's shape is the value with every digit made a 9. A million numbers or dates have a handful of
+    shapes, so Python can judge those and leave the values to Arrow.
     """
 
     def __init__(self, array: pa.Array, origin: Origin, literal: pa.Array | None = None) -> None:
-        """`literal` marks the rows that were true numbers, in a column that mixes them with strings."""
+        """`literal` marks the rows that the file gave as numbers, where a column mixes 12 with "12"."""
         self.array = array
         self.origin = origin
         self._literal = literal
@@ -57,7 +59,7 @@ class Scalars:
     def shapes(self) -> list[str]:
         nines, count = self._nines, len(self.array) - self.array.null_count
         # Whole numbers and dates are told by their lengths, which is quicker than comparing each value.
-        if count > _FEW and nines:
+        if count > _SHORTCUT_ABOVE_ROWS and nines:
             is_digits, first = nines == b"9" * len(nines), nines[: len(nines) // count]
             if is_digits or nines == first * count:
                 lengths = pc.binary_length(self.array).unique().drop_null().to_pylist()
@@ -67,7 +69,7 @@ class Scalars:
 
     @property
     def parts(self) -> list["Scalars"]:
-        """Splits true numbers from the strings among them, as a locale applies only to the strings."""
+        """The column, or its numbers and its strings apart if it mixes them. Only strings have a locale."""
         # Keeping a list of itself would be a cycle, and hold the column's memory until a collection.
         return [self] if self._literal is None else self._split
 
@@ -82,7 +84,7 @@ class Scalars:
         return Scalars(array, self.origin, self._literal)
 
     def blanking(self, spellings: tuple[str, ...] | None) -> "Scalars":
-        """Puts blanks in place of the spellings of NULL, which are still here if they were quoted."""
+        """Replaces quoted spellings of NULL with empty strings, so that they do not count as words."""
         return self.with_values(with_nulls(self.array, spellings, "")) if spellings else self
 
     def first(self) -> str | None:

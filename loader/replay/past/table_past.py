@@ -153,7 +153,7 @@ class Past:
         return self.receipts.rows_written + self.head.memory.rows_without_receipt
 
     def filled_by_sql(self, like: TableSpec) -> set[str]:
-        """Returns the normalized names of the columns that the mode or the config's own SQL fills."""
+        """Returns the `match_key`s of the columns that the mode or the config's own SQL fills."""
         return {
             *assignments(self.settings, like.fields),
             *(match_key(it) for _, it in own_columns(self.settings)),
@@ -162,14 +162,14 @@ class Past:
     def unfilled(self, like: TableSpec, stated: Iterable[str] = ()) -> list[Field]:
         """Returns the columns that neither a recorded delivery nor the config's SQL fills.
 
-        `stated` are the normalized names of further columns that count as filled.
+        `stated` are the `match_key`s of further columns that count as filled.
         """
         filled = {*stated, *(self.ledger.stated if self.ledger else ()), *self.filled_by_sql(like)}
         return [it for it in like.fields if match_key(it.name) not in filled]
 
     @cached_property
     def marks(self) -> TableSpec | None:
-        """The ledger's table, which has at least the marks even if it records no rows."""
+        """The ledger's table. Even if it records no rows, it has the marks, which say how new each row is."""
         ledger = self.head.memory.ledger
         return self.scratch.queries.spec(ledger.table if ledger else self.legacy_marks)
 
@@ -280,7 +280,7 @@ class Past:
     def as_recorded(self, delivery: Recorded, like: TableSpec) -> Translation:
         """Returns the translation that replays a delivery's rows unchanged, by the rules that loaded them.
 
-        It was accepted once, so the limit on deletes and the refusal of duplicate keys are turned off.
+        The delivery was accepted once, so it may now delete any number of rows and repeat keys.
         """
         today = self.settings.model_copy(update={"max_delete_percent": 100, "duplicates": "last"})
         settings = delivery.rules.settings(today)
@@ -315,17 +315,21 @@ class Past:
         listed, ledger = list(deliveries), self.ledger
         has_one_mode = settings is not None or len({it.rules.rules for it in listed}) < 2
         settings = settings or (listed[0].rules.settings(self.settings) if listed else self.settings)
-        leaves_out = any(it.kept for it in listed) or bool(ledger and ledger.partly_stated)
-        # `is_exact` says that the values which rows keep in left-out columns are the same in any order.
-        is_exact = not settings.traits.keeps_missing_values or not leaves_out
-        if ledger and not is_exact:  # Kept values do not depend on the order, but a baseline's may.
-            is_exact = settings.snapshot or not (
+        leaves_out = self._leave_columns_out(listed)
+        # A row keeps its older value in a column that a delivery leaves out, which may depend on the order.
+        kept_values_agree = not settings.traits.keeps_missing_values or not leaves_out
+        # The ledger gives the same kept values in any order, but those from a baseline may differ.
+        if ledger and not kept_values_agree:
+            kept_values_agree = settings.snapshot or not (
                 ledger.partly_stated or (self.baseline and settings.rows_may_delete)
             )
-        remembers = settings.history.overwrite or (settings.snapshot and settings.soft_delete)
-        if has_one_mode and is_exact and not (remembers or settings.traits.order_matters(settings)):
+        shows_past = settings.history.overwrite or (settings.snapshot and settings.soft_delete)
+        if has_one_mode and kept_values_agree and not (shows_past or settings.traits.order_matters(settings)):
             return sorted(listed, key=lambda it: it.position)
         return sorted(listed, key=lambda it: it.applied)
+
+    def _leave_columns_out(self, deliveries: Iterable[Recorded]) -> bool:
+        return any(it.kept for it in deliveries) or bool(self.ledger and self.ledger.partly_stated)
 
     def newest_decides(self, leaves_out: bool) -> bool:
         """True if the table's rows follow from the newest snapshot of each `scope` alone.
@@ -333,13 +337,13 @@ class Past:
         `leaves_out` is true if some delivery lacks a column, in which a row may then keep an older value.
         """
         settings = self.settings
-        remembers = settings.traits.keeps_history or settings.soft_delete
+        shows_past = settings.traits.keeps_history or settings.soft_delete
         keeps_values = leaves_out and settings.traits.keeps_missing_values
-        return stores_snapshots(settings) and not (remembers or keeps_values)
+        return stores_snapshots(settings) and not (shows_past or keeps_values)
 
     def without_replaced_snapshots(self, deliveries: Sequence[Recorded]) -> list[Recorded]:
         """Returns the deliveries without the snapshots that a newer one has replaced entirely."""
-        leaves_out = any(it.kept for it in deliveries) or bool(self.ledger and self.ledger.partly_stated)
+        leaves_out = self._leave_columns_out(deliveries)
         if not (self.has_one_matching_rule and self.newest_decides(leaves_out)):
             return list(deliveries)
         in_order = sorted(deliveries, key=lambda it: it.position)
@@ -347,7 +351,7 @@ class Past:
 
     @cached_property
     def has_one_matching_rule(self) -> bool:
-        """True if all recorded deliveries were matched with the table's rows as today's are."""
+        """True if the mode, the key and the other settings that match rows are as for every past delivery."""
 
         def matching(it: TableSettings) -> object:
             return (

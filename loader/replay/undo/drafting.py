@@ -40,25 +40,25 @@ from loader.state.protocol.head import Memory
 
 
 def draft_undo(past: Past, request: Undo) -> Draft | None:
-    """Works out the undo and all that speaks against it, without changing the table.
+    """Works out the undo and any reasons to refuse it, without changing the table.
 
-    Returns None if somebody else has done it meanwhile. Raises `Refused` if it cannot be done even with
-    --force, as when the arriving upload is rejected.
+    Returns None if nothing is left to do, as when another run has done it. Raises `Refused` if it cannot be
+    done even with --force, as when the arriving upload is rejected.
     """
     entry = request.arriving
     files = (*request.uploads, *([entry.file] if entry else []))
-    last = {it.entry.file: it for file in files for it in past.receipts.named_like(file)}
-    taken = [it for file in request.uploads if (it := last.get(file)) and it.verdict == LOADED]
-    arrived = last.get(entry.file) if entry else None
+    last_receipts = {it.entry.file: it for file in files for it in past.receipts.named_like(file)}
+    to_undo = [it for file in request.uploads if (it := last_receipts.get(file)) and it.verdict == LOADED]
+    arrived = last_receipts.get(entry.file) if entry else None
     if entry and arrived and (arrived.verdict == LOADED or arrived.entry.round >= entry.round):
         return None
-    if not taken and (request.uploads or not entry):
+    if not to_undo and (request.uploads or not entry):
         return None
     if past.table is None:
         raise ConfigError(
             f"{past.ref} no longer exists. Load it again with `loader rebuild {past.ref} SOURCE`."
         )
-    undoing = Undoing.of(past, request, taken, past.table)
+    undoing = Undoing.of(past, request, to_undo, past.table)
     # Only the ledger can show that adding the upload gives the same table as replacing would.
     needs_files = bool(undoing.unrecorded) or past.ledger is None
     if request.if_harmless and needs_files:
@@ -84,7 +84,7 @@ def draft_undo(past: Past, request: Undo) -> Draft | None:
 
 
 def _loaded_by_another_config(undoing: Undoing) -> list[str]:
-    """Objects if today's config must read files that another one loaded, as it may give other rows."""
+    """Returns a reason to refuse if files must be read again and the config has changed since their load."""
     past, accepted = undoing.past, undoing.past.head.memory.definition.get(ACCEPTED)
     if accepted and any(it.finished < datetime.fromisoformat(accepted) for it in undoing.unrecorded):
         config = "the config from before `migrate --from-now`"
@@ -97,17 +97,18 @@ def _loaded_by_another_config(undoing: Undoing) -> list[str]:
 
 
 def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
-    """True if the rows that are missing were deleted by others, and not changed. That is no conflict.
+    """True if the rows to undo that the table lacks were deleted by other writers, which is no conflict.
 
-    Rows have no identity here, so any row of others that shares a value with one may be that row.
+    A row that they edited would be one. These rows have no key, so a missing row counts as edited if it
+    shares a value with any row that the loader did not write.
     """
     past, queries = undoing.past, undoing.past.scratch.queries
     if not queries.count(merge.conflicts.count()):
         return True
     if past.ledger is None:
         return False
-    made = past.replayed(past.counted(), undoing.wanted)
-    foreign = RowChange(undoing.live, made, merge.sides.unrepeatable.columns)
+    loaded_rows = past.replayed(past.counted(), undoing.wanted)
+    foreign = RowChange(undoing.live, loaded_rows, merge.sides.unrepeatable.columns)
     missing, theirs = (
         Rows.of(past.scratch.keep_current("unmatched", it)).cells(foreign.compared)
         for it in (merge.conflicts, foreign.going)
@@ -125,7 +126,8 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
         by_command = Verdict(UNDONE, UNDONE, f"{file.uri}: taken back with `loader undo`.")
         return replaced_verdict(file) if arrival else by_command
 
-    remarks = tuple(doubts(past, undoing.taken, undoing.before))  # Nobody is there to see a correction's.
+    # The receipts keep the warnings, since a correction runs with no person there to read them.
+    remarks = tuple(doubts(past, undoing.taken, undoing.before))
     receipts = [
         Receipt(replace(it, round=it.round + 1, recorded=now), verdict(it.file), now, remarks=remarks)
         for it in (receipt.entry for receipt in undoing.taken)

@@ -26,7 +26,7 @@ from loader.state.protocol.resending import held_as_resent
 
 @dataclass
 class Undoing:
-    """An "arriving" upload is one that is loaded in the same step, such as a correction."""
+    """An undo being drafted. An "arriving" upload, such as a correction, is loaded in the same step."""
 
     past: Past
     request: Undo
@@ -100,7 +100,7 @@ class Undoing:
         return in_doubt & {file.name for it in others if it.id != entry.id for file in it.files}
 
     def refuse_if_stopped(self, replay: Replay) -> None:
-        """Refuses an arriving upload that the replay has stopped, and objects to the loss of any other."""
+        """Refuses an arriving upload that the replay has stopped, and puts any other in `overridable`."""
         for upload, error in replay.stopped.items():
             if any(it.upload == upload for it in self.arriving):
                 raise self.stopped(error)
