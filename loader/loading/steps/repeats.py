@@ -148,8 +148,11 @@ class Repeats:
         If the name has none, it is the last of another version, unless this one is just a copy of that.
         """
         has_versions = self.versions_id(entry) is not None
-        if has_versions and not any(self.uploads.loaded_versions(entry.file)):
-            return None  # A new name thus costs one listing.
+        if has_versions:
+            # The index has the name without a mark first, so such a name mostly costs this one listing.
+            first = next(self.uploads.loaded_versions(entry.file), None)
+            if first is None or first.entry.file.name == entry.file.name:
+                return first
         loaded = self.uploads.loaded_under_name(entry.file)
         if self._is_next_delivery(entry):
             loaded = (it for it in loaded if it.entry.file.created <= entry.file.created)
