@@ -243,6 +243,7 @@ def test_a_dated_version_loads_unless_it_drops_a_key(load):
     load("2025-03-01.csv", (1, 1), (99, 1))
     assert load("2025-03-01_v2.csv", (1, 2), (99, 1)) == ["loaded"]
     assert load("2025-03-01_v3.csv", (1, 3), status=1) == ["resent"]
+    assert "version of gs://landing/2025-03-01_v2" in load.shell.story("landing/2025-03-01_v3.csv")["reason"]
     load.shell.paste(load.advice("2025-03-01_v3.csv")[0])
     assert load.rows() == [(1, 3)]
 

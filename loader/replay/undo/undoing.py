@@ -114,4 +114,5 @@ class Undoing:
 
     def held_as_resent(self) -> Refused:
         assert self.request.arriving is not None
-        return self.stopped(held_as_resent(self.request.arriving.file, self.past.settings))
+        earlier = max(self.request.uploads, key=lambda it: it.created)
+        return self.stopped(held_as_resent(self.request.arriving.file, self.past.settings, earlier))

@@ -91,8 +91,8 @@ def has_files_of(entry: Entry, earlier: Entry) -> bool:
     return set(map(content_id, entry.files)).issuperset(map(content_id, earlier.files))
 
 
-def held_as_resent(file: SourceFile, settings: TableSettings, earlier: SourceFile | None = None) -> Held:
-    if earlier and earlier.name != file.name:
+def held_as_resent(file: SourceFile, settings: TableSettings, earlier: SourceFile) -> Held:
+    if earlier.name != file.name:
         return Held(
             "resent",
             f"its name makes it another version of {earlier.uri}, which was loaded",
