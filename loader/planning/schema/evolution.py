@@ -89,6 +89,7 @@ def fit(
     guessed = existing is None and not report.rows and untyped
     if not guessed:
         _check_types(known, unstored | fields)
+    if report.rows:  # A file with no rows may not show the column's type.
         hold_if_order_is_private(settings, unstored | fields)
     if len(fields) > MAX_COLUMNS:
         raise Rejected(
