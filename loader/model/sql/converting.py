@@ -52,6 +52,8 @@ def convert(sql: str, given: Field, wanted: Field, depth: int = 0) -> str:
             for member in wanted.fields
         )
         return f"IF({sql} IS NULL, NULL, STRUCT({', '.join(members)}))"
+    if wanted.type == "JSON" and given.type != "STRING":
+        return f"IF({sql} IS NULL, NULL, TO_JSON({sql}))"
     if wanted.type in _PARSERS:
         return _PARSERS[wanted.type].format(sql)
     return cast(sql, wanted)
