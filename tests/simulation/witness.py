@@ -213,7 +213,7 @@ class Witness:
         ledger = self._state.head().memory.ledger
         if self._story.people.has_forced and ledger and (ledger.began or not ledger.records):
             # Nothing tells adopted rows or another writer's changes apart, and whoever forced it was told so.
-            self.others.contest(lambda id_: True)
+            self.others.contest(lambda id_: record.workspace.command == "migrate")
             if self.adopted:
                 self.knew_all_rows = self._rows_are_known = False
         if not taken:
