@@ -163,7 +163,6 @@ _REPLACEMENTS = (
     (TableLinks, "group_of", _remembered_links(TableLinks.group_of)),
     (TableLinks, "ties_of", _remembered_links(TableLinks.ties_of)),
     (TableLinks, "referenced_by", _remembered_links(TableLinks.referenced_by)),
-    (TableLinks, "referring_to", _remembered_links(TableLinks.referring_to)),
     (references, "_tokens", lambda *given: list(_tokens(*given))),
     (sinks, "_scalars", _scalars),
     (sinks, "arrow_schema", cache(sinks.arrow_schema)),
