@@ -62,12 +62,12 @@ class People:
     def skip_any(self, invocation, ref):
         if self._uploads:
             self._skip(invocation, Place(BUCKET, self._cloud.random.choice(list(self._uploads)[-3:]).name))
-        self._attend(invocation, ref)
+        self._attend(invocation, *self._taking_files_of(invocation, ref))
 
     def skip_stopped(self, invocation, ref):
         for place in self._stopped(invocation, ref):
             self._skip(invocation, place)
-        self._attend(invocation, ref)
+        self._attend(invocation, *self._taking_files_of(invocation, ref))
 
     def undo(self, invocation, ref, upload, *, force=False, **manner):
         self._attend(invocation, ref)
@@ -151,6 +151,11 @@ class People:
         state = invocation.state.table(ref)
         problems = state.receipts(state.head().epoch).open_problems()
         return [Place(BUCKET, problem.entry.file.name) for problem in problems]
+
+    def _taking_files_of(self, invocation, ref):
+        """A `skip` lifts the hold of each table that has the file. If it dies, none of them has a wake-up."""
+        files = {it: invocation.router.settings_of(it).files[0].path for it in self._witnesses}
+        return [it for it in files if files[it] == files[ref]]
 
     def _skip(self, invocation, place):
         self.skipped.add(place.name)
