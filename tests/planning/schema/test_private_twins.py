@@ -57,7 +57,14 @@ def test_a_twin_is_held_before_it_has_a_value(project):
 
 
 @pytest.mark.parametrize(
-    "mask", ["'***'", "CAST(NULL AS STRING)", "'000-00-0000'", "IF($input.ssn IS NULL, NULL, 'on file')"]
+    "mask",
+    [
+        "'***'",
+        "CAST(NULL AS STRING)",
+        "'000-00-0000'",
+        "IF($input.ssn IS NULL, NULL, 'on file')",
+        "LENGTH($input.ssn)",
+    ],
 )
 def test_a_twin_of_a_masked_column_is_held(project, mask):
     t = project(f'columns: {{ssn: {{expr: "{mask}"}}}}')
