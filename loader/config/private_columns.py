@@ -16,7 +16,7 @@ _SCRAMBLES = re.compile(r"MD5|SHA\d+|FARM_FINGERPRINT|.*ENCRYPT|.+\..+")
 # Functions that cut or coarsen a value, and so give many values one result.
 _CUTS = re.compile(
     r"SUBSTR(ING)?|LEFT|RIGHT|REGEXP_(REPLACE|EXTRACT|SUBSTR)|(SAFE_)?(OFFSET|ORDINAL)|TRANSLATE|SOUNDEX"
-    r"|\w+_TRUNC|EXTRACT|RANGE_BUCKET|ST_(GEOHASH|SNAPTOGRID)|JSON_REMOVE"
+    r"|\w+_TRUNC|EXTRACT|RANGE_BUCKET|ST_(GEOHASH|SNAPTOGRID)|JSON_REMOVE|FORMAT_\w+|\w+_DIFF|\w*LENGTH"
 )
 # A text such as '***', 'XXX-XX-XXXX' or '[redacted]', anywhere in an expression.
 _MASK = re.compile(
