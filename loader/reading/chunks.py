@@ -89,8 +89,14 @@ class Context:
 class Reread(Exception):
     """Restarts a file, because a late line has changed its settings or an early row needs that line."""
 
-    def __init__(self, settings: ReadSettings, lines_ahead: LinesAhead | None = None) -> None:
-        self.settings, self.lines_ahead = settings, lines_ahead
+    def __init__(
+        self,
+        settings: ReadSettings,
+        lines_ahead: LinesAhead | None = None,
+        shown_habits: Mapping[str, str] | None = None,
+    ) -> None:
+        """The next pass starts with these three in its `Context`."""
+        self.settings, self.lines_ahead, self.shown_habits = settings, lines_ahead, dict(shown_habits or {})
 
 
 class BrokenRow(NamedTuple):

@@ -57,11 +57,12 @@ def read_manifest(
         if not file.size:
             raise _bad("it is empty")
         read = settings.read.model_copy(update={"root": settings.root or settings.read.root})
+        shown_habits: dict[str, str] = {}
         while True:
             try:
-                return _read(opener, file.name, settings, read)
+                return _read(opener, file.name, settings, read, shown_habits)
             except Reread as better:
-                read = better.settings
+                read, shown_habits = better.settings, better.shown_habits
     except Rejected as error:
         raise Rejected.of(map(_of_manifest, error.in_file(file.uri).faults)) from error
 
@@ -76,11 +77,14 @@ def _of_manifest(fault: Fault) -> Fault:
     return replace(fault, code="bad_manifest", remedies=tuple(it.renamed(own_setting) for it in remedies))
 
 
-def _read(opener: Opener, name: str, settings: ManifestSettings, read: ReadSettings) -> list[Listed]:
+def _read(
+    opener: Opener, name: str, settings: ManifestSettings, read: ReadSettings, shown_habits: dict[str, str]
+) -> list[Listed]:
     columns = {claim: column for claim in _CLAIMS if (column := getattr(settings, claim))}
     headers = (it for column in (settings.file, *columns.values()) for it in (column, column.split(".")[0]))
     expected = tuple(InputColumn(Field(header, "STRING"), typing="unseen") for header in headers)
     context = Context(ReadRequest(read, expected), name)
+    context.shown_habits = shown_habits
     if settings.program:
         rows = _checksum_lines(opener, context, settings.program.removesuffix("sum"))
     else:

@@ -106,6 +106,7 @@ class ContentReader:
         except Reread as better:
             self._start(replace(request, settings=better.settings))
             self._context.lines_ahead = better.lines_ahead
+            self._context.shown_habits = better.shown_habits
             return None
         findings.review(done.plans, converter, context)
         report = converter.columns.report(done.plans)

@@ -44,6 +44,34 @@ def test_attributes_text_and_repeats():
     assert result.lines == [4, 6]
 
 
+@pytest.mark.parametrize("child", ["<i><id>2</id></i>", "<i><ID>2</ID></i>"])
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_attribute_never_shares_a_column_with_another_rows_child(child, is_late):
+    others = '<i id="1"/>' * (5001 if is_late else 1)
+    result = xml(f"<r>{others}{child}</r>" if is_late else f"<r>{child}{others}</r>")
+    assert set(result.column("id_attribute")) == {1, None}
+    assert {frozenset(row) for row in result.rows} == {frozenset({1, None}), frozenset({2, None})}
+
+
+def test_an_attribute_keeps_apart_only_from_children_and_text_in_its_own_place():
+    result = xml('<r><i a="1"><b value="2"/><c><a>3</a></c></i><i><b>4</b></i></r>')
+    assert result.rows == [
+        (1, {"value_attribute": 2, "value": None}, {"a": 3}),
+        (None, {"value_attribute": None, "value": 4}, None),
+    ]
+
+
+def test_an_attribute_keeps_its_column_in_a_later_file_without_the_child(project):
+    project.drop("1.xml", '<r><i id="1"/><i><id>2</id></i></r>')
+    project.drop("2.xml", '<r><i id="3"/></r>')
+    assert [it.state for it in project.run()] == ["loaded", "loaded"]
+    assert project.rows("SELECT id_attribute, id FROM d.t ORDER BY id, 1") == [
+        (1, None),
+        (3, None),
+        (None, 2),
+    ]
+
+
 def test_a_known_list_or_object_stays_one():
     known = {
         "n": Field("n", "INT64", "REPEATED"),

@@ -11,16 +11,18 @@ from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.planning.schema.habits import WHOLE_DOCUMENT
 from loader.reading import limits
-from loader.reading.chunks import Chunk, Context
+from loader.reading.chunks import Chunk, Context, Reread
 from loader.reading.decoding import text_pieces
 from loader.reading.formats.object_rows import ParsedRow, in_chunks
-from loader.reading.formats.xml_elements import events, line_of, local_name, value_of
+from loader.reading.formats.xml_elements import ElementReader, events, line_of, local_name
 from loader.reading.streams import Content
 from loader.reading.types.values import VALUE, XmlValues
 
 # A file that was saved again as UTF-8 may still declare UTF-16, which its ASCII bytes cannot be.
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!(?i:utf-16|utf-32))([\w.-]+)""")
 _ERROR_PAGES = ("html", "error")
+_ATTRIBUTE_HABIT = "attribute"
+"""The kind of habit that lists an attribute which is named like a child, as "attribute.price.id" does."""
 
 
 def read(content: Content, context: Context) -> Iterator[Chunk]:
@@ -32,7 +34,8 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
     root = context.settings.root
     path = _guess_root(first, is_whole, context) if root is None else _steps(root)
     context.detected["root"] = ".".join(path) or "$"
-    return in_chunks(_rows(chain([first], (piece for piece, _ in pieces)), path, context), context, XmlValues)
+    rows = _rows_named_alike(chain([first], (piece for piece, _ in pieces)), path, context)
+    return in_chunks(rows, context, XmlValues)
 
 
 def _pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
@@ -56,7 +59,25 @@ def _steps(root: str) -> list[str]:
     return [step.rpartition(":")[2] for step in steps if step]
 
 
-def _rows(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterator[ParsedRow]:
+def _rows_named_alike(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterator[ParsedRow]:
+    """Yields the rows, and raises `Reread` if a late child element needs the name of an earlier attribute."""
+    habits = (it for it in (*context.habits, *context.shown_habits) if it.startswith(f"{_ATTRIBUTE_HABIT}."))
+    reader = ElementReader(it.removeprefix(_ATTRIBUTE_HABIT) for it in habits)
+    # After the first such child the rows are only searched for more, so that one more pass is enough.
+    for row in _rows(pieces, path, reader, context):
+        if not reader.has_misnamed:
+            yield row
+        elif context.request.sample:
+            break
+    shown = {_ATTRIBUTE_HABIT + it: "named like a child" for it in sorted(reader.contested)}
+    if reader.has_misnamed:
+        raise Reread(context.request.settings, shown_habits=shown)
+    context.shown_habits |= shown
+
+
+def _rows(
+    pieces: Iterator[bytes], path: list[str], reader: ElementReader, context: Context
+) -> Iterator[ParsedRow]:
     """Yields each row once its element is whole, and frees whatever has been parsed before it."""
     wanted = list(map(match_key, path))
     depth = -1  # The document's own element is at depth 0.
@@ -97,7 +118,7 @@ def _rows(pieces: Iterator[bytes], path: list[str], context: Context) -> Iterato
             is_bare_list = (
                 context.settings.root is None and not depth and not len(element)
             )  # As in <a n="0"/>.
-            if depth == matched == len(path) and not is_bare_list and (value := value_of(element)):
+            if depth == matched == len(path) and not is_bare_list and (value := reader.value_of(element)):
                 yield ParsedRow(
                     line_of(element), {VALUE: value} if type(value) is str else value, size - counted
                 )
