@@ -31,6 +31,7 @@ class OpenMember(NamedTuple):
     file: SourceFile
     """Describes the member as if it were a file in a folder that has the archive's name."""
     archive: Content
+    """The stream of the whole archive."""
     open_stream: Callable[[], AbstractContextManager[Any]]
     data: bytes | None = None
     """All its bytes, if it is in a group of small members and has no compression of its own."""
@@ -50,6 +51,8 @@ class OpenMember(NamedTuple):
 
 
 class Archive:
+    """Lists the chosen members, and opens the file anew for each pass. Raises `NoArchive` for other files."""
+
     def __init__(self, open_file: Callable[[], BinaryIO], file: SourceFile, settings: ReadSettings) -> None:
         self._open_file, self._settings = open_file, settings
         self.file = file
@@ -58,7 +61,7 @@ class Archive:
             self.members = chosen_members(members, settings.members)
             content.expansion.add_bytes(len(content.layers) + 1, sum(it.size for it in self.members))
         self.hidden = [it for it in members if it.is_hidden and it.size and settings.members is None]
-        """Members that were left out, though no setting says so."""
+        """The members that were left out only because their names start with . or _."""
 
     def open_members(self) -> Generator[OpenMember]:
         with self._opened() as (content, archive):

@@ -28,12 +28,13 @@ _MOST_PASSES = 8
 
 
 class _JoiningSink:
-    """Lets each member begin without voiding the rows of those before it."""
+    """Passes the rows of all members to one sink, which would drop its rows at each member's `begin`."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._begun: tuple[Field, ...] | None = None
         self.is_void = False
+        """True if the members' columns or types have differed, so that all must be read again."""
 
     def begin(self, fields: tuple[Field, ...]) -> None:
         self._fields = fields
@@ -52,7 +53,7 @@ class _JoiningSink:
         self._sink.bad_row(row)
 
     def start(self) -> None:
-        """Waits for the first row, as an empty member may lack the fields of a change feed."""
+        """Begins the real sink, once. Callers wait for a row, as an empty member may lack a feed's fields."""
         if self._begun is None:
             self._begun = self._fields
             self._sink.begin(self._fields)
@@ -110,7 +111,7 @@ class _ArchiveReader:
         return {name: reports[name] for name in places}
 
     def _read_alone(self, it: OpenMember, sink: _JoiningSink, is_first: bool) -> ReadReport | None:
-        """Reads a member. The attempt is void if it, or those before it, might now be read otherwise."""
+        """Reads one member, and voids the sink if this or an earlier member must be read with new types."""
         request, reader = self._request, self._unfinished.get(it.member.name)
         if reader is None or _types(reader.columns) != _types(request.columns):
             reader = ContentReader(it.file, request)
@@ -155,7 +156,7 @@ def _types(columns: tuple[InputColumn, ...]) -> list[tuple[Field, bool]]:
 
 def _combined(archive: Archive, reports: dict[str, ReadReport], request: ReadRequest) -> ReadReport:
     whole = combine_reports(list(reports.values()))
-    gaps = {
+    gaps = {  # Maps each column that only some members have to the first member that lacks it.
         column: name
         for name, report in reversed(reports.items())
         for column in report.missing

@@ -1,4 +1,4 @@
-"""Sorts an archive's members by their columns, for a table that does not say which it takes."""
+"""Checks that an archive's members have the same columns, for a table with no `read.members`."""
 
 from contextlib import closing, suppress
 from itertools import chain
@@ -18,7 +18,7 @@ _PATTERN = {"read.members": "a pattern for the members that this table takes"}
 
 
 def check_alike(archive: Archive, request: ReadRequest) -> None:
-    """Refuses members with unlike columns. Typing them first would refuse them for the wrong reason."""
+    """Refuses members with unlike columns. Reading them would fail later, with a misleading fault."""
     first: tuple[ArchiveMember, frozenset[str]] | None = None
     blank, layouts = Context(request, archive.file.name), set[object]()
     with closing(archive.open_groups()) as groups:

@@ -1,4 +1,4 @@
-"""An archive's members, and which of them a table takes. A name is only ever text, and never opened."""
+"""Chooses the members of an archive that a table takes. A member's name is never used as a path on disk."""
 
 import re
 from collections import Counter
@@ -32,6 +32,7 @@ class ArchiveMember(NamedTuple):
 
 
 def is_litter(name: str) -> bool:
+    """True for a file that a desktop adds by itself, such as .DS_Store."""
     return bool(_LEFT_BY_DESKTOPS.search(name))
 
 

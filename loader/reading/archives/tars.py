@@ -56,7 +56,10 @@ class TarArchive:
         return members
 
     def _check_end(self) -> None:
-        """Checks that the end is real, as tarfile also stops at a damaged header. This tests any checksum."""
+        """Checks that the listing reached the archive's end, as tarfile also stops at a damaged header.
+
+        Reading on to the last byte makes any compression around the archive test its checksum.
+        """
         if self._stream.last_read != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive lacks its end")
         while rest := self._stream.read(limits.BLOCK_BYTES):

@@ -23,7 +23,7 @@ _WORKBOOKS = (
 
 
 class _LimitedIndex:
-    """Refuses a huge index, which zipfile would read at once and turn into an object for each entry."""
+    """Wraps a zip file to refuse a huge index, which zipfile would read into memory at once."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -38,7 +38,7 @@ class _LimitedIndex:
 
 
 class _SmallReads(io.RawIOBase):
-    """Reads LZMA a little at a time, as zipfile inflates all that it reads, perhaps thousands of times."""
+    """Reads LZMA a little at a time, as zipfile inflates all that it reads, perhaps a thousandfold."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -52,6 +52,7 @@ class ZipArchive:
         self._zip = zipfile.ZipFile(cast(BinaryIO, _LimitedIndex(content.seekable_stream())))
 
     def workbook_format(self) -> str | None:
+        """Returns "xlsx", "xlsb" or "ods", or None for a plain archive. Refuses other office documents."""
         if "xl/workbook.xml" in self._zip.namelist():
             return "xlsx"
         parts = {member.name: member for member in self.members()}

@@ -1,7 +1,7 @@
 """Decodes Avro container files.
 
-The container is unpacked here and fastavro decodes the records. Its own reader inflates a block of any size,
-skips Snappy's checksum, and fails the whole file on one date that Python cannot hold.
+The container is unpacked here, and fastavro only decodes the records. fastavro's own reader inflates a block
+of any size, skips Snappy's checksum, and fails the whole file on one date that Python cannot hold.
 """
 
 import io
@@ -39,7 +39,9 @@ def decode(content: io.BufferedReader) -> Iterator[DecodedBatch]:
     metadata = {key.encode(): value for key, value in header["meta"].items()}
     columns = AvroColumns(plain_schema(metadata[b"avro.schema"]))
     codec = metadata.get(b"avro.codec", b"null").decode()
-    batches = map(columns.batch, _records(_blocks(content, columns.for_fastavro, codec, header["sync"])))
+    batches = map(
+        columns.batch, _record_batches(_blocks(content, columns.for_fastavro, codec, header["sync"]))
+    )
     return even_batches(batches, columns.schema, None, julian_by_metadata(metadata))
 
 
@@ -64,7 +66,7 @@ def _inflated(data: bytes, codec: str) -> bytes:
 
 
 def _blocks(content: io.BufferedReader, schema: Any, codec: str, sync: bytes) -> Iterator[Any]:
-    """Gives fastavro each inflated block in a container, which it decodes faster than lone records."""
+    """Inflates each block, and wraps it in an uncompressed container, which fastavro decodes fastest."""
     container = io.BytesIO()
     fastavro.writer(container, schema, [], sync_marker=sync)
     container.seek(0)
@@ -83,7 +85,7 @@ def _blocks(content: io.BufferedReader, schema: Any, codec: str, sync: bytes) ->
         yield block
 
 
-def _records(blocks: Iterator[Any]) -> Iterator[list[Any]]:
+def _record_batches(blocks: Iterator[Any]) -> Iterator[list[Any]]:
     records: list[Any] = []
     room = limits.OBJECT_BLOCK_BYTES  # This is how far into the block these records may reach.
     for block in blocks:

@@ -45,14 +45,14 @@ _NANOSECONDS = {
     "io.debezium.time.MicroTime": 1000,
     "io.debezium.time.NanoTime": 1,
 }
-"""These become text, because MySQL's TIME may be negative or longer than a day, and Arrow's may not."""
+"""The nanoseconds in each unit. These times become text, as MySQL's may be negative or longer than a day."""
 _LOGICAL_KINDS = ("int", "long", "bytes", "fixed")
 
 
 class _Column(NamedTuple):
     type: pa.DataType
     convert: Callable[[Any], Any] | None = None
-    """Makes a value from fastavro, other than NULL, one that Arrow takes. Most need nothing."""
+    """Turns fastavro's value, if not NULL, into what Arrow takes. Most types need no such function."""
 
     def converted(self, item: Any) -> Any:
         return self.convert(item) if self.convert and item is not None else item
@@ -74,14 +74,16 @@ def plain_schema(text: bytes) -> Any:
 
 
 class AvroColumns:
+    """Maps a schema from `plain_schema` to Arrow's, and turns fastavro's records into batches."""
+
     def __init__(self, schema: Any) -> None:
         self._named: dict[str, Any] = {}
         schema = self.for_fastavro = fastavro.parse_schema(schema, self._named)
         # Arrow cannot build its JSON type from Python's values, so those are built as text and then cast.
         # The first pass also marks the types that fastavro is to apply, which the second must know.
-        self._count, self._json = 0, pa.json_()
+        self._types_seen, self._json = 0, pa.json_()
         self.schema = pa.schema(self._column(schema, ()).type)
-        self._count, self._json = 0, pa.string()
+        self._types_seen, self._json = 0, pa.string()
         self._row = self._column(schema, ())
 
     def batch(self, records: list[Any]) -> pa.RecordBatch:
@@ -94,8 +96,8 @@ class AvroColumns:
 
     def _column(self, schema: Any, within: tuple[str, ...]) -> _Column:
         """Returns the column for a type. `within` names the records that hold it."""
-        self._count += 1
-        if self._count > 3 * limits.COLUMNS:
+        self._types_seen += 1
+        if self._types_seen > 3 * limits.COLUMNS:
             raise limits.too_many_columns()
         schema = self._resolved(schema)
         if isinstance(schema, list):
@@ -120,7 +122,8 @@ class AvroColumns:
             entries = pa.list_(pa.struct({"key": pa.string(), "value": value.type}))
             return _Column(entries, lambda item: [(key, value.converted(it)) for key, it in item.items()])
         column = _scalar(schema, self._json)
-        return _Column(column.type) if "logicalType" in schema else column  # Then `_typed` has converted it.
+        # `_type_values_inside` sets `logicalType` on the types that are converted while fastavro reads.
+        return _Column(column.type) if "logicalType" in schema else column
 
     def _type_values_inside(self, schema: Any) -> None:
         """Has fastavro apply the logical types inside a JSON column, as only it sees a union's branch."""
@@ -177,9 +180,9 @@ def _scalar(schema: dict[str, Any], json_type: pa.DataType) -> _Column:
     return _Column(_PLAIN[kind])
 
 
-def _typed(item: Any, schema: Any, _: object) -> pa.Scalar:
+def _read_logical_value(item: Any, schema: Any, _: object) -> pa.Scalar:
     column = _scalar(schema, pa.string())
     return pa.scalar(column.converted(item), column.type)
 
 
-fastavro.read.LOGICAL_READERS.update({f"{kind}-typed": _typed for kind in _LOGICAL_KINDS})
+fastavro.read.LOGICAL_READERS.update({f"{kind}-typed": _read_logical_value for kind in _LOGICAL_KINDS})

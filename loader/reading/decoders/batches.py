@@ -19,6 +19,7 @@ class DecodedBatch(NamedTuple):
     columns: list[tuple[str, pa.Array]]
     rows: int
     size: int
+    """The bytes that its values take when expanded."""
     had_julian_dates: bool = False
     least_to_come: int = 0
     """The least size of the later batches, if the file says how many rows it has."""
@@ -40,10 +41,10 @@ def even_batches(
     `expected_rows` is the count that the file states, if any. `julian` converts dates from the Julian
     calendar.
     """
-    if sum(1 for _ in _names(schema)) > 3 * limits.COLUMNS:  # Lists and maps add levels of their own.
+    if sum(1 for _ in _field_names(schema)) > 3 * limits.COLUMNS:  # Lists and maps add levels of their own.
         raise limits.too_many_columns()
     count = 0
-    for parts, size in _groups(part for batch in batches for part in _parts(batch)):
+    for parts, size in _grouped_to_chunks(part for batch in batches for part in _bounded_slices(batch)):
         if size > limits.IN_MEMORY_BYTES:
             raise Rejected(
                 "file_too_large",
@@ -64,27 +65,29 @@ def even_batches(
         yield DecodedBatch([(field.name, pa.nulls(0, field.type)) for field in schema], 0, 0)
 
 
-def _names(fields: Iterable[pa.Field]) -> Iterator[str]:
+def _field_names(fields: Iterable[pa.Field]) -> Iterator[str]:
     """Yields each field's name, at any depth.
 
-    Reading a name also proves it to be text, while a fault is still known to be the file's.
+    Reading a name that is not UTF-8 raises, and here in the decoder that error is blamed on the file.
     """
     for field in fields:
         yield field.name
-        yield from _names(field.type.field(index) for index in range(field.type.num_fields))
+        yield from _field_names(field.type.field(index) for index in range(field.type.num_fields))
 
 
-def _parts(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, int]]:
+def _bounded_slices(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, int]]:
     """Yields slices of the batch with their sizes. Only a single row is larger than a chunk."""
     size = limits.VALUE_BYTES * len(batch) + sum(map(expanded_size, batch.columns))
     if size > limits.CHUNK_BYTES and len(batch) > 1:
-        yield from _parts(batch.slice(0, len(batch) // 2))
-        yield from _parts(batch.slice(len(batch) // 2))
+        yield from _bounded_slices(batch.slice(0, len(batch) // 2))
+        yield from _bounded_slices(batch.slice(len(batch) // 2))
     elif len(batch):
         yield batch, size
 
 
-def _groups(parts: Iterable[tuple[pa.RecordBatch, int]]) -> Iterator[tuple[list[pa.RecordBatch], int]]:
+def _grouped_to_chunks(
+    parts: Iterable[tuple[pa.RecordBatch, int]],
+) -> Iterator[tuple[list[pa.RecordBatch], int]]:
     group: list[pa.RecordBatch] = []
     rows = total = 0
     for part, size in parts:

@@ -30,8 +30,9 @@ class JulianDates:
     """How to make the writer use the Gregorian calendar."""
     dates: bool = True
     instants: bool = False
+    """These two say whether the file's dates, and its timestamps with a zone, are Julian."""
     is_in_utc: bool = False
-    """True if the writer was in UTC. In other zones it also shifted instants before 1900 by its offsets."""
+    """True if the writer was in UTC. Elsewhere it also shifted times before 1900 by local offsets."""
     has_converted: bool = False
 
     def converted(self, column: str, array: pa.Array) -> pa.Array:
@@ -58,7 +59,7 @@ class JulianDates:
         is_julian = pc.and_(pc.greater_equal(days, _FIRST_JULIAN_DAY), pc.less(days, _FIRST_GREGORIAN_DAY))
         old = days.filter(is_julian).unique()
         try:
-            shifts = pa.array([_same_date(day) - day for day in old.to_pylist()], pa.int64())
+            shifts = pa.array([_gregorian_day(day) - day for day in old.to_pylist()], pa.int64())
         except ValueError:
             raise self._refusal(column, "a 29 February that BigQuery's calendar lacks") from None
         self.has_converted |= len(old) > 0
@@ -72,7 +73,7 @@ class JulianDates:
         )
 
 
-def _same_date(julian_day: int) -> int:
+def _gregorian_day(julian_day: int) -> int:
     """Returns the number of the day that has the same year, month and day in the Gregorian calendar."""
     leap_cycles, rest = divmod(julian_day - _FIRST_JULIAN_DAY, 4 * 365 + 1)
     years = min(rest // 365, 3)

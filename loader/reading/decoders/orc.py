@@ -19,7 +19,7 @@ _FOOTER, _CALENDAR, _JULIAN = 2, 11, 1
 def decode(stream: BinaryIO) -> Iterator[DecodedBatch]:
     file = pyarrow.orc.ORCFile(stream)
     rows = rows_at_once(file.content_length // (file.nrows + 1), len(file.schema))
-    return even_batches(_batches(file, rows), file.schema, file.nrows, _julian(file))
+    return even_batches(_batches(file, rows), file.schema, file.nrows, _julian_converter(file))
 
 
 def _batches(file: pyarrow.orc.ORCFile, rows: int) -> Iterator[pa.RecordBatch]:
@@ -35,15 +35,15 @@ def _batches(file: pyarrow.orc.ORCFile, rows: int) -> Iterator[pa.RecordBatch]:
         ) from None
 
 
-def _julian(file: pyarrow.orc.ORCFile) -> JulianDates | None:
-    """Reads the calendar from the footer, as Arrow neither heeds nor shows it."""
-    footer = _fields(file.reader.serialized_file_tail())[_FOOTER]
-    if _fields(footer).get(_CALENDAR) != _JULIAN:
+def _julian_converter(file: pyarrow.orc.ORCFile) -> JulianDates | None:
+    """Returns a converter if the footer says that dates are Julian. Arrow ignores the calendar."""
+    footer = _protobuf_fields(file.reader.serialized_file_tail())[_FOOTER]
+    if _protobuf_fields(footer).get(_CALENDAR) != _JULIAN:
         return None
     return JulianDates("Write it again with `orc.proleptic.gregorian` set to true")
 
 
-def _fields(message: bytes) -> dict[int, Any]:
+def _protobuf_fields(message: bytes) -> dict[int, Any]:
     """Returns the fields of a protocol buffer that holds only integers, text and other messages."""
     stream, fields = io.BytesIO(message), {}
     while stream.tell() < len(message):

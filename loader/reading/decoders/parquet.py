@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from loader.reading import limits
 from loader.reading.decoders.batches import DecodedBatch, even_batches, rows_at_once
 from loader.reading.decoders.calendars import julian_by_metadata
-from loader.reading.types.arrow_types import LAYOUTS
+from loader.reading.types.arrow_types import USUAL_TYPES
 
 
 def decode(stream: BinaryIO) -> Iterator[DecodedBatch]:
@@ -38,9 +38,9 @@ def decode(stream: BinaryIO) -> Iterator[DecodedBatch]:
 
 
 def _plain_schema(schema: pa.Schema, stored_types: Iterator[str]) -> pa.Schema:
-    """Spells out values that share their bytes, so that a batch shows its true size.
+    """Replaces dictionary and view types, whose values share bytes, so that a batch shows its full size.
 
-    Also gives INT96 values the zone that Arrow leaves out, as they are instants.
+    INT96 timestamps also get the zone UTC. `stored_types` gives the Parquet type of each leaf column.
     """
 
     def mend(field: pa.Field) -> pa.Field:
@@ -56,6 +56,6 @@ def _plain_schema(schema: pa.Schema, stored_types: Iterator[str]) -> pa.Schema:
             return field.with_type(pa.timestamp("us", "UTC"))
         if pa.types.is_dictionary(kind):
             return field.with_type(kind.value_type)
-        return field.with_type(LAYOUTS.get(kind.id, kind))
+        return field.with_type(USUAL_TYPES.get(kind.id, kind))
 
     return pa.schema([mend(field) for field in schema])

@@ -45,20 +45,20 @@ class _Worker:
         except OSError as error:
             raise ServiceError("backendError", f"Cannot start a process to decode a file: {error}") from error
         self._is_listening = True
-        """True if the process waits for an order, and so can be used for another file."""
+        """True if the process waits for a request, and so can be used for another file."""
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def items(self, task: DecodingTask, stream: Any, advice: str) -> Iterator[Any]:
-        order: object = task
+        request: object = task
         while True:
             self._is_listening = False
-            while isinstance(reply := self._ask(order), Read):
+            while isinstance(reply := self._ask(request), Read):
                 if task.size is not None:
                     stream.seek(reply.position)
-                order = stream.read(reply.size)
+                request = stream.read(reply.size)
             if isinstance(reply, MemoryError):
                 limit = limits.spell_size(task.memory)
                 problem = f"decoding it takes more than the limit of {limit} of memory, unless it is corrupt"
@@ -69,7 +69,7 @@ class _Worker:
             if reply is None:
                 return
             yield reply
-            order = NEXT_ITEM
+            request = NEXT_ITEM
 
     def _ask(self, message: object) -> object:
         assert self._process.stdin and self._process.stdout
@@ -88,7 +88,7 @@ class _Worker:
             ) from None
 
     def release(self) -> None:
-        """Keeps the process for the next file if it can, as starting one costs more than most files do."""
+        """Keeps an idle process for the next file, as starting a process takes longer than most files do."""
         if self._is_listening:
             with suppress(ServiceError):
                 self._ask(DROP_TASK)
@@ -112,7 +112,7 @@ def decoded(
 ) -> Iterator[Iterator[Any]]:
     """Yields the items of `decode(stream, *arguments)` in the module `decoder` of this package.
 
-    `advice` is for a file that runs into the cap.
+    `file_size` sets the cap on memory, and `advice` is the remedy for a file that runs into the cap.
     """
     size = stream.seek(0, os.SEEK_END) if stream.seekable() else None
     with (

@@ -1,4 +1,7 @@
-"""Chooses a sheet of an xlsx, xlsb, xls or ods workbook, and decodes its rows."""
+"""Chooses a sheet of an xlsx, xlsb, xls or ods workbook, and decodes its rows.
+
+The library calamine gives the values. A scanner from `sheets/` finds what calamine drops, such as errors.
+"""
 
 import io
 import re
@@ -124,7 +127,7 @@ class _Book:
     def open_sheet(self, name: str) -> tuple[int, Iterator[Row]]:
         """Returns the number of empty columns on the sheet's left, and its rows."""
         scan = self._scan(name)
-        if not_calculated := [place for place, missed in scan.items() if missed is None]:
+        if not_calculated := [place for place, finding in scan.items() if finding is None]:
             row, column = min(not_calculated)
             raise Rejected(
                 "corrupt_file",
@@ -141,15 +144,16 @@ class _Book:
 
 
 def _rows(grid: Iterator[list[Any]], margin: int, scan: SheetScan) -> Iterator[Row]:
-    special = {row for row, _ in scan}
+    rows_with_findings = {row for row, _ in scan}
     for index, cells in enumerate(grid):
-        if index in special:
+        if index in rows_with_findings:
             cells = [_as_displayed(cell, scan.get((index, margin + at))) for at, cell in enumerate(cells)]
         is_blank = all(type(cell) is str and (not cell or cell.isspace()) for cell in cells)
         yield index + 1, [] if is_blank else cells
 
 
-def _as_displayed(cell: Any, missed: str | int | None) -> Any:
-    if type(missed) is int and type(cell) in (int, float) and 0 <= cell <= 2**53 and cell == int(cell):
-        return str(int(cell)).zfill(missed)
-    return missed if type(missed) is str else cell
+def _as_displayed(cell: Any, finding: str | int | None) -> Any:
+    """Applies what the scanner found in a cell: text such as #N/A replaces it, and a width pads 7 to 007."""
+    if type(finding) is int and type(cell) in (int, float) and 0 <= cell <= 2**53 and cell == int(cell):
+        return str(int(cell)).zfill(finding)
+    return finding if type(finding) is str else cell

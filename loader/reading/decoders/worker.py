@@ -1,6 +1,6 @@
-"""Runs decoders in a process of their own, and answers each order from `process.py` with one reply.
+"""Runs decoders in a process of their own, and answers each request from `process.py` with one reply.
 
-An order is a `DecodingTask`, which also asks for its first item, or `NEXT_ITEM`, or `DROP_TASK`. A reply is
+A request is a `DecodingTask`, which also asks for its first item, or `NEXT_ITEM`, or `DROP_TASK`. A reply is
 an item, an exception, or None after the last item. Before a reply, any number of `Read`s may ask for bytes.
 """
 
@@ -20,9 +20,11 @@ NEXT_ITEM, DROP_TASK = "next", "drop"
 
 class DecodingTask(NamedTuple):
     decoder: str
+    """The module of this package whose `decode` is called with the file and `arguments`."""
     size: int | None
     """The file's size, or None if it cannot seek."""
     memory: int
+    """The bytes that decoding may take."""
     arguments: tuple[object, ...]
 
 
@@ -74,7 +76,7 @@ class _RemoteFile(io.RawIOBase):
 
 
 def _cap_memory(allowance: int | None) -> None:
-    """Allows this much more address space than is in use now. Only Linux enforces such a cap."""
+    """Allows this much more address space than is in use now, or any for None. Only Linux has a cap."""
     if sys.platform == "linux":
         import resource
 
@@ -94,13 +96,13 @@ def _items(task: DecodingTask) -> Iterator[object]:
 
 
 def serve() -> None:
-    """Answers orders until the other process is gone, and then ends with an EOFError."""
+    """Answers requests until the other process is gone, and then ends with an EOFError."""
     sys.stdout = sys.stderr  # What a library prints must not get among the replies.
     items: Iterator[object] = iter(())
     while True:
-        order = pickle.load(sys.stdin.buffer)
-        if order != NEXT_ITEM:
-            items = iter(()) if order == DROP_TASK else _items(order)
+        request = pickle.load(sys.stdin.buffer)
+        if request != NEXT_ITEM:
+            items = iter(()) if request == DROP_TASK else _items(request)
         try:
             _send(next(items, None))
         except (Rejected, ImportError, MemoryError) as error:

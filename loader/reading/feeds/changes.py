@@ -24,8 +24,10 @@ _FIXED_HEX = re.compile(r"\s*0x[0-9A-Fa-f.]+\s*|[0-9A-Fa-f]{8}(:[0-9A-Fa-f]{4,8}
 class FeedChange(NamedTuple):
     deleted: bool
     sequence: str
+    """Text that sorts the changes of a row, oldest first."""
     changed_at: datetime | None = None
     unchanged: tuple[str, ...] = ()
+    """The columns that the event left out, which keep their values."""
 
 
 def as_arrays(changes: list[FeedChange]) -> Changes:
@@ -34,7 +36,7 @@ def as_arrays(changes: list[FeedChange]) -> Changes:
 
 
 def sortable(part: Any) -> str:
-    """Returns text that sorts as the log position does."""
+    """Returns text that sorts as a time or log position does, mostly by padding its numbers with zeros."""
     text = "" if part is None else str(part)
     if found := _POSTGRES_POSITION.fullmatch(text):
         text = str(int(found[1], 16) << 32 | int(found[2], 16))
@@ -46,7 +48,7 @@ def sortable(part: Any) -> str:
 def sequence(stage: str, parts: Iterable[Any]) -> str:
     """Returns text that sorts changes: the stage, and then the `parts`, such as a time and a log position.
 
-    Marks store this text and `modes/feed_order.py` takes it apart, so its form must not change.
+    The ledger stores this text and `modes/feed_order.py` takes it apart, so its form must not change.
     """
     return " ".join([stage, *map(sortable, parts)])
 
@@ -66,6 +68,7 @@ def column(chunk: Chunk, name: str) -> Values | None:
 
 
 def objects(chunk: Chunk, name: str) -> list[Any]:
+    """Returns a column's values as Python objects, which are all None if the chunk lacks the column."""
     values = column(chunk, name)
     return [None] * len(chunk.lines) if values is None else values.python()
 

@@ -14,7 +14,7 @@ from loader.reading.types.rule import Rule, Unfit
 from loader.reading.types.values import true_rows
 
 # These name a change's position for MySQL, Oracle and PostgreSQL, in the order of `sort_keys`.
-_POSITIONS = (("log_file", "log_position"), ("scn", "rs_id", "ssn"), ("lsn",))
+_LOG_POSITION_FIELDS = (("log_file", "log_position"), ("scn", "rs_id", "ssn"), ("lsn",))
 _DELETES = ("DELETE", "UPDATE-DELETE")
 
 
@@ -54,7 +54,8 @@ def _moment(value: Any) -> datetime | None:
 
 
 def _change(metadata: dict[str, Any], moment: datetime, keys: Any, is_backfill: bool) -> FeedChange:
-    names = next((names for names in _POSITIONS if metadata.get(names[0]) is not None), ())
+    """Orders an event by its `sort_keys` (`keys`) or, if it has none, by its time and log position."""
+    names = next((names for names in _LOG_POSITION_FIELDS if metadata.get(names[0]) is not None), ())
     if not keys or not isinstance(keys, list):
         keys = [changes.milliseconds(moment), *(metadata.get(name) for name in names)]
     kind = metadata.get("change_type")

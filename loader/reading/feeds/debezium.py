@@ -16,7 +16,7 @@ from loader.reading.types import times
 from loader.reading.types.values import ObjectValues
 
 _ENVELOPE = ("op", "before", "after", "source", "filter")
-_POSITIONS = (
+_LOG_POSITION_FIELDS = (
     *("lsn", "file", "pos", "row"),  # PostgreSQL and MySQL
     *("commit_lsn", "change_lsn", "event_serial_no"),  # SQL Server
     *("commit_scn", "scn", "rs_id", "ssn", "txSeq", "lcr_position"),  # `OracleSourceInfoStructMaker`
@@ -30,8 +30,8 @@ class _Row(NamedTuple):
     """The columns that the event left out, which are NULL in `values`."""
 
 
-def _flattened() -> Rejected:
-    """Debezium's ExtractNewRecordState leaves only the row, and can add a flag for deletes."""
+def _flattened_refusal() -> Rejected:
+    """Advises on files from Debezium's ExtractNewRecordState, which leaves only a row and a delete flag."""
     settings = {"read.preset": None, "delete_when": "CAST($input.__deleted AS STRING) = 'true'"}
     return Rejected("wrong_format", "its events have been flattened to plain rows", Remedy("", settings))
 
@@ -41,7 +41,7 @@ def unwrap(chunk: Chunk, context: Context) -> Chunk:
     context.tabular = False
     if len(chunk.lines) and not any(changes.column(chunk, name) for name in ("op", "payload")):
         is_flattened = any(header == "__deleted" for header, _ in chunk.columns)
-        raise _flattened() if is_flattened else changes.not_this_feed("`op`", context)
+        raise _flattened_refusal() if is_flattened else changes.not_this_feed("`op`", context)
     schemas, payloads, *columns = (changes.objects(chunk, it) for it in ("schema", "payload", *_ENVELOPE))
     events = [
         payload if isinstance(payload, dict) else dict(zip(_ENVELOPE, bare, strict=True))
@@ -86,7 +86,7 @@ def _rows(
     order = _sequence(operation, source, context)
     # Without pre-images, MongoDB's connector has had a deleted document's id in `filter`, or nowhere.
     side = "after" if operation != "d" else "filter" if event.get("filter") else "before"
-    row = _side(event, side, schema, decoder)
+    row = _row_in(event, side, schema, decoder)
     if row is None:
         raise Undecodable(
             f"the event lacks an object in `{side}`{_MONGODB_ADVICE if 'ord' in source else ''}"
@@ -104,7 +104,8 @@ def _rows(
     return [*found, (row.values, FeedChange(operation == "d", order, moment, tuple(sorted(row.unchanged))))]
 
 
-def _side(event: dict[str, Any], side: str, schema: Any, decoder: RowDecoder) -> _Row | None:
+def _row_in(event: dict[str, Any], side: str, schema: Any, decoder: RowDecoder) -> _Row | None:
+    """Decodes the row in the event's field `side`, such as "after". MongoDB sends that row as text."""
     row = event.get(side)
     if type(row) is str:
         row = mongodb.document(row, side)
@@ -118,12 +119,13 @@ def _side(event: dict[str, Any], side: str, schema: Any, decoder: RowDecoder) ->
 def _row_of_old_key(
     event: dict[str, Any], schema: Any, new: _Row, decoder: RowDecoder, context: Context
 ) -> _Row | None:
+    """Returns an update's `before` row if the update changed the table's key, and otherwise None."""
     before, after = event.get("before"), event.get("after")
     names = [name for name in new.values if match_key(name) in context.key_sources]
     # Decoding every `before` would double the work.
     if isinstance(before, dict) and isinstance(after, dict) and all(before.get(n) == after[n] for n in names):
         return None
-    old = _side(event, "before", schema, decoder) if names else None
+    old = _row_in(event, "before", schema, decoder) if names else None
     if old is None:
         return None
     # A source that logs only its own primary key leaves the other columns of `before` out, or NULL.
@@ -134,13 +136,14 @@ def _row_of_old_key(
 
 
 def _sequence(operation: str, source: dict[str, Any], context: Context) -> str:
+    """Returns the text by which the event sorts among changes, from its time and its log position."""
     # An incremental snapshot reads rows while changes go on, to repair them, so it ranks among the changes.
     is_repair = operation == "r" and str(source.get("snapshot")).lower() == "incremental"
     is_first = operation == "r" and not is_repair and context.settings.snapshots == "first"
     stage = FULL_LOAD if is_first else CHANGE
     if source.get("ord") is not None:  # MongoDB counts the changes of each second.
         return changes.by_time(stage, [source["ts_ms"], source["ord"]])
-    position = {name: source[name] for name in _POSITIONS if source.get(name) is not None}
+    position = {name: source[name] for name in _LOG_POSITION_FIELDS if source.get(name) is not None}
     # `PostgresSourceInfoStructMaker` gives a repair no LSN. A binlog starts at 4, so 0 is no position either.
     if is_repair and (
         str(source.get("pos")) == "0" or not any(str(it).strip("0") for it in position.values())
@@ -148,8 +151,8 @@ def _sequence(operation: str, source: dict[str, Any], context: Context) -> str:
         return changes.by_time(stage, [source["ts_ms"]])
     if "row" in position:
         # A compressed transaction has one `pos`, and `BinlogStreamingChangeEventSource` counts each of its
-        # events' rows from 0, so only the order of the lines tells. Stored marks may have a number here, and
-        # a letter sorts after them all.
+        # events' rows from 0, so only the order of the lines tells. Stored sequences may have
+        # a number here, and a letter sorts after them all.
         position["row"] = "z"
     for name in position.keys() & {"rs_id", "lcr_position"}:  # These are hexadecimal, of a fixed length.
         position[name] = "0x" + str(position[name]).strip().removeprefix("0x")

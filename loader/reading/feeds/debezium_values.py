@@ -1,6 +1,6 @@
 """Decodes Debezium's spellings of dates, times and decimals.
 
-An event's schema says which is which. Without one, only the column's type can.
+An event's schema says what a value is, such as a count of days. Without a schema, the column's type decides.
 """
 
 import base64
@@ -21,10 +21,16 @@ from loader.reading.types.times import EPOCH, clock_text
 
 _UNAVAILABLE = "__debezium_unavailable_value"
 _BYTES = _UNAVAILABLE.encode()
-_SCALARS = (_UNAVAILABLE, _BYTES, base64.b64encode(_BYTES).decode())
+_SCALAR_PLACEHOLDERS = (_UNAVAILABLE, _BYTES, base64.b64encode(_BYTES).decode())
 _PLACEHOLDERS = (
-    *_SCALARS,
-    *([it] for it in (*_SCALARS, str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3)))),
+    *_SCALAR_PLACEHOLDERS,
+    *(
+        [it]
+        for it in (
+            *_SCALAR_PLACEHOLDERS,
+            str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3)),
+        )
+    ),
     list(_BYTES),
     list(map(str, _BYTES)),
     {_UNAVAILABLE: _UNAVAILABLE},
@@ -39,7 +45,9 @@ _FAR_POINTS = (
     "0101000020E6100000000000FC83D797C1000000FC83D797C1",
     "0101000020E61000000C21E7FDFF7F66401842CEFBFF7F5640",
 )
-_SHAPES = [it for raw in map(bytes.fromhex, _FAR_POINTS) for it in (raw, base64.b64encode(raw).decode())]
+_GEOMETRY_PLACEHOLDERS = [
+    it for raw in map(bytes.fromhex, _FAR_POINTS) for it in (raw, base64.b64encode(raw).decode())
+]
 """These stand for an unchanged geometry or geography, in its field `wkb`."""
 _NANOSECONDS = {"": 1_000_000, "Micro": 1000, "Nano": 1}
 _TIME_NAME = re.compile(
@@ -62,7 +70,7 @@ class Undecodable(Exception):
 
 def is_placeholder(value: Any) -> bool:
     """True if Debezium sent this in place of a value that is unchanged and was not logged."""
-    return value in _PLACEHOLDERS or (type(value) is dict and value.get("wkb") in _SHAPES)
+    return value in _PLACEHOLDERS or (type(value) is dict and value.get("wkb") in _GEOMETRY_PLACEHOLDERS)
 
 
 def _fields(schema: Any) -> dict[str, Any]:
@@ -126,7 +134,11 @@ class RowDecoder:
         for name, value in row.items():
             field = self._context.known.get(match_key(name))
             try:
-                value = _by_schema(value, fields[name]) if name in fields else self._bare(value, field, name)
+                value = (
+                    _by_schema(value, fields[name])
+                    if name in fields
+                    else self._without_schema(value, field, name)
+                )
                 # Debezium sends a JSON column as a string that holds it.
                 holds_json = field and field.type == "JSON" and type(value) is str
                 decoded[name] = parse_json(value) if holds_json else value
@@ -135,12 +147,12 @@ class RowDecoder:
                 raise Undecodable(fault) from None
         return decoded
 
-    def _bare(self, value: Any, field: Field | None, name: str) -> Any:
-        """Decodes a value whose event has no schema of its own. An Avro file's has already been applied."""
+    def _without_schema(self, value: Any, field: Field | None, name: str) -> Any:
+        """Decodes a value whose event has no schema of its own. An Avro file's schema is already applied."""
         kind = field and field.type
         is_decimal = kind in ("NUMERIC", "BIGNUMERIC")
         if type(value) is list:
-            return [self._bare(item, field, name) for item in value]
+            return [self._without_schema(item, field, name) for item in value]
         if type(value) is dict and value.keys() == {"scale", "value"}:
             is_decimal |= type(value["value"]) is bytes and kind != "STRUCT"
             return _decimal(value["value"], value["scale"]) if is_decimal else value
@@ -159,7 +171,7 @@ class RowDecoder:
         return _decimal(value, field.scale or 0)
 
     def _is_base64(self, text: str, field: Field, name: str) -> bool:
-        """Decides for the whole column, as some text fits both spellings: as base64, 2500 is -2384588."""
+        """True if this decimal is base64. For text that fits both, such as 2500, its column decides."""
         if mode := self._context.settings.decimal_handling:
             return mode == "precise"
         if len(modes := _modes_of(text)) < 2:

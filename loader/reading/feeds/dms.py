@@ -24,7 +24,7 @@ def _is_full_load(context: Context) -> bool:
 
 
 def positions(names: list[str], rows: Sequence[Sequence[str | None]], context: Context) -> list[str]:
-    """Names a headerless file's columns, whether or not the user's names include the operation."""
+    """Returns the configured `names` for a headerless file, with Op first only if its `rows` have that."""
     own = names[1:] if match_key(names[0]) == "op" else names
     has_operation = not _is_full_load(context) or (len(rows[0]) == len(own) + 1 and rows[0][0] == "I")
     return ["Op", *own] if has_operation else own

@@ -39,10 +39,7 @@ def _plain(value: Any) -> Any:
 
 
 def _number(text: str) -> str:
-    """Returns a number's text.
-
-    A literal is written into JSON columns unquoted, so it must be one that JSON allows.
-    """
+    """Checks that the text is a JSON number, as it will be written into JSON columns unquoted."""
     value = parse_json(text)
     if not isinstance(value, Literal):
         raise ValueError("no number")

@@ -13,7 +13,7 @@ from loader.reading.chunks import Chunk, Context
 from loader.reading.stored import Opener, corrupt
 from loader.reading.streams import PGP, Content, unpack
 
-_FOREIGN = {
+_UNSUPPORTED = {
     "a PDF document": re.compile(rb"%PDF-"),
     "a 7z or RAR archive": re.compile(rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07"),
     "an encrypted Parquet file": re.compile(rb"PARE[\x00-\xff]{0,3}\x00"),
@@ -60,9 +60,9 @@ def identify(packed: Content, stack: ExitStack, context: Context) -> tuple[Conte
         )
     if content.layers:
         context.detected["compression"] = ", ".join(content.layers)
-    found = _format(content, context)
+    found = _detect_format(content, context)
     context.detected["format"] = found.name
-    # One pattern may take files of several formats, so such a setting is no reason to reject the file.
+    # One `files` pattern may take several formats, so another format's setting does not reject the file.
     for name in _unused_settings(context.settings, found):
         context.note(f"`read.{name}` was not applied, as the file's format is {found.name}.")
     return content, found
@@ -78,7 +78,7 @@ def _unused_settings(settings: ReadSettings, found: Format) -> list[str]:
     ]
 
 
-def _format(content: Content, context: Context) -> Format:
+def _detect_format(content: Content, context: Context) -> Format:
     """Goes by the first bytes of a binary format, then by the settings, and then by how the text starts."""
     settings, head = context.settings, content.head
     wanted = RECORDS if settings.has_layout else FORMATS.get(settings.format or "")
@@ -97,9 +97,9 @@ def _format(content: Content, context: Context) -> Format:
         )
     if found:
         return found
-    # Only ASCII marks tell the formats apart, and without its zeros UTF-16 spells those as ASCII does.
+    # The text formats differ in ASCII punctuation, which UTF-16 shows too once its zero bytes are dropped.
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").decode(errors="replace")
-    foreign = next((what for what, magic in _FOREIGN.items() if magic.match(head)), None)
+    foreign = next((what for what, magic in _UNSUPPORTED.items() if magic.match(head)), None)
     if foreign or (wanted in (None, RECORDS) and _WEB_PAGE.match(text)):
         raise Rejected(
             "unsupported_format",
@@ -115,7 +115,7 @@ def _format(content: Content, context: Context) -> Format:
         return JSON
     if _JSON.match(text) and settings.preset is None and settings.delimiter is None:
         return JSON
-    # A name counts only where the content could as well be a CSV file of one column.
+    # The file's name counts only where the content could as well be a CSV file of one column.
     first_line = text.lstrip().partition("\n")[0]
     is_plain = not re.search(r"[,;\t|]", first_line)
     if _JSON_NAME.search(context.file_name) and (is_plain or first_line.startswith(("{", "[", "//", "/*"))):

@@ -38,10 +38,10 @@ _IF_LONG = (
     Remedy("If it has another delimiter", asks={"read.delimiter": "that one"}),
 )
 _IF_UNQUOTED = Remedy("If quotes are only text", {"read.quote": ""})
-_SLOW_ROWS = 20_000
+_CHUNK_ROWS_ONE_BY_ONE = 20_000
 _MOST_LINES_BACK = 100
 _HOLE = re.compile(rb"\0{512}|\0\0\Z")
-"""Space that was set aside for the file, and never written."""
+"""The zero bytes that a broken copy leaves where space was set aside and never written."""
 
 
 def read(content: Content, context: Context) -> Iterator[Chunk]:
@@ -54,7 +54,7 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
 
 
 def start(content: Content, context: Context) -> tuple["Splitter", Pieces] | None:
-    """Reads up to the first row, and gives the text from there on. None for an empty file."""
+    """Detects the dialect and header. Returns a splitter and the rows' text, or None for an empty file."""
     footer = bytearray()
     pieces, line = table_lines(content, context, footer)
     first, is_last = next(pieces)
@@ -88,7 +88,7 @@ def start(content: Content, context: Context) -> tuple["Splitter", Pieces] | Non
 
 
 def _check_text(data: bytes, line: int, context: Context, is_start: bool = False) -> None:
-    """A zero byte within UTF-8 is a character. Elsewhere, zeros show a binary file or a broken copy."""
+    """Refuses zero bytes that show a binary file or a broken copy. In a Unicode row, a few are text."""
     if b"\0" not in data or context.preset.has_zero_bytes or context.settings.encoding:
         return
     at = data.index(b"\0")
@@ -108,17 +108,19 @@ class Splitter:
         self.header = header
         self._context = context
         self.line = line
+        """The number of the next line to be split."""
         self.footer = bytearray()
         """The text that `read.skip_footer` left out, once the last piece has been taken."""
         self.choice: DialectChoice | None = None
-        self._doubts_quotes = context.settings.quote is None and not context.settings.preset
+        """Checks later text against the dialect, if the sample fitted several."""
+        self._is_quote_guessed = context.settings.quote is None and not context.settings.preset
 
     def chunks(self, pieces: Pieces) -> Iterator[Chunk]:
         rest = b""
         for piece, is_last in pieces:
             data = rest + piece if rest else piece
             self.check(data, is_last)
-            end = len(data) if is_last else self._row_end(data)
+            end = len(data) if is_last else self._likely_last_row_end(data)
             if chunk := self.split_at_once(data[:end]):
                 rest = data[end:]
                 yield chunk
@@ -138,7 +140,7 @@ class Splitter:
         if self.choice:
             self.choice.check(data, is_last)
 
-    def _row_end(self, data: bytes) -> int:
+    def _likely_last_row_end(self, data: bytes) -> int:
         """Returns the last line end outside quotes, if quotes come in pairs.
 
         `split_block` checks the guess.
@@ -161,15 +163,19 @@ class Splitter:
         return self._chunk(block.columns[:width] + lacking, block.lines, [])
 
     def _split_row_by_row(self, text: str, is_last: bool) -> Generator[Chunk, None, int]:
-        """Returns how much of the text made whole rows."""
+        """Yields chunks of the whole rows in the text, and returns how many characters those took."""
         rows: list[Cells] = []
         lines: list[int] = []
         broken: list[BrokenRow] = []
         used = 0
-        most = min(_SLOW_ROWS, limits.BLOCK_CELLS // len(self.header.names))
+        most = min(_CHUNK_ROWS_ONE_BY_ONE, limits.BLOCK_CELLS // len(self.header.names))
         for row in split_rows(text, self.dialect):
             raw = text[row.start : row.end]
-            if not is_last and row.end == len(text) and (row.fault == UNCLOSED or self._is_continued(raw)):
+            if (
+                not is_last
+                and row.end == len(text)
+                and (row.fault == UNCLOSED or self._has_escaped_line_end(raw))
+            ):
                 break
             if not row.is_blank and raw.rstrip() != self._context.preset.end_marker:
                 if fault := self._fault(row, raw):
@@ -185,8 +191,7 @@ class Splitter:
         yield self._from_rows(rows, lines, broken)
         return used
 
-    def _is_continued(self, raw: str) -> bool:
-        """True if the line end is escaped."""
+    def _has_escaped_line_end(self, raw: str) -> bool:
         escape, line = self.dialect.escape, raw[:-1]
         return bool(escape) and (len(line) - len(line.rstrip(escape))) % 2 == 1
 
@@ -210,7 +215,7 @@ class Splitter:
             return row.fault, ()
         if count in header.widths and not any(cell and not cell.isspace() for cell in row.cells[width:]):
             return None
-        if self._doubts_quotes:
+        if self._is_quote_guessed:
             cells = [cell or "" for cell in row.cells]
             check_stray_quote_in_row(cells, self.line, self.dialect.delimiter, header.usual_width)
         source = "the header has" if header.row is not None else "the names for its columns are"
@@ -235,7 +240,7 @@ class Splitter:
         if self._context.preset.raw_bytes:
             columns = with_bytes_in_hex(columns, self.header.names, self._context)
         is_multiline = len(lines) and self.line - lines[0].as_py() > len(lines)
-        if is_multiline and self._doubts_quotes:
+        if is_multiline and self._is_quote_guessed:
             width = self.header.usual_width
             check_stray_quotes(columns[:width], lines, self.dialect.delimiter, width)
         values = [ArrowValues(it, "text") for it in columns]

@@ -10,7 +10,13 @@ from loader.reading.chunks import BrokenRow, Chunk, Context, line_range
 from loader.reading.decoding import text_pieces
 from loader.reading.formats.json_blocks import BlockSplitter
 from loader.reading.formats.json_cursor import Cursor
-from loader.reading.formats.json_root import documents, guess_root, root_path, sole_list, under_guess
+from loader.reading.formats.json_root import (
+    guess_root,
+    root_path,
+    rows_in_documents,
+    rows_under_guess,
+    sole_list,
+)
 from loader.reading.formats.object_rows import ParsedRow, in_chunks
 from loader.reading.stored import cut_off
 from loader.reading.streams import Content
@@ -30,21 +36,21 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
         root = sole_list(sample, is_whole, context)
     if root is not None:
         context.detected["root"] = root
-        stops = documents(cursor, root_path(root))
+        stops = rows_in_documents(cursor, root_path(root))
     elif guess := guess_root(sample, is_whole, context):
         context.detected["root"] = guess.key
-        stops = under_guess(cursor, guess, context)
+        stops = rows_under_guess(cursor, guess, context)
     elif _is_lines(sample):
         context.detected["layout"] = "lines"
         line_end = "\n" if "\n" in sample or "\r" not in sample else "\r"
         return _line_chunks(chain([(data, is_whole)], pieces), line_end, context)
     else:
-        stops = documents(cursor, [])
+        stops = rows_in_documents(cursor, [])
     return in_chunks((ParsedRow(cursor.line, cursor.value(), cursor.last_size) for _ in stops), context)
 
 
 def _is_lines(sample: str) -> bool:
-    """True if each line stands alone, so that a broken one spoils no other."""
+    """True if the sample is JSON Lines, where a broken line spoils no other."""
     lines = re.split(r"[\r\n]+", sample.lstrip(_SPACE), maxsplit=3)[:3]
     if lines[0].startswith("[") or lines[0].strip() == "{":
         return False

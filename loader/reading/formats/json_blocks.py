@@ -1,7 +1,7 @@
 """Splits blocks of JSON Lines with Arrow, if their rows have only the keys and forms of earlier rows.
 
-Arrow refuses what Python's parser refuses, such as a key that is there twice, and more. A block that it
-refuses is left to Python, which gives the same values, and shows what later blocks may hold.
+Arrow refuses what Python's parser refuses, such as a key that is there twice, and more. Python parses a
+block that Arrow refuses, with the same values, and its rows extend the schema for later blocks.
 """
 
 from collections.abc import Callable, Collection
@@ -15,13 +15,13 @@ import pyarrow.json
 from loader.reading import limits
 from loader.reading.types.json_text import parse_json, parsed_or_text
 from loader.reading.types.text import Scalars, with_nulls
-from loader.reading.types.values import ArrowValues, Members, ObjectValues, Step, Values
+from loader.reading.types.values import ArrowValues, Derivation, Members, ObjectValues, Values
 
-_MARK = "\x7f"
+_NUMBER_MARK = "\x7f"
 """Starts each string that was a number."""
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 _BETWEEN_NUMBERS = r'(?:"(?:[^"\\\n]|\\.)*"|true|false|null|\}\r?\n\{|[][{},: \t])+'
-"""It takes a line end only between two braces, where no value can hold one, so that a row ends there too."""
+"""Matches all of JSON but its numbers. A line end fits only between } and {, so no row can span lines."""
 _LINES = rf"\A{_BETWEEN_NUMBERS}(?:{_NUMBER}{_BETWEEN_NUMBERS})*\z"
 
 
@@ -31,19 +31,21 @@ class BlockSplitter:
     def __init__(self, nulls: Collection[str]) -> None:
         self._nulls = nulls
         self._schema: pa.Schema | None = None
-        self._failures = self._pause = 0
+        self._failures = self._blocks_to_skip = 0
 
     def split(self, block: str) -> Members | None:
         """Splits whole lines, with no last line end, into columns. Returns None unless each makes one row."""
         parsed = cache(lambda: ObjectValues(list(map(parse_json, block.split("\n"))), self._nulls))
-        if self._pause:
-            self._pause -= 1
+        if self._blocks_to_skip:
+            self._blocks_to_skip -= 1
             return None
         if self._schema is None:
             self.learn([parsed_or_text(line) for line in block[: limits.SAMPLE_BYTES].split("\n")])
-        rows = _rows(block.removesuffix("\r"), self._schema) if self._schema else None
+        rows = _parsed_by_arrow(block.removesuffix("\r"), self._schema) if self._schema else None
         self._failures = self._failures + 1 if rows is None else 0
-        self._pause = self._failures // 2  # Some files never suit Arrow, and should not pay for each try.
+        self._blocks_to_skip = (
+            self._failures // 2
+        )  # Some files never suit Arrow, and should not pay for each try.
         return None if rows is None else _SplitValues(rows, self._nulls, parsed).members
 
     def learn(self, values: list[Any]) -> None:
@@ -62,15 +64,15 @@ def _with_quoted_numbers(block: str) -> pa.Buffer | None:
     Returns None if a number is misspelled, if a string could pass for one, or if a row may span lines.
     """
     text = pa.array([block.encode()], pa.binary())
-    has_mark = any(it in block for it in (_MARK, r"\u007f", r"\u007F"))
+    has_mark = any(it in block for it in (_NUMBER_MARK, r"\u007f", r"\u007F"))
     if has_mark or not pc.match_substring_regex(text, _LINES).true_count:
         return None
     # Quoting what lies between the numbers needs no group, which would make the pattern far slower.
-    quoted = pc.replace_substring_regex(text, _BETWEEN_NUMBERS, rf'"\0"{_MARK}')
+    quoted = pc.replace_substring_regex(text, _BETWEEN_NUMBERS, rf'"\0"{_NUMBER_MARK}')
     return quoted[0].as_buffer()[1:-2]
 
 
-def _rows(block: str, schema: pa.Schema) -> pa.Array | None:
+def _parsed_by_arrow(block: str, schema: pa.Schema) -> pa.Array | None:
     count = block.count("\n") + 1
     if block[:1] + block[-1:] != "{}" or _is_too_sparse(block, count, schema):
         return None
@@ -98,18 +100,18 @@ def _is_too_sparse(block: str, rows: int, schema: pa.Schema) -> bool:
     Each row, and each object or NULL in a list, takes the room of all the fields that it could have.
     """
     room = 4 * limits.BLOCK_CELLS - rows * _count_fields(schema)
-    in_lists = _count_fields(schema, is_counted=False)
+    in_lists = _count_fields(schema, with_outer=False)
     if in_lists * len(block) // len("{},") <= room:
         return False
     return in_lists * (block.count("{") + block.count("null")) > room
 
 
-def _count_fields(fields: Collection[pa.Field], is_counted: bool = True) -> int:
-    """Counts the fields at every depth. Without `is_counted`, it counts only those inside a list."""
-    count = len(fields) * is_counted
+def _count_fields(fields: Collection[pa.Field], with_outer: bool = True) -> int:
+    """Counts the fields at every depth. Without `with_outer`, only those inside a list count."""
+    count = len(fields) * with_outer
     for field in fields:
         if pa.types.is_struct(field.type):
-            count += _count_fields(field.type.fields, is_counted)
+            count += _count_fields(field.type.fields, with_outer)
         elif pa.types.is_list(field.type):
             count += _count_fields([field.type.value_field]) - 1
     return count
@@ -130,7 +132,7 @@ class _SplitValues(ArrowValues):
         if array.null_count == len(array):
             self.forms = frozenset()
 
-    def _derived(self, array: pa.Array, step: Step) -> Values:
+    def _derived(self, array: pa.Array, step: Derivation) -> Values:
         parsed = self._parsed  # A function that held `self` would keep the memory until a collection.
         return _SplitValues(array, self.nulls, lambda: step(parsed()))
 
@@ -140,10 +142,10 @@ class _SplitValues(ArrowValues):
             return super().scalars
         if self.array.type == pa.bool_():
             return Scalars(self.array.cast(pa.string()), "plain")
-        is_number = pc.starts_with(self.array, _MARK)
+        is_number = pc.starts_with(self.array, _NUMBER_MARK)
         if not is_number.true_count:
             return Scalars(self.array, "string")
-        texts = pc.ascii_ltrim(self.array, _MARK)
+        texts = pc.ascii_ltrim(self.array, _NUMBER_MARK)
         if not is_number.false_count:
             return Scalars(texts, "plain")
         return Scalars(texts, "string", is_number.fill_null(False))

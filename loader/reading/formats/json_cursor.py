@@ -29,7 +29,10 @@ class Cursor:
         return self._line
 
     def _extend(self) -> bool:
-        """Reads on. It at least doubles what is unread, so that a long value is not parsed over and over."""
+        """Fetches more text, and returns False if there is none.
+
+        The unread text is at least doubled, so that a long value is not parsed over and over.
+        """
         line = self.line
         parts = [self._text[self._at :]]
         size = unread = len(parts[0])
@@ -89,7 +92,7 @@ class Cursor:
             return value
 
     def items(self, opening: str = "[", closing: str = "]") -> Iterator[None]:
-        """Stops before each item of an array, which the caller must read."""
+        """Yields before each item of an array. The caller must read the item before it goes on."""
         self.take(opening)
         mark = self.take(closing) if self.peek() == closing else ","
         while mark == ",":
@@ -98,7 +101,7 @@ class Cursor:
             mark = self.take("," + closing)
 
     def members(self) -> Iterator[str]:
-        """Stops before each value of an object, which the caller must read."""
+        """Yields each key of an object. The caller must read the key's value before it goes on."""
         for _ in self.items("{", "}"):
             if self.peek() != '"':
                 self.take('"')
@@ -107,7 +110,7 @@ class Cursor:
             yield key
 
     def skip(self) -> None:
-        """Passes over a value that may be larger than a row."""
+        """Passes over a value. An array is read item by item, so it may be past the size limit of a row."""
         if self.peek() == "[":
             for _ in self.items():
                 self.value()

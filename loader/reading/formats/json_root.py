@@ -1,4 +1,7 @@
-"""Finds the rows inside a JSON document that wraps them, as an API's answer does."""
+"""Finds the rows inside a JSON document that wraps them, as an API's answer does.
+
+In {"count": 2, "items": [...]}, `items` is the root, and keys such as `count` are the envelope.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from loader.planning.schema.habits import WHOLE_DOCUMENT
 from loader.reading.chunks import Context
 from loader.reading.formats.json_cursor import Cursor
 
-_ENVELOPE = re.compile(
+_ENVELOPE_KEY = re.compile(
     r"meta(_?data)?|(\w+_)?count|total(_(results|rows|records|items|pages|size))?|(\w+_)?pages?(_\w+)?|paging"
     r"|pagination|(next|prev|previous)(_(url|link|token|cursor))?|cursor|links|has_more|offset|limit|status"
     r"|success|ok|errors?|message|kind|object|schema|(api_)?version|odata_\w+|(generated|exported)(_at|_on)?"
@@ -22,7 +25,7 @@ _MOST_IN_ENVELOPE = 10
 
 
 class RootGuess(NamedTuple):
-    """The top-level key that seems to hold the rows, and the sample's keys, which may be skipped."""
+    """The top-level key that seems to hold the rows, and all top-level keys that the sample showed."""
 
     key: str
     others: list[str]
@@ -42,7 +45,10 @@ _Outline = dict[tuple[str, ...], list[Any] | None]
 
 
 def _outline(sample: str, is_whole: bool, context: Context, *, is_deep: bool) -> _Outline:
-    """Outlines a file that is one object, and no other. A large one is outlined as far as the sample goes."""
+    """Outlines a file that is a single object, as far as the sample goes. Any other file gives {}.
+
+    Without `is_deep`, only the top-level keys are listed.
+    """
     cursor, found = Cursor(sample, iter(())), _Outline()
 
     def visit(*path: str) -> None:
@@ -70,12 +76,12 @@ def _outline(sample: str, is_whole: bool, context: Context, *, is_deep: bool) ->
 
 
 def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | None:
-    """Guesses which top-level list holds the rows: that of earlier files, or else the only list of data.
+    """Guesses which top-level list holds the rows: the same as in earlier files, or the only list.
 
     Returns None if the file seems not to wrap its rows. `is_whole` says that the sample is all of the file.
     """
     outline = {} if context.settings.preset else _outline(sample, is_whole, context, is_deep=False)
-    # A list of objects, or an empty one, may hold the rows. Each comes with how many known columns it has.
+    # A list of objects, or an empty one, may hold the rows. The number counts the table's columns in it.
     candidates: dict[str, int] = {}
     filled, others = [], []
     for (name,), items in outline.items():
@@ -89,7 +95,7 @@ def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | Non
         else:
             others.append(name)
     habit = context.habits.get("root")
-    key = habit if habit in candidates else _only_list(candidates, others, context)
+    key = habit if habit in candidates else _wrapped_list(candidates, others, context)
     if (key and filled) or (not key and habit and (filled or others)):
         context.shown_habits["root"] = ", ".join(filled) or WHOLE_DOCUMENT
     is_one_row = outline and not (key or context.settings.unnest or context.count_known((*filled, *others)))
@@ -101,7 +107,11 @@ def guess_root(sample: str, is_whole: bool, context: Context) -> RootGuess | Non
     return RootGuess(key, [*candidates, *others]) if key else None
 
 
-def _only_list(lists: dict[str, int], others: list[str], context: Context) -> str | None:
+def _wrapped_list(lists: dict[str, int], others: list[str], context: Context) -> str | None:
+    """Returns the key of the only list, unless the table's columns suggest that the document is one row.
+
+    `lists` counts the table's columns in each list's items, and `others` are the other top-level keys.
+    """
     if len(lists) != 1 or context.count_known(lists):
         return None
     [(key, known_inside)] = lists.items()
@@ -123,13 +133,13 @@ def sole_list(sample: str, is_whole: bool, context: Context) -> str | None:
     return next((root for root in spellings if root_path(root) == paths[0]), None)
 
 
-def documents(cursor: Cursor, path: list[str]) -> Iterator[None]:
+def rows_in_documents(cursor: Cursor, path: list[str]) -> Iterator[None]:
     """Moves the cursor to each row under `path` in each document, and yields for the caller to read it."""
     while cursor.peek():
-        yield from descend(cursor, path)
+        yield from _rows_under(cursor, path)
 
 
-def descend(cursor: Cursor, path: list[str]) -> Iterator[None]:
+def _rows_under(cursor: Cursor, path: list[str]) -> Iterator[None]:
     """Moves the cursor to each row under `path` in one document, and yields for the caller to read it."""
     if not path:
         yield from cursor.items() if cursor.peek() == "[" else [None]
@@ -139,12 +149,12 @@ def descend(cursor: Cursor, path: list[str]) -> Iterator[None]:
         for _ in cursor.items():
             if cursor.peek() != "{":
                 cursor.take("{")
-            yield from descend(cursor, path)
+            yield from _rows_under(cursor, path)
         return
     for key in cursor.members():
         if key == path[0]:
             is_found = True
-            yield from descend(cursor, path[1:])
+            yield from _rows_under(cursor, path[1:])
         else:
             cursor.skip()
     if not is_found:
@@ -157,11 +167,11 @@ def descend(cursor: Cursor, path: list[str]) -> Iterator[None]:
 
 def _is_envelope(key: str) -> bool:
     words = match_key(re.sub("(?<=[a-z])(?=[A-Z])", "_", key[:100]))
-    return bool(_ENVELOPE.fullmatch(words.strip("_")))
+    return bool(_ENVELOPE_KEY.fullmatch(words.strip("_")))
 
 
-def under_guess(cursor: Cursor, guess: RootGuess, context: Context) -> Iterator[None]:
-    """Works like `descend`, and checks the guess against the part of a large document that it never saw."""
+def rows_under_guess(cursor: Cursor, guess: RootGuess, context: Context) -> Iterator[None]:
+    """Yields before each row of the guessed list. Refuses a document with more data past the sample."""
     doubt = Rejected(
         "ambiguous_layout",
         f"it holds more data than the rows in {guess.key!r}",
@@ -171,7 +181,7 @@ def under_guess(cursor: Cursor, guess: RootGuess, context: Context) -> Iterator[
     skipped = []
     for key in cursor.members():
         if key == guess.key:
-            yield from descend(cursor, [])
+            yield from _rows_under(cursor, [])
         elif (
             key in guess.others or _is_envelope(key) or (context.habits.get("root") and cursor.peek() != "[")
         ):

@@ -28,6 +28,7 @@ class _Block(NamedTuple):
     lines: dict[str, Lines]
     """The lines, under the name of their kind."""
     unknown: list[BrokenRow]
+    """The lines of no known kind."""
     is_last: bool
 
 
@@ -36,25 +37,29 @@ def read(content: Content, context: Context) -> Iterator[Chunk]:
 
 
 class _Reader:
-    """Makes rows of the kind of line that `read.take` names, with the kinds that stand above and below it."""
+    """Makes a row of each line of the kind that `read.take` names.
+
+    Kinds listed before that kind are headers, and kinds after it are trailers. The config may read a row's
+    nearest header above and nearest trailer below.
+    """
 
     def __init__(self, context: Context) -> None:
         settings = context.settings
         self._context = context
         self._kinds = settings.records or (RecordKind(starts=("",), fields=settings.fields),)
-        self._taken = settings.taken_kind or self._kinds[0]
-        place = self._kinds.index(self._taken)
+        self._row_kind = settings.taken_kind or self._kinds[0]
+        place = self._kinds.index(self._row_kind)
         self._above = [kind for kind in self._kinds[:place] if kind.field_names]
         self._below = [kind for kind in self._kinds[place + 1 :] if kind.field_names]
-        self._wanted = {match_key(path[0]) for path in context.request.related}
-        self._last_row = 0
+        self._used_kinds = {match_key(path[0]) for path in context.request.related}
+        self._last_row_line = 0
         self._last_lines: dict[str, Lines] = {}
         """The latest line of each kind that has come."""
-        context.headers = self._taken.field_names
+        context.headers = self._row_kind.field_names
 
     def chunks(self, content: Content) -> Iterator[Chunk]:
         blocks = self._blocks(content)
-        reads_below = any(match_key(kind.name) in self._wanted for kind in self._below)
+        reads_below = any(match_key(kind.name) in self._used_kinds for kind in self._below)
         for block in blocks:
             if not block.is_last and self._context.lines_ahead is None and reads_below:
                 raise self._look_ahead(blocks)
@@ -81,20 +86,20 @@ class _Reader:
                 raise zero_byte(line + count_lines(piece[: piece.index(b"\0")]))
             texts = _split_lines(piece)
             # What follows the last line end is no line, unless the file ends without one.
-            is_open = bool(texts[-1].as_py().strip())
-            texts = texts if is_open else texts[:-1]
+            is_unended = bool(texts[-1].as_py().strip())
+            texts = texts if is_unended else texts[:-1]
             lines = pa.record_batch({"number": line_range(line, len(texts)), "text": texts})
             block = self._by_kind(lines, is_last)
             line += len(texts)
-            if is_open:
-                self._check_open_line(block, line - 1)
+            if is_unended:
+                self._check_unended_line(block, line - 1)
             yield block
 
     def _by_kind(self, lines: Lines, is_last: bool) -> _Block:
         is_filled = pc.not_equal(pc.ascii_ltrim_whitespace(lines["text"]), "")
         lines = lines.filter(is_filled) if is_filled.false_count else lines
         if not self._context.settings.records:
-            return _Block({self._taken.name: lines}, [], is_last)
+            return _Block({self._row_kind.name: lines}, [], is_last)
         kinds = pa.nulls(len(lines), pa.int32())
         # The longest start that fits decides, so that 1 and 10 can be two kinds.
         starts = sorted((len(start), start, at) for at, it in enumerate(self._kinds) for start in it.starts)
@@ -106,7 +111,7 @@ class _Reader:
         broken = [BrokenRow(n, "the line is of no known kind", text, (remedy,)) for n, text in others]
         return _Block(by_kind, broken, is_last)
 
-    def _check_open_line(self, block: _Block, number: int) -> None:
+    def _check_unended_line(self, block: _Block, number: int) -> None:
         """Checks a last line with no line end. It may be cut off, or be all the records run together."""
         for kind in self._kinds:
             lines = block.lines[kind.name]
@@ -128,8 +133,10 @@ class _Reader:
                 raise cut_off(sign, "If it is whole, end that line", line=number)
 
     def _chunk(self, block: _Block) -> Chunk:
-        rows = split_fields(self._without_header(block.lines[self._taken.name]), self._taken, self._context)
-        self._last_row = rows.lines[-1].as_py() if len(rows.lines) else self._last_row
+        rows = split_fields(
+            self._without_header_line(block.lines[self._row_kind.name]), self._row_kind, self._context
+        )
+        self._last_row_line = rows.lines[-1].as_py() if len(rows.lines) else self._last_row_line
         related: Members = []
         for kind in (*self._above, *self._below):
             lines = block.lines[kind.name]
@@ -146,7 +153,7 @@ class _Reader:
                     )
             if len(lines):
                 self._last_lines[kind.name] = lines[-1:]
-            if match_key(kind.name) in self._wanted:
+            if match_key(kind.name) in self._used_kinds:
                 related.append((kind.name, self._nearest(kind, lines, rows)))
         rows.columns += related_columns(
             Objects(related, len(rows.lines)), self._context.request.related, set()
@@ -154,21 +161,22 @@ class _Reader:
         rows.broken += block.unknown
         return rows
 
-    def _without_header(self, lines: Lines) -> Lines:
-        if self._context.settings.records or self._last_row or not len(lines):
+    def _without_header_line(self, lines: Lines) -> Lines:
+        """Drops the first line of a fixed-width file if it only spells the fields' names."""
+        if self._context.settings.records or self._last_row_line or not len(lines):
             return lines
         first = lines["text"][0].as_py()
         names = (
-            match_key(first[start - 1 : end]) == match_key(name) for name, start, end in self._taken.fields
+            match_key(first[start - 1 : end]) == match_key(name) for name, start, end in self._row_kind.fields
         )
         return lines[1:] if all(names) else lines
 
     def _nearest(self, kind: RecordKind, lines: Lines, rows: Chunk) -> Objects:
         """Returns, for each row, the fields of the nearest line of this kind."""
         is_below = kind in self._below
-        if is_below and len(rows.lines) and not pc.greater(lines["number"], self._last_row).true_count:
+        if is_below and len(rows.lines) and not pc.greater(lines["number"], self._last_row_line).true_count:
             ahead = (self._context.lines_ahead or {}).get(kind.name, lines)
-            if not len(following := ahead.filter(pc.greater(ahead["number"], self._last_row))):
+            if not len(following := ahead.filter(pc.greater(ahead["number"], self._last_row_line))):
                 raise self._nothing_below(kind)
             lines = pa.concat_batches([lines, following[:1]])
         records = split_fields(lines, kind, self._context)
@@ -186,9 +194,10 @@ class _Reader:
         return Repeated(Objects(records.columns, len(records.lines)), nearest)
 
     def _check_end(self) -> None:
-        for kind in self._below if self._last_row else ():
+        """Refuses a file whose last trailer is missing, as the file is then cut off."""
+        for kind in self._below if self._last_row_line else ():
             last = self._last_lines.get(kind.name)
-            if last is None or last["number"][0].as_py() < self._last_row:
+            if last is None or last["number"][0].as_py() < self._last_row_line:
                 raise self._nothing_below(kind)
         has_only_top = self._last_lines and not any(kind.name in self._last_lines for kind in self._below)
         if self._below and has_only_top:
@@ -196,7 +205,7 @@ class _Reader:
 
     def _nothing_below(self, kind: RecordKind) -> Rejected:
         if_above = f"If that line comes before its rows, list {kind.name} first in `read.records`"
-        return cut_off(f"the row has no {kind.name} line below it", if_above, line=self._last_row)
+        return cut_off(f"the row has no {kind.name} line below it", if_above, line=self._last_row_line)
 
 
 def _split_lines(piece: bytes) -> pa.Array:

@@ -8,14 +8,14 @@ from loader.reading.decoders.process import decoded
 from loader.reading.streams import Content
 from loader.reading.types.values import ArrowValues, Members
 
-_ADVICE = "Split it, and spread any very long list over several rows"
+_IF_TOO_LARGE = "Split it, and spread any very long list over several rows"
 
 
 def read(content: Content, context: Context) -> Generator[Chunk]:
     name = context.detected["format"]
     stream = content.seekable_stream() if FORMATS[name].has_index else content
     count = 0
-    with decoded(name, stream, content.file_size, _ADVICE) as batches:
+    with decoded(name, stream, content.file_size, _IF_TOO_LARGE) as batches:
         for batch in batches:
             content.expansion.add_values(batch.size, batch.least_to_come)
             if batch.had_julian_dates:

@@ -18,15 +18,15 @@ from loader.reading.streams import Content
 from loader.reading.types.json_text import Literal, scalar_text
 from loader.reading.types.values import ObjectValues, Values
 
-_ADVICE = "Delete stray cells far from the table and sheets that are not needed, or save it as CSV"
+_IF_TOO_LARGE = "Delete stray cells far from the table and sheets that are not needed, or save it as CSV"
 
 
 def read(content: Content, context: Context) -> Generator[Chunk]:
     kind = context.detected["format"]
-    # To tell a workbook from an archive, its index has been read already.
+    # A zipped workbook is read from its start again, as telling it from an archive has read its index.
     stream = content.seekable_stream() if content.container else content
     search = SheetSearch(context.settings.sheet, frozenset(context.known), SAMPLE_ROWS)
-    with decoded("workbook", stream, content.file_size, _ADVICE, kind, search) as items:
+    with decoded("workbook", stream, content.file_size, _IF_TOO_LARGE, kind, search) as items:
         sheet = next(items)
         context.detected["sheet"] = sheet.name
         if sheet.filled_sheets > 1:
@@ -43,6 +43,7 @@ def _rows(blocks: Iterator[SheetRows], expansion: limits.Expansion) -> Iterator[
 
 
 def _cell(value: Any) -> Any:
+    """Gives a number as its digits, a duration as text such as 25:30:00, and an empty cell as None."""
     if type(value) is float:
         if value.is_integer() and abs(value) <= 2**53:
             return Literal(int(value))
@@ -60,15 +61,15 @@ def _texts(cells: list[Any]) -> list[str | None]:
     return [None if cell is None else scalar_text(cell) for cell in cells]
 
 
-def _without_footer(rows: Iterator[Row], count: int, held: deque[Row]) -> Iterator[Row]:
-    """Yields all but the last `count` rows that are not empty, which stay in `held`."""
+def _without_footer(rows: Iterator[Row], count: int, footer: deque[Row]) -> Iterator[Row]:
+    """Yields all but the last `count` rows that are not empty, which stay in `footer`."""
     filled = 0
     for row in rows:
-        held.append(row)
+        footer.append(row)
         filled += bool(row[1])
         while filled > count:
-            filled -= bool(held[0][1])
-            yield held.popleft()
+            filled -= bool(footer[0][1])
+            yield footer.popleft()
 
 
 def _chunks(rows: Iterator[Row], margin: int, context: Context) -> Iterator[Chunk]:
@@ -88,15 +89,14 @@ def _chunks(rows: Iterator[Row], margin: int, context: Context) -> Iterator[Chun
         context.detected["skip_rows"] = str(top[header.row][0] - 1)
     body = (row for row in chain(top[header.first_row :], rows) if row[1])
     if header.row is None and margin and max(len(cells) for _, cells in top) < len(header.names):
-        # The empty columns are not a margin, then, but the first of the named ones.
+        # With more names than cells, the empty columns on the left are the first of the named columns.
         body = ((line, [None] * margin + cells) for line, cells in body)
-    parts = chain([_take(body)], iter(lambda: _take(body), []))
+    parts = chain([_rows_of_one_chunk(body)], iter(lambda: _rows_of_one_chunk(body), []))
     chunks = (_chunk(part, header, context) for part in parts)
     yield from refusing_odd_rows(chunks, header, context, lambda: [_texts(it) for _, it in footer if it])
 
 
-def _take(rows: Iterator[Row]) -> list[Row]:
-    """Takes as many rows as make one chunk."""
+def _rows_of_one_chunk(rows: Iterator[Row]) -> list[Row]:
     part, size = [], 0
     while size < limits.BLOCK_BYTES and (row := next(rows, None)):
         part.append(row)

@@ -27,21 +27,21 @@ _ATTRIBUTE_HABIT = "attribute"
 
 def read(content: Content, context: Context) -> Iterator[Chunk]:
     context.tabular = False
-    pieces = _pieces(content, context)
+    pieces = _utf8_pieces(content, context)
     first, is_whole = next(pieces)
     if is_whole and not first.strip():
         return in_chunks([], context)
     root = context.settings.root
-    path = _guess_root(first, is_whole, context) if root is None else _steps(root)
+    path = _guess_root(first, is_whole, context) if root is None else _path_steps(root)
     context.detected["root"] = ".".join(path) or "$"
     rows = _rows_named_alike(chain([first], (piece for piece, _ in pieces)), path, context)
     return in_chunks(rows, context, XmlValues)
 
 
-def _pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
-    """Yields the text in pieces.
+def _utf8_pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
+    """Yields the text in pieces, each with whether it is the last.
 
-    The declaration names the encoding, unless the setting or a byte-order mark does.
+    The XML declaration names the encoding, unless `read.encoding` or a byte-order mark does.
     """
     declared = _DECLARED.match(content.head)
     if declared and not context.settings.encoding:
@@ -54,7 +54,7 @@ def _pieces(content: Content, context: Context) -> Iterator[tuple[bytes, bool]]:
     return text_pieces(content, context, limits.OBJECT_BLOCK_BYTES)
 
 
-def _steps(root: str) -> list[str]:
+def _path_steps(root: str) -> list[str]:
     steps = root.removeprefix("$").split("/" if "/" in root else ".")
     return [step.rpartition(":")[2] for step in steps if step]
 
@@ -81,9 +81,9 @@ def _rows(
     """Yields each row once its element is whole, and frees whatever has been parsed before it."""
     wanted = list(map(match_key, path))
     depth = -1  # The document's own element is at depth 0.
-    matched = reached = -1  # The open elements match this many steps of the path, and so many ever have.
-    row_start, row_line, counted, top = 0, 1, 0, ""
-    beside: dict[str, None] = {}
+    matched = deepest = -1  # How many steps of the path the open elements match, and the most so far.
+    row_start, row_line, last_row_end, top = 0, 1, 0, ""
+    other_names: dict[str, None] = {}  # The elements found where the path breaks off, for the message.
     for is_start, element, size in events(pieces):
         if element is None:
             if size - row_start > limits.ROW_BYTES:
@@ -99,10 +99,10 @@ def _rows(
                 continue
             row_start, row_line = size, element.sourceline or 0
             if depth == 0:
-                matched, reached, top = 0, 0, local_name(element.tag)
+                matched, deepest, top = 0, 0, local_name(element.tag)
             elif depth == matched + 1 and match_key(local_name(element.tag)) == wanted[matched]:
-                matched, beside = depth, beside if depth <= reached else {}
-                reached = max(reached, depth)
+                matched, other_names = depth, other_names if depth <= deepest else {}
+                deepest = max(deepest, depth)
             elif depth == matched + 1:
                 if context.settings.root is None:
                     raise Rejected(
@@ -112,38 +112,38 @@ def _rows(
                         Remedy("If the document is one row", {"read.root": "$"}),
                         line=row_line,
                     )
-                if matched == reached and len(beside) < 20:
-                    beside[local_name(element.tag)] = None
+                if matched == deepest and len(other_names) < 20:
+                    other_names[local_name(element.tag)] = None
         else:
-            is_bare_list = (
-                context.settings.root is None and not depth and not len(element)
-            )  # As in <a n="0"/>.
+            # A document such as <orders count="0"/> is a list with no rows, and not one row.
+            is_bare_list = context.settings.root is None and not depth and not len(element)
             if depth == matched == len(path) and not is_bare_list and (value := reader.value_of(element)):
                 yield ParsedRow(
-                    line_of(element), {VALUE: value} if type(value) is str else value, size - counted
+                    line_of(element), {VALUE: value} if type(value) is str else value, size - last_row_end
                 )
-                counted = size
+                last_row_end = size
             if depth == matched or matched < len(path):
                 matched, row_start = min(matched, depth - 1), size
                 element.clear()
                 while (parent := element.getparent()) is not None and element.getprevious() is not None:
                     del parent[0]
             depth -= 1
-    if reached < len(path):
-        lack = f"{path[reached]!r} is not inside {[top, *path][reached]!r}"
-        lack += f", which holds {list(beside) or 'nothing'}"
-        # A document with no rows lacks their element. Where the table has no types yet, a slip is likelier.
-        is_empty = reached == len(path) - 1 and (context.knows_types or not beside)
+    if deepest < len(path):
+        lack = f"{path[deepest]!r} is not inside {[top, *path][deepest]!r}"
+        lack += f", which holds {list(other_names) or 'nothing'}"
+        # A document with no rows lacks their element. For a table with no types yet, a typo is likelier.
+        is_empty = deepest == len(path) - 1 and (context.knows_types or not other_names)
         if not is_empty or top.lower() in _ERROR_PAGES:
             raise Rejected("wrong_format", lack, Remedy(asks={"read.root": f"the rows' path below {top!r}"}))
-        if beside:
+        if other_names:
             context.note(f"It gives no rows, as {lack}.")
 
 
 def _guess_root(sample: bytes, is_whole: bool, context: Context) -> list[str]:
     """Guesses the path of the rows.
 
-    The rows are the document's children if those are objects of one name. Otherwise it is one row.
+    The rows are the document's children if those are objects of one name. Otherwise the whole document
+    is one row, and the path is empty.
     """
     path: list[str] = []
     children: dict[str, bool] = {}
@@ -162,7 +162,7 @@ def _guess_root(sample: bytes, is_whole: bool, context: Context) -> list[str]:
     if len(path) > 1:
         children[path[1]] = True
     outermost = min(repeated, key=lambda it: (len(it), -repeated[it]), default=None)
-    unnested = _steps(context.settings.unnest or "")[:1]
+    unnested = _path_steps(context.settings.unnest or "")[:1]
     guess = list(children) if list(children.values()) == [True] and list(children) != unnested else []
     if outermost and tuple(guess) not in repeated and not unnested:
         context.note(f"If its rows are the elements {'.'.join(outermost)!r}, set `read.root` to that.")

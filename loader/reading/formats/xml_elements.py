@@ -29,7 +29,7 @@ def local_name(tag: str) -> str:
 def line_of(element: Element) -> int:
     """Returns the line on which an element starts.
 
-    libxml2 keeps an element's line in 16 bits. Past that, it gives the line on which its text ends.
+    libxml2 keeps an element's line in 16 bits. Past that, libxml2 gives the line where the text ends.
     """
     line: int = element.sourceline
     return line - (element.text or "").count("\n") if line > 65535 else line
@@ -38,7 +38,8 @@ def line_of(element: Element) -> int:
 def events(pieces: Iterator[bytes], *, is_whole: bool = True) -> Iterator[tuple[bool, Element | None, int]]:
     """Yields whether an element starts or ends, the element, and the bytes of UTF-8 parsed so far.
 
-    After each feed comes one with no element, so that the caller can stop a row that never ends.
+    After each 64 KiB comes an event with no element, so that the caller can stop a row that never ends.
+    `is_whole` is false for the start of a file, whose elements need not all be closed.
     """
     parser: Any = etree.XMLPullParser(
         ("start", "end"),
@@ -57,9 +58,9 @@ def events(pieces: Iterator[bytes], *, is_whole: bool = True) -> Iterator[tuple[
             for start in range(0, len(piece), _FEED_BYTES):
                 data = piece[start : start + _FEED_BYTES]
                 size += len(data)
-                # In an attribute, libxml2 expands a declared entity whatever it is told.
+                # In an attribute, libxml2 expands a declared entity despite `resolve_entities`.
                 if not has_started and b"<!DOCTYPE" in (prolog := prolog + data) and b"<!ENTITY" in prolog:
-                    raise _entity("its DOCTYPE declares an entity")
+                    raise _entity_refusal("its DOCTYPE declares an entity")
                 parser.feed(data)
                 _check_entities(parser)
                 for event, element in parser.read_events():
@@ -86,10 +87,10 @@ def _check_entities(parser: Any) -> None:
     """Refuses an unknown entity. If a DTD might declare it, libxml2 only warns, and drops its text."""
     for entry in parser.feed_error_log:
         if entry.type_name.endswith("UNDECLARED_ENTITY"):
-            raise _entity("it uses an entity other than the five of XML", entry.line)
+            raise _entity_refusal("it uses an entity other than the five of XML", entry.line)
 
 
-def _entity(cause: str, line: int | None = None) -> Rejected:
+def _entity_refusal(cause: str, line: int | None = None) -> Rejected:
     return Rejected(
         "unsupported_format",
         f"{cause}, and none is ever resolved",

@@ -84,7 +84,7 @@ class _Message:
         self._feeder.start()
 
     def _feed(self, content: Content, settings: PgpSettings) -> None:
-        """Writes the keys and the message to the worker's pipe, as others can see a command's arguments."""
+        """Writes the keys and the message to the worker. As arguments, other users could see the keys."""
         keys = {name: secret and secret.get_secret_value() for name, secret in settings}
         assert self._process.stdin
         with suppress(BrokenPipeError), self._process.stdin as pipe:

@@ -20,7 +20,7 @@ def _without_armour(head: bytes) -> bytes:
     return base64.b64decode(text[: len(text) // 4 * 4])
 
 
-def _addressed_key(armoured: str, head: bytes) -> pysequoia.Tsk:
+def _key_for_message(armoured: str, head: bytes) -> pysequoia.Tsk:
     """Returns the key with only the subkey that the message names, as the library tries only the first."""
     keys = pysequoia.Tsk.split_bytes(armoured.encode())
     for key in keys:
@@ -41,7 +41,7 @@ def main() -> None:
         # A buffered read would take the start of the message too.
         with open(0, "rb", buffering=0, closefd=False) as unbuffered:
             given = json.loads(unbuffered.readline())
-        key = given["key"] and _addressed_key(given["key"], _without_armour(bytes.fromhex(given["head"])))
+        key = given["key"] and _key_for_message(given["key"], _without_armour(bytes.fromhex(given["head"])))
         step = "passphrase"
         decryptor = key.decryptor(given["passphrase"]) if key else None
         step = "signer"

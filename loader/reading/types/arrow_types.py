@@ -13,7 +13,7 @@ from loader.reading.types import json_text
 
 _is = pa.types
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
-LAYOUTS = {
+USUAL_TYPES = {
     pa.large_string().id: pa.string(),
     pa.string_view().id: pa.string(),
     pa.large_binary().id: pa.binary(),
@@ -37,7 +37,7 @@ _NATURAL: list[tuple[Any, TypeName]] = [
 
 
 def simplified(array: pa.Array) -> pa.Array:
-    """Returns the same values in one layout per kind. Children are left for when they are read."""
+    """Returns the same values in Arrow's usual type, as string for large_string. Nested fields stay as is."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name == "arrow.uuid":
@@ -60,10 +60,11 @@ def simplified(array: pa.Array) -> pa.Array:
         return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
     if _is.is_timestamp(kind) and kind.unit != "ns":  # Only a column of times may cut nanoseconds.
         return in_microseconds(array)
-    return array.cast(LAYOUTS[kind.id]) if kind.id in LAYOUTS else array
+    return array.cast(USUAL_TYPES[kind.id]) if kind.id in USUAL_TYPES else array
 
 
 def in_microseconds(array: pa.Array) -> pa.Array:
+    """Returns timestamps of any unit in microseconds. Nanoseconds are cut."""
     kind = array.type
     target = pa.timestamp("us", kind.tz)
     ticks = array.view(pa.int64())
@@ -82,7 +83,7 @@ def in_microseconds(array: pa.Array) -> pa.Array:
 
 
 def off_utc(array: pa.Array) -> pa.Array:
-    """Tells for each of these times whether the clock of its zone shows another time than that of UTC."""
+    """Tells for each timestamp whether its zone's offset from UTC is not zero at that time."""
     try:
         return pc.not_equal(pc.local_timestamp(array), array.view(pa.timestamp(array.type.unit)))
     except pa.ArrowInvalid:  # The zone is unknown.
@@ -111,7 +112,7 @@ def natural_type(kind: pa.DataType) -> TypeName:
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Returns a simplified scalar array, spelled exactly and as the text parsers read it."""
+    """Spells scalars from `simplified` as exact text, in a form that the text parsers read."""
     kind = array.type
     if isinstance(kind, pa.JsonType):
         return array.storage

@@ -47,7 +47,7 @@ _Converted = tuple[pa.Array, dict[int, Misfit]]
 
 
 class _Replan(Exception):
-    """A value did not fit an inferred type. Its slot has recorded that, and will plan a wider one."""
+    """A value did not fit an inferred type. The slot has recorded that, and will plan a wider type."""
 
 
 def convert_column(
@@ -65,7 +65,7 @@ def convert_column(
     outgrown = {row: it for row, it in faults.items() if it.reason is _REPEATS or it.reason is _HAS_PARTS}
     if outgrown:
         remedy = type_to_declare(plan.field, values)
-        advised = _advising({row: it.reason for row, it in outgrown.items()}, remedy)
+        advised = _with_remedy({row: it.reason for row, it in outgrown.items()}, remedy)
         faults |= {row: it._replace(reason=advised[row]) for row, it in outgrown.items()}
     return plan, array, faults
 
@@ -77,7 +77,7 @@ def _convert(values: Values, plan: ColumnPlan) -> _Converted:
     return _list(values, plan, plan.element) if plan.element else _struct(values, plan)
 
 
-def _faults(values: Values, plan: ColumnPlan, reasons: dict[int, Fault]) -> dict[int, Misfit]:
+def _misfits(values: Values, plan: ColumnPlan, reasons: dict[int, Fault]) -> dict[int, Misfit]:
     if not reasons:
         return {}
     shown = zip(reasons.items(), values.texts(list(reasons)), strict=True)
@@ -100,13 +100,13 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
             slot.widened = best
             raise _Replan
     if slot.refuses_codes and slot.is_key and rule.type in NUMBER_TYPES:
-        reasons = _advising(reasons, declaring("To take such keys", slot.path, "STRING", MIGRATE))
+        reasons = _with_remedy(reasons, declaring("To take such keys", slot.path, "STRING", MIGRATE))
     reasons = lossy_rows(scalars, array, slot, rule) | reasons
     if reasons and rule.type in NUMBER_TYPES:
         reasons |= _currency_reasons(values, list(reasons), slot)
     if reasons and slot.typing == "widens" and not slot.is_key:
         words = {row: it for row, it in reasons.items() if MEANS_NULL in it.remedies}
-        reasons |= _advising(words, declaring("If it is text", slot.path, "STRING", MIGRATE))
+        reasons |= _with_remedy(words, declaring("If it is text", slot.path, "STRING", MIGRATE))
     if isinstance(values, XmlValues) and rule.type != "JSON":
         # A STRING would otherwise take the list or the object as JSON text.
         for row in values.misfits("scalar"):
@@ -114,10 +114,10 @@ def _scalar(values: Values, plan: ColumnPlan, rule: Rule) -> _Converted:
     is_untyped = scalars.is_text and scalars.origin != "typed" and slot.request.settings.infer
     if slot.typing == "open" and rule.type == "STRING" and is_untyped:
         slot.strays.observe(scalars.blanking(rule.nulls))
-    return array, _faults(values, plan, reasons)
+    return array, _misfits(values, plan, reasons)
 
 
-def _advising(reasons: dict[int, Fault], remedy: Remedy) -> dict[int, Fault]:
+def _with_remedy(reasons: dict[int, Fault], remedy: Remedy) -> dict[int, Fault]:
     advised = {it: replace(it, remedies=(*it.remedies, remedy)) for it in set(reasons.values())}
     return {row: advised[it] for row, it in reasons.items()}
 
@@ -133,7 +133,7 @@ def _currency_reasons(values: Values, rows: list[int], slot: Slot) -> dict[int, 
 
 def _struct(values: Values, plan: ColumnPlan) -> _Converted:
     reason = _REPEATS if isinstance(values, XmlValues) else _NOT_AN_OBJECT
-    faults = _faults(values, plan, dict.fromkeys(values.misfits("struct"), reason))
+    faults = _misfits(values, plan, dict.fromkeys(values.misfits("struct"), reason))
     is_null = values.is_null()
     members = by_key(values.members)
     arrays = []
@@ -152,7 +152,7 @@ def _struct(values: Values, plan: ColumnPlan) -> _Converted:
 
 
 def _list(values: Values, plan: ColumnPlan, element: ColumnPlan) -> _Converted:
-    faults = _faults(values, plan, dict.fromkeys(values.misfits("list"), _NOT_A_LIST))
+    faults = _misfits(values, plan, dict.fromkeys(values.misfits("list"), _NOT_A_LIST))
     offsets, elements = values.elements
     array, inner_faults = _convert(plan.slot.unwrapped(elements), element)
     if plan.wrapped:

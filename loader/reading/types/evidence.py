@@ -22,7 +22,7 @@ LEADING_ZERO = r"^[^\d.,]*0\d"
 
 
 class ShapeMeaning(NamedTuple):
-    """What values of one shape could be."""
+    """What values of one shape could be. A shape has 9 for each digit, as in 99.99."""
 
     kind: TypeName | None
     """NUMERIC stands for any number, and None for a blank."""
@@ -30,6 +30,7 @@ class ShapeMeaning(NamedTuple):
     """The shape as a number with a decimal point, if it can be one. `comma` is with a decimal comma."""
     comma: Number | None = None
     date_mark: str | None = None
+    """The separator of a date whose day and month could stand in either order."""
 
 
 @lru_cache(maxsize=8192)
@@ -50,11 +51,12 @@ def _meaning(shape: str, decimal: str | None, thousands: str | None) -> ShapeMea
 
 
 def meaning_of(shape: str, decimal: str | None = None, thousands: str | None = None) -> ShapeMeaning:
-    """Judges a shape, which is a value with 9 for each digit. With no `decimal`, both marks are tried."""
+    """Tells what values of this shape could be. With no `decimal`, both point and comma are tried."""
     return _meaning(shape, decimal, thousands) if len(shape) <= 120 else ShapeMeaning("STRING")
 
 
 def decimal_setting(settings: ReadSettings) -> str | None:
+    """Returns the decimal mark that `read.decimal` gives or `read.thousands` implies, if any."""
     return settings.decimal or {".": ",", ",": "."}.get(settings.thousands or "")
 
 
@@ -73,13 +75,15 @@ class Evidence:
         self.numbers: set[ShapeMeaning] = set()
         """The shapes of numbers to which a locale may apply."""
         self.plain_numbers: set[Number] = set()
+        """The shapes of numbers that the file gave as numbers, which always have a decimal point."""
         self.decimal_marks: set[str] = set()
+        """The decimal marks that values prove, as 1,5 proves the comma."""
         self.unclear_number: str | None = None
         """A value such as 1,234."""
         self.has_round_thousands = False
         """Some unclear value ends in a zero, as 1.500 does."""
         self.has_padded_fraction = False
-        """Some value has a zero and another digit after its comma, as 5,03 has and no list of numbers."""
+        """Some value is like 5,03, which is a decimal, as a list of numbers would be written 5,3."""
         self.day_first: set[bool] = set()
         """Holds True after a date such as 31/01/2025, and False after one such as 01/31/2025."""
         self.date_marks: set[str] = set()
@@ -111,7 +115,7 @@ class Evidence:
                 self.kinds.add("STRING")
                 return
             first = text.first()
-            if first is None or self._has_set_format(text, first):
+            if first is None or self._observe_configured_formats(text, first):
                 return
             # Prose has as many shapes as values, so stop here if the first value is already text.
             if self._kind(shape_of(first), text) == "STRING":
@@ -169,8 +173,8 @@ class Evidence:
             return "BOOL"
         return kind
 
-    def _has_set_format(self, text: Scalars, first: str) -> bool:
-        """True if the column is in formats that only the user's settings describe."""
+    def _observe_configured_formats(self, text: Scalars, first: str) -> bool:
+        """Notes the types and returns True if all values are in unusual date formats from the settings."""
         settings = self._settings
         kinds: dict[str, TypeName] = dict.fromkeys(settings.timestamp_format, "DATETIME")
         kinds |= dict.fromkeys(settings.date_format, "DATE")

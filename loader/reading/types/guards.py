@@ -22,7 +22,7 @@ _ROUNDED = r"^\s*\d([.,]\d{1,9})?[eE]\+(1[1-9]|[2-9]\d)\s*$"
 def lossy_rows(scalars: Scalars, stored: pa.Array, slot: Slot, rule: Rule) -> dict[int, Fault]:
     """Returns a reason for each row that would lose something. `stored` is `scalars` after conversion."""
     if slot.is_key and rule.type in ("TIMESTAMP", "DATETIME", "TIME"):
-        return _cut_times(scalars, stored, slot, rule)
+        return _keys_with_nanoseconds(scalars, stored, slot, rule)
     is_number = rule.type in NUMBER_TYPES
     if not scalars.is_text or not (is_number or (slot.is_key and not slot.is_declared)):
         return {}
@@ -62,8 +62,8 @@ def _code_rows(scalars: Scalars) -> list[int]:
     return true_rows(text.has_shape(shapes)) + _rows_like(text, LEADING_ZERO)
 
 
-def _cut_times(text: Scalars, stored: pa.Array, slot: Slot, rule: Rule) -> dict[int, Fault]:
-    """Returns a fault for each time with more than microseconds.
+def _keys_with_nanoseconds(text: Scalars, stored: pa.Array, slot: Slot, rule: Rule) -> dict[int, Fault]:
+    """Returns a fault for each time in a key column that has more digits than microseconds.
 
     Declaring the type accepts that times are cut, until two keys of a file become equal.
     """

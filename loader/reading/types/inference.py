@@ -1,4 +1,4 @@
-"""Decides a column's locale, and the types that it could have, from the evidence of its values."""
+"""Decides a column's locale (decimal mark and date order), and its possible types, from its values."""
 
 import re
 from collections.abc import Iterable
@@ -79,17 +79,19 @@ def decimal_mark(
     return None if has_commas or is_grouped or is_continental or (may_group and not settings.preset) else "."
 
 
-def is_mark_open(evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings) -> bool:
+def is_decimal_mark_unproven(
+    evidence: Evidence, path: str, locale: FileLocale, settings: ReadSettings
+) -> bool:
     """True if the column has a value such as 1.234, and no setting, value or earlier file shows the mark."""
     is_shown = evidence.decimal_marks or locale.decimal or decimal_setting(settings) or settings.preset
     is_habit = usual(locale.habits, f"decimal.{path}") not in (None, ASSUMED_POINT)
     return evidence.unclear_number is not None and not (is_shown or is_habit)
 
 
-def set_day_orders(settings: ReadSettings, is_date: bool) -> set[bool]:
+def configured_day_orders(settings: ReadSettings, is_date: bool) -> set[bool]:
     """Returns the orders that the configured formats give: True for day first, and False for month first.
 
-    A DATE (`is_date`) goes by `date_format` and other types by `timestamp_format`, or else each by the other.
+    A DATE (`is_date`) tries `date_format` first, and other types try `timestamp_format` first.
     """
     lists = (settings.date_format, settings.timestamp_format)
     for forms in lists if is_date else reversed(lists):
@@ -114,14 +116,14 @@ def day_is_first(evidence: Evidence, path: str, locale: FileLocale) -> bool | No
     return locale.day_first
 
 
-def _written(evidence: Evidence, mark: str) -> list[Number | None]:
+def _text_numbers(evidence: Evidence, mark: str) -> list[Number | None]:
     return [meaning.point if mark == "." else meaning.comma for meaning in evidence.numbers]
 
 
 def _could_be_codes(evidence: Evidence, delimiter: str | None, mark: str | None = None) -> bool:
     """True if values that parse as numbers may well be phone numbers, addresses, part numbers or lists."""
     mark = mark or min(evidence.decimal_marks)
-    numbers = [number for number in _written(evidence, mark) if number]
+    numbers = [number for number in _text_numbers(evidence, mark) if number]
     if len(numbers) < len(evidence.numbers):
         return True
     if any(
@@ -146,7 +148,7 @@ def _could_be_codes(evidence: Evidence, delimiter: str | None, mark: str | None 
 
 
 def _numbers(evidence: Evidence, mark: str) -> list[Number]:
-    return [*evidence.plain_numbers, *filter(None, _written(evidence, mark))]
+    return [*evidence.plain_numbers, *filter(None, _text_numbers(evidence, mark))]
 
 
 def has_fractions(evidence: Evidence, mark: str) -> bool:
@@ -174,7 +176,7 @@ def candidate_types(
 
     `earlier` is the column's type in the delivery's earlier files, whose values must still fit.
     """
-    choices = [_holders(name, settings) for name in evidence.kinds - {"NUMERIC"}]
+    choices = [_types_that_hold(name, settings) for name in evidence.kinds - {"NUMERIC"}]
     if "NUMERIC" in evidence.kinds:
         is_settled = decimal_setting(settings) or locale.decimal == ","
         is_codes = not settings.thousands and _could_be_codes(
@@ -184,7 +186,7 @@ def candidate_types(
     typed = [*evidence.types, *([earlier] if earlier else [])]
     if "JSON" in typed:
         return ["JSON"]
-    choices += [_holders(name, settings) for name in typed]
+    choices += [_types_that_hold(name, settings) for name in typed]
     common: list[TypeName] = [name for name in _NARROW_TO_WIDE if choices and all(name in c for c in choices)]
     if not any(choice[:1] == ["FLOAT64"] for choice in choices):
         common = [name for name in common if name != "FLOAT64"]
@@ -192,8 +194,8 @@ def candidate_types(
     return common[:1] if common and not evidence.kinds else [*common, "STRING"]
 
 
-def _holders(name: TypeName, settings: ReadSettings) -> list[TypeName]:
-    """Returns the types that may hold all values of this one. Converting them shows whether they do."""
+def _types_that_hold(name: TypeName, settings: ReadSettings) -> list[TypeName]:
+    """Returns the types that may hold all values of type `name`. Only converting the values proves it."""
     with_clock: TypeName = "TIMESTAMP" if settings.timezone else "DATETIME"
     wider: dict[TypeName, list[TypeName]] = {
         "INT64": ["INT64", "NUMERIC", "FLOAT64", "BIGNUMERIC"],

@@ -13,16 +13,16 @@ from loader.reading import limits
 
 
 class Literal(str):
-    """A number as a program spelled it, which no locale applies to."""
+    """The digits of a number that the file gave as a number, such as 1.50 in JSON. No locale applies."""
 
     __slots__ = ()
 
 
 class InvalidJson(ValueError):
-    """The message quotes no value, as the value may belong to an excluded column."""
+    """The text is not JSON that can be stored. The message quotes no value, as one may be private."""
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     made = dict(pairs)
     if len(made) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
@@ -31,7 +31,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 DECODER = json.JSONDecoder(
-    parse_float=Literal, parse_int=Literal, parse_constant=Literal, object_pairs_hook=_object, strict=False
+    parse_float=Literal,
+    parse_int=Literal,
+    parse_constant=Literal,
+    object_pairs_hook=_object_without_repeats,
+    strict=False,
 )
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MAY_BE_WIDE = re.compile(r"[0-9.]{16}|[0-9][eE][+-]?[0-9]{3}")
@@ -90,15 +94,15 @@ def check_parsed(value: Any, text: str) -> None:
 
 
 def storable(text: str) -> str:
-    """Refuses a number that a JSON column would change. It holds 64-bit integers and floats."""
+    """Returns the JSON text, unless a JSON column, with its 64-bit numbers, would change a number in it."""
     if _MAY_BE_WIDE.search(text) and not all(
-        map(_is_kept, filter(None, _NUMBER_OUTSIDE_STRINGS.findall(text)))
+        map(_survives_in_json_column, filter(None, _NUMBER_OUTSIDE_STRINGS.findall(text)))
     ):
         raise InvalidJson("a number would lose digits (put it in quotes, or declare the column as STRING)")
     return text
 
 
-def _is_kept(number: str) -> bool:
+def _survives_in_json_column(number: str) -> bool:
     if len(number) <= 20 and number.lstrip("-").isdigit() and -(2**63) <= int(number) < 2**64:
         return True
     digits, nearest = re.sub(r"[eE].*|\D", "", number).strip("0"), float(number)

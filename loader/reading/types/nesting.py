@@ -2,7 +2,7 @@
 
 A flat file brings lists and objects as text, in JSON or as PostgreSQL writes them. In XML, any element may
 be a list of one, and may outgrow its column in a later file. BigQuery cannot turn a column into an ARRAY or a
-STRUCT, so that takes a new type and a migration.
+STRUCT, so such a file needs a declared type and a migration.
 """
 
 import json
@@ -61,10 +61,10 @@ def _postgres_array(text: str) -> list[Any] | None:
 
 def type_to_declare(column: Field, values: Values) -> Remedy:
     """Advises the type under which the whole column holds both these values and those of earlier files."""
-    return declaring("To keep all of it", column.name, type_name(_grown(column, values)), MIGRATE)
+    return declaring("To keep all of it", column.name, type_name(_nested_to_fit(column, values)), MIGRATE)
 
 
-def _grown(field: Field, values: Values) -> Field:
+def _nested_to_fit(field: Field, values: Values) -> Field:
     if field.type == "JSON" or is_wrapper(field):
         return field
     if "list" in values.forms:
@@ -73,5 +73,7 @@ def _grown(field: Field, values: Values) -> Field:
         return field
     members = {match_key(name): it for name, it in values.as_structs().members}
     fields = field.fields or (replace(field, name=VALUE, mode="NULLABLE"),)
-    grown = (_grown(it, members[key]) if (key := match_key(it.name)) in members else it for it in fields)
+    grown = (
+        _nested_to_fit(it, members[key]) if (key := match_key(it.name)) in members else it for it in fields
+    )
     return Field(field.name, "STRUCT", field.mode, tuple(grown))

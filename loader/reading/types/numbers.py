@@ -17,13 +17,15 @@ _BLANKS = " \t\u00a0\u202f"
 SPACES = _BLANKS + "\r\n"
 """These may stand around a value. XML that is laid out for reading puts a value on a line of its own."""
 _MINUS = "\u2212"
-_MARKS = " \u00a0\u202f\u2009'\u2019"
+_THOUSANDS_MARKS = " \u00a0\u202f\u2009'\u2019"
 _LONGEST = 1100  # This is the longest exact spelling of a double.
 _EXACT = Context(prec=2 * _LONGEST)
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 class Number(NamedTuple):
+    """The parts of a number's text. "-1,234.5e3" has "-", "1234", "5", "e3" and the mark ","."""
+
     sign: str
     whole: str
     fraction: str | None
@@ -31,6 +33,7 @@ class Number(NamedTuple):
     mark: str | None
     """What groups the thousands."""
     is_accounting: bool
+    """True if it is negative by brackets or a trailing minus: (7.10) or 7.10-."""
 
     def plain(self) -> str:
         return f"{self.sign}{self.whole or 0}.{self.fraction or 0}{self.exponent}"
@@ -38,7 +41,7 @@ class Number(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
-    usual = _MARKS + ("," if decimal == "." else ".")
+    usual = _THOUSANDS_MARKS + ("," if decimal == "." else ".")
     marks = usual if thousands is None else _BLANKS if thousands == " " else thousands
     # Indian grouping puts two digits between all marks but the last.
     groups = r"(?:(?:\d{3}(?P=mark))*|(?:\d{2}(?P=mark))+)" if "," in marks else r"(?:\d{3}(?P=mark))*"
@@ -54,7 +57,7 @@ def split_number(text: str, decimal: str, thousands: str | None = None) -> Numbe
     """Takes a number's text apart, or returns None if it is no number under these marks."""
     text = text.strip(SPACES)
     if is_accounting := text.endswith((")", "-")) and (text[0] == "(") == (text[-1] == ")"):
-        text = "-" + text[:-1].removeprefix("(")  # Examples are (7.10) and 7.10-.
+        text = "-" + text[:-1].removeprefix("(")
     found = _pattern(decimal, thousands).fullmatch(text) if len(text) <= _LONGEST else None
     if not found or not (found["whole"] or found["fraction"]):
         return None

@@ -14,7 +14,7 @@ def bad_value(problem: str, *remedies: Remedy | str, detail: str = "") -> Fault:
 
 
 def declaring(words: str, path: str, type_: str, command: str | None = None) -> Remedy:
-    """Returns the remedy of giving a column, or a nested field, this type."""
+    """Returns the remedy of declaring this type at `path`. `words` lead it in, as "If it is text" does."""
     column, _, inner = path.partition(".")
     if inner:
         return Remedy(
@@ -24,7 +24,7 @@ def declaring(words: str, path: str, type_: str, command: str | None = None) -> 
 
 
 class Unfit(ValueError):
-    """Raised with the arguments of `bad_value`."""
+    """A value cannot be converted to its column's type. The arguments are those of `bad_value`."""
 
     def __init__(self, problem: str, *remedies: Remedy | str, detail: str = "") -> None:
         self.fault = bad_value(problem, *remedies, detail=detail)
@@ -39,6 +39,7 @@ class Rule(NamedTuple):
     thousands: str | None = None
     """The mark that groups digits. If it is None, any of the usual marks may."""
     day_first: bool | None = None
+    """True if 03/04/2025 is in April. If it is None, such a date is refused."""
     date_formats: tuple[str, ...] = ()
     timestamp_formats: tuple[str, ...] = ()
     timezone: str | None = None

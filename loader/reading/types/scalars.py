@@ -1,7 +1,7 @@
 """Converts a column of scalars to its staged type, exactly or not at all.
 
-Arrow casts the values whose shape makes that safe. The rest, and all of a column that Arrow refuses, are
-parsed one distinct value at a time, which also says what is wrong with each.
+Arrow casts the values whose shape (99.99 for 12.50) makes that safe. The rest, and all of a column that Arrow
+refuses, are parsed one distinct value at a time, which also says what is wrong with each.
 """
 
 import base64
@@ -21,8 +21,8 @@ from loader.reading.types.rule import MEANS_NULL, Rule, Unfit, bad_value
 from loader.reading.types.text import NULL_TEXT, Scalars, with_nulls
 from loader.reading.types.values import true_rows
 
-TIME_TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME"})
-_PARSERS = {name: times if name in TIME_TYPES else numbers for name in (*NUMBER_TYPES, *TIME_TYPES)}
+TEMPORAL_TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME"})
+_PARSERS = {name: times if name in TEMPORAL_TYPES else numbers for name in (*NUMBER_TYPES, *TEMPORAL_TYPES)}
 _TRUE = ("true", "t", "yes", "y", "1", "on", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro")
 _FALSE = ("false", "f", "no", "n", "0", "off", "falsch", "faux", "falso", "onwaar")
 _BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
@@ -36,6 +36,7 @@ class Converted(NamedTuple):
     array: pa.Array
     """NULL where there is a fault."""
     faults: dict[int, Fault]
+    """The faults by their rows."""
 
 
 def convert_scalars(scalars: Scalars, rule: Rule) -> Converted:
@@ -139,13 +140,13 @@ def _from_typed(array: pa.Array, rule: Rule) -> Converted:
     natural = arrow_types.natural_type(array.type)
     if natural == "BYTES":
         return _from_bytes(array, rule)
-    if pa.types.is_timestamp(array.type) and rule.type in TIME_TYPES:
+    if pa.types.is_timestamp(array.type) and rule.type in TEMPORAL_TYPES:
         array = arrow_types.in_microseconds(array)
     with suppress(pa.ArrowInvalid, Unfit):
         if (result := _cast_directly(array, natural, rule)) is not None:
             return Converted(result, {})
     text = arrow_types.as_text(array)
-    plain = rule._replace(date_formats=(), timestamp_formats=()) if natural in TIME_TYPES else rule
+    plain = rule._replace(date_formats=(), timestamp_formats=()) if natural in TEMPORAL_TYPES else rule
     result, faults = convert_scalars(Scalars(text, "plain"), plain._replace(nulls=()))
     if natural in ("DATE", "DATETIME", "TIMESTAMP") and faults:
         outside = true_rows(pc.invert(pc.match_substring_regex(text, r"^\d{4}-")))
@@ -171,7 +172,7 @@ def _cast_directly(array: pa.Array, natural: str, rule: Rule) -> pa.Array | None
 
 
 def _from_bytes(array: pa.Array, rule: Rule) -> Converted:
-    """Converts binary values, as old writers store text as bytes with no mark of it."""
+    """Keeps binary values for BYTES, and otherwise reads them as UTF-8, as old writers store text so."""
     if rule.type == "BYTES":
         return _within_length(Converted(array, {}), rule)
     faults: dict[int, Fault] = {}

@@ -23,7 +23,7 @@ from loader.reading.types.evidence import Evidence
 from loader.reading.types.inference import FileLocale
 from loader.reading.types.nesting import ELEMENT, as_nested, is_wrapper
 from loader.reading.types.rule import Rule
-from loader.reading.types.scalars import TIME_TYPES
+from loader.reading.types.scalars import TEMPORAL_TYPES
 from loader.reading.types.strays import Strays
 from loader.reading.types.text import Scalars
 from loader.reading.types.values import VALUE, Form, Values, XmlValues, by_key
@@ -45,7 +45,7 @@ class ColumnPlan:
     doubt: tuple[str, str] | None = None
     """If the column could be read in two ways, the setting that would settle it and a value that shows it."""
     assumes_point: bool = dataclasses.field(default=False, compare=False)
-    """True if nothing shows whether its 1.234 has a decimal point, but nothing speaks against it."""
+    """True if a value such as 1.234 is read with a decimal point only for want of any evidence."""
 
     def walk(self) -> Iterator["ColumnPlan"]:
         yield self
@@ -70,22 +70,25 @@ class Slot:
         self.typing: Typing = typing if known else "open"
         self.evidence = Evidence(request.settings, inferring=self.typing == "open")
         self.ruled_out: set[TypeName] = set()
+        """The inferred types that some value has failed to convert to."""
         self.widened: TypeName | None = None
+        """The wider number type that the values need, if the known type is too narrow."""
         self.is_needed = False
-        """The config uses the column, perhaps to order rows, so an unclear date may not be kept as text."""
+        """The config uses the column, perhaps to order rows, so an unclear date must not be kept as text."""
         self.is_declared = False
         self.refuses_codes = False
-        """True if earlier files made the column a number, which a value such as 007 would have kept text."""
+        """True if earlier files gave the type. A number column then refuses 007, rather than store 7."""
         self.is_key = False
         self.has_fractions = False
         self.strays = Strays()
         self.currency: str | None = None
         """The first sign that was met beside an amount."""
-        self._is_related = any(
+        self._is_related_input = any(
             match_key(it[0]) == match_key(path.partition(".")[0]) for it in request.related
         )
+        """True inside `_parent`, `_index` or another kind of line, which only expressions read."""
         self.hidden_keys: set[str] = set()
-        """The keys inside its JSON or text values that are named like an unstored column."""
+        """The keys inside its JSON or text values that are named like an excluded or secret column."""
         self._spellings: set[str] = set()
         """The keys by which the file names this nested field."""
         self._depth = depth
@@ -147,7 +150,7 @@ class Slot:
         if self._is_json:
             return
         if isinstance(values, XmlValues) and self.typing == "open":
-            self._grow(values.forms)
+            self._nest_for_xml(values.forms)
         if isinstance(values, XmlValues) or self.typing != "open":
             values = self.nested(values)
         if self.typing == "open":
@@ -160,10 +163,10 @@ class Slot:
             self._observe_elements(values.elements[1])
         elif "struct" in self._forms:
             self._observe_members(values)
-        elif self.typing == "open" or (self.known and self.known.type in (*NUMBER_TYPES, *TIME_TYPES)):
+        elif self.typing == "open" or (self.known and self.known.type in (*NUMBER_TYPES, *TEMPORAL_TYPES)):
             self.evidence.observe(self.scalars(values))
 
-    def _grow(self, forms: frozenset[Form]) -> None:
+    def _nest_for_xml(self, forms: frozenset[Form]) -> None:
         """In XML, an element that repeats is a list, and text that gains an attribute becomes a field.
 
         What this slot has learned until then moves inside, to the list's element or to that field.
@@ -267,7 +270,7 @@ class Slot:
             return ColumnPlan(replace(whole, mode="REPEATED"), self, element=inner, wrapped=self._wrapped)
         if self._members:
             # A nested field waits for its first value, as its type can never change afterwards.
-            seen = [slot for slot in self._members.values() if self._is_related or not slot.is_unseen]
+            seen = [slot for slot in self._members.values() if self._is_related_input or not slot.is_unseen]
             plans = tuple(
                 it.plan(it.path.rpartition(".")[2], locale) for it in seen or self._members.values()
             )
@@ -294,9 +297,9 @@ class Slot:
             decimal = mark or "."
             if mark is None and evidence.unclear_number:
                 doubt = ("decimal", evidence.unclear_number)
-        elif kind in TIME_TYPES and (orders := inference.set_day_orders(settings, kind == "DATE")):
+        elif kind in TEMPORAL_TYPES and (orders := inference.configured_day_orders(settings, kind == "DATE")):
             day_first = orders.pop() if len(orders) == 1 else None
-        elif kind in TIME_TYPES:
+        elif kind in TEMPORAL_TYPES:
             day_first = inference.day_is_first(evidence, self.path, locale)
             if day_first is None and evidence.unclear_date and not evidence.types:
                 doubt = ("date_format", evidence.unclear_date)
@@ -320,7 +323,7 @@ class Slot:
         assumes_point = (
             kind in NUMBER_TYPES
             and not doubt
-            and inference.is_mark_open(evidence, self.path, locale, settings)
+            and inference.is_decimal_mark_unproven(evidence, self.path, locale, settings)
         )
         return ColumnPlan(field, self, rule, doubt=doubt, assumes_point=assumes_point)
 
@@ -329,7 +332,7 @@ class Slot:
         is_free = self.typing == "widens" and kind in WIDENING and self.known and self.known.precision is None
         # BigQuery changes the type of a top-level column only.
         is_top = self._depth == 1 and "." not in self.path
-        return WIDENING[WIDENING.index(kind) + 1 :] if is_free and (is_top or self._is_related) else ()
+        return WIDENING[WIDENING.index(kind) + 1 :] if is_free and (is_top or self._is_related_input) else ()
 
 
 def new_columns(paths: list[str]) -> Rejected:

@@ -1,4 +1,4 @@
-"""Finds the few values, such as n/a, that alone make a column of numbers or times text."""
+"""Finds strays: the few values, such as n/a, that force a column of numbers or times to be text."""
 
 import re
 from collections import Counter
@@ -16,12 +16,12 @@ FEW = 5
 """Up to this many different words may be strays even in a short column. More must fill few of its rows."""
 _LARGEST_SHARE = 0.2
 MOST_LISTED = 20
-_FIRST_LOOK = 200
-_PADDED = r"^\s*(0\d|\+\d{7})"
+_FIRST_ROWS = 200
+_ZERO_OR_PHONE_START = r"^\s*(0\d|\+\d{7})"
 _CODE = re.compile(r"(?!.*\b[a-z]{2,}\b)(?=.*\d)(?=.*[^\W\d]|\d+-\d+$)[\w ./-]+")
 """A value such as SW1A 1AA or 12B shows that the numbers beside it are codes too. "about 12" does not."""
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?\W?")
-"""Dates that are known only in part can be kept in no other way than as text."""
+"""A partial date, such as 1990 or 1990-05. Among dates it is no stray, as only text can hold it."""
 _SHORT_DATE = re.compile(r"\d\d?([./-])(\d\d?|[A-Za-z]{3})\1\d\d( \d\d?:.*)?")
 _NOUNS = {"NUMERIC": "numbers", "BOOL": "true or false", "DATE": "dates", "TIME": "times of day"}
 
@@ -43,9 +43,9 @@ class Strays:
     def observe(self, text: Scalars) -> None:
         self._is_untyped = text.origin == "text"
         parts = [text]
-        # Prose has as many shapes as values, so a look at its start saves finding them all.
+        # The first rows are counted apart. If they show prose, the many shapes of the rest are not needed.
         if not self._counts:
-            parts = [Scalars(it, text.origin) for it in (text.array[:_FIRST_LOOK], text.array[_FIRST_LOOK:])]
+            parts = [Scalars(it, text.origin) for it in (text.array[:_FIRST_ROWS], text.array[_FIRST_ROWS:])]
         for part in parts:
             if len(part.array) and not self._is_prose:
                 self._count(part)
@@ -64,7 +64,9 @@ class Strays:
             is_all = len(alike) == len(text.shapes)
             values = text.array.drop_null() if is_all else text.array.filter(text.has_shape(alike))
             self._counts[kind] += len(values)
-            self._has_codes |= kind == "NUMERIC" and pc.match_substring_regex(values, _PADDED).true_count > 0
+            self._has_codes |= (
+                kind == "NUMERIC" and pc.match_substring_regex(values, _ZERO_OR_PHONE_START).true_count > 0
+            )
             if len(examples := self._examples.setdefault(kind, {})) <= MOST_LISTED:
                 examples.update(dict.fromkeys(values.unique()[: MOST_LISTED + 1].to_pylist()))
 
@@ -79,8 +81,8 @@ class Strays:
 
     @property
     def are_few(self) -> bool:
-        """True if the column is plainly one of numbers or times, which the values of `found` would spoil."""
-        usual, found = self._usual(), self.found()
+        """True if the strays are so few that the file is refused, rather than the column kept as text."""
+        usual, found = self._usual_type(), self.found()
         if not (usual and found) or usual == "BOOL" or (usual != "DATE" and len(self._counts) == 1):
             return False
         if usual == "DATE" and all(map(_YEAR_OR_MONTH.fullmatch, found[0])):
@@ -92,7 +94,7 @@ class Strays:
             return strays <= _LARGEST_SHARE * total and 2 * len(words) > len(found[0])
         return 2 * strays < total or len(self._examples[usual]) > len(found[0])
 
-    def _usual(self) -> TypeName | None:
+    def _usual_type(self) -> TypeName | None:
         return next((kind for kind, _ in self._counts.most_common() if kind != "STRING"), None)
 
     @property
@@ -110,7 +112,7 @@ class Strays:
 
         Returns None for a column of codes, or of mostly text.
         """
-        usual = self._usual()
+        usual = self._usual_type()
         values = [value for kind, examples in self._examples.items() if kind != usual for value in examples]
         values = values or ([self.unfit] if self.unfit else [])
         if not (usual and values) or self._has_codes:

@@ -45,7 +45,7 @@ class Scalars:
 
     @cached_property
     def _nines(self) -> bytes:
-        """The shapes end to end. For a slice, it may hold those of other values too."""
+        """The array's text buffer with each digit made a 9. For a slice, it covers the whole array."""
         data = self.array.buffers()[2]
         return bytes(data.to_pybytes().translate(_NINES)) if data else b""
 
@@ -84,7 +84,7 @@ class Scalars:
         return Scalars(array, self.origin, self._literal)
 
     def blanking(self, spellings: tuple[str, ...] | None) -> "Scalars":
-        """Replaces quoted spellings of NULL with empty strings, so that they do not count as words."""
+        """Replaces spellings of NULL, which remain where they were quoted, with blanks that show no type."""
         return self.with_values(with_nulls(self.array, spellings, "")) if spellings else self
 
     def first(self) -> str | None:
@@ -92,7 +92,7 @@ class Scalars:
         return array[0].as_py() if len(array) else None
 
     def may_hold(self, mark: bytes) -> bool:
-        """False only if no value holds the mark. The test is quick, and cannot look for a digit."""
+        """A quick test that is False only if no value contains `mark`, which must have no digit."""
         return mark in self._nines
 
     def has_shape(self, shapes: list[str]) -> pa.Array:

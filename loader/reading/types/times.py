@@ -23,6 +23,7 @@ DATE_ORDERS = (
 )
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_FORMATS = {"%s": 1_000_000, "epoch_seconds": 1_000_000, "epoch_millis": 1000, "epoch_micros": 1}
+"""The microseconds in the unit of each format that counts from 1970."""
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_NAMES.split(), 1) for end in (3, 9)}
@@ -52,7 +53,7 @@ _QUICK_MOMENT = re.compile(
     r"(?P<clock>[ T]99?:99(:99(\.9{1,12})?)?((?P<zone>Z| UTC| ?[+-]99(:?99)?)| [AP]M)?)?"
 )
 _QUICK_TIME = re.compile(r"99:99:99(\.9{1,6})?")
-_PLAIN_FORMAT = re.compile(
+_BUILT_IN_FORMAT = re.compile(
     r"(%Y[-/]%m[-/]%d|%d[-/.]%m[-/.]%Y|%m[-/.]%d[-/.]%Y)([ T]%H:%M(:%S(\.%f)?)?(%z|Z)?)?"
 )
 _DAYS = (-719162, 2932896)  # These are 0001-01-01 and 9999-12-31.
@@ -70,7 +71,7 @@ def _parts(text: str, patterns: Sequence[re.Pattern[str]] = _MOMENTS) -> dict[st
 def layout_of(shape: str) -> tuple[TypeName, str | None]:
     """Returns the kind of time, or else STRING, for a shape, which is a value with 9 for each digit.
 
-    The second result is the mark between a day and a month that could stand in either order.
+    If day and month could stand in either order, their separator comes too: 99/99/9999 gives ("DATE", "/").
     """
     if found := _TIME.fullmatch(shape):
         # 12:30 may as well be a score or minutes and seconds.
@@ -107,7 +108,7 @@ def clock_text(nanoseconds: int) -> str:
 
 
 def _day_and_month(parts: dict[str, str], day_first: bool | None) -> tuple[int, int]:
-    if "a" not in parts:
+    if "a" not in parts:  # `a` and `b` are the first two numbers of a date such as 03/04/2025.
         return int(parts["day"]), _MONTHS[parts["name"].lower()] if "name" in parts else int(parts["month"])
     a, b = int(parts["a"]), int(parts["b"])
     if day_first is None:
@@ -226,8 +227,8 @@ def parse(text: str, rule: Rule) -> date | str:
 
 
 def is_plain_format(form: str) -> bool:
-    """True if the usual spellings cover the format, once they are told which of day and month is first."""
-    return bool(_PLAIN_FORMAT.fullmatch(form))
+    """True if the built-in patterns read this strptime format too, given the order of day and month."""
+    return bool(_BUILT_IN_FORMAT.fullmatch(form))
 
 
 def _epoch_unit(rule: Rule) -> int | None:

@@ -17,7 +17,8 @@ from loader.reading.types.text import Origin, Scalars
 
 Form = Literal["scalar", "struct", "list"]
 Members = list[tuple[str, "Values"]]
-Step = Callable[["Values"], "Values"]
+Derivation = Callable[["Values"], "Values"]
+"""Makes one column from another, as by taking a field or some rows."""
 VALUE = "value"
 """Names a plain value where an object is needed, such as the text beside an XML element's attributes."""
 
@@ -58,7 +59,7 @@ class Values(ABC):
         return pa.repeat(pa.scalar(0, pa.int32()), len(self) + 1), ObjectValues([])
 
     def member(self, key: str) -> "Values | None":
-        """Returns the field that has this match key."""
+        """Returns the field whose name has this `match_key`, which ignores letter case and punctuation."""
         found = by_key([it for it in self.members if match_key(it[0]) == key])
         return found[key][1] if found else None
 
@@ -67,6 +68,7 @@ class Values(ABC):
         return [] if form in self.forms else true_rows(pc.invert(self.is_null()))
 
     def python(self) -> list[Any]:
+        """Returns the values as Python's dicts, lists and scalars."""
         if "list" in self.forms:
             offsets, inner = self.elements
             items = inner.python()
@@ -148,8 +150,8 @@ class ArrowValues(Values):
         structs = pa.StructArray.from_arrays([self.array], [VALUE], mask=self.is_null())
         return self._derived(structs, lambda it: it.as_structs())
 
-    def _derived(self, array: pa.Array, step: Step) -> Values:
-        """Wraps an array that was made from this one. `step` makes the same from any copy of these values."""
+    def _derived(self, array: pa.Array, step: Derivation) -> Values:
+        """Wraps an array made from `self.array`. `step` says how, for a subclass that keeps a second copy."""
         return ArrowValues(array, self.origin)
 
     def is_null(self) -> pa.Array:
@@ -172,7 +174,7 @@ _FORMS: dict[type, Form] = {dict: "struct", list: "list"}
 
 
 class ObjectValues(Values):
-    """Parsed JSON, or a sheet's cells."""
+    """A column that is held as Python objects, such as parsed JSON or a sheet's cells."""
 
     _lone_elements: tuple[type, ...] = (dict,)
     """The types of value that may stand for a list of one."""

@@ -1,4 +1,4 @@
-"""Scans an ods workbook, whose cells hold the text that is shown beside their values."""
+"""Finds what calamine misses in an ods workbook: errors, long durations, padding and formulas never run."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ _DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
 
 
 def scanner(archive: ZipFile) -> Scanner:
-    """Scans all sheets at once, as they are in one part."""
+    """Scans all sheets at once, as they share one XML file, and returns a look-up by the sheet's name."""
     if b"encryption-data" in archive.read("META-INF/manifest.xml"):
         raise PasswordError
     sheets: dict[str, SheetScan] = defaultdict(dict)

@@ -1,4 +1,4 @@
-"""Describes what a scanner finds in a sheet, beyond the values that calamine gives."""
+"""Describes what a scanner finds in a sheet, beyond the values that the library calamine gives."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Scans an xls workbook with xlrd, which is slower than calamine but keeps errors and formats."""
+"""Finds the errors and padding that calamine misses in an xls workbook, with the slower library xlrd."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Scans an xlsb workbook, whose parts are runs of numbered records. [MS-XLSB] gives their layouts."""
+"""Finds the errors and padding that calamine misses in an xlsb workbook, by the records of [MS-XLSB]."""
 
 import io
 import struct

@@ -1,4 +1,7 @@
-"""Scans an xlsx workbook, which is a zip file whose parts are found by following links."""
+"""Finds what calamine misses in an xlsx workbook: errors, padding and formulas that were never run.
+
+The workbook is a zip file. Its members are called parts, and are found by following links.
+"""
 
 import posixpath
 from collections.abc import Iterator
@@ -58,7 +61,7 @@ class XlsxPackage:
         return (codes.get(style.get("numFmtId"), "") for style in root.iterfind("{*}cellXfs/*"))
 
     def scan(self, sheet: str) -> SheetScan:
-        """Also refuses a sheet whose cells lie so far apart that calamine's grid would not fit in memory."""
+        """Scans a sheet, and refuses it if its cells lie too far apart for calamine's grid."""
         found, row, height, width = SheetScan(), 0, 0, 0
         with self.open(self.sheets[sheet]) as part:
             for cells in (it for _, it in ElementTree.iterparse(part) if it.tag.endswith("row")):
