@@ -37,6 +37,7 @@ def read(settings, content):
         (COUNTS, "name,rows\n7.csv,1234\nb c.csv,0\n"),
         (COUNTS, "\ufeffName;Rows\r\n7.csv;1.234\r\n b c.csv ;0\r\n\r\n"),
         (COUNTS, 'name\trows\n7.csv\t"1,234"\nb c.csv\t0'.encode("utf-16")),
+        (COUNTS, '<r><f name="7.csv" rows="1234" x=""/><f name="b c.csv" rows="0"><x/></f></r>'),
         (COUNTS, gzip.compress(b"name,rows\n7.csv,0001234\nb c.csv,0\n", mtime=0)),
         (COUNTS, '{"name": "7.csv", "rows": 1234}\n{"name": "b c.csv", "rows": "0"}\n'),
         (COUNTS, '{"day": 1, "files": [{"name": "7.csv", "rows": 1234}, {"name": "b c.csv", "rows": 0}]}'),
