@@ -47,7 +47,7 @@ def read(settings, content):
             '{"a":{"b":[{"f":"7.csv","m":{"n":1234}},{"f":"b c.csv","m":{"n":0}}]}}',
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_every_spelling_gives_the_same_list(settings, content):
     assert read(settings, content) == [Listed("7.csv", rows=1234), Listed("b c.csv", rows=0)]
