@@ -64,7 +64,7 @@ class RowSample:
         self._sums: Numbers = {}
         self._counts: Counter[int] = Counter()
         self._extremes: dict[int, list[float]] = {}
-        """The least and greatest numbers of each chunk, without the rows at its edges."""
+        """The least and greatest numbers of each chunk, among the rows that were not sampled."""
 
     def add(self, chunk: Chunk) -> None:
         """Samples the file's next chunk, and adds all of its numbers to the figures of their columns."""
@@ -85,6 +85,8 @@ class RowSample:
             for index in (it for rows in (*interruptions(lines, texts), *sums) for it in rows[:_MOST_PICKS]):
                 picked.update(range(size)[max(index - NEIGHBOURS, 0) : index + 2])
         indices = pa.array(sorted(picked), pa.int64())
+        if len(picked) < size:
+            self._note_extremes(numbers, pc.invert(pc.is_in(pa.arange(0, size), indices)))
         cells = [it.take(indices).fill_null("").to_pylist() for it in texts]
         own, sums_above = ({at: it[at].take(indices).to_pylist() for at in it} for it in (numbers, above))
         # Below a single column, a delimiter is part of a sentence.
@@ -105,10 +107,13 @@ class RowSample:
         self.count += size
         del self.rows[_MOST_ROWS : -2 * EDGE_ROWS]
 
+    def _note_extremes(self, numbers: dict[int, pa.Array], is_unsampled: pa.Array) -> None:
+        for at, values in numbers.items():
+            extremes = pc.min_max(values.filter(is_unsampled)).as_py().values()
+            self._extremes.setdefault(at, []).extend(it for it in extremes if it is not None)
+
     def _add_up(self, at: int, values: pa.Array) -> pa.Array:
         """Adds a column's numbers to its figures, and returns the sum that is above each row."""
-        inner = pc.min_max(values[1:-EDGE_ROWS]).as_py().values()
-        self._extremes.setdefault(at, []).extend(it for it in inner if it is not None)
         self._counts[at] += len(values) - values.null_count
         sums = pc.cumulative_sum(
             pa.concat_arrays([pa.array([self._sums.get(at, 0.0)]), values.fill_null(_ZERO)])
@@ -121,7 +126,7 @@ class RowSample:
         for at, total in self._sums.items():
             left_out = [row.numbers[at] for row in without if at in row.numbers]
             seen = [row.numbers[at] for row in self.rows if at in row.numbers and row not in without]
-            if known := seen + self._extremes[at]:
+            if known := seen + self._extremes.get(at, []):
                 yield at, figures_of(total - sum(left_out), self._counts[at] - len(left_out), known)
 
 

@@ -576,3 +576,10 @@ def test_words_among_numbers_are_data_in_columns_that_are_text():
 def test_labels_are_found_below_a_header_that_the_table_knows():
     columns = {"name": "STRING", "n": "INT64"}
     assert advised("name,n\n,kg\na,1\nb,2\n", "skip_below_header", columns).rows == [("a", 1), ("b", 2)]
+
+
+@pytest.mark.parametrize("ages", [(None, 31, *range(50, 10, -1)), (44, 31, 27, 52, *[None] * 40)])
+def test_the_first_or_last_row_with_numbers_is_not_compared_with_itself(ages):
+    rows = [(f"p{at}x", age, 500 if at == 1 else None) for at, age in enumerate(ages)]
+    text = "name,age,bonus\n" + "".join(f"{name},{age or ''},{bonus or ''}\n" for name, age, bonus in rows)
+    assert read(text).rows == rows
