@@ -203,9 +203,9 @@ def _below_titles(rows: Sequence[Cells], sizes: dict[int, int], context: Context
         return at
     if 2 * sum(len(cells) > 1 for cells in below) <= len(below):
         return first
-    if is_all_text and (
-        " " not in filled_cells(rows[first])[0] or any((it or "")[:1] == " " for it in rows[at])
-    ):
+    titles = [cell for cells in above for cell in filled_cells(cells)]
+    starts_with_one_word = bool(titles) and " " not in titles[0]
+    if is_all_text and (starts_with_one_word or any((it or "")[:1] == " " for it in rows[at])):
         remedy = Remedy(asks={"read.skip_rows": "the number of lines above the header"})
         raise unclear("its first row could be a title or the header of a single column", remedy)
     return at

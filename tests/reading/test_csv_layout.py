@@ -53,6 +53,12 @@ def test_the_first_line_is_the_header_though_all_is_text():
     assert (result.names, result.rows) == (["sku", "colour"], [("a", "red")])
 
 
+@pytest.mark.parametrize("top", ['""\n', '" "\nStock list\n'])
+def test_a_quoted_blank_above_a_table_of_text_is_skipped(top):
+    result = read(top + "sku,colour\na,red\nb,blue\n")
+    assert (result.names, result.rows) == (["sku", "colour"], [("a", "red"), ("b", "blue")])
+
+
 def test_titles_are_skipped_and_lines_keep_their_numbers():
     result = read("Stock list\nAs of Monday\nid;v\n1;a\n;\n")
     assert (result.rows, result.lines) == ([(1, "a")], [4])
