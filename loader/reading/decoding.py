@@ -46,6 +46,7 @@ def numbered_pieces(content: Content, context: Context, size: int) -> Iterator[t
     """Yields what `text_pieces` does, and the line on which each piece starts."""
     setting = context.settings.encoding
     encoding, decoder, line, is_first, is_last = None, None, 1, True, False
+    end_mark = b""
     while not is_last:
         piece = content.read(size)
         is_last = len(piece) < size
@@ -66,7 +67,10 @@ def numbered_pieces(content: Content, context: Context, size: int) -> Iterator[t
                 raise Rejected("bad_encoding", f"line {line} is not valid {encoding}", *_REMEDIES) from None
         while is_first and piece.startswith(codecs.BOM_UTF8):
             piece = piece[3:]
-        yield piece.removesuffix(b"\x1a") if is_last else piece, is_last, line  # DOS ended files with \x1a.
+        # DOS ended files with \x1a, so a piece's last one is passed on only if more text follows.
+        piece = end_mark + piece
+        end_mark = b"\x1a" if piece.endswith(b"\x1a") else b""
+        yield piece.removesuffix(end_mark), is_last, line
         line, is_first = line + (0 if is_last else count_lines(piece)), False
 
 

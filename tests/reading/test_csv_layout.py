@@ -48,6 +48,11 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(saved, columns):
     assert (result.names, result.rows) == (["id", "name"], ROWS)
 
 
+@pytest.mark.parametrize(("name", "count"), [("abcd", 199), ("zoë", 250)])
+def test_the_end_of_file_mark_is_dropped_wherever_a_block_ends(small_blocks, name, count):
+    assert read("who\n" + f"{name}\n" * count + "\x1a").rows == [(name,)] * count
+
+
 def test_the_first_line_is_the_header_though_all_is_text():
     result = read("sku,colour\na,red\n")
     assert (result.names, result.rows) == (["sku", "colour"], [("a", "red")])
