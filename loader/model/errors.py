@@ -1,4 +1,4 @@
-"""Declares the loader's exceptions. The class of one decides what happens next, such as a hold or a retry."""
+"""Declares the loader's exceptions. An error's class decides what happens next, such as a hold or a retry."""
 
 import traceback
 from collections.abc import Iterable
@@ -20,10 +20,10 @@ class ConfigError(LoaderError):
 
 
 class DamagedObject(ConfigError):
-    """A state object that belongs to no table cannot be read."""
+    """A state object cannot be read, and it belongs to no table that could be held instead."""
 
 
-class _Fields(TypedDict, total=False):
+class _FaultFields(TypedDict, total=False):
     detail: str
     file: str | None
     line: int | None
@@ -37,7 +37,9 @@ class _Fields(TypedDict, total=False):
 class FaultError(LoaderError):
     """Carries one or more faults. The first gives the error its code."""
 
-    def __init__(self, code: str, problem: str, *remedies: Remedy | str, **fields: Unpack[_Fields]) -> None:
+    def __init__(
+        self, code: str, problem: str, *remedies: Remedy | str, **fields: Unpack[_FaultFields]
+    ) -> None:
         """See `Fault` for the arguments. A remedy may be given as a plain sentence."""
         self.faults: tuple[Fault, ...] = (Fault(code, problem, as_remedies(remedies), **fields),)
 
@@ -63,7 +65,7 @@ class FaultError(LoaderError):
         return self.of(it if it.file else replace(it, file=name) for it in self.faults)
 
     def advising(self, *remedies: Remedy | str) -> Self:
-        """Adds remedies after those that it has."""
+        """Returns a copy whose last fault has these remedies too."""
         *others, last = self.faults
         return self.of((*others, replace(last, remedies=(*last.remedies, *as_remedies(remedies)))))
 

@@ -19,7 +19,7 @@ _MOST_WORDED = 5
 _MOST_LINES_WORDED = 10
 _LONGEST_VALUE = 100
 _USUAL_REMEDY = "Mend the file"
-"""This is said first, ahead of the settings that suit rarer causes."""
+"""This remedy is listed first, ahead of the settings that suit rarer causes."""
 _CHECK_OUTCOMES = {
     "warn": ", and only warns",
     "set_aside": ", and set rows aside",
@@ -35,7 +35,7 @@ class Remedy:
     """One way to settle a fault: change the settings, then run the command. The default is `loader retry`."""
 
     words: str = ""
-    """The start of the sentence, such as "If that means NULL". With no other field, it is all of it."""
+    """The start of the advice, such as "If that means NULL", or all of it if no other field is set."""
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The table's settings by dotted path, such as `read.nulls`. None takes the setting out."""
     adds: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
@@ -45,7 +45,7 @@ class Remedy:
     command: str | None = None
     """What follows `loader`, such as "retry --force"."""
     left_out: int | None = None
-    """How many rows these settings left out, if the file was read with them as a trial."""
+    """How many rows the settings skip. If this is set, the reader tries them before it suggests them."""
     quotes_values: bool = False
     """True if the settings repeat values of the file."""
 
@@ -121,7 +121,7 @@ class Fault:
     """A clause that the file's sender may read, such as "it has no header". It holds no value of the file."""
     remedies: tuple[Remedy, ...] = ()
     detail: str = ""
-    """The rest of `problem`, which the sender is not told, such as settings and types. It has no value."""
+    """Words that continue `problem` for the operator alone, such as settings. They quote no value either."""
     file: str | None = None
     """The object's name or URI, followed by the member's path if the object is an archive."""
     line: int | None = None
@@ -143,6 +143,7 @@ class Fault:
         return describe([self])
 
     def without_values(self) -> "Fault":
+        """Returns a copy that quotes nothing from the file, for a table with private columns."""
         remedies = tuple(it.without_values() for it in self.remedies)
         examples = tuple(replace(it, values={}) for it in self.examples)
         return replace(self, value=None, examples=examples, quote="", remedies=remedies)
@@ -214,7 +215,7 @@ def as_remedies(remedies: Iterable[Remedy | str]) -> tuple[Remedy, ...]:
 
 
 def shell_word(text: str) -> str:
-    """Quotes a word of a command. What cannot be seen is spelled out in a way that a shell reads back."""
+    """Quotes a word for a shell. Unprintable characters become escapes, as in $'a\\x0ab'."""
     if text.isprintable():
         return shlex.quote(text)
     spelled = (

@@ -1,4 +1,4 @@
-"""Declares the data classes whose instances never change, which is nearly all of them."""
+"""Provides `@frozen`, a quicker decorator for data classes whose instances never change."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import Field, dataclass, field, fields
@@ -35,6 +35,7 @@ def frozen(cls: type[Class]) -> type[Class]:
 
 
 def _getter(some: Iterable[Field[Any]]) -> Callable[[object], object]:
-    """Returns what reads these fields of an instance. `attrgetter` gives a tuple only for several names."""
+    """Returns a function that reads these fields of an instance, for comparing or hashing."""
     names = [it.name for it in some]
+    # `attrgetter` needs a name, and gives a tuple only for several, so the class's name pads a short list.
     return attrgetter(*names) if len(names) > 1 else attrgetter("__class__.__name__", *names)

@@ -60,6 +60,8 @@ class Deadline:
 
 @frozen
 class Stored:
+    """An object's content, and the version to name when replacing it."""
+
     data: bytes
     version: str
 
@@ -107,7 +109,7 @@ class Sources(Protocol):
         """Returns the object's live generation."""
 
     def resolve(self, bucket: str, name: str, generation: str | None) -> SourceFile | None:
-        """Finds that generation, live or not, or with None the live one. A folder keeps no old ones."""
+        """Finds a generation, even a replaced one. None asks for the live one, which is all a folder has."""
 
     def files(self, bucket: str, prefix: str, start: str = "") -> Iterator[SourceFile]:
         """Yields the live objects whose names start with `prefix`, at any depth, in order from `start` on."""
@@ -151,7 +153,7 @@ class Warehouse(Protocol):
         """Adds fields and makes REQUIRED ones NULLABLE, nested ones too. `fields` is the whole schema.
 
         It raises `VersionConflict` if the table has changed since `table` was read. A field may gain access
-        rules or a rounding mode, or get other rules. All else that it has is kept.
+        rules or a rounding mode, or get other rules. Its other properties are kept.
         """
 
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
@@ -264,7 +266,7 @@ class Ports:
     drainers: Workers
     """The threads that drain whole tables, so that a slow one does not keep the others waiting."""
     deleters: Workers
-    """The threads that delete many objects. Even a local disk keeps each deletion waiting."""
+    """The threads that delete many objects. Each deletion blocks for a while, even on a local disk."""
     file_loads: FileLoads | None = None
     private_store: Store | None = None
     """A local folder for what only this machine can use, if the store is in the cloud."""

@@ -13,17 +13,18 @@ from loader.model.values import Failure
 class Kind(StrEnum):
     """The kinds of failure, each of which `loading/recovery.py` answers in its own way."""
 
-    RETRY = "retry"
-    BUFFER = "streaming_buffer"
+    RETRY = "retry"  # A rate limit, an outage or a clash with another writer.
+    BUFFER = "streaming_buffer"  # The rows to change were streamed in too recently.
     QUOTA = "quota"
     MISSING = "not_found"
-    DATA = "data"
-    CHECK = "check"
-    LIMIT = "limit"
-    PERMANENT = "permanent"
+    DATA = "data"  # The statement or a value is invalid, which may be a file's fault.
+    CHECK = "check"  # One of the table's `result` checks rolled the write back.
+    LIMIT = "limit"  # The statement is past a fixed limit, so waiting does not help.
+    PERMANENT = "permanent"  # Any other, such as a missing permission.
 
 
 CHANGED_MEANWHILE = "Another writer changed the table while its replacement was being filled"
+"""The error that a swap's own SQL raises to stop before it would overwrite those changes."""
 CHECK_FAILED = "loader_check_failed_"
 """The start of the error with which a `result` check rolls a write back. Its report follows, in hex."""
 _CHECK_REPORT = re.compile(rf"(?:Query error: )?{CHECK_FAILED}((?:[0-9a-f]{{2}})+)")

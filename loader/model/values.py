@@ -14,13 +14,13 @@ UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 ROW_POLICIES = "row access policies"
 UNSEEN_RULES = "access rules, if it has any: to see them, this account needs bigquery.rowAccessPolicies.list"
-"""The entry among a table's protections if the account may not look for them."""
+"""Stands in `TableExtras.protections` if the account may not list the table's row policies."""
 
 OWNER_LABEL = "loader_owner"
-"""The label that says which state feeds a table. See `loading/ownership.py`."""
+"""The label that says which loader's state feeds a table, so that a second loader notices the first."""
 
 KEPT_COPY_LABELS = "[('loader', 'kept')]"
-"""The `labels` option of a table that keeps what a command destroyed."""
+"""The `labels` option of a backup table, which holds what a command removed or replaced."""
 
 EXPIRY = "expiration_timestamp"
 PARTITION_EXPIRY = "partition_expiration_days"
@@ -57,7 +57,7 @@ class Field:
     access_rules: tuple[tuple[str, str], ...] = ()
     """Policy tags and the like: each key of BigQuery's schema, with its value as JSON."""
     collation: str | None = None
-    """The collation. An empty one keeps a column that is yet to be made from taking its dataset's."""
+    """The collation. For a new column, "" means none, even if the dataset has a default."""
     rounding_mode: str | None = None
     is_generated: bool = field(default=False, compare=False)
     """True if BigQuery fills the column itself, and refuses a statement that gives it a value."""
@@ -88,6 +88,7 @@ class Partitioning:
     column: str | None
     unit: Literal["HOUR", "DAY", "MONTH", "YEAR"] | None = "DAY"
     range: tuple[int, int, int] | None = None
+    """The start, the end and the step."""
     require_filter: bool = False
 
 
@@ -125,6 +126,7 @@ class TableInfo:
     changed: datetime | None = field(default=None, compare=False)
     """When the table was last changed, even if that left it empty."""
     has_time_travel: bool = True
+    """True if a query can read the table as it was earlier, which the embedded warehouse cannot."""
 
 
 @frozen
@@ -149,7 +151,7 @@ class SourceFile:
     """CRC32C of the stored bytes, in base64, as Cloud Storage gives it."""
     created: datetime
     text_id: str | None = field(default=None, compare=False)
-    """An id for the file's text, by which a copy with other bytes is found. See `staging/copies.py`.
+    """An id that a copy of the file shares, even with other compression or line ends.
 
     It is None until a batch has looked for copies, and if it would equal the id of the file's bytes.
     """
@@ -160,7 +162,8 @@ class SourceFile:
 
     @property
     def is_local(self) -> bool:
-        """Says whether the file is in a folder, where a generation is microseconds and ten more digits."""
+        """True if the file is in a local folder, and not in a bucket."""
+        # A local file's generation is its time in microseconds, followed by ten digits of its checksum.
         return self.generation[:-10] == str(max(0, (self.created - UNIX_EPOCH) // timedelta(microseconds=1)))
 
 
@@ -172,6 +175,8 @@ def split_uri(uri: str) -> tuple[str, str]:
 
 @frozen
 class Counts:
+    """How many rows a statement changed."""
+
     inserted: int = 0
     updated: int = 0
     deleted: int = 0
@@ -200,7 +205,7 @@ class Job:
 
 @frozen
 class TimeSpellings:
-    """The `read` settings for dates and times, of files that a load job reads as text."""
+    """The `read` settings for dates and times, with which SQL parses the text that a load job staged."""
 
     date_format: str | None = None
     timestamp_format: str | None = None

@@ -7,12 +7,15 @@ from loader.config.settings.read import ReadSettings
 from loader.model.errors import DeliveryError, Rejected
 from loader.model.faults import Remedy
 
-_MOST_STEPS = 4
-"""How many remedies may be merged, as a file may need one each for titles, labels, totals and strays."""
+_MOST_MERGED = 4
+"""How many remedies may be merged, as a file may need one each for titles, labels, totals and odd NULLs."""
 
 
 def to_try(purpose: str, settings: Mapping[str, object], left_out: int = 0) -> Remedy:
-    """Makes a remedy of `read` settings for `advised` to test. `left_out` counts the rows that they skip."""
+    """Makes a remedy that is shown only if the file can be read with these `read` settings.
+
+    `purpose` starts its sentence, as in "If they are not data". `left_out` counts the rows that it skips.
+    """
     return Remedy(purpose, {f"read.{name}": it for name, it in settings.items()}, left_out=left_out)
 
 
@@ -25,47 +28,49 @@ Trial = Callable[[ReadSettings], object]
 """Reads the file with these settings, and raises whatever would stop it."""
 
 
-def advised(error: Rejected, settings: ReadSettings, trial: Trial) -> Rejected:
-    """Returns the error without the remedies of its first fault that fail their trial.
+def with_working_remedies(error: Rejected, settings: ReadSettings, trial: Trial) -> Rejected:
+    """Tries the remedies of the error's first fault, and returns the error without those that fail.
 
-    Only remedies with a `left_out` are tried. If the first of them fails, the fault that it leaves is added.
+    Only remedies with a `left_out`, such as `to_try` makes, are tried. If the first of those fails, the fault
+    that stopped its trial is added to the error.
     """
     first, *others = error.faults
-    outcomes = [_tried(remedy, settings, trial, _MOST_STEPS) for remedy in _untried(error)]
+    outcomes = [_try_remedy(remedy, settings, trial, _MOST_MERGED) for remedy in _untried(error)]
     if not outcomes:
         return error
     working = [remedy for remedy, remaining in outcomes if remaining is None]
-    plain = [it for it in first.remedies if it.left_out is None]
+    untested = [it for it in first.remedies if it.left_out is None]
     if remaining := outcomes[0][1]:
         steps = outcomes[0][0].without_values().steps
         failure = f". If you {steps}, another fault remains"
         first = replace(first, detail=first.detail + failure)
         further = remaining.faults[0]
         others.append(replace(further, remedies=tuple(it for it in further.remedies if it.left_out is None)))
-    return Rejected.of([replace(first, remedies=(*working, *plain)), *others])
+    return Rejected.of([replace(first, remedies=(*working, *untested)), *others])
 
 
 def _untried(error: DeliveryError) -> list[Remedy]:
     return [it for it in error.faults[0].remedies if it.left_out is not None]
 
 
-def _tried(
-    remedy: Remedy, settings: ReadSettings, trial: Trial, steps: int
+def _try_remedy(
+    remedy: Remedy, settings: ReadSettings, trial: Trial, tries_left: int
 ) -> tuple[Remedy, DeliveryError | None]:
     """Returns the remedy with any further settings that it turned out to need, and the fault that remains."""
     changes = {name.removeprefix("read."): value for name, value in remedy.settings.items()}
     try:
         trial(settings.model_copy(update=changes))
     except DeliveryError as remaining:
-        further = next(_further(remedy, remaining), None) if steps > 1 else None
-        return _tried(further, settings, trial, steps - 1) if further else (remedy, remaining)
+        further = next(_merged_remedies(remedy, remaining), None) if tries_left > 1 else None
+        return _try_remedy(further, settings, trial, tries_left - 1) if further else (remedy, remaining)
     return remedy, None
 
 
-def _further(remedy: Remedy, remaining: DeliveryError) -> Iterator[Remedy]:
+def _merged_remedies(remedy: Remedy, remaining: DeliveryError) -> Iterator[Remedy]:
+    """Yields the remedy combined with each remedy for the fault that its trial met, where that is safe."""
     # Where rows go unchecked, several stray values in a column may be a second table's data, and not NULLs.
     blanks_data = "read.check_rows" in remedy.settings and len(remaining.faults[0].examples) > 1
-    # Only a remedy for how the text is written may grow from one that keeps every row into one that does not.
+    # A remedy that keeps all rows must not come to skip some, unless it only says how the text is written.
     may_lose = remedy.left_out or remedy.settings.keys() <= {"read.encoding", "read.short_rows"}
     for more in _untried(remaining):
         if may_lose or not (more.left_out or blanks_data):

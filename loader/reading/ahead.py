@@ -1,4 +1,4 @@
-"""Overlaps the steps of reading, as Arrow and the decompressors work outside the interpreter's lock."""
+"""Runs a generator one item ahead on a thread, which pays as Arrow and the decompressors release the GIL."""
 
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor

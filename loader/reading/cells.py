@@ -16,16 +16,16 @@ TOTAL = re.compile(
     r"(?i)\b(grand ?|sub ?)?(total[est]?|totaal|sum(me|m?a)?|(ins)?gesamt|razem|celkem|összesen|yhteensä"
     r"|toplam|итого|всего|[合总總][計计]|합계)\b(:.*)?"
 )
-"""The word "total" in many languages. North 10, South 20, Total 30 could otherwise be three regions."""
+"""The word "total" in many languages. Only that word tells North 10, South 20, Total 30 from data."""
 CLOSING_LABEL = re.compile(
     r"(?i)\s*((closing|ending|final) balance|(end|eind|schluss)saldo|(saldo|solde) final)"
 )
-"""A statement with no column of balances has nothing else by which to tell its closing balance."""
+"""A bank statement's "closing balance". With no column of balances, only the label gives that row away."""
 FIGURE_LABEL = re.compile(
     r"(?i)\b(mean|average|avg|m[eé]dia|moyenne|promedio|mittel|schnitt|ø|count|平均|最[大小高低].?"
     r"|(m[ií]n|m[aá]x|massi|мин|макс)(i?m(um|al|[aoe])|имум)?|(low|high|small|larg)est|(höch|tief|klein)st\w*)\b"
 )
-"""Where data often repeats its least or greatest value, only a label tells such a row from a summary."""
+"""The label of a row that gives the mean, count, minimum or maximum of the others, in many languages."""
 
 _DIGIT = re.compile("[0-9]")
 

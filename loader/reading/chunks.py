@@ -18,7 +18,7 @@ from loader.planning.schema.inputs import ReadRequest
 from loader.reading.types.values import Values
 
 LinesAhead = Mapping[str, pa.RecordBatch]
-"""Maps each kind of line in `read.records` to the lines that an earlier pass found."""
+"""For each kind of line in `read.records`, the lines that rows need from further down, such as a trailer."""
 
 
 class Context:
@@ -30,12 +30,13 @@ class Context:
         self.settings = request.settings
         self.preset = preset_named(request.settings.preset)
         self.positions = request.settings.names or request.positions
+        """The names of the columns in order, for a file with no header."""
         self.sets_rows_aside = request.max_bad_rows != 0
         self.has_secrets = bool(request.dropped or request.secret)
         self.key_sources = request.key_sources
         self.exact_names = frozenset(alias.strip() for it in request.columns for alias in it.aliases)
         self.habits = {name: it for name, it in request.habits.items() if applies(name, request.settings)}
-        """What earlier files showed of how the sender writes, such as the decimal mark, unless it is set."""
+        """What earlier files showed of how the sender writes, such as the decimal mark. Settings win."""
         self.known: dict[str, Field | None] = dict.fromkeys(map(match_key, (*request.key, *request.dropped)))
         """Maps the `match_key` of each column that the table expects to its field, or None if untyped."""
         for column in request.columns:
@@ -43,6 +44,7 @@ class Context:
                 self.known[match_key(name)] = None if column.typing == "unseen" else column.field
 
         self.tabular = True
+        """False where each row names its own columns, as in JSON, so that an absent column means NULL."""
         self.detected: dict[str, str] = {}
         """How the file is being read, mostly as `read` settings: {"delimiter": ";"}."""
         self.notes: list[Note] = []
@@ -51,6 +53,7 @@ class Context:
         self.headers: tuple[str, ...] = ()
         """The header at each position, if the file's columns have positions."""
         self.parent_rows: int | None = None
+        """With `read.unnest`, how many rows the file has before its lists are unnested."""
         self.lines_ahead: LinesAhead | None = None
 
     def for_file(self, name: str) -> "Context":
@@ -87,7 +90,7 @@ class Context:
 
 
 class Reread(Exception):
-    """Restarts a file, because a late line has changed its settings or an early row needs that line."""
+    """Has the file read again from its start, with these settings and the lines that early rows need."""
 
     def __init__(
         self,
@@ -109,7 +112,7 @@ class BrokenRow(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """What a feed says of each row: whether it is a delete, its order, its time and the columns left out."""
+    """What a change feed says of each row: if it is a delete, its order, its time and the columns omitted."""
 
     deleted: pa.Array
     sequence: pa.Array
@@ -128,7 +131,7 @@ class Chunk:
     text_bytes: int = 0
     """The size of the rows as JSON text, which may be far less than their columns take."""
     parent_lines: pa.Array | None = None
-    """With `read.unnest`, `lines` only numbers the rows, and these say where to find them."""
+    """With `read.unnest`, `lines` only numbers the rows, and this has the line of each row's parent."""
     childless: pa.Array | None = None
     """Marks the rows that stand for an empty list, and have nothing but their parent."""
 

@@ -20,9 +20,12 @@ from loader.reading.types.slots import ColumnPlan, Slot, bad_name, new_columns
 from loader.reading.types.values import ArrowValues, Values, merged
 
 _PATH_READINGS = (Rule("NUMERIC"), Rule("TIMESTAMP", day_first=True), Rule("TIMESTAMP", day_first=False))
+"""The ways in which a value and its spelling in the path may be equal, as 7 and 07 are."""
 
 
 class ColumnMatcher:
+    """Gives each header of one file its name in the table, and adds a `Slot` for each new column."""
+
     def __init__(self, request: ReadRequest, context: Context) -> None:
         self._request, self._context = request, context
         self._given = {column.field.name: column for column in request.columns}
@@ -67,7 +70,7 @@ class ColumnMatcher:
             if unknown := [header for header in kept if not self.name_for(header)]:
                 raise new_columns(unknown)
         for header, values in chunk.columns:
-            name = self._headers[header] = self._name(header, may_add=self._request.new_columns != "ignore")
+            name = self._headers[header] = self._column(header, may_add=self._request.new_columns != "ignore")
             if name:
                 if name in headers:
                     values = merged(headers[name], found[name], header, values)
@@ -75,7 +78,7 @@ class ColumnMatcher:
                     raise _nested_exclusion(nested, name)
                 headers[name], found[name] = headers.get(name, header), values
         for header, text in self._request.path_values.items():
-            if name := self._name(header, may_add=True):
+            if name := self._column(header, may_add=True):
                 if name in found:
                     _check_agreement(name, text, found[name])
                 found[name] = ArrowValues(pa.repeat(pa.scalar(text, pa.string()), len(chunk.lines)), "text")
@@ -85,7 +88,8 @@ class ColumnMatcher:
                 self.present[name] = own if own.lower() == name.lower() else name
         return found
 
-    def _name(self, header: str, may_add: bool) -> str | None:
+    def _column(self, header: str, may_add: bool) -> str | None:
+        """Returns the header's column, which is added if it is new, or None if the header is left out."""
         if known := self.name_for(header):
             return known
         key = match_key(header)
@@ -112,10 +116,10 @@ class ColumnMatcher:
         return name in self._given and self._given[name].field.mode == "REQUIRED"
 
     def report(self, plans: tuple[ColumnPlan, ...]) -> ReadReport:
-        """Returns the part of a report that files with the same header and types share."""
+        """Returns a report on the columns alone. The caller fills in the counts, NULLs and notes."""
         tabular, headers = self._context.tabular, enumerate(self._context.headers or self._headers)
         return ReadReport(
-            columns=tuple(map(self._described, plans)),
+            columns=tuple(map(self._typed_column, plans)),
             missing=tuple(name for name in self._given if tabular and name not in self.present),
             nulls=(),
             rows=0,
@@ -126,7 +130,8 @@ class ColumnMatcher:
             nested_keys=tuple(it for slot in self.slots.values() for it in slot.nested_keys()),
         )
 
-    def _described(self, plan: ColumnPlan) -> InputColumn:
+    def _typed_column(self, plan: ColumnPlan) -> InputColumn:
+        """Returns the request's column, or a new one, with the type that this file gave it."""
         given, field = self._given.get(plan.slot.path) or InputColumn(plan.field, typing="unseen"), plan.field
         if given.typing != "unseen":
             return given if field == given.field else replace(given, field=field)

@@ -30,6 +30,8 @@ _staged_field = lru_cache(maxsize=4096)(staged_field)
 
 
 class TypedChunk(NamedTuple):
+    """A chunk's good rows as they are staged, in `batch`, with the plans that typed them."""
+
     plans: tuple[ColumnPlan, ...]
     fields: tuple[Field, ...]
     batch: pa.RecordBatch
@@ -44,7 +46,7 @@ class TypedChunk(NamedTuple):
 
 
 class ChunkConverter:
-    """One converter serves all passes over a file, so a later pass starts with the types already learned."""
+    """Types a file's chunks. It serves all passes, so a later pass starts with the types already learned."""
 
     def __init__(self, request: ReadRequest, context: Context) -> None:
         self.columns = ColumnMatcher(request, context)
@@ -52,7 +54,7 @@ class ChunkConverter:
         self._context = context
 
     def observe(self, chunk: Chunk) -> dict[str, Values]:
-        """Shows each column to its slot, and returns the columns under the table's names."""
+        """Takes the values as evidence of their columns' types, and returns them under the table's names."""
         values = self.columns.match(chunk)
         for name, column in values.items():
             self.columns.slots[name].observe(column)
@@ -107,7 +109,7 @@ class ChunkConverter:
         return tuple(plans), arrays, faults
 
     def _renamed(self, changes: Changes) -> Changes:
-        """Gives the unchanged columns the table's names for them."""
+        """Replaces the headers in a change feed's lists of unchanged columns with the table's names."""
         if not len(changes.unchanged.flatten()):
             return changes
         rows = changes.unchanged.to_pylist()

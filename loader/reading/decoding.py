@@ -10,17 +10,17 @@ from loader.reading.advice import to_try
 from loader.reading.chunks import Context
 from loader.reading.streams import HEAD_BYTES, Content
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 _RARE = dict.fromkeys(("cp850", "cp852", "mac-roman", "iso8859-2"), 0.006) | {"cp866": 0.06}
 """What is taken off the scores of rare encodings, which gain by reading Windows-1252's € and ® as letters."""
 _CANDIDATES = (
-    *_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
+    *_WITH_BOM, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251",
     "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp932", "gb18030", "big5", "cp949", "euc-jp", "cp874",
     "koi8-r", *_RARE,
 )  # fmt: skip
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 _WORD = re.compile(rb"[@-~\x80-\xff]{2,}")
-"""The second byte of an Asian character may be any from @ on."""
+"""A word in any encoding. Asian encodings use the ASCII bytes from @ on as a character's second byte."""
 _LIKE_UTF8 = re.compile(rb"[\xc2-\xc5\xc8][\x80-\xbf]|[\xc6-\xf4][\x80-\xbf][\x80-\xf4]")
 """A Latin letter in UTF-8, or a run of another script. The end of NESCAFÉ® is valid UTF-8 only by chance."""
 _MIXED_WORD = re.compile(r"(?=.*[A-Za-z]).*[\u0370-\u06ff\u0e00-\u0e7f]")
@@ -74,7 +74,7 @@ def numbered_pieces(content: Content, context: Context, size: int) -> Iterator[t
         line, is_first = line + (0 if is_last else count_lines(piece)), False
 
 
-def _sample(piece: bytes) -> bytes:
+def _telling_words(piece: bytes) -> bytes:
     """Picks the words beyond ASCII, as a few Polish names among English ones would pass for Western."""
     first = _BEYOND_ASCII.search(piece)
     if first is None or b"\0" in piece[:HEAD_BYTES]:
@@ -87,11 +87,11 @@ def _sample(piece: bytes) -> bytes:
 def _encoding(piece: bytes, line: int, context: Context) -> str:
     """Returns the text's encoding.
 
-    A byte-order mark decides, then the setting. A guess is trusted if it is Unicode or Windows-1252.
+    A byte-order mark decides, then the setting. Any guess but Unicode or Windows-1252 refuses the file.
     """
     import chardet  # Imported here, as files of plain ASCII never need it.
 
-    sample, setting = _sample(piece), context.settings.encoding
+    sample, setting = _telling_words(piece), context.settings.encoding
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
@@ -102,7 +102,7 @@ def _encoding(piece: bytes, line: int, context: Context) -> str:
     )
     found = guesses[0]["encoding"] or ("utf-8" if sample.isascii() else "cp1252")  # None means binary.
     named = setting and codecs.lookup(setting).name
-    if named and found not in _MARKED and not (named in _MARKED and found.startswith(named)):
+    if named and found not in _WITH_BOM and not (named in _WITH_BOM and found.startswith(named)):
         found = named
     if found in ("utf-16", "utf-32"):  # A load job has to be told the byte order.
         return found + ("-be" if codecs.BOM_BE in piece[:4] else "-le")
@@ -157,7 +157,7 @@ def _mixes_scripts(words: Sequence[str]) -> bool:
 
 
 def _refuse_utf8_lines(piece: bytes, first_line: int) -> None:
-    """Windows-1252 decodes nearly any bytes, so it would garble a line of UTF-8 without an error."""
+    """Refuses a line of UTF-8 in a file of another encoding, which would garble it without an error."""
     for number, line in enumerate(piece.splitlines() if _LIKE_UTF8.search(piece) else (), first_line):
         if _LIKE_UTF8.search(line) and line.decode(errors="ignore").encode() == line:
             raise Rejected("bad_encoding", f"line {number} is UTF-8, but other lines are not", *_REMEDIES)

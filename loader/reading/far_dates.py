@@ -1,7 +1,7 @@
-"""Notices a row that is dated so far ahead that it would outrank every later one.
+"""Notices a row whose `order_by` or `watermark` time is so far ahead that no later row could replace it.
 
-This refuses nothing, as `where` may yet drop the row. It tells the mode's plan which batches need a query to
-find out.
+This refuses nothing, as `where` may yet drop the row. It only marks the batches in which the mode must look
+for such a row with a query.
 """
 
 from datetime import datetime

@@ -29,8 +29,9 @@ def read_file(
         return _read(open_file, file, request, sink)
     except DeliveryError as found:
         error = (found.without_values() if request.hides_values else found).in_file(file.name)
-        advised = {name for fault in error.faults for it in fault.remedies for name in it.names}
-        named = [f"`read.{name}`" for name in LOADER_ONLY if f"read.{name}" in advised]
+        # A remedy may name a setting that a load job lacks, and then the engine has to change too.
+        suggested = {name for fault in error.faults for it in fault.remedies for name in it.names}
+        named = [f"`read.{name}`" for name in LOADER_ONLY if f"read.{name}" in suggested]
         if not named or request.settings.engine != "bigquery":
             raise error from None
         raise error.advising(Remedy(f"To set {' or '.join(named)}", {"read.engine": None})) from None

@@ -21,13 +21,14 @@ from loader.reading.types.slots import ColumnPlan
 from loader.reading.types.strays import FEW, MOST_LISTED
 from loader.reading.types.times import DATE_ORDERS
 
-_MARKS = (
+_DECIMALS = (
     Remedy("If decimals follow a point", {"read.decimal": "."}),
     Remedy("If they follow a comma", {"read.decimal": ","}),
 )
 
 
 def walk(plans: tuple[ColumnPlan, ...]) -> list[ColumnPlan]:
+    """Lists the plans of the columns and of all their nested fields."""
     return [inner for plan in plans for inner in plan.walk()]
 
 
@@ -37,18 +38,18 @@ def is_refused(plan: ColumnPlan) -> bool:
 
 
 def review(plans: tuple[ColumnPlan, ...], converter: ChunkConverter, context: Context) -> None:
-    """Refuses what is unclear, and remarks on what was assumed."""
+    """Raises `Rejected` for ambiguous or stray values, and adds notes on what was assumed to `context`."""
     everything = walk(plans)
     if len(everything) > limits.COLUMNS:
         raise limits.too_many_columns()
     doubts = []
     for plan in everything:
-        _remark(plan, context)
+        _review_column(plan, context)
         if plan.doubt and is_refused(plan):
             as_text = declaring("To keep it as text", plan.slot.path, "STRING")
-            doubts.append(_doubt(plan, ", and no other value settles it", as_text))
+            doubts.append(_ambiguity(plan, ", and no other value settles it", as_text))
         elif plan.doubt:
-            context.note(_doubt(plan, ", so the column is kept as text"))
+            context.note(_ambiguity(plan, ", so the column is kept as text"))
     if doubts:
         raise Rejected.of(doubts)
 
@@ -75,7 +76,7 @@ def with_findings(
 
 
 def shown_locale(plans: tuple[ColumnPlan, ...], delimiter: str | None) -> dict[str, str]:
-    """Returns the `read` settings that say what this file's numbers and dates showed."""
+    """Returns `decimal` and `date_format`, as `read` settings, where the file's values agree on them."""
     found = {}
     scalars = [
         (plan.rule, plan.slot.evidence) for plan in walk(plans) if plan.rule and plan.rule.type != "STRING"
@@ -126,22 +127,26 @@ def _date_format(day_first: bool, mark: str) -> str:
     return mark.join(("%d", "%m", "%Y") if day_first else ("%m", "%d", "%Y"))
 
 
-def _doubt(plan: ColumnPlan, outcome: str, *more: Remedy) -> Fault:
+def _ambiguity(plan: ColumnPlan, outcome: str, *more: Remedy) -> Fault:
+    """Words the fault of a value such as 1,234 or 01/02/2025. `outcome` ends its sentence."""
     assert plan.doubt
     setting, value = plan.doubt
     if setting == "decimal":
-        fault = Fault("ambiguous_number", f"its mark could be a decimal or a thousands mark{outcome}", _MARKS)
+        fault = Fault(
+            "ambiguous_number", f"its mark could be a decimal or a thousands mark{outcome}", _DECIMALS
+        )
     else:
         fault = Fault("ambiguous_date", f"it could have the day or the month first{outcome}", DATE_ORDERS)
     return replace(fault, remedies=(*fault.remedies, *more), column=plan.slot.path, value=value)
 
 
-def _remark(plan: ColumnPlan, context: Context) -> None:
+def _review_column(plan: ColumnPlan, context: Context) -> None:
+    """Notes how the column was read, or refuses it for a few strays: words such as n/a among numbers."""
     slot, column = plan.slot, f"Column {plan.slot.path!r}"
     if plan.assumes_point:
         problem = "it is read with a decimal point, though the point could group thousands"
         value = slot.evidence.unclear_number
-        context.note(Fault("ambiguous_number", problem, _MARKS, column=slot.path, value=value))
+        context.note(Fault("ambiguous_number", problem, _DECIMALS, column=slot.path, value=value))
     if slot.currency:
         context.note(f"{column} is stored without its currency sign, {slot.currency}.")
     if plan.field.type != "STRING" or plan.doubt:
@@ -149,16 +154,16 @@ def _remark(plan: ColumnPlan, context: Context) -> None:
     if slot.is_key and slot.has_fractions:
         context.note(f"{column} is kept as text, so that keys such as 1.1 and 1.10 stay apart.")
     elif found := slot.strays.found():
-        values, others = found
+        values, usual = found
         lines = sorted(slot.strays.lines.items())
         examples = tuple(
             Example(tuple(at for at, text in lines if text == it), {slot.path: it}) for it in values[:FEW]
         )
-        problem = f"it holds {others}, but also a few other values"
+        problem = f"it holds {usual}, but also a few other values"
         fault = Fault("stray_values", problem, column=slot.path, examples=examples)
         if slot.strays.are_few and not context.preset.is_feed:
             raise Rejected.of(
-                [replace(fault, remedies=_remedies_for_strays(slot.path, values, others, context))]
+                [replace(fault, remedies=_remedies_for_strays(slot.path, values, usual, context))]
             )
         context.note(replace(fault, problem=f"{problem}, so it is kept as text"))
     elif slot.strays.are_short_dates:
@@ -172,20 +177,20 @@ def _remark(plan: ColumnPlan, context: Context) -> None:
         )
 
 
-def _has_a_meaning(value: str, others: str) -> bool:
+def _cannot_mean_null(value: str, usual: str) -> bool:
     """True if the value is no spelling of NULL: a sentence, "12 kg", a date among numbers, or a currency.
 
     A 0 among dates counts too, as `read.nulls` would blank the zeros of every other column.
     """
-    is_figure = kind_of(value) == ("time" if others == "numbers" else "number")
+    is_figure = kind_of(value) == ("time" if usual == "numbers" else "number")
     is_currency = value.isalpha() and bool(currency_of(f"9 {value}"))  # The row may have been shifted.
     return len(value) > 20 or is_figure or is_currency or (value[0].isdigit() and not is_typed(value))
 
 
-def _remedies_for_strays(path: str, values: list[str], others: str, context: Context) -> tuple[Remedy, ...]:
+def _remedies_for_strays(path: str, values: list[str], usual: str, context: Context) -> tuple[Remedy, ...]:
     nulls = {"read.nulls": (*(context.settings.nulls or ()), *values)}
     as_null = Remedy("If that means NULL in any column", nulls, left_out=0, quotes_values=True)
     as_text = declaring("To keep the column as text", path, "STRING")
-    if len(values) > MOST_LISTED or any(_has_a_meaning(it, others) for it in values):
+    if len(values) > MOST_LISTED or any(_cannot_mean_null(it, usual) for it in values):
         return as_text, Remedy("Otherwise, mend those values")
     return as_null, as_text

@@ -16,18 +16,19 @@ from loader.reading.types.values import Values, true_rows
 
 
 def unnamed(index: int) -> str:
+    """Makes up a name for the column at this index, whose header is blank."""
     return f"column_{index + 1}"
 
 
 def distinct_names(header: Header, context: Context) -> list[str | None]:
-    """Returns the names with repeats numbered, as in Units and Units_2. A column # counts as Number."""
+    """Returns the names with repeats numbered, as in Units and Units_2. # and Number are one name."""
     names, seen = list(header.names), set()
     taken = {match_key(name) for name in names if name}
     symbols = {match_key(name) for name in names if name and len(name) == 1 and not name.isalnum()}
     for index, name in enumerate(names):
         if name and name.strip() not in context.exact_names:
             spelling = match_key(name) if match_key(name) in symbols - {"_"} else name.strip()
-            # The twin of a private column must not be stored under a new name.
+            # With private columns, known names keep their repeats, as ssn_2 would escape the rules on ssn.
             if spelling in seen and not (context.has_secrets and context.count_known([name])):
                 numbered = (f"{column_name(name).rstrip('_')}_{number}" for number in count(2))
                 names[index] = free = next(it for it in numbered if match_key(it) not in taken)

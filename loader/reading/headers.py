@@ -30,8 +30,9 @@ class Header:
     widths: range
     """How many cells a row may have: at least up to the last name, and perhaps some empty ones after it."""
     usual_width: int
+    """How many cells a regular row is expected to have."""
     skipped: int = 0
-    """How many rows that are not empty lie between it and `first_row`."""
+    """How many rows that are not empty lie between the header and `first_row`."""
 
 
 def _looks_like_data(cells: Cells, context: Context) -> bool:
@@ -61,7 +62,7 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
         return _by_position([rows[index] for index in used], context)
     at = used[0]
     if settings.skip_rows is None and not settings.preset:
-        sizes = _sizes(rows)
+        sizes = _filled_counts(rows)
         at = _below_titles(rows, sizes, context)
         if later := _later_header(rows, sizes, at, context):
             raise unclear(
@@ -100,8 +101,8 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
     return Header((*names, *unnamed), at, [at, *below][skipped] + 1, widths, usual, skipped)
 
 
-def _sizes(rows: Sequence[Cells]) -> dict[int, int]:
-    """Counts the values of each row that is not empty. A header may leave its first column without a name."""
+def _filled_counts(rows: Sequence[Cells]) -> dict[int, int]:
+    """Counts the filled cells of each row, by index. A row that lacks only its first cell counts as full."""
     sizes = {index: len(filled_cells(cells)) for index, cells in enumerate(rows) if cells}
     widest = max(sizes.values())
     return {
@@ -110,12 +111,12 @@ def _sizes(rows: Sequence[Cells]) -> dict[int, int]:
 
 
 def _later_header(rows: Sequence[Cells], sizes: dict[int, int], at: int, context: Context) -> int | None:
-    """Finds the last row of names that stands above numbers or times, and is fuller than all above it."""
+    """Finds a likelier header below row `at`: the last row of names that is fuller than all above it."""
     size = sizes[at] // (2 if _looks_like_data(rows[at], context) else 1)
     below, found, full_rows = [index for index in sizes if index > at], None, 0
     for place, index in enumerate(below):
         cells, body = rows[index], below[place + 1 :]
-        # Where more rows of figures are above it than below, they are no titles.
+        # If more rows of numbers are above this row than below, they are data and not titles.
         if sizes[index] > size and full_rows <= len(body) and not _looks_like_data(cells, context):
             named = [value for it in body[:2] for name, value in zip(cells, rows[it], strict=False) if name]
             found = index if typed_cells(named) else found
@@ -162,7 +163,7 @@ def _by_position(rows: list[Cells], context: Context) -> Header:
 
 
 def _widths(named: int, width: int, rows: list[Cells]) -> tuple[range, int]:
-    """Returns the widths that rows may have below a header of `width` cells, and the usual one.
+    """Returns the allowed and the usual width of rows, below a header of `width` cells and `named` names.
 
     Rows may be longer than the header only if most are, as one long row has more likely been shifted.
     """
@@ -225,6 +226,7 @@ def _is_table(rows: list[Cells]) -> bool:
 
 
 def _is_title(cells: Cells, size: int, widest: int) -> bool:
+    """True for a lone cell, a comment or a "Label:". The row fills `size` cells, the fullest `widest`."""
     first = (cells[0] or "").strip()
     if size >= widest:
         return size > 1 and (first.startswith("# ") and len(first.split()) > 3)

@@ -12,20 +12,21 @@ GIB = 1024**3
 FILE_BYTES = 8 * GIB
 INFLATED_BYTES = 16 * GIB
 INFLATION_RATIO = 1000
-"""This applies once a file has grown past `IN_MEMORY_BYTES`, so that a bomb is refused early."""
+"""A file that unpacks past `IN_MEMORY_BYTES` may grow to this many times its size, which stops zip bombs."""
 PARSED_RATIO = 200
-"""The ratio for what is slow to parse: the XML of a workbook, and the columns that JSON is spread over."""
+"""A lower limit on growth for what is slow to parse: a workbook's XML, and the columns made from JSON."""
 IN_MEMORY_BYTES = 128 * MIB
 """The limit on what cannot be streamed: a workbook, an Avro block, a row, or packed Parquet and ORC."""
 FREE_VALUE_BYTES = 256 * MIB
-"""Values may expand to this much from a file of any size, as a column of one value takes no room in it."""
+"""Decoded values may take this much however small the file, as a column of one value packs to nothing."""
 FREE_JSON_BYTES = 64 * MIB
-"""The columns of any JSON file may take this much. It is less, as they cost more to make."""
+"""The same allowance for the columns of a JSON file. It is smaller, as they cost more to make."""
 VALUE_BYTES = 8
 """The least that a value counts as, even a NULL."""
 DECODER_BYTES = (384 * MIB, GIB)
 """The memory that decoding a binary file may take, for the smallest file and from about 700 KB up."""
 MEMBERS = 10_000
+"""How many files an archive may hold."""
 WORKBOOK_PARTS_BYTES = 2 * GIB
 WORKBOOK_CELLS = 5_000_000
 ROW_BYTES = 16 * MIB
@@ -43,6 +44,7 @@ CHUNK_BYTES = 16 * MIB
 READ_BYTES = 16 * MIB
 """The most that is asked of a stream at once."""
 SMALL_BLOCK_BYTES = 64 * 1024
+"""A block of JSON Lines up to this size is parsed by Python, and not by Arrow."""
 SAMPLE_BYTES = 64 * 1024
 """How much JSON is parsed to learn its keys."""
 THREADS_FROM_BYTES = MIB
@@ -68,7 +70,7 @@ def too_large(what: str, limit: int) -> Rejected:
 
 
 class Expansion:
-    """Counts what one stored file expands to, over all its members. `most` is infinite for a load job."""
+    """Refuses a file, or a whole archive, that expands too far. `most` is the cap in bytes, or infinity."""
 
     def __init__(self, stored_size: int, most: float) -> None:
         self._in_proportion = INFLATION_RATIO * stored_size

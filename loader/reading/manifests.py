@@ -32,9 +32,9 @@ from loader.state.protocol.manifests import Listed
 MANIFEST_BYTES = 16 * limits.MIB
 
 _CLAIMS = {"rows": "rows", "size": "bytes", "md5": "md5", "sha256": "sha256"}
-"""The fields of `Listed`, each with the setting that names its column."""
+"""What a manifest may claim of a file: fields of `Listed`, each with the setting that names its column."""
 _REDSHIFT_COUNT = "meta.record_count"
-"""Redshift counts the header as a row. For other senders, one row too few must stay an error."""
+"""The column of row counts in a Redshift manifest. Only these counts may include a file's header."""
 _DIGEST_BYTES = {"md5": 16, "sha256": 32}
 _COUNT = re.compile(r"(\d{1,3}(?:[,.' ]\d{3}){1,5}|\d{1,18})(?:\.0)?", re.ASCII)
 _PLAIN_LINE = re.compile(r"(?P<digest>[0-9a-fA-F]+)[ \t][ *]?(?P<name>.+)")
@@ -50,12 +50,12 @@ class _ManifestExpansion(limits.Expansion):
 def read_manifest(
     open_file: Callable[[], BinaryIO], file: SourceFile, settings: ManifestSettings
 ) -> list[Listed]:
-    """Returns the listed files, under their names as written. Raises `Rejected` for any fault of it."""
+    """Returns the listed files, under their names as written. A faulty manifest raises `Rejected`."""
     opener = partial(open_stored, open_file, file, settings.read, _ManifestExpansion)
     try:
         _check_size(file.size)
         if not file.size:
-            raise _bad("it is empty")
+            raise _refusal("it is empty")
         read = settings.read.model_copy(update={"root": settings.root or settings.read.root})
         shown_habits: dict[str, str] = {}
         while True:
@@ -95,7 +95,7 @@ def _read(
         raise Rejected("bad_manifest", f"it lists more than {MAX_FILES:,} files", "Write fewer, larger ones")
     for claim, column in columns.items():
         if listed and all(getattr(it, claim) is None for it in listed):
-            raise _bad(f"`manifest.{_CLAIMS[claim]}` is {shown(column)}, but no file has such a value")
+            raise _refusal(f"`manifest.{_CLAIMS[claim]}` is {shown(column)}, but no file has such a value")
     return [replace(it, counts_header=settings.rows == _REDSHIFT_COUNT) for it in listed]
 
 
@@ -108,11 +108,12 @@ def _checksum_lines(opener: Opener, context: Context, algorithm: str) -> Generat
         line = line.removesuffix("\n")
         found = _PLAIN_LINE.fullmatch(line) or _TAGGED_LINE.fullmatch(line)
         if found is None:
-            raise _bad(f"line {number}, {shown(line)}, is not a checksum and a file's name")
+            raise _refusal(f"line {number}, {shown(line)}, is not a checksum and a file's name")
         yield _with_claims(found["name"], {algorithm: found["digest"]}, number)
 
 
 def _rows(opener: Opener, context: Context, file: str, columns: dict[str, str]) -> Generator[Listed]:
+    """Yields each row's file. `file` is the column of names, and `columns` has the column of each claim."""
     with closing(read_chunks(opener, context)) as chunks:
         for chunk in chunks:
             for row in chunk.broken:
@@ -125,17 +126,17 @@ def _rows_of(chunk: Chunk, file: str, columns: dict[str, str]) -> Iterator[Liste
     names, lines = _column(chunk.columns, file), chunk.lines.to_pylist()
     if names is None:
         headers = ", ".join(shown(header) for header, _ in chunk.columns[:10])
-        raise _bad(f"`manifest.file` is {shown(file)}, but its rows have {headers}")
+        raise _refusal(f"`manifest.file` is {shown(file)}, but its rows have {headers}")
     if names.forms == {"list"}:
         _, names = names.elements
         lines, columns = lines[:1] * len(names), {}
     if names.forms - {"scalar"}:
-        raise _bad(f"{shown(file)} holds more than names. Give the list of files as `manifest.root`")
+        raise _refusal(f"{shown(file)} holds more than names. Give the list of files as `manifest.root`")
     found = {claim: _column(chunk.columns, column) for claim, column in columns.items()}
     texts = {claim: _texts(values) for claim, values in found.items() if values is not None}
     for index, (name, line) in enumerate(zip(_texts(names), lines, strict=True)):
         if not name:
-            raise _bad(f"line {line} names no file in {shown(file)}")
+            raise _refusal(f"line {line} names no file in {shown(file)}")
         yield _with_claims(name, {claim: own[index] for claim, own in texts.items() if own[index]}, line)
 
 
@@ -144,7 +145,7 @@ def _plain_name(row: BrokenRow, context: Context) -> str:
     if not context.tabular and row.text and row.text.startswith('"'):
         with suppress(InvalidJson):
             return str(parse_json(row.text))
-    raise _bad(f"line {row.line}: {row.reason}")
+    raise _refusal(f"line {row.line}: {row.reason}")
 
 
 def _column(members: Members, path: str) -> Values | None:
@@ -163,19 +164,19 @@ def _texts(values: Values) -> list[str]:
 def _with_claims(name: str, texts: dict[str, str], line: int) -> Listed:
     claims: dict[str, Any] = {}
     for claim, text in texts.items():
-        claims[claim] = _digest(text, claim) if claim in _DIGEST_BYTES else _count(text)
+        claims[claim] = _parse_digest(text, claim) if claim in _DIGEST_BYTES else _parse_count(text)
         if claims[claim] is None:
             expected = f"a checksum by {claim}" if claim in _DIGEST_BYTES else f"a number of {_CLAIMS[claim]}"
-            raise _bad(f"line {line}: {shown(text)} is not {expected}")
+            raise _refusal(f"line {line}: {shown(text)} is not {expected}")
     return Listed(name, **claims)
 
 
-def _count(text: str) -> int | None:
+def _parse_count(text: str) -> int | None:
     found = _COUNT.fullmatch(text)
     return int(re.sub(r"\D", "", found[1])) if found else None
 
 
-def _digest(text: str, algorithm: str) -> str | None:
+def _parse_digest(text: str, algorithm: str) -> str | None:
     """Returns the checksum in lower-case hexadecimal. Cloud Storage gives checksums in base64."""
     for decode in (bytes.fromhex, partial(base64.b64decode, validate=True)):
         with suppress(ValueError):
@@ -190,5 +191,5 @@ def _check_size(size: int) -> None:
         raise Rejected("bad_manifest", f"it is past a manifest's limit of {limit}", "List fewer files")
 
 
-def _bad(fault: str) -> Rejected:
+def _refusal(fault: str) -> Rejected:
     return Rejected("bad_manifest", fault, "Correct the manifest, or the table's `manifest` settings")

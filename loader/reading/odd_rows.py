@@ -29,9 +29,8 @@ def refusing_odd_rows(
 ) -> Generator[Chunk]:
     """Yields the chunks unchanged, and raises `Rejected` if some row seems not to be data.
 
-    Each chunk is held back until the next has come, so that a closing total is refused as that, and not
-    reported as a bad row. `footer` gives the rows that `read.skip_footer` left out, once the chunks have
-    ended.
+    Each chunk is held back until the next has come, so that a closing total is refused before it can become a
+    bad row. Once the chunks have ended, `footer` gives the rows that `read.skip_footer` left out.
     """
     if context.settings.preset or not context.settings.check_rows:
         yield from chunks
@@ -41,7 +40,7 @@ def refusing_odd_rows(
         if held and not (len(chunk.lines) or chunk.broken):
             continue
         if held:
-            if is_first:  # A sample of the file may end with this chunk.
+            if is_first:  # A caller that reads only the file's start stops after this chunk.
                 odd_rows.check(has_ended=False)
             is_first = False
             yield held
@@ -69,7 +68,7 @@ class _OddRowCheck:
         return UsualRows(rows, self._names, self._context)
 
     def _is_set_to_zero(self, setting: str) -> bool:
-        """A count that the config itself sets to 0 is the user's word that such rows are data."""
+        """True if the config sets this number of rows to skip to 0, which says that such rows are data."""
         settings = self._context.settings
         return setting in settings.model_fields_set and not getattr(settings, setting)
 
@@ -105,7 +104,7 @@ class _OddRowCheck:
                 raise unclear(
                     f"it seems to have subtotals, as a row is the sum of those above it (line {lines})",
                     to_try("To read them as rows, which `where` can then drop", {"check_rows": False}),
-                    *[self._offer_range("If the data ends above that line", 0, at)] * is_in_footer,
+                    *[self._range_remedy("If the data ends above that line", 0, at)] * is_in_footer,
                 )
             if has_ended and (is_header or (is_odd and is_apart)):
                 self._refuse_second_table(at)
@@ -132,6 +131,7 @@ class _OddRowCheck:
         )
 
     def _odd_first_rows(self, sums: set[SampledRow]) -> list[SampledRow]:
+        """Returns the labels or the total right below the header, if any. `sums` has the summary rows."""
         rows = self._rows[:EDGE_ROWS]
         for count in range(min(_MOST_LABEL_ROWS, len(rows) - 1), 0, -1):
             top, first = rows[:count], rows[count]
@@ -156,14 +156,14 @@ class _OddRowCheck:
         if not (are_bad and self._context.sets_rows_aside):
             raise unclear(cause, *remedies)
 
-    def _offer_to_keep(self, setting: str | None = None) -> Remedy:
-        """Sets `setting` to 0, which turns off only its check. If it is in use, turns off all row checks."""
+    def _keep_remedy(self, setting: str | None = None) -> Remedy:
+        """Suggests 0 for `setting`, which ends only that check. Failing that, it suggests no row checks."""
         if setting and not getattr(self._context.settings, setting):
             return to_try("If they are data", {setting: 0})
         return to_try("If they are data", {"check_rows": False})
 
-    def _offer_range(self, purpose: str, start: int, end: int) -> Remedy:
-        """Offers to load only this range of the sampled rows. Unless `start` is 0, that row is the header."""
+    def _range_remedy(self, purpose: str, start: int, end: int) -> Remedy:
+        """Suggests loading only this range of the sampled rows. A `start` above 0 becomes the header."""
         first, below, count = self._rows[start], self._rows[end:], self.sample.count
         settings = {"skip_rows": first.line - 1} if start else {}
         footer = count - below[0].place if below else 0
@@ -174,7 +174,7 @@ class _OddRowCheck:
         return to_try(purpose, settings, first.place + footer)
 
     def _refuse_top(self, rows: list[SampledRow]) -> None:
-        """Offers to skip these first rows, or to take the last of them as the header."""
+        """Refuses these first rows, and suggests skipping them or taking the last as the header."""
         last, count, has_header = rows[-1], len(rows), self._header.row is not None
         skip = {"skip_below_header": self._header.skipped + count} if has_header else {"skip_rows": last.line}
         remedies = [to_try("If they are not data", skip, count)]
@@ -182,19 +182,19 @@ class _OddRowCheck:
         if has_header and has_names and not self._context.settings.skip_below_header:
             remedies.append(to_try(f"If line {last.line} is the header", {"skip_rows": last.line - 1}, count))
         cause = f"its first rows, down to line {last.line}, look like labels or totals, unlike those below"
-        self._refuse(rows, cause, *remedies, self._offer_to_keep("skip_below_header" if has_header else None))
+        self._refuse(rows, cause, *remedies, self._keep_remedy("skip_below_header" if has_header else None))
 
     def _refuse_footer(self, at: int, is_sum: bool, looks_plain: bool) -> None:
-        """Offers to skip the rows from `at` on if they are totals, or have few rows of figures."""
-        rows, skip = self._rows[at:], self._offer_range("If they are not data", 0, at)
+        """Refuses the rows from `at` on, and suggests skipping them if they are totals or mostly text."""
+        rows, skip = self._rows[at:], self._range_remedy("If they are not data", 0, at)
         if looks_plain:  # Only an empty line sets the row apart, so `check_footer` would take it for data.
             skip = replace(skip, settings={**skip.settings, "read.check_rows": False})
         is_small = is_sum or sum(row.has_typed for row in rows) <= max(rows[0].place, 2)
         cause = f"from line {rows[0].line} on, its rows look like totals or notes"
-        self._refuse(rows, cause, *[skip] * is_small, self._offer_to_keep("skip_footer"))
+        self._refuse(rows, cause, *[skip] * is_small, self._keep_remedy("skip_footer"))
 
     def _refuse_second_table(self, at: int) -> None:
-        """Offers the longest table. Tables start at `at`, and at later rows of text that are apart."""
+        """Refuses a file with a second table at row `at`, and suggests loading only its longest table."""
         rows, places = self._rows, [*(row.place for row in self._rows), self.sample.count]
         later = (it for it in range(at + 1, len(rows)) if self._is_apart(rows[it]) and not rows[it].has_typed)
         tables = [(0, at)]
@@ -206,8 +206,8 @@ class _OddRowCheck:
         self._refuse(
             [rows[at]],
             f"the rows from line {rows[at].line} on may be another table or section",
-            *[self._offer_range("To load only the longest", start, end)] * bool(is_longest),
-            self._offer_to_keep(),
+            *[self._range_remedy("To load only the longest", start, end)] * bool(is_longest),
+            self._keep_remedy(),
             "To load several tables, send each as a file of its own",
         )
 

@@ -1,7 +1,8 @@
 """Reads one file into typed, staged rows.
 
-Types are planned from the rows seen so far. When a later row changes the plan, the rest of the file is only
-surveyed, and then all of it is read again. So a value at the end counts as much as one at the start.
+Types are planned from the rows seen so far. When a later row changes the plan, the rest of the file only
+serves to settle the types, and then all of it is read again. So a value at the end counts as much as one at
+the start.
 """
 
 import math
@@ -20,7 +21,7 @@ from loader.model.values import Field, SourceFile
 from loader.model.wording import counted
 from loader.planning.schema.inputs import ReadReport, ReadRequest
 from loader.reading import findings, limits
-from loader.reading.advice import advised
+from loader.reading.advice import with_working_remedies
 from loader.reading.ahead import ahead
 from loader.reading.chunks import Chunk, Context, Reread
 from loader.reading.converter import BAD_ROWS_PAST_LIMIT, ChunkConverter, TypedChunk
@@ -36,6 +37,8 @@ BAD_ROW_REMEDIES = (
 
 
 class Sink(Protocol):
+    """Receives a file's rows as they are read."""
+
     def begin(self, fields: tuple[Field, ...]) -> None:
         """Announces the fields of the rows. A second call makes all earlier rows and bad rows void."""
 
@@ -48,7 +51,7 @@ class Sink(Protocol):
 
 
 class _NoSink:
-    """Takes the rows of a trial, which are not wanted."""
+    """Discards the rows, for a read that only tests a remedy."""
 
     def begin(self, *_: object, **__: object) -> None:
         pass
@@ -58,7 +61,7 @@ class _NoSink:
 
 @dataclass
 class _FilePass:
-    """What one pass over a file has given. It is void if a column's plan changed midway, or is in doubt."""
+    """The outcome of one pass over a file. Its rows are void if a type changed midway, or is ambiguous."""
 
     plans: tuple[ColumnPlan, ...]
     is_void: bool = False
@@ -72,7 +75,7 @@ class _FilePass:
 
 
 @contextmanager
-def naming(file: SourceFile) -> Iterator[None]:
+def naming_file(file: SourceFile) -> Iterator[None]:
     """Names the file in the faults that are raised inside."""
     try:
         yield
@@ -81,7 +84,7 @@ def naming(file: SourceFile) -> Iterator[None]:
 
 
 class ContentReader:
-    """Reads a file or a member of an archive, and learns from each attempt."""
+    """Reads a file or a member of an archive, and keeps the types and settings between attempts."""
 
     def __init__(self, file: SourceFile, request: ReadRequest) -> None:
         self._file = file
@@ -99,7 +102,7 @@ class ContentReader:
         request, context, converter = self._request, self._context, self._converter
         is_large = self._file.size >= limits.THREADS_FROM_BYTES and not request.sample
         chunks = read_chunks(opener, context)
-        staged = ahead(_typed(converter, ahead(chunks))) if is_large else _typed(converter, chunks)
+        staged = ahead(_convert(converter, ahead(chunks))) if is_large else _convert(converter, chunks)
         try:
             with closing(staged):
                 done = _one_pass(islice(staged, 1) if request.sample else staged, request, self._file, sink)
@@ -131,7 +134,7 @@ def read_whole(opener: Opener, file: SourceFile, request: ReadRequest, sink: Sin
 
 @contextmanager
 def trying_advice(opener: Opener, file: SourceFile, request: ReadRequest) -> Iterator[None]:
-    """Catches a refusal, and drops the remedies that fail when tried on the file, or a large one's start."""
+    """Catches a refusal, and drops the remedies that fail when tried on the file, or its start if large."""
     is_large = file.size > limits.BLOCK_BYTES
 
     def trial(settings: ReadSettings) -> None:
@@ -141,10 +144,10 @@ def trying_advice(opener: Opener, file: SourceFile, request: ReadRequest) -> Ite
     try:
         yield
     except Rejected as error:
-        raise advised(error, request.settings, trial) from None
+        raise with_working_remedies(error, request.settings, trial) from None
 
 
-def _typed(converter: ChunkConverter, chunks: Generator[Chunk]) -> Generator[TypedChunk]:
+def _convert(converter: ChunkConverter, chunks: Generator[Chunk]) -> Generator[TypedChunk]:
     with closing(chunks):
         yield from map(converter.convert, chunks)
 
@@ -168,7 +171,7 @@ def _one_pass(staged: Iterator[TypedChunk], request: ReadRequest, file: SourceFi
             done.bad_rows += 1
             done.faults += row.faults[: max(0, MOST_FAULTS - 1 - len(done.faults))]
             if done.bad_rows >= allowed + BAD_ROWS_PAST_LIMIT:
-                raise _too_many_bad_rows(done, request, is_all=False)
+                raise _too_many_bad_rows(done, request, is_final_count=False)
         if len(part.batch) and done.bad_rows <= allowed:
             sink.rows(part.batch)
             done.rows += len(part.batch)
@@ -177,13 +180,13 @@ def _one_pass(staged: Iterator[TypedChunk], request: ReadRequest, file: SourceFi
             done.dated_ahead = done.dated_ahead or is_dated_ahead(part, request.ordering, file.created)
     assert done is not None, "every format yields at least one chunk"
     if done.bad_rows > allowed and not done.is_void:
-        raise _too_many_bad_rows(done, request, is_all=True)
+        raise _too_many_bad_rows(done, request, is_final_count=True)
     return done
 
 
-def _too_many_bad_rows(done: _FilePass, request: ReadRequest, is_all: bool) -> Rejected:
+def _too_many_bad_rows(done: _FilePass, request: ReadRequest, is_final_count: bool) -> Rejected:
     problem = f"it has {counted(done.bad_rows, 'bad row')}"
-    problem += "" if is_all else " or more, as reading stopped there"
+    problem += "" if is_final_count else " or more, as reading stopped there"
     detail = f"; `max_bad_rows` allows {request.max_bad_rows:,}" if request.max_bad_rows else ""
     remedies = BAD_ROW_REMEDIES if request.may_allow_bad_rows else BAD_ROW_REMEDIES[:1]
     return Rejected.of([*done.faults, Fault("bad_rows", problem, remedies, detail)])

@@ -1,6 +1,7 @@
-"""Cuts a row's related inputs down to the fields that the table's SQL reads.
+"""Gives rows the values from outside them that the table's SQL reads, such as `$input._parent.id`.
 
-These come from outside the row: the `_parent` of an unnested element, or another kind of line in its file.
+Such "related" values come from the parent of an unnested element, or from another kind of line in the file.
+Many rows share them, so only the fields that are read are copied.
 """
 
 from collections.abc import Iterable
@@ -47,6 +48,7 @@ class Repeated(Objects):
 
 
 def _copied(values: Values) -> Values:
+    """Makes the copies that `Repeated` has put off, or refuses the file if they would be too large."""
     if not isinstance(values, Objects):
         return values
     if not isinstance(values, Repeated):
@@ -78,7 +80,7 @@ def related_columns(whole: Values, paths: Iterable[Path], found: set[Path], abov
         elif above:
             values = ObjectValues([None] * len(whole))
         else:
-            continue  # Another of the table's patterns has this input.
+            continue  # The table gets this value from files of another entry of `files`.
         if all(len(path) > 1 for path in inside):
             fields = related_columns(values, [path[1:] for path in inside], found, (*above, key))
             values = Objects(fields, len(whole))

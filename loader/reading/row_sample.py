@@ -16,10 +16,12 @@ from loader.reading.types.text import NULL_TEXT, Scalars, shape_of
 from loader.reading.types.values import true_rows
 
 EDGE_ROWS = 30
+"""This many rows are sampled at the start of a file, and at the end of each chunk."""
 NEIGHBOURS = 10
+"""This many rows are sampled above a suspect row, to compare it with."""
 ROUNDING = 1 / 1000
-"""Figures that were rounded one by one may miss their sum by this share."""
-_MOST_PICKS = 20
+"""Numbers that were rounded one by one may miss their sum by this share."""
+_MOST_PER_SIGN = 20
 _MOST_ROWS = 2000
 _ZERO, _ONE, _NO_NUMBER = pa.scalar(0.0), pa.scalar(1), pa.scalar(None, pa.float64())
 
@@ -67,7 +69,7 @@ class RowSample:
         """The least and greatest numbers of each chunk, among the rows that were not sampled."""
 
     def add(self, chunk: Chunk) -> None:
-        """Samples the file's next chunk, and adds all of its numbers to the figures of their columns."""
+        """Samples the file's next chunk, and adds all of its numbers to their columns' sums and extremes."""
         # A broken row takes its place as a row of NULLs, and so does a column that only other chunks have.
         given, lines = {name: it.scalars.array for name, it in chunk.columns}, chunk.lines
         if broken := {row.line: row.text or "" for row in chunk.broken}:
@@ -82,7 +84,9 @@ class RowSample:
         picked = {*range(size)[: 1 if self.rows else EDGE_ROWS], *range(size)[-EDGE_ROWS:]}
         if len(picked) < size and len(self.rows) < _MOST_ROWS:
             sums = (_near_sums(numbers[at], above[at]) for at in numbers)
-            for index in (it for rows in (*interruptions(lines, texts), *sums) for it in rows[:_MOST_PICKS]):
+            for index in (
+                it for rows in (*interruptions(lines, texts), *sums) for it in rows[:_MOST_PER_SIGN]
+            ):
                 picked.update(range(size)[max(index - NEIGHBOURS, 0) : index + 2])
         indices = pa.array(sorted(picked), pa.int64())
         if len(picked) < size:
@@ -113,7 +117,7 @@ class RowSample:
             self._extremes.setdefault(at, []).extend(it for it in extremes if it is not None)
 
     def _add_up(self, at: int, values: pa.Array) -> pa.Array:
-        """Adds a column's numbers to its figures, and returns the sum that is above each row."""
+        """Adds the numbers to the sum and count of column `at`, and returns the sum above each row."""
         self._counts[at] += len(values) - values.null_count
         sums = pc.cumulative_sum(
             pa.concat_arrays([pa.array([self._sums.get(at, 0.0)]), values.fill_null(_ZERO)])
@@ -122,7 +126,7 @@ class RowSample:
         return sums[:-1]
 
     def figures(self, without: Collection[SampledRow]) -> Iterator[tuple[int, dict[str, float]]]:
-        """Yields each column of numbers, with its figures over all rows but some at an edge."""
+        """Yields the index of each column of numbers, with `figures_of` all its rows except `without`."""
         for at, total in self._sums.items():
             left_out = [row.numbers[at] for row in without if at in row.numbers]
             seen = [row.numbers[at] for row in self.rows if at in row.numbers and row not in without]
@@ -131,7 +135,7 @@ class RowSample:
 
 
 def figures_of(total: float, count: int, values: list[float]) -> dict[str, float]:
-    """Names what a summary row could say of a column. `values` need only include its extremes."""
+    """Returns a column's "figures", which a summary row could state. `values` need only hold its extremes."""
     return {
         "sum": total,
         "mean": total / count,
@@ -170,13 +174,13 @@ def numbers_in(texts: pa.Array, mark: str) -> pa.Array:
 
 
 def _near_sums(values: pa.Array, sums: pa.Array) -> list[int]:
-    """Returns the first few rows whose value is not 0, and equals its sum to within `ROUNDING`."""
+    """Returns the first few rows whose value is not 0, and equals the sum above to within `ROUNDING`."""
     error = pc.abs(pc.subtract(values, sums))
     return true_rows(pc.less(error, pc.multiply(pc.abs(values), pa.scalar(ROUNDING))))[:3]
 
 
 def interruptions(lines: pa.Array, texts: list[pa.Array]) -> Iterator[list[int]]:
-    """Yields the rows below an empty line, and then those with one value or none, such as a page number."""
+    """Yields lists of row indexes: rows below an empty line, and rows with at most one value (Page 2)."""
     if lines[-1].as_py() - lines[0].as_py() >= len(lines):
         breaks = reduce(pc.add, (pc.count_substring(it, "\n").fill_null(0) for it in texts), _ONE)
         yield [row + 1 for row in true_rows(pc.greater(pc.subtract(lines[1:], lines[:-1]), breaks[:-1]))]

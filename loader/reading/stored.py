@@ -16,18 +16,18 @@ from loader.reading.decoders.worker import DecoderFailed
 from loader.reading.streams import Content, read_fully
 
 Opener = Callable[[], AbstractContextManager[Content]]
-"""Opens a file or a member. What goes wrong while it is open becomes the right kind of error."""
+"""Opens a file or an archive's member. While it is open, a library's error refuses it as corrupt."""
 
 
 class StoredFile(io.RawIOBase):
-    """Remembers a failure of the stream, which libraries would pass off as a corrupt file."""
+    """Wraps a stream and remembers its failure, such as a timeout, which libraries would call corruption."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self._failure: Exception | None = None
 
     @contextmanager
-    def sorting_errors(self) -> Iterator[None]:
+    def refusing_corrupt(self) -> Iterator[None]:
         """Turns a library's error into a refusal of the file as corrupt, unless the stream itself failed."""
         try:
             yield
@@ -77,7 +77,7 @@ def corrupt(detail: str) -> Rejected:
 
 
 def cut_off(sign: str, *remedies: Remedy | str, line: int | None = None) -> Rejected:
-    """Refuses text that lacks its end. `remedies` are for a file that is whole after all."""
+    """Refuses text that lacks its end. `sign` is the evidence, and `remedies` are for a whole file."""
     return Rejected(
         "corrupt_file", f"it seems cut off: {sign}", "Upload it again, whole", *remedies, line=line
     )
@@ -94,7 +94,7 @@ def open_stored(
     most = math.inf if settings.engine == "bigquery" else limits.INFLATED_BYTES
     with open_file() as stream:
         stored = StoredFile(stream)
-        with stored.sorting_errors():
+        with stored.refusing_corrupt():
             yield Content(
-                stored, file.size, counter(file.size, most), stored.sorting_errors, (), settings.pgp
+                stored, file.size, counter(file.size, most), stored.refusing_corrupt, (), settings.pgp
             )

@@ -17,7 +17,7 @@ from loader.reading import limits
 
 HEAD_BYTES = 4096
 PGP = "pgp"
-_LAYERS = 3
+_MOST_LAYERS = 3
 _MAGIC = {
     "tar": rb"[\x00-\xff]{257}ustar(\x00|  \x00)",
     "gzip": rb"\x1f\x8b",
@@ -40,7 +40,7 @@ DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 
 
 def _strictly(open_file: Callable[[Any], Any], stream: Any) -> Any:
-    """Makes a damaged later stream an error. Python would take it for the end, and drop all that follows."""
+    """Opens bzip2 or xz so that a damaged later part is an error. Python would take it for the end."""
     file = open_file(stream)
     file._buffer.raw._trailing_error = ()
     return file
@@ -55,14 +55,18 @@ def read_fully(read: Callable[[int], bytes], size: int) -> bytes:
 
 
 class Content:
-    """A stream whose first bytes are known. `file_size` is that of the stored file, or of the member."""
+    """A file's stream, with its first bytes in `head` so that its format can be told before it is read.
+
+    `file_size` is that of the stored file, or of the member. Unpacked bytes count against `expansion`.
+    Within `refusing_corrupt()`, a library's error refuses the file.
+    """
 
     def __init__(
         self,
         stream: Any,
         file_size: int,
         expansion: limits.Expansion,
-        sorting_errors: Callable[[], AbstractContextManager[None]],
+        refusing_corrupt: Callable[[], AbstractContextManager[None]],
         layers: tuple[str, ...] = (),
         pgp: PgpSettings | None = None,
     ) -> None:
@@ -70,21 +74,21 @@ class Content:
         self._seekable: BinaryIO | None = None if layers else stream
         self.file_size = file_size
         self.expansion = expansion
-        self.sorting_errors = sorting_errors
+        self.refusing_corrupt = refusing_corrupt
         self.pgp = pgp
         self.layers = layers
-        """The layers that it was unpacked from, outermost first."""
+        """The packing that has been removed, outermost first, such as ("pgp", "gzip")."""
         self.container: str | None = None
         """`unpack` sets this to zip or tar for an archive, or to the format of a zipped workbook."""
-        self.head = self._unread = self._more(HEAD_BYTES)
+        self.head = self._unread = self._read_counted(HEAD_BYTES)
         self.closed = False
 
     def inside(self, layer: str, stream: Any, file_size: int | None = None) -> "Content":
         """Returns the content of `stream`, which was unpacked from this one by removing `layer`."""
         size = self.file_size if file_size is None else file_size
-        return Content(stream, size, self.expansion, self.sorting_errors, (*self.layers, layer), self.pgp)
+        return Content(stream, size, self.expansion, self.refusing_corrupt, (*self.layers, layer), self.pgp)
 
-    def _more(self, size: int) -> bytes:
+    def _read_counted(self, size: int) -> bytes:
         data = read_fully(self._stream.read, size)
         if self.layers:
             self.expansion.add_bytes(len(self.layers), len(data))
@@ -93,7 +97,7 @@ class Content:
     def read(self, size: int) -> bytes:
         """Reads `size` bytes, or fewer only at the end."""
         first, self._unread = self._unread[:size], self._unread[size:]
-        return first + self._more(size - len(first)) if len(first) < size else first
+        return first + self._read_counted(size - len(first)) if len(first) < size else first
 
     def close(self) -> None:
         self.closed = True
@@ -132,7 +136,7 @@ def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True
         if layer == "tar":
             content.container = layer
             break
-        if len(content.layers) >= _LAYERS and layer != "zip":
+        if len(content.layers) >= _MOST_LAYERS and layer != "zip":
             raise _too_many_layers()
         if layer == PGP:
             from loader.reading.pgp import messages
@@ -146,7 +150,7 @@ def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True
             content.container = archive.workbook_format() or layer
             if content.container != layer or not opens_lone_member or len(members := archive.members()) != 1:
                 break
-            if len(content.layers) >= _LAYERS:
+            if len(content.layers) >= _MOST_LAYERS:
                 raise _too_many_layers()
             inner = archive.open(members[0])
         else:
@@ -156,4 +160,4 @@ def unpack(content: Content, stack: ExitStack, *, opens_lone_member: bool = True
 
 
 def _too_many_layers() -> Rejected:
-    return Rejected("unsupported_format", f"it is packed more than {_LAYERS} times over", "Unpack it")
+    return Rejected("unsupported_format", f"it is packed more than {_MOST_LAYERS} times over", "Unpack it")

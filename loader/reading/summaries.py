@@ -41,8 +41,8 @@ def summary_rows(sample: RowSample, has_ended: bool, usual: Usual) -> set[Sample
     for start in range(max(len(rows) - MOST_FIGURES, 3), len(rows)):
         edge = rows[start:]
         own, *below = _odds_at_edge(edge, rows[:start], sample, usual)
-        # The rows below it may give figures that are not known here, such as a median, but not its own
-        # again. Those with a label are found by themselves, and must not draw in a row of data above them.
+        # The rows below the first may give figures unknown here, such as a median, but may not repeat it. A
+        # row with a label is found by itself, and must not draw in a row of data above it.
         for row, odds in zip(edge[1:], below, strict=True):
             own *= 1 if _has_figure_label(row) else 0 if row.numbers == edge[0].numbers else odds or 1 / 100
         if own >= _ODDS_AT_END:
@@ -112,7 +112,7 @@ def _odds(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]
             return 0
         if _has_figure_label(row) and not any(map(_has_figure_label, others)):
             return _ODDS_OF_LABEL
-    if not (odds := _joint_chance(row, name, {at: figures[at] for at in equal}, others)):
+    if not (odds := _joint_odds(row, name, {at: figures[at] for at in equal}, others)):
         return 0
     around, is_total = usual(others), any(TOTAL.search(row.cells[at]) for at in labels)
     points = 4 if is_total else min(around.oddness(row), 4) or 2 * around.has_long_label(row)
@@ -121,9 +121,9 @@ def _odds(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]
     return min(odds, 1e6) * min(odds, 100) ** points / _RARITY[name]
 
 
-def _joint_chance(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]) -> float:
-    """Multiplies the chances of the columns that match. Returns 0 if none of them shows anything."""
-    chances: dict[object, float] = {}
+def _joint_odds(row: SampledRow, name: str, figures: Numbers, others: list[SampledRow]) -> float:
+    """Multiplies the odds of the columns that match their figures. Returns 0 if no match means anything."""
+    by_trend: dict[object, float] = {}
     for at, figure in figures.items():
         own, values = row.numbers[at], [it.numbers[at] for it in others if at in it.numbers]
         # A column of one value, such as a year, agrees with any figure. A sum has several parts.
@@ -133,27 +133,27 @@ def _joint_chance(row: SampledRow, name: str, figures: Numbers, others: list[Sam
         low, span = min(values), max(values) - min(values) or 1
         curve = tuple(round((it - low) / span, 1) for it in values[:3])
         trend = values.index(own) if own in values else curve
-        chances[trend] = max(_chance(own, name, figure, values), chances.get(trend, 0))
-    return math.prod(chances.values()) if chances else 0
+        by_trend[trend] = max(_column_odds(own, name, figure, values), by_trend.get(trend, 0))
+    return math.prod(by_trend.values()) if by_trend else 0
 
 
-def _chance(own: float, name: str, figure: float, values: list[float]) -> float:
-    """Estimates how many more such values it would take for one to be `own`. The nearest comes last."""
+def _column_odds(own: float, name: str, figure: float, values: list[float]) -> float:
+    """Returns the odds against a value like `values` being `own` by chance. The nearest row's comes last."""
     count, near = len(values), max(2, len(values) // 4)
     step = max(math.gcd(*(round(min(abs(it), 1e30) * 10_000) for it in (own, *values))), 1) / 10_000
     step = step / count if name == "mean" and math.isclose(own, figure) else max(step, 4 * abs(own - figure))
     # The closer the other values lie around this one, the likelier it is to be one more of them.
     reach = sorted(abs(own - it) for it in values)[:near][-1] * (2 if min(values) < own < max(values) else 1)
-    chance = count / near * (reach / step + 1)
+    odds = count / near * (reach / step + 1)
     if abs(own) >= max(10, 1.1 * max(map(abs, values))) and min(values) * max(values) >= 0:
-        chance *= 10 ** min(count - 2, 3)  # Few values outgrow all of a long run.
+        odds *= 10 ** min(count - 2, 3)  # Few values outgrow all of a long run.
     if own in values:
         # A column that repeats its values, or their endings as prices do, is likely to do so again.
         repeats = count - len({round(it % 1, 6) or it for it in values}) + (0.02 if own else 1)
-        return min(chance, count**2 / repeats / values.count(own))
+        return min(odds, count**2 / repeats / values.count(own))
     if count > 3 and values in (sorted(values), sorted(values, reverse=True)):
-        return min(chance, abs(own - values[-1]) / step + 1)  # The next is expected beside the last.
-    return chance
+        return min(odds, abs(own - values[-1]) / step + 1)  # The next is expected beside the last.
+    return odds
 
 
 def _has_figure_label(row: SampledRow) -> bool:
@@ -161,7 +161,7 @@ def _has_figure_label(row: SampledRow) -> bool:
 
 
 def _is_balance(row: SampledRow, others: list[SampledRow]) -> bool:
-    """True if the row only states the running balance at one end of the others. The nearest comes first."""
+    """True if the row only states an opening or closing balance. `others` starts with the nearest row."""
     others = [it for it in others if len(it.numbers) > len(row.numbers)]
     # A column of one value, such as the account's number, says nothing.
     own = [it for at, it in row.numbers.items() if any(other.numbers.get(at) != it for other in others)]

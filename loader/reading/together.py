@@ -25,11 +25,11 @@ from loader.reading import findings, limits
 from loader.reading.chunks import Chunk, Context, Reread
 from loader.reading.converter import ChunkConverter, TypedChunk
 from loader.reading.decoding import count_lines
-from loader.reading.even_files import even_files
 from loader.reading.far_dates import is_dated_ahead
 from loader.reading.formats import csv
 from loader.reading.formats.choice import identify
 from loader.reading.odd_rows import refusing_odd_rows
+from loader.reading.only_data import hold_only_data
 from loader.reading.stored import open_stored
 from loader.reading.types.slots import ColumnPlan
 from loader.reading.types.values import ArrowValues, Members
@@ -38,6 +38,8 @@ _FEWEST_TO_HALVE = 8
 
 
 class JoinedRows(NamedTuple):
+    """The typed rows of several files that were read as one block."""
+
     fields: tuple[Field, ...]
     batch: pa.RecordBatch
     """The rows of each file in turn, with their own line numbers."""
@@ -53,7 +55,9 @@ def for_each_row(values: Sequence[object], kind: pa.DataType, starts: list[int])
     return pa.array(values, kind).take(pc.list_parent_indices(runs))
 
 
-class _Text(NamedTuple):
+class _SmallFile(NamedTuple):
+    """A file whose header has been read. `rows` is the text below the header."""
+
     number: int
     file: SourceFile
     context: Context
@@ -87,7 +91,7 @@ def read_together(
 ) -> Iterator[JoinedRows]:
     """Reads files, given by number with their stored bytes. `may_join` must allow the request."""
     blank, room = Context(request, ""), 2 * limits.BLOCK_BYTES
-    layouts: dict[object, list[_Text]] = {}
+    layouts: dict[object, list[_SmallFile]] = {}
     for number, (file, data) in files.items():
         if room > 0 and (text := joinable_text(number, file, data, blank)):
             layouts.setdefault(text.layout, []).append(text)
@@ -96,7 +100,7 @@ def read_together(
         yield from _read_alike(texts, request)
 
 
-def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) -> _Text | None:
+def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) -> _SmallFile | None:
     """Reads a file up to its first row. Returns None unless it is small, delimited and faultless so far.
 
     `number` is the caller's label for the file, and `blank` is an unused context, which is copied for it.
@@ -111,11 +115,11 @@ def joinable_text(number: int, file: SourceFile, data: bytes, blank: Context) ->
         # Whether a column with no name is kept depends on its values.
         if rows and is_whole and all(splitter.header.names) and not rows.endswith(b"\r"):
             splitter.check(rows)
-            return _Text(number, file, context, splitter, rows if rows.endswith(b"\n") else rows + b"\n")
+            return _SmallFile(number, file, context, splitter, rows if rows.endswith(b"\n") else rows + b"\n")
     return None
 
 
-def _read_alike(texts: list[_Text], request: ReadRequest) -> Iterator[JoinedRows]:
+def _read_alike(texts: list[_SmallFile], request: ReadRequest) -> Iterator[JoinedRows]:
     """Reads texts of one layout as a block, or halves them until those with a broken row are left out."""
     if len(texts) < 2:
         return
@@ -128,21 +132,24 @@ def _read_alike(texts: list[_Text], request: ReadRequest) -> Iterator[JoinedRows
     # Unless each file starts a row, a quote of one file may have been closed in the next.
     if chunk and not shared.notes and pc.is_in(chunk.lines, pa.array(seams[:-1])).true_count == len(texts):
         with suppress(DeliveryError):
-            if joined := _typed(texts, seams, chunk, shared, request):
+            if joined := _typed_block(texts, seams, chunk, shared, request):
                 yield joined
     elif len(texts) >= _FEWEST_TO_HALVE:
         yield from _read_alike(texts[: len(texts) // 2], request)
         yield from _read_alike(texts[len(texts) // 2 :], request)
 
 
-def _typed(
-    texts: list[_Text], seams: list[int], chunk: Chunk, shared: Context, request: ReadRequest
+def _typed_block(
+    texts: list[_SmallFile], seams: list[int], chunk: Chunk, shared: Context, request: ReadRequest
 ) -> JoinedRows | None:
-    """`seams` has the line of the block at which each text starts, and that at which the last has ended."""
+    """Types the block, or returns None if it changes the table's columns or has a time far ahead.
+
+    `seams` has the line of the block at which each text starts, and then the block's number of lines.
+    """
     converter = ChunkConverter(request, shared)
     typed = converter.convert(chunk)
-    judge = _ReportSplitter(chunk, typed, converter, shared)
-    if judge.shared.columns != request.columns:
+    reporter = _ReportSplitter(chunk, typed, converter, shared)
+    if reporter.shared.columns != request.columns:
         return None
     if is_dated_ahead(typed, request.ordering, min(text.file.created for text in texts)):
         return None
@@ -151,12 +158,15 @@ def _typed(
     shifts = [text.splitter.line - seam for text, seam in zip(texts, seams, strict=False)]
     own_lines = pc.add(lines, for_each_row(shifts, lines.type, good_starts))
     batch = typed.batch.set_column(typed.fields.index(LINE), LINE.name, own_lines)
-    reports, evens = {}, even_files(chunk.lines, [it.scalars.array for _, it in chunk.columns], starts)
-    for text, (start, end), (first_good, end_good), is_even in zip(
-        texts, pairwise(starts), pairwise(good_starts), evens, strict=True
+    reports = {}
+    only_data = hold_only_data(chunk.lines, [it.scalars.array for _, it in chunk.columns], starts)
+    for text, (start, end), (first_good, end_good), is_only_data in zip(
+        texts, pairwise(starts), pairwise(good_starts), only_data, strict=True
     ):
         rows = batch[first_good:end_good]
-        reports[text.number] = judge.report(text, start, rows, is_even) if len(rows) == end - start else None
+        reports[text.number] = (
+            reporter.report(text, start, rows, is_only_data) if len(rows) == end - start else None
+        )
     return JoinedRows(typed.fields, batch, good_starts, reports)
 
 
@@ -167,7 +177,7 @@ class _ReportSplitter:
         self._columns = [(header, values.scalars.array) for header, values in chunk.columns]
         self.shared, self._nulls = converter.columns.report(typed.plans), typed.nulls
         values, request = converter.columns.match(chunk), converter.request
-        is_plain = _is_plain(typed.plans, context) and not findings.new_habits(typed.plans, context)
+        is_plain = _shows_only_a_point(typed.plans, context) and not findings.new_habits(typed.plans, context)
         given = (it for it in typed.plans if it.slot.path in values)
         self._plans = tuple(it for it in given if _is_open_text(it) or (_shows_locale(it) and not is_plain))
         """The plans of the columns that each file must settle for itself."""
@@ -176,11 +186,13 @@ class _ReportSplitter:
         path_values = {name: it for name, it in request.path_values.items() if name in self._texts}
         self._request = replace(request, columns=columns, path_values=path_values)
 
-    def report(self, text: _Text, start: int, rows: pa.RecordBatch, is_even: bool) -> ReadReport | None:
-        """Reports on the file whose text starts at this row of the block, and whose typed rows these are."""
+    def report(
+        self, text: _SmallFile, start: int, rows: pa.RecordBatch, is_only_data: bool
+    ) -> ReadReport | None:
+        """Reports on the file that starts at row `start` of the block. None means it must be read alone."""
         context, lines, count = text.context, rows.column(LINE.name), len(rows)
         try:
-            if not is_even or context.settings.skip_footer:
+            if not is_only_data or context.settings.skip_footer:
                 columns: Members = [
                     (name, ArrowValues(it.slice(start, count), "text")) for name, it in self._columns
                 ]
@@ -195,10 +207,11 @@ class _ReportSplitter:
         return findings.with_findings(self.shared, plans, context, count, 0, nulls)
 
     def _own_plans(self, context: Context, start: int, lines: pa.Array) -> tuple[ColumnPlan, ...]:
-        # Each slice is copied, as shapes are made from all that a buffer holds.
+        """Plans the columns in `_plans` anew, from the values of one file alone."""
+        # Each slice is copied, as types are inferred from a whole buffer, other files' values included.
         copies = ((name, pa.concat_arrays([it.slice(start, len(lines))])) for name, it in self._texts.items())
         converter = ChunkConverter(self._request, context)
-        # Only converting the values finds the few that alone make a column text.
+        # Stray values, such as n/a among numbers, are found only by converting.
         look_at = converter.convert if any(map(_is_open_text, self._plans)) else converter.observe
         look_at(Chunk([(name, ArrowValues(it, "text")) for name, it in copies], lines))
         locale = converter.columns.locale()
@@ -220,8 +233,8 @@ def _shows_locale(plan: ColumnPlan) -> bool:
     return bool(has_marks or has_zones or evidence.date_marks or plan.slot.currency)
 
 
-def _is_plain(plans: tuple[ColumnPlan, ...], context: Context) -> bool:
-    """True if the values show no more than a decimal point, which a file is also taken to have without it."""
+def _shows_only_a_point(plans: tuple[ColumnPlan, ...], context: Context) -> bool:
+    """True if the values show no locale or currency beyond a decimal point, which is the default anyway."""
     return not findings.shown_locale(plans, context.detected["delimiter"]) and not any(
         slot.currency
         or slot.evidence.date_marks

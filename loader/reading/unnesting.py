@@ -50,10 +50,11 @@ class _Unnester:
         self._parents = self._children = 0
         self._has_list = False
         self._related_found: set[Path] = set()
-        self._beside: dict[str, bool] = {}
-        """The names where the path broke off, each with whether it holds what looks like the table's rows."""
+        self._siblings: dict[str, bool] = {}
+        """The fields found where a step of the path was missing, and whether each looks like the list."""
 
     def children(self, chunk: Chunk) -> Chunk:
+        """Follows the path in each row, and returns a chunk of the elements at its end."""
         self._parents += len(chunk.lines) + len(chunk.broken)
         self._context.parent_rows = self._parents
         rows, broken = _Rows(Objects(chunk.columns, len(chunk.lines)), chunk.lines, []), list(chunk.broken)
@@ -62,10 +63,10 @@ class _Unnester:
             found = values.member(match_key(step))
             if is_found and found is None:
                 is_found = False
-                self._beside |= {name: self._resembles_rows(it) for name, it in values.members}
+                self._siblings |= {name: self._resembles_rows(it) for name, it in values.members}
             values = ObjectValues([None] * len(values)) if found is None else found
             if depth == len(self._steps) - 1 or self._is_list(values, depth):
-                broken += self._not_lists(values, rows.lines)
+                broken += self._scalar_rows(values, rows.lines)
                 rows = self._elements(rows, values, self._steps[start], depth == len(self._steps) - 1)
                 values, start = rows.values, depth + 1
         self._has_list |= is_found
@@ -79,7 +80,7 @@ class _Unnester:
         return Chunk(columns, numbers, broken, None, chunk.text_bytes, rows.lines, childless)
 
     def _is_list(self, values: Values, depth: int) -> bool:
-        """Tells whether a step is a list. XML may have none, as a list of one would look like an object."""
+        """True if a step before the last is a list. XML is refused then, as a list of one looks like none."""
         if "list" in values.forms and self._is_xml:
             outer = ".".join(self._steps[: depth + 1])
             root = f"{self._context.detected['root']}.{outer}".removeprefix("$.")
@@ -91,7 +92,7 @@ class _Unnester:
             )
         return "list" in values.forms
 
-    def _not_lists(self, values: Values, lines: pa.Array) -> list[BrokenRow]:
+    def _scalar_rows(self, values: Values, lines: pa.Array) -> list[BrokenRow]:
         if self._is_xml or "scalar" not in values.forms:
             return []
         rows = sorted(set(values.misfits("list")) & set(values.misfits("struct")))
@@ -99,6 +100,7 @@ class _Unnester:
         return [BrokenRow(lines[row].as_py(), reason) for row in rows]
 
     def _elements(self, rows: _Rows, lists: Values, own_name: str, is_last: bool) -> _Rows:
+        """Makes a row of each element of `lists` that is not NULL. `own_name` is the field they are in."""
         lists = lists.as_lists()
         offsets, elements = lists.elements
         bounds = pa.ListArray.from_arrays(offsets, pa.nulls(len(elements)))
@@ -145,14 +147,14 @@ class _Unnester:
         return "list" in values.forms and 2 * self._context.count_known(names) > len(names)
 
     def check_names(self) -> None:
-        """Rejects a list or field that no row has, as a slip must not pass for no elements or for a NULL."""
+        """Rejects a list or field that no row has, as a typo must not pass for an empty list or a NULL."""
         context, path = self._context, self._context.settings.unnest
         if self._parents and not self._has_list:
             lack = f"no row has the list {path!r}"
-            if context.tabular or any(self._beside.values()) or not context.knows_types:
+            if context.tabular or any(self._siblings.values()) or not context.knows_types:
                 raise Rejected(
                     "missing_column",
-                    f"{lack}, but there are {list(self._beside)[:20]}",
+                    f"{lack}, but there are {list(self._siblings)[:20]}",
                     Remedy(asks={"read.unnest": "the path of the list"}),
                 )
             context.note(f"It gives no rows, as {lack}.")

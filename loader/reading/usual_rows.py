@@ -1,4 +1,4 @@
-"""Scores how much a row differs from the rows around it. Only forms count, so no language is favoured."""
+"""Scores how much a row differs from the rows around it. It compares kinds of cell, gaps and lengths."""
 
 from collections import Counter
 from itertools import compress
@@ -32,6 +32,7 @@ class UsualRows:
         self._rows, self._names, self._context = [row for row in rows if not row.is_broken], names, context
         self._values = [[row.cells[at] for row in self._rows if row.cells[at]] for at in range(len(names))]
         self._full = [at for at, values in enumerate(self._values) if len(values) == len(self._rows) > 0]
+        """The columns in which every row has a value."""
         self._lead = next((at for at, values in enumerate(self._values) if values), 0)
         self._typed: dict[int, str] = {}
         """The kind of each column that holds numbers or times, but for a few values."""
@@ -73,7 +74,7 @@ class UsualRows:
         return is_comparable and not self.starts_with_id(row) and self.oddness(row, is_apart) >= _ODD_FROM
 
     def is_data(self, row: SampledRow) -> bool:
-        """True if the row is surely one more of these."""
+        """True if the row is surely data, like the usual rows."""
         return self.starts_with_id(row) or (self.is_plain(row) and not self.is_odd(row))
 
     def is_header(self, row: SampledRow) -> bool:
@@ -147,20 +148,21 @@ class UsualRows:
         )
 
     def _is_remark(self, row: SampledRow, at: int) -> bool:
+        """True if the cell repeats its column's name, or starts the row as a footnote or a sentence would."""
         cell, values, name = row.cells[at], self._values[at], self._names[at]
         if cell == name or (len(name) > 1 and f"_{match_key(name)}_" in f"_{match_key(cell[:200])}_"):
             return not any(name.casefold() in value.casefold() for value in values)
         if at != row.filled[0] or not values:
             return False
-        is_marked = _is_marked(cell) and not any(map(_is_marked, values))
+        is_footnote = _starts_like_a_footnote(cell) and not any(map(_starts_like_a_footnote, values))
         words, usual = cell.split(), max(len(value.split()) for value in values)
         is_sentence = 2 * sum(not word[0].isupper() for word in words) > len(words) > usual + 1
         is_long = len(words) == 1 and not cell.isascii() and len(cell) > 8 + 2 * max(map(len, values))
         is_prose = (is_sentence or is_long) and not row.has_typed and not cell[0].islower()
-        return (is_marked or is_prose) and (usual <= _MOST_WORDS_IN_A_VALUE or len(self._full) > 1)
+        return (is_footnote or is_prose) and (usual <= _MOST_WORDS_IN_A_VALUE or len(self._full) > 1)
 
 
-def _is_marked(cell: str) -> bool:
+def _starts_like_a_footnote(cell: str) -> bool:
     """True if the cell starts as "* provisional" and "Source: survey" do."""
     start = f"{cell[:30]} "
     return (

@@ -1,4 +1,4 @@
-"""One line per outcome, in the fields that Cloud Logging reads."""
+"""Writes log lines as JSON, with the fields that Cloud Logging reads."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from loader.model.ports import Clock
 
 Severity = Literal["INFO", "WARNING", "ERROR"]
 
-# The Functions Framework wraps stdout, and writes each line and its end separately.
+# The Functions Framework wraps stdout, and writes a line and its end apart, so threads could mix them.
 _writing = Lock()
 
 

@@ -30,4 +30,4 @@ class MemoryBudget:
 
 
 DECODERS = MemoryBudget()
-"""The decoders' budget. The function sets its total, as Cloud Run kills an instance that overruns."""
+"""The decoders' budget. The Cloud Function sets its total, as an instance that overruns is killed."""

@@ -1,4 +1,4 @@
-"""Runs per-file calls side by side."""
+"""Implements the `Workers` port with a pool of threads."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized

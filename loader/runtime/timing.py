@@ -12,6 +12,8 @@ _WIND_DOWN = timedelta(seconds=30)
 
 @frozen
 class TimeBudget:
+    """Stops work a little before the invocation's deadline, by raising `OutOfTime`."""
+
     started: datetime
     deadline: Deadline
 

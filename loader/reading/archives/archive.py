@@ -12,7 +12,7 @@ from loader.model.values import SourceFile
 from loader.reading.archives.members import ArchiveMember, chosen_members
 from loader.reading.archives.tars import TarArchive
 from loader.reading.archives.zips import ZipArchive
-from loader.reading.read import naming
+from loader.reading.read import naming_file
 from loader.reading.stored import open_stored
 from loader.reading.streams import Content, is_packed, read_fully, unpack
 
@@ -38,12 +38,12 @@ class OpenMember(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[Content]:
-        with self.archive.sorting_errors(), self.open_stream() as stream:
+        with self.archive.refusing_corrupt(), self.open_stream() as stream:
             yield self.archive.inside(str(self.archive.container), stream, self.member.size)
 
     def in_memory(self) -> "OpenMember":
         """Returns a copy that holds the member's bytes, and so can be opened after the archive moves on."""
-        with naming(self.file), self.archive.sorting_errors(), self.open_stream() as stream:
+        with naming_file(self.file), self.archive.refusing_corrupt(), self.open_stream() as stream:
             data = read_fully(stream.read, self.member.size + 1)
         if len(data) > self.member.size:  # Only a zip can understate a size, and it can be opened again.
             return self

@@ -20,7 +20,7 @@ from loader.planning.schema.request import combine_reports
 from loader.reading.archives.archive import Archive, OpenMember
 from loader.reading.archives.likeness import check_alike
 from loader.reading.archives.members import listed
-from loader.reading.read import ContentReader, Sink, naming, trying_advice
+from loader.reading.read import ContentReader, Sink, naming_file, trying_advice
 from loader.reading.streams import Content
 from loader.reading.together import may_join, read_together
 
@@ -115,7 +115,10 @@ class _ArchiveReader:
         request, reader = self._request, self._unfinished.get(it.member.name)
         if reader is None or _types(reader.columns) != _types(request.columns):
             reader = ContentReader(it.file, request)
-        with naming(it.file), trying_advice(partial(_reopened, self._archive, it.file), it.file, request):
+        with (
+            naming_file(it.file),
+            trying_advice(partial(_reopened, self._archive, it.file), it.file, request),
+        ):
             report = reader.attempt(it.open, sink)
         self._request = replace(request, columns=reader.columns)
         if report is None:

@@ -11,7 +11,7 @@ from loader.reading.archives.archive import Archive, OpenMember
 from loader.reading.archives.members import ArchiveMember, listed
 from loader.reading.chunks import Context, Reread
 from loader.reading.formats.choice import read_chunks
-from loader.reading.read import naming
+from loader.reading.read import naming_file
 from loader.reading.together import joinable_text
 
 _PATTERN = {"read.members": "a pattern for the members that this table takes"}
@@ -29,7 +29,7 @@ def check_alike(archive: Archive, request: ReadRequest) -> None:
                     continue
                 layouts.add(text.layout)
             try:
-                with naming(it.file):
+                with naming_file(it.file):
                     columns = member_columns(it, request)
             except Rejected as error:
                 if error.code == "file_too_large":

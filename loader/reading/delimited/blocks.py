@@ -1,7 +1,7 @@
 """Splits a block of well-formed rows with Arrow.
 
-Arrow's parser forgives a stray quote by dropping it, so a block is first proved regular. Any other is left to
-`rows`, which gives the same cells for a regular one.
+Arrow's parser forgives a stray quote by dropping it, so a block is first proved "regular": Arrow would split
+it just as `rows.py` does. Any other block is left to `rows.py`.
 """
 
 import re
@@ -25,6 +25,7 @@ _LONE_RETURN = re.compile(rb"\r(?!\n)")
 class Block(NamedTuple):
     columns: list[pa.Array]
     lines: pa.Array
+    """The line on which each row starts. A row may span lines, so `line_count` can exceed their number."""
     line_count: int
 
 
@@ -75,10 +76,10 @@ def _is_regular(data: bytes, dialect: Dialect) -> bool:
         return True
     if dialect.open_quote_null and re.search(rb'"N(?:\W|$)', data):
         return False
-    return matches_whole(data, _grammar(dialect))
+    return _matches_whole(data, _grammar(dialect))
 
 
-def matches_whole(data: bytes | pa.Buffer, grammar: pc.MatchSubstringOptions) -> bool:
+def _matches_whole(data: bytes | pa.Buffer, grammar: pc.MatchSubstringOptions) -> bool:
     offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
     whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
     return bool(pc.match_substring_regex(whole, options=grammar).true_count)
@@ -122,7 +123,7 @@ def _split_with_arrow(data: bytes, dialect: Dialect, width: int) -> list[pa.Arra
     names, parse, convert = _options(dialect, width, _has_quotes(data, dialect))
     read = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     try:
-        table = pyarrow.csv.read_csv(pa.BufferReader(copied(data)), read, parse, convert)
+        table = pyarrow.csv.read_csv(pa.BufferReader(_arrow_copy(data)), read, parse, convert)
     except pa.ArrowInvalid:
         return None
     return [
@@ -130,7 +131,7 @@ def _split_with_arrow(data: bytes, dialect: Dialect, width: int) -> list[pa.Arra
     ]
 
 
-def copied(data: bytes) -> pa.Buffer:
+def _arrow_copy(data: bytes) -> pa.Buffer:
     """Copies the bytes into a buffer of Arrow's own.
 
     Arrow drops its input on another thread, which aborts an exiting process if Python owns the bytes.

@@ -32,9 +32,9 @@ class DialectChoice:
         self._context = context
         self._possible = _allowed(sample, context.settings.delimiter or _delimiter(sample, context), context)
         # The sample may have a header that was added by hand, so it only says which dialect is tried first.
-        self.dialect = self._fitting(sample, is_plain=False)[0]
-        self._heeded: dict[Dialect, set[str]] = {it: set() for it in self._possible}
-        """The marks so far that each dialect heeds. Dialects that heed the same give the same values."""
+        self.dialect = self._fitting_dialects(sample, has_plain_ends=False)[0]
+        self._marks_seen: dict[Dialect, set[str]] = {it: set() for it in self._possible}
+        """Each dialect's `_meaningful_marks` in the text so far. Equal sets give equal values."""
         self._signs_of_quoting = 0
 
     def check(self, data: bytes, is_last: bool) -> None:
@@ -45,9 +45,9 @@ class DialectChoice:
         if len(self._possible) == 1:
             return
         text, context = _without_end_marker(data.decode(), self._context), self._context
-        self._possible = self._fitting(text, self.dialect.open_quote_null)
+        self._possible = self._fitting_dialects(text, self.dialect.open_quote_null)
         for it in self._possible:
-            self._heeded[it] |= _meaningful_marks(text, it)
+            self._marks_seen[it] |= _meaningful_marks(text, it)
         # MySQL encloses all text, so one quoted value may be chance. PostgreSQL's surest sign is "".
         signs = text.count('"') // 2 if context.preset.quotes_all_text else 2 * text.count('""')
         self._signs_of_quoting += signs
@@ -57,7 +57,7 @@ class DialectChoice:
             raise Reread(
                 context.settings.model_copy(update=_settings_for(first) if first == last else shared)
             )
-        differences = [self._heeded[self.dialect] ^ self._heeded[it] for it in self._possible]
+        differences = [self._marks_seen[self.dialect] ^ self._marks_seen[it] for it in self._possible]
         if not (is_last and any(differences)):
             return
         remedies = [to_try(f"If it was written {it.written}", _settings_for(it)) for it in self._possible]
@@ -68,23 +68,23 @@ class DialectChoice:
         context.note(Fault("ambiguous_layout", problem, tuple(replace(it, left_out=None) for it in remedies)))
 
     def _is_usual(self, marks: set[str]) -> bool:
-        """True if the marks that another dialect reads otherwise are what the database writes by default."""
+        """True if the file looks like a default export. `marks` are those that a rival reads otherwise."""
         dialect, is_quoted = self.dialect, '"' in marks
         if not dialect.quote:
             return dialect.delimiter == "\t" and dialect.width != 1 and _NULL in marks and not is_quoted
         has_only_nulls = marks == {""} and not self._context.preset.quotes_all_text
         return dialect.delimiter == "," and (has_only_nulls or (is_quoted and self._signs_of_quoting > 1))
 
-    def _fitting(self, text: str, is_plain: bool) -> list[Dialect]:
+    def _fitting_dialects(self, text: str, has_plain_ends: bool) -> list[Dialect]:
         """Returns the dialects that could have written the text, or all if none could.
 
-        `is_plain` says that the text has been through `with_plain_line_ends`.
+        `has_plain_ends` says that the text has been through `with_plain_line_ends`.
         """
         possible, context = self._possible, self._context
         if len(possible) == 1 or len({_meaningful_marks(text, it) for it in possible}) == 1:
             return possible
         text, delimiter = _without_end_marker(text, context), possible[0].delimiter
-        fitting = [it for it in possible if _share_written(text, it, context, is_plain) == 1]
+        fitting = [it for it in possible if _share_matching(text, it, context, has_plain_ends) == 1]
         if delimiter == "," and "\\" not in text and not any(it.quote for it in fitting):
             return possible  # Other tools quote less than MySQL does, and that must not turn CSV into text.
         if not all(it.quote for it in fitting):  # Then no quote hides a delimiter, and lines split plainly.
@@ -140,7 +140,7 @@ def _delimiter(sample: str, context: Context) -> str:
         it for it in _DELIMITERS if is_single or it in (text.partition("\n")[0] if header else text)
     ] or ["\t"]
     shares = {
-        mark: max(_share_written(text, it, context) for it in _allowed(sample, mark, context))
+        mark: max(_share_matching(text, it, context) for it in _allowed(sample, mark, context))
         for mark in marks
     }
     if not is_single and len(whole := [mark for mark in marks if shares[mark] == 1]) > 1:
@@ -177,9 +177,9 @@ def _meaningful_marks(text: str, dialect: Dialect) -> frozenset[str]:
     return frozenset(marks)
 
 
-def _share_written(text: str, dialect: Dialect, context: Context, is_plain: bool = False) -> float:
-    """Returns how much of the text's start the dialect's writer could have written. It may be cut off."""
-    if dialect.open_quote_null and not is_plain:
+def _share_matching(text: str, dialect: Dialect, context: Context, has_plain_ends: bool = False) -> float:
+    """Returns the share of the text, from 0 to 1, that fits the dialect. The text may end within a row."""
+    if dialect.open_quote_null and not has_plain_ends:
         text = _escaped_line_end(dialect).sub(rb"\1", text.encode()).decode()
     found = _grammar(dialect, context.preset.quotes_all_text).match(text)
     return found.end() / len(text) if found and text else 1

@@ -15,11 +15,12 @@ from loader.reading.cells import is_typed
 from loader.reading.chunks import Context
 from loader.reading.types.values import true_rows
 
-_MARKS = (*"\t;|,^~\x01\x1f\u00a6\u00a7\u00fe", "::")
-_MARKS_IN_VALUES = (" ", ":")
+_POSSIBLE_DELIMITERS = (*"\t;|,^~\x01\x1f\u00a6\u00a7\u00fe", "::")
+_DELIMITERS_ALSO_IN_VALUES = (" ", ":")
 """Ordinary values hold these too, as 12 Main Street and 10:30 do."""
 _EVEN_SHARE = 0.8
-_LIST = re.compile(r"#\s*(?:fields|columns)[:\t](.*)", re.IGNORECASE)
+"""A character may be the delimiter if it splits this share of the rows into the same number of cells."""
+_COMMENT_WITH_NAMES = re.compile(r"#\s*(?:fields|columns)[:\t](.*)", re.IGNORECASE)
 _NAME = re.compile(r"[^\s,;|]+")
 
 
@@ -29,7 +30,7 @@ def check_one_column(header: str, lines: list[str], context: Context) -> None:
         return
     is_comment = header.startswith("#")
     rows = [line.strip("\r\n") for line in lines if not line.startswith(("#", '"'))]
-    for mark in (*_MARKS, *_MARKS_IN_VALUES):
+    for mark in (*_POSSIBLE_DELIMITERS, *_DELIMITERS_ALSO_IN_VALUES):
         names, *split = (row.split(None if mark == " " else mark) for row in (header, *rows))
         widths = Counter(map(len, split))
         width = max(widths, key=widths.__getitem__, default=1)
@@ -38,7 +39,7 @@ def check_one_column(header: str, lines: list[str], context: Context) -> None:
         has_names = len(names) == width and not is_comment
         even = [cells for cells in split if len(cells) == width]
         has_typed_column = any(all(map(is_typed, column)) for column in zip(*even, strict=True))
-        if mark in _MARKS_IN_VALUES:
+        if mark in _DELIMITERS_ALSO_IN_VALUES:
             is_table = (has_names or is_comment) and has_typed_column and not any(map(is_typed, rows))
         elif mark == ",":  # Below a plain header, these are decimal commas or make bad rows.
             is_table = is_comment
@@ -72,7 +73,7 @@ def check_listed_names(text: str, context: Context) -> None:
         return
     lines = text.splitlines()
     comments = list(takewhile(lambda line: line.startswith("#") or not line, lines))
-    listing = next(filter(None, map(_LIST.match, comments)), None)
+    listing = next(filter(None, map(_COMMENT_WITH_NAMES.match, comments)), None)
     if listing is None or len(comments) == len(lines):
         return
     names = _NAME.findall(listing[1])

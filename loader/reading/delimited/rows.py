@@ -23,6 +23,7 @@ class Row(NamedTuple):
     """The offset just past its line end."""
     is_blank: bool
     fault: str | None = None
+    """What is wrong with the row's quotes, in words for a message."""
 
 
 class _Patterns(NamedTuple):

@@ -44,6 +44,7 @@ def sniff(sample: str, context: Context) -> TableStart:
     check_listed_names(text, context)
     choice = DialectChoice(text, context)
     first_line = text.lstrip().partition("\n")[0].replace('"', "")
+    # This is the delimiter that splits the first line into names that the table knows, if any does.
     mark = next((it for it in _DELIMITERS if context.count_known(first_line.split(it)) > 1), None)
     if mark and delimiter in (None, mark) and (start := _expected_start(text, mark, context)):
         delimiter, text = mark, start
@@ -92,7 +93,7 @@ def sniff(sample: str, context: Context) -> TableStart:
 
 
 def _expected_start(text: str, mark: str, context: Context) -> str | None:
-    """Returns the first two lines if they are the table's names and a row of values, and so sample enough."""
+    """Returns the first two lines if they are the table's names and a row of values, as no more is needed."""
     if not (found := _TWO_LINES.match(text)) or context.settings.preset or context.settings.skip_below_header:
         return None
     names, values = (line.replace('"', "").split(mark) for line in found.groups())
@@ -155,7 +156,7 @@ def _score(rows: list[Row], context: Context) -> tuple[int, int, int, int]:
 
 
 def _is_padded(text: str, rows: list[Row], dialect: Dialect) -> bool:
-    """Says whether a space follows every delimiter, in the header too, as in a typed file."""
+    """Says whether a space follows every delimiter, in the header too, as when typed by hand."""
     mark = dialect.delimiter
     split = [row for row in rows if len(row.cells) > 1 and not row.is_blank]
     if len(split) < 2 or not (split[0].cells[1] or "").startswith(" ") or mark == " ":

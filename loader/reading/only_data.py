@@ -1,4 +1,4 @@
-"""Tells quickly which small files have no rows of totals, labels or notes, to spare them the full check."""
+"""Tells quickly which small files have no rows of totals, labels or notes, to spare them `odd_rows.py`."""
 
 from bisect import bisect
 from collections.abc import Iterator
@@ -11,11 +11,12 @@ from loader.reading.row_sample import EDGE_ROWS, ROUNDING, decimal_mark, figures
 from loader.reading.summaries import MOST_FIGURES, is_figure
 
 
-def even_files(lines: pa.Array, texts: list[pa.Array], starts: list[int]) -> Iterator[bool]:
-    """Says of each file in a block whether it is "even", which means plainly free of such rows.
+def hold_only_data(lines: pa.Array, texts: list[pa.Array], starts: list[int]) -> Iterator[bool]:
+    """Says of each file in a block whether all of its rows are plainly data.
 
-    False only means that the full check must decide. `starts` has each file's first row, and then the end of
-    the last. The files are judged together, as a call to Arrow costs more than their rows.
+    False only means that the full check must decide. `texts` has the block's columns and `lines` its line
+    numbers. `starts` has the index of each file's first row, and then the number of rows. The files are
+    judged together, as a call to Arrow costs more than their rows.
     """
     files = [range(*it) for it in pairwise(starts)]
     edges = pa.array([at for rows in files for at in (rows[0], rows[:2][-1], rows[-2:][0], rows[-1])])
@@ -25,7 +26,7 @@ def even_files(lines: pa.Array, texts: list[pa.Array], starts: list[int]) -> Ite
     interrupted = {bisect(starts, row) - 1 for row in chain(*interruptions(lines, texts))}
     for at, rows in enumerate(files):
         columns = [_floats(it[rows.start : rows.stop]) for it in numbers]
-        yield at not in interrupted and _is_even([it[4 * at : 4 * at + 4] for it in cells], columns)
+        yield at not in interrupted and _is_only_data([it[4 * at : 4 * at + 4] for it in cells], columns)
 
 
 def _floats(numbers: pa.Array) -> list[float]:
@@ -38,7 +39,7 @@ def _floats(numbers: pa.Array) -> list[float]:
     )
 
 
-def _is_even(edges: list[list[str]], columns: list[list[float]]) -> bool:
+def _is_only_data(edges: list[list[str]], columns: list[list[float]]) -> bool:
     """`edges` has the first two and the last two cells of each column, and `columns` has all the numbers."""
     words = (cell.strip() for cell in set(chain(*edges)) if not cell[:1].isdigit())
     has_label = any(has_total_label(it) or FIGURE_LABEL.match(it) for it in words)
@@ -46,7 +47,7 @@ def _is_even(edges: list[list[str]], columns: list[list[float]]) -> bool:
         return False
     first, second, previous, last = lead = edges[0]
     if set(map(kind_of, lead)) in ({"number"}, {"time"}) and first != second and previous != last:
-        # A row that starts with an id or a date of its own is otherwise only odd as a balance alone.
+        # A row with an id or a date of its own is data, unless blanks suggest that it only states a balance.
         blanks = [row.count("") for row in zip(*edges, strict=True)]
         return blanks[0] <= blanks[1] and blanks[3] <= blanks[2]
     long = [it for it in columns if len(it) > 3]
@@ -64,7 +65,7 @@ def _has_sum(values: list[float]) -> bool:
 
 
 def _has_figure(values: list[float]) -> bool:
-    """True if the first value, or one of the last, equals a figure of the others or merely repeats them."""
+    """True if a value at either end is the others' sum, mean, extreme or count, or merely repeats them."""
     if len(set(values[:3])) == 1 or len(set(values[-3:])) == 1:
         return True
     bodies = {at: values[:at] or values[1:] for at in (0, *range(len(values))[-MOST_FIGURES:])}
