@@ -13,6 +13,7 @@ from loader.model.errors import ServiceError
 from tests.adapters.embedded.function_cases import BY_DOCUMENTATION, BY_REFERENCE, ERRORS, REFUSED, ROW
 from tests.support.clock import FakeClock
 
+FLOATS = "(SELECT k, CAST(k AS FLOAT64) / 2 AS x FROM UNNEST([1, NULL, 2]) AS k)"
 VALUES = {
     # Literals
     r"'a\x00\'\n\u00e9`$1'": "a\0'\né`$1",
@@ -23,6 +24,11 @@ VALUES = {
     "'bq_string(' || '--'": "bq_string(--",
     "[]": [],
     "NULL": None,
+    # Sorting by a name that a FLOAT64 column has too
+    f"ARRAY(SELECT SUM(x) AS x FROM {FLOATS} WHERE k > 0 GROUP BY k ORDER BY x DESC)": [1.0, 0.5],
+    f"ARRAY(SELECT IFNULL(k, 9) AS x FROM {FLOATS} ORDER BY x DESC)": [9, 2, 1],
+    f"ARRAY(SELECT COUNT(*) OVER (w RANGE 1 PRECEDING) AS c FROM {FLOATS} WHERE k > 0 "
+    "WINDOW w AS (ORDER BY x) ORDER BY c)": [1, 2],
     # Numbers
     "0.1 + 0.2": 0.1 + 0.2,
     "1e3": 1000.0,

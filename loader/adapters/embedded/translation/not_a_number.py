@@ -87,18 +87,33 @@ def _unless_nan(least: exp.Expr, greatest: exp.Expr) -> exp.Expr:
 def _sort(order: exp.Order) -> None:
     """Sorts by whether each FLOAT64 is a number before its value, except where SQL allows no further key."""
     holder = order.parent
-    frame = holder.args.get("spec") if isinstance(holder, exp.Window) else None
     if isinstance(holder, exp.SetOperation) or isinstance(order.this, exp.Distinct):
         return
-    if frame and frame.text("kind").upper() == "RANGE":
+    if isinstance(holder, exp.Window) and _may_have_range_frame(holder):
         return
     keys = []
     for key in order.expressions:
         if key.meta_get(_MAY_MEET_NAN):
             keys.append(key.copy())
-            keys[-1].set("this", exp.Not(this=macro("bq_is_nan", key.this.copy())))
+            keys[-1].set("this", exp.Not(this=macro("bq_is_nan", _unaliased(key.this, holder).copy())))
         keys.append(key)
     order.set("expressions", keys)
+
+
+def _may_have_range_frame(window: exp.Window) -> bool:
+    """A window that a WINDOW clause names gets its frame elsewhere in the query, where it is used."""
+    scope = window.parent if window.parent and window.arg_key == "windows" else window
+    return any(frame.text("kind").upper() == "RANGE" for frame in scope.find_all(exp.WindowSpec))
+
+
+def _unaliased(key: exp.Expr, query: exp.Expr | None) -> exp.Expr:
+    """Returns the expression that a sort key names, such as SUM(x) in `SELECT SUM(x) AS x ... ORDER BY x`.
+
+    Inside a call, DuckDB would take that name for the table's column instead.
+    """
+    if not (isinstance(query, exp.Select) and isinstance(key, exp.Column) and not key.table):
+        return key
+    return next((it.this for it in query.expressions if it.alias.lower() == key.name.lower()), key)
 
 
 _REWRITES: Rewrites = {
