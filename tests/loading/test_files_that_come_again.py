@@ -176,6 +176,14 @@ def test_a_file_that_was_saved_in_another_way_is_a_copy(load, first, together):
     assert load.rows() == [(1, 5), (2, 6), (3, 7)]
 
 
+def test_files_that_differ_in_a_last_byte_that_is_not_utf_8_are_no_copies(load):
+    load.table("files: '*', mode: append, read: {encoding: latin-1}")
+    for name, value in (("a.csv", "caffè"), ("b.csv", "caffé")):
+        load.shell.drop(name, f"id,v\n1,{value}".encode("latin-1"))
+    load.shell.run()
+    assert load.rows() == [(1, "caffè"), (1, "caffé")]
+
+
 def test_files_that_were_zipped_again_are_a_copy(load):
     load.table("files: '*', mode: append")
     for year, last in ((2021, 2), (2022, 2), (2023, 3)):

@@ -11,6 +11,7 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import google_crc32c
 
@@ -134,8 +135,8 @@ def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
             return
         decoding = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")("surrogateescape")
         decoder, line_ends = io.IncrementalNewlineDecoder(decoding, translate=True), 0
-        while data := content.read(_START_BYTES):
-            block = decoder.decode(data).encode(errors="surrogateescape")
+        for data in chain(iter(partial(content.read, _START_BYTES), b""), [b""]):
+            block = decoder.decode(data, final=not data).encode(errors="surrogateescape")
             # Line ends are held back until more text follows, as blank lines at the end are no rows.
             if text := block.rstrip(b"\n"):
                 yield b"\n" * line_ends + text
