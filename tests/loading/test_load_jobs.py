@@ -120,6 +120,15 @@ def test_a_folder_is_one_load_job_unless_its_headers_differ(make):
     assert shop.rows(f"SELECT a, b FROM {shop.table} ORDER BY a") == [(1, 2), (3, 4)]
 
 
+def test_a_bad_row_does_not_make_the_loader_read_the_rest_of_a_folder_whole(make, monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 1000)
+    shop = make("mode: append, wait_for: _SUCCESS, columns: {a: INT64}", files="in/part-*")
+    for name, text in (("part-0", "a,b\n1,1\nx,2\n"), ("part-1", "a,b\n1,1\n" + "1,2\n" * 20_000 + "y,3\n")):
+        shop.drop(f"in/{name}", text)
+    shop.drop("in/_SUCCESS", "")
+    assert [(it.state, it.bad_rows) for it in shop.run()] == [("rejected", 1)]
+
+
 @pytest.mark.parametrize(("overwritten", "state"), [(False, "loaded"), (True, "rejected")])
 def test_a_long_load_is_followed_across_invocations(make, monkeypatch, overwritten, state):
     shop = make()

@@ -118,7 +118,7 @@ class DeliveryReader:
             habits = habits_after(request, report, force=entry.force)
             on_copies = check_copies(member, parts, self.files, settings)
         except PartRefused as refusal:
-            refusals = [refusal, *self._other_refusals(reader, member, table, refusal)]
+            refusals = [refusal, *self._other_refusals(reader, member, table, refusal, sample=by_load_job)]
             faults = (fault for it in refusals for fault in it.error.faults)
             verdict = verdict_for(refusal.error.of(faults), entry.file)
             keys = tuple(it.bad_row_key for it in refusals if it.bad_row_key)
@@ -153,14 +153,15 @@ class DeliveryReader:
             )
 
     def _other_refusals(
-        self, reader: FileReader, member: Member, table: TableToFit, first: PartRefused
+        self, reader: FileReader, member: Member, table: TableToFit, first: PartRefused, *, sample: bool
     ) -> Iterator[PartRefused]:
         """Reads the rest of a folder that has bad rows, so that its sender hears of all of them at once."""
         room = MOST_FAULTS - len(first.error.faults) if first.error.code == "bad_rows" else 0
         for index, file in enumerate(member.files):
             if room > 0 and index != first.index:
                 try:
-                    reader.read(member, index, table.request(self._route(file, "member")))
+                    request = table.request(self._route(file, "member"))
+                    reader.read(member, index, replace(request, sample=sample))
                 except PartRefused as refusal:
                     room -= len(refusal.error.faults)
                     yield refusal
