@@ -79,7 +79,6 @@ def exact_roles(settings: TableSettings) -> Roles:
 
 
 def layout_roles(settings: TableSettings) -> Roles:
-    """Returns the columns by which the table is partitioned or clustered."""
     partition = settings.partition_by.column if settings.partition_by else None
     clustered = [("cluster_by", column) for column in settings.cluster_by or ()]
     return [("partition_by", partition), *clustered] if partition else clustered

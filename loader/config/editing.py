@@ -36,12 +36,12 @@ def _insertion(text: str, tables: str) -> tuple[int, str]:
         return _into_braces(text, root, {"tables": yaml.load(tables, Loader)})
     margin = _column(root)
     if isinstance(listed, yaml.MappingNode):
-        first, step = _column(listed), _step(listed) or _column(listed) - margin
-        return _after(text, listed, margin, "\n" + _indented(tables, first, step))
-    step = _step(root) or _STEP
+        first, step = _column(listed), _indent_step(listed) or _column(listed) - margin
+        return _at_end_of(text, listed, margin, "\n" + _indented(tables, first, step))
+    step = _indent_step(root) or _STEP
     block = _indented(tables, margin + step, step)
     if listed is None:
-        return _after(text, root, margin, f"\n{' ' * margin}tables:\n{block}")
+        return _at_end_of(text, root, margin, f"\n{' ' * margin}tables:\n{block}")
     rest = re.compile(r"[^\r\n]*").match(text, listed.end_mark.index)
     assert rest is not None
     return rest.end(), "\n" + block.removesuffix("\n")
@@ -53,7 +53,7 @@ def _into_braces(text: str, mapping: yaml.MappingNode, entries: object) -> tuple
     return text.index("{", _start(mapping)) + 1, f"{added}, " if mapping.value else added
 
 
-def _after(text: str, mapping: yaml.MappingNode, margin: int, block: str) -> tuple[int, str]:
+def _at_end_of(text: str, mapping: yaml.MappingNode, margin: int, block: str) -> tuple[int, str]:
     """Returns the insertion that puts `block` at the end of the mapping.
 
     Indented comments there are taken to belong to the mapping, and those at the margin to what follows it.
@@ -70,7 +70,7 @@ def _indented(tables: str, first: int, step: int) -> str:
     return re.sub(r"(?m)^ +", lambda found: " " * (first + (len(found[0]) // _STEP - 1) * step), tables)
 
 
-def _step(mapping: yaml.MappingNode) -> int:
+def _indent_step(mapping: yaml.MappingNode) -> int:
     """Measures how far the mappings inside this one are indented. Returns 0 if there is none."""
     inner = (it for _, it in mapping.value if isinstance(it, yaml.MappingNode) and not it.flow_style)
     return next((step for it in inner if (step := _column(it) - _column(mapping)) > 0), 0)

@@ -43,7 +43,7 @@ def load_config(
     """Returns the validated config, or raises `ConfigError` with a line for each fault."""
     variables = UsedVariables(environ)
     try:
-        config = _config(Surroundings(location, cache(read), find_files, variables))
+        config = _validated_config(Surroundings(location, cache(read), find_files, variables))
     except Unreadable as error:
         raise ConfigError(error.at(location)) from None
     except Invalid as invalid:
@@ -59,7 +59,7 @@ def _with_variables(table: TableSettings, used: Mapping[str, str]) -> TableSetti
     return table.model_copy(update={"variables": found})
 
 
-def _config(around: Surroundings) -> Config:
+def _validated_config(around: Surroundings) -> Config:
     """Validates each setting and each table alone, so that its faults do not hide those of the others."""
     faults, parser = ConfigFaults(), Parser(around.environ)
     document = parser.parse(read_text(around.location, around.read), around.location)

@@ -56,6 +56,7 @@ def _may_supply(pattern: Pattern, path: str, column: str) -> bool:
 
 
 def check_columns(table: DraftSettings[TableSettings]) -> None:
+    """Refuses settings that disagree about a column, such as a `key` that is under `exclude`."""
     settings = table.settings
     for listed in settings.columns:
         if listed.required and listed.field and listed.field.mode == "REPEATED":
@@ -103,10 +104,10 @@ def _check_aliases(table: DraftSettings[TableSettings]) -> None:
 def _check_own_columns(table: DraftSettings[TableSettings]) -> None:
     """Refuses a column that the loader fills itself, if another setting uses it too."""
     settings = table.settings
-    taken = dict.fromkeys(settings.computed_columns, "an expr")
-    taken |= {match_key(column): "overwrite" for column in settings.history.overwrite}
-    taken |= {match_key(column): "key" for column in settings.key}
+    used_by = dict.fromkeys(settings.computed_columns, "an expr")
+    used_by |= {match_key(column): "overwrite" for column in settings.history.overwrite}
+    used_by |= {match_key(column): "key" for column in settings.key}
     for setting, column in own_columns(settings):
-        if (other := taken.setdefault(match_key(column), setting)) != setting:
+        if (other := used_by.setdefault(match_key(column), setting)) != setting:
             message = f"the loader fills {column} as {setting}, so {other} cannot have it too"
             table.fault(setting.partition(".")[0], message)

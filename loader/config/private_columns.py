@@ -53,7 +53,7 @@ def _hides(name: str, expression: str) -> bool:
 
 
 def is_stored_in_part(settings: TableSettings, name: str) -> bool:
-    """True if the column is hidden by a cut or a mask. Unlike a hash, that does not tell people apart."""
+    """True if the column stores a part or a mask of its value. Unlike hashes, those are shared by many."""
     expression = settings.computed_columns.get(match_key(name))
     return bool(expression and _hides(name, expression) and not _scrambles(expression))
 

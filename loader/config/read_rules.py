@@ -56,8 +56,7 @@ def _check_layout(read: DraftSettings[ReadSettings]) -> None:
 
 def _check_records(read: DraftSettings[ReadSettings]) -> None:
     settings, owners = read.settings, dict[str, str]()
-    taken = settings.taken_kind
-    if taken is None or not taken.field_names:
+    if settings.taken_kind is None or not settings.taken_kind.field_names:
         choices = ", ".join(kind.name for kind in settings.records if kind.field_names) or "none has any"
         message = f"take must name the kind of line that gives the rows, one with fields or names: {choices}"
         read.fault("take" if settings.take else "records", message)

@@ -21,7 +21,7 @@ from loader.state.protocol.queue import EntryKey
 from loader.state.storage.table import State, TableState
 from loader.state.storage.watches import Watch, Watches
 
-_DESCRIBED = 3
+_MOST_DESCRIBED = 3
 
 
 @frozen
@@ -65,20 +65,22 @@ class ManifestWatcher:
 
     def as_it_stands(self, table: TableRef, entry: Entry) -> Entry:
         """Returns a waiting entry as it is after a fresh look at its files, and stores nothing."""
-        return self._looked_at(table, entry) if self._is_here(entry) else entry
+        return self._with_files_found_now(table, entry) if self._is_visible_here(entry) else entry
 
     def describe(self, table: TableRef) -> str | None:
         """Names the files that the table waits for, or returns None if all have come."""
         inbox = self.state.table(table).inbox
         keys = [key for key in inbox.keys() if key.waits]  # noqa: SIM118
-        entries = (self.as_it_stands(table, it) for it in map(inbox.get, islice(keys, _DESCRIBED)) if it)
+        entries = (self.as_it_stands(table, it) for it in map(inbox.get, islice(keys, _MOST_DESCRIBED)) if it)
         reasons = [str(missing_files(it.file, it.listed)) for it in entries if it.waits and it.listed]
-        more = [f"{len(keys) - _DESCRIBED:,} more manifests wait."] if len(keys) > _DESCRIBED else []
+        more = (
+            [f"{len(keys) - _MOST_DESCRIBED:,} more manifests wait."] if len(keys) > _MOST_DESCRIBED else []
+        )
         return " ".join([*reasons, *more]) or None
 
     def _review_waiting(self, state: TableState, key: EntryKey, epoch: int) -> bool:
         entry = state.inbox.get(key)
-        if entry is None or not self._is_here(entry):
+        if entry is None or not self._is_visible_here(entry):
             return False
         # A rebuild forgets the rounds before it.
         if state.receipts(epoch).get(entry.file, entry.round if entry.epoch >= epoch else 0) is None:
@@ -93,7 +95,7 @@ class ManifestWatcher:
         """Returns the entry once its files have come. Until then it watches one of them, as all must come."""
         if self._is_replaced(entry.file):
             return replace(entry, waits=False, verdict=superseded_manifest(entry.file))
-        entry = self._looked_at(table, entry)
+        entry = self._with_files_found_now(table, entry)
         while entry.waits:
             awaited = missing_names(entry.listed or ())[-1]
             self._watches.add(Watch.on(table, entry.id, entry.file.bucket, awaited))
@@ -102,7 +104,7 @@ class ManifestWatcher:
             entry = self.landing.with_listed_files(table, entry)
         return entry
 
-    def _looked_at(self, table: TableRef, entry: Entry) -> Entry:
+    def _with_files_found_now(self, table: TableRef, entry: Entry) -> Entry:
         if entry.listed:
             return self.landing.with_listed_files(table, entry)
         route = self.landing.router.route_to(table, entry.file.name)
@@ -114,7 +116,7 @@ class ManifestWatcher:
     def _review_stopped(self, state: TableState, problem: Receipt, epoch: int) -> bool:
         """Starts the next round of a stopped delivery, if a file that may be at fault has changed."""
         entry = problem.entry
-        if not (entry.listed and self._is_here(entry)):
+        if not (entry.listed and self._is_visible_here(entry)):
             return False
         is_any_at_fault = problem.verdict.code in (MISMATCH, "overwritten")
         suspects = [it.found for it in entry.listed if it.found] if is_any_at_fault else entry.files
@@ -138,7 +140,7 @@ class ManifestWatcher:
         live = self.landing.live(manifest.bucket, manifest.name)
         return live is not None and live.generation != manifest.generation
 
-    def _is_here(self, entry: Entry) -> bool:
+    def _is_visible_here(self, entry: Entry) -> bool:
         """True if this machine can see the entry's files. A local folder is on only one machine."""
         return entry.file.is_local == self.landing.is_folder(entry.file.bucket)
 

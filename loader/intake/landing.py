@@ -32,8 +32,6 @@ from loader.state.protocol.manifests import Listed, mismatch, missing_names
 
 @frozen
 class Landing:
-    """Lists the buckets' files, and makes the inbox entry for a file, a folder or a manifest."""
-
     sources: Sources
     router: Router
     is_folder: Callable[[str], bool]
@@ -107,12 +105,12 @@ class Landing:
         entry = replace(entry, parts=(), listed=listed, waits=bool(missing_names(listed)))
         if entry.waits:
             return entry
-        parts = tuple(it.found for it in listed if it.found and table in self._takers_of(it.name))
+        parts = tuple(it.found for it in listed if it.found and table in self._tables_wanting(it.name))
         for it in listed:
             if it.found and it.size not in (None, it.found.size):
                 error = mismatch(it.name, f"{it.found.size:,} bytes", f"{it.size:,}")
                 return replace(entry, parts=parts, verdict=verdict_for(error, entry.file))
-        return replace(entry, parts=parts) if parts else _unwanted(entry, listed)
+        return replace(entry, parts=parts) if parts else _skipped_as_unwanted(entry, listed)
 
     def _with_manifest(self, entry: Entry, route: Route, settings: ManifestSettings) -> Entry:
         manifest = entry.file
@@ -121,7 +119,7 @@ class Landing:
         fed = {it.table for it in self.router.routes(manifest.name) if it.role == "marker"}
         try:
             written = self.retrier.call(lambda: self.read_manifest(manifest, settings))
-            listed = with_object_names(manifest, written, lambda name: bool(fed & self._takers_of(name)))
+            listed = with_object_names(manifest, written, lambda name: bool(fed & self._tables_wanting(name)))
         except DeliveryError as error:
             return replace(entry, verdict=verdict_for(error, manifest))
         except FileGone:
@@ -129,11 +127,11 @@ class Landing:
                 return replace(entry, verdict=superseded_manifest(manifest))
             gone = Rejected("overwritten", "the manifest was deleted before it was read")
             return replace(entry, verdict=verdict_for(gone, manifest))
-        if not any(route.table in self._takers_of(it.name) for it in listed):
-            return _unwanted(entry, listed)
+        if not any(route.table in self._tables_wanting(it.name) for it in listed):
+            return _skipped_as_unwanted(entry, listed)
         return self.with_listed_files(route.table, replace(entry, listed=listed))
 
-    def _takers_of(self, name: str) -> set[TableRef]:
+    def _tables_wanting(self, name: str) -> set[TableRef]:
         return {route.table for route in self.router.routes(name) if route.role == "member"}
 
     def _with_folder(self, entry: Entry, route: Route) -> Entry:
@@ -201,7 +199,7 @@ def superseded_manifest(manifest: SourceFile) -> Verdict:
     return Verdict("skipped", "superseded", f"{manifest.uri}: a later upload of the manifest took its place.")
 
 
-def _unwanted(entry: Entry, listed: tuple[Listed, ...]) -> Entry:
+def _skipped_as_unwanted(entry: Entry, listed: tuple[Listed, ...]) -> Entry:
     first = f" Its first is {listed[0].name}." if listed else ""
     reason = f"{entry.file.uri}: it lists no file that the table wants.{first}"
     return replace(entry, verdict=Verdict("skipped", "empty_folder", reason))

@@ -93,11 +93,13 @@ class Recorder:
                     else:
                         deliveries[route.table].append((file, route))
             for table, parts in members.items():
-                yield from self._sight_members(table, parts, [file for file, _ in deliveries.get(table, ())])
+                yield from self._sightings_of_members(
+                    table, parts, [file for file, _ in deliveries.get(table, ())]
+                )
             for table, own in deliveries.items():
                 yield from self._record_for(table, own, floor)
 
-    def _sight_members(
+    def _sightings_of_members(
         self, table: TableRef, members: list[SourceFile], markers: list[SourceFile]
     ) -> Iterator[Sighting]:
         """Yields a sighting for each file that belongs to a folder, and notes those that came too late.

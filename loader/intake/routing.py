@@ -156,7 +156,7 @@ class Router:
         return next((name for name in self._templates if any(parse_template(name).readings(table))), None)
 
     def _route(self, entry: str, object_name: str) -> Route | None:
-        found = _find(self._entries[entry], object_name)
+        found = _matching_pattern(self._entries[entry], object_name)
         if found is None:
             return None
         role, files, pattern, captured = found
@@ -166,7 +166,7 @@ class Router:
         named = {
             name: text.replace("-", "_") if name in in_dataset else text for name, text in captured.items()
         }
-        table, name_problem = self._table(entry, named)
+        table, name_problem = self._table_name(entry, named)
         spelling = parse_template(entry).fill(captured) if in_dataset else None
         if table != entry and not name_problem and self._entry_of(table) != entry:
             return None
@@ -180,7 +180,8 @@ class Router:
             problem = str(error)
         return Route(_table_ref(table), settings, role, files.read, path_values, as_of, problem, spelling)
 
-    def _table(self, entry: str, captured: Mapping[str, str]) -> tuple[str, str | None]:
+    def _table_name(self, entry: str, captured: Mapping[str, str]) -> tuple[str, str | None]:
+        """Fills the captures into the entry. If the name is unusable, returns a stand-in and the reason."""
         template = parse_template(entry)
         if not template.captures:
             return entry, None
@@ -214,7 +215,9 @@ class Router:
         return settings, f"the schema of {table} cannot be used: {'; '.join(problems)}"
 
 
-def _find(settings: TableSettings, name: str) -> tuple[Role, FilePattern, Pattern, dict[str, str]] | None:
+def _matching_pattern(
+    settings: TableSettings, name: str
+) -> tuple[Role, FilePattern, Pattern, dict[str, str]] | None:
     folder, slash, base = name.rpartition("/")
     for files in settings.files:
         pattern = parse_pattern(files.path)

@@ -11,7 +11,7 @@ from pathlib import Path
 from loader.model.errors import ServiceError
 from loader.model.patterns.object_names import parent_folder
 
-_MANY = 32
+_FEWEST_SYNCED_AT_ONCE = 32
 """Fewer files are synced one by one, which does not wait for what other programs have written."""
 
 
@@ -32,7 +32,7 @@ def disk_errors(place: object) -> Iterator[None]:
 
 def sync(paths: Collection[str | Path]) -> None:
     """Makes the bytes of files, and the names in folders, outlast a power cut. All must be on one disk."""
-    at_once = _syncfs() if len(paths) >= _MANY else None
+    at_once = _syncfs() if len(paths) >= _FEWEST_SYNCED_AT_ONCE else None
     for path in paths:
         # Windows has no call for a folder, and syncs only a file that it may write.
         if os.name != "posix" and Path(path).is_dir():

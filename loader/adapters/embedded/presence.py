@@ -1,6 +1,6 @@
 """Names this process in a table's lease, and tells whether the process that another lease names has died.
 
-A command that was killed leaves its lease behind. The next on that machine need not wait for it to expire.
+A command that was killed leaves its lease behind. The next command on that machine need not wait it out.
 """
 
 import os

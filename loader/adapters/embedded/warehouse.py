@@ -132,15 +132,15 @@ class DuckWarehouse:
         return list(result.rows()) if result else []
 
     def dry_run(self, sql: str) -> int:
-        from loader.adapters.embedded.database.statements import check
+        from loader.adapters.embedded.database.statements import dry_run_script
 
         with self._turns.take() as session, session.transaction(keep=False):
-            return check(session, sql)
+            return dry_run_script(session, sql)
 
     def query(self, sql: str) -> tuple[list[str], Iterator[Row]]:
-        from loader.adapters.embedded.database.statements import run
+        from loader.adapters.embedded.database.statements import run_statement
 
         # The result is fetched whole, so that a pager on the output keeps no other process waiting.
         with self._turns.take() as session, session.transaction():
-            result = run(session, sql, None).result
+            result = run_statement(session, sql, None).result
         return (result.names(), result.rows()) if result else ([], iter(()))

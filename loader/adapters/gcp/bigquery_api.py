@@ -11,9 +11,7 @@ from loader.adapters.gcp.failures import ignoring
 from loader.adapters.gcp.resources import ApiJson
 from loader.model.frozen import frozen
 from loader.model.ports import Deadline
-from loader.model.values import (
-    TableRef,
-)
+from loader.model.values import TableRef
 
 
 @frozen

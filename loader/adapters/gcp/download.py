@@ -71,7 +71,7 @@ class Download(io.RawIOBase):
         length = min(max(wanted, FIRST_BLOCK_BYTES), LARGEST_BLOCK_BYTES, self._file.size - start)
         self._block = b""
         block = self._fetch(start, length)
-        self._check(start, block)
+        self._verify_checksum(start, block)
         self._block_start, self._block = start, block
 
     def _fetch(self, start: int, length: int) -> bytes:
@@ -97,7 +97,7 @@ class Download(io.RawIOBase):
             return call_with_retries(self._deadline, fetch)
         raise gone(file)
 
-    def _check(self, start: int, block: bytes) -> None:
+    def _verify_checksum(self, start: int, block: bytes) -> None:
         """Extends the checksum of the bytes from the start, and compares it once it covers them all."""
         if start <= self._checked < start + len(block):
             self._checksum.update(block[self._checked - start :])

@@ -15,12 +15,7 @@ from loader.adapters.gcp.resources import ApiJson
 from loader.model.errors import ServiceError
 from loader.model.ids import digest
 from loader.model.sql.references import tables_read
-from loader.model.values import (
-    ROW_POLICIES,
-    UNSEEN_RULES,
-    TableExtras,
-    TableRef,
-)
+from loader.model.values import ROW_POLICIES, UNSEEN_RULES, TableExtras, TableRef
 
 
 class BigQueryProtections(BigQueryApi):

@@ -44,7 +44,9 @@ def layout(spec: TableSpec) -> ApiJson:
         bounds = dict(zip(("start", "end", "interval"), map(str, partitioning.range), strict=True))
         resource["rangePartitioning"] = {"field": partitioning.column, "range": bounds}
     elif partitioning:
-        resource["timePartitioning"] = _present({"type": partitioning.unit, "field": partitioning.column})
+        resource["timePartitioning"] = _without_nones(
+            {"type": partitioning.unit, "field": partitioning.column}
+        )
     if spec.clustering:
         resource["clustering"] = {"fields": list(spec.clustering)}
     return resource
@@ -71,7 +73,7 @@ def file_load(load: FileLoad) -> ApiJson:
         }
     elif file_format.is_text:
         options["ignoreUnknownValues"] = load.ignores_unknown
-    return _present(options)
+    return _without_nones(options)
 
 
 def patched_fields(existing: Sequence[ApiJson], wanted: Sequence[Field], *, defaults: bool) -> list[ApiJson]:
@@ -177,7 +179,7 @@ def _failure(status: ApiJson) -> Failure | None:
 
 def _field_resource(field: Field, *, default: bool = True) -> ApiJson:
     sizes = {"precision": field.precision, "scale": field.scale, "maxLength": field.max_length}
-    return _present(
+    return _without_nones(
         {
             "name": field.name,
             "type": _LEGACY_TYPES.get(field.type, field.type),
@@ -187,7 +189,7 @@ def _field_resource(field: Field, *, default: bool = True) -> ApiJson:
             "defaultValueExpression": field.default if default else None,
             "description": field.description,
             **traits_as_json(field),
-            **{key: str(size) for key, size in _present(sizes).items()},
+            **{key: str(size) for key, size in _without_nones(sizes).items()},
         }
     )
 
@@ -231,5 +233,5 @@ def _streaming_buffer(buffer: ApiJson | None) -> StreamingBuffer | None:
     return StreamingBuffer(UNIX_EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None)
 
 
-def _present(values: ApiJson) -> ApiJson:
+def _without_nones(values: ApiJson) -> ApiJson:
     return {key: value for key, value in values.items() if value is not None}

@@ -44,7 +44,7 @@ class BigQueryTables(BigQueryApi):
             self._remove_expiry(spec.ref)
 
     def _remove_expiry(self, ref: TableRef) -> None:
-        """A new table takes its dataset's default expiry, and the call that makes it cannot say "none"."""
+        """Removes the expiry that a new table took from its dataset, as creating it cannot opt out."""
         table = self._table_resource(ref) or {}
         if not resources.table_info(ref, table).expires:
             return

@@ -53,7 +53,9 @@ class BigQueryWarehouse(BigQueryTables, BigQueryProtections):
         return replace(extras, protections=tuple(f"index {it} (unless you drop that first)" for it in names))
 
     def start_load(self, job_id: str, uris: Sequence[str], staging: TableSpec) -> None:
-        self._start_load(job_id, uris, staging.ref, resources.layout(staging) | {"sourceFormat": "PARQUET"})
+        self._start_staging_load(
+            job_id, uris, staging.ref, resources.layout(staging) | {"sourceFormat": "PARQUET"}
+        )
 
     def start_append(self, job_id: str, uris: Sequence[str], table: TableSpec) -> None:
         adding = {"createDisposition": "CREATE_NEVER", "writeDisposition": "WRITE_APPEND"}
@@ -62,9 +64,9 @@ class BigQueryWarehouse(BigQueryTables, BigQueryProtections):
         )
 
     def start_file_load(self, job_id: str, load: FileLoad, table: TableRef) -> None:
-        self._start_load(job_id, load.uris, table, resources.file_load(load))
+        self._start_staging_load(job_id, load.uris, table, resources.file_load(load))
 
-    def _start_load(self, job_id: str, uris: Sequence[str], ref: TableRef, settings: ApiJson) -> None:
+    def _start_staging_load(self, job_id: str, uris: Sequence[str], ref: TableRef, settings: ApiJson) -> None:
         # Check for the dataset first: a load that failed without it would use up the job's id.
         if self.dataset_location(ref.project, ref.dataset) is None:
             self._create_dataset(ref.project, ref.dataset, STAGING_EXPIRY)

@@ -19,6 +19,7 @@ class Dialect:
     from_database: bool = False
     """True if a row of blanks is a row, a lone carriage return is data, and escapes are as in C."""
     zero_byte_is_empty: bool = False
+    """True if a lone zero byte stands for the empty string, as it does for bcp."""
     open_quote_null: bool = False
     """True for Cloud SQL for MySQL, which writes NULL as "N, and escapes with the quote."""
     width: int = 0
@@ -39,8 +40,11 @@ class Preset:
     end_marker: str | None = None
     """A line that ends the data, and is no row."""
     has_zero_bytes: bool = False
+    """True if text may hold zero bytes, which are otherwise a sign of a corrupt file."""
     hex_bytes: bool = False
+    """True if BYTES values are written in hexadecimal, and not in base64."""
     raw_bytes: bool = False
+    """True if BYTES values are written as they are, with no encoding."""
     letter_booleans: bool = False
     """True if booleans are written as t and f."""
     is_feed: bool = False
@@ -50,6 +54,7 @@ class Preset:
     has_operation_column: bool = False
     """True if rows start with I, U or D, and a delete may end after its key."""
     has_tombstones: bool = False
+    """True if the feed has null rows, which Kafka adds after a delete and the reader passes over."""
     omits_unchanged: bool = False
     """True if an update may leave out values that it did not change."""
     has_old_rows: bool = False

@@ -217,7 +217,6 @@ class TableSettings(Settings):
 
     @property
     def excluded_columns(self) -> set[str]:
-        """The `match_key` of each column under `exclude`."""
         return set(map(match_key, self.exclude))
 
     @property

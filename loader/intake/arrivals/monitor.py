@@ -62,7 +62,7 @@ class ArrivalMonitor:
                 excused = _excused(stored, dates)
                 missing = gaps(expect, dates.delivered, dates.given_up, excused)
                 return replace(
-                    self._postponed(found, expect, excused), missing=tuple(missing), excused=excused
+                    self._past_excused_times(found, expect, excused), missing=tuple(missing), excused=excused
                 )
         return Arrivals()
 
@@ -90,7 +90,7 @@ class ArrivalMonitor:
             found = self._timeliness(table, expect, stored)
             if found.is_overdue:
                 excused = _excused(stored, self._dates(table))
-                found = self._postponed(found, expect, excused)
+                found = self._past_excused_times(found, expect, excused)
             if not (found.due and found.is_overdue):
                 return found.due and found.due + expect.grace
             before = stored.get() or Expectation(self.time.now())
@@ -111,7 +111,9 @@ class ArrivalMonitor:
         due = due_after(expect, since, is_delivery=last is not None)
         return Arrivals(due, self.time.now() >= due + expect.grace, last)
 
-    def _postponed(self, found: Arrivals, expect: ExpectSettings, excused: Collection[str]) -> Arrivals:
+    def _past_excused_times(
+        self, found: Arrivals, expect: ExpectSettings, excused: Collection[str]
+    ) -> Arrivals:
         due = found.due
         assert due is not None
         while is_excused(due, expect, excused):

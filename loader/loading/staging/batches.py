@@ -60,7 +60,7 @@ class BatchReader:
         shape = None
         try:
             if first := self._first_loadable(members):
-                shape = self._with_gaps(self._stage_alike(first, members[len(self._members) :]))
+                shape = self._share_out_missing(self._stage_alike(first, members[len(self._members) :]))
         except OutOfTime:
             if not self._members or self._first:
                 raise
@@ -92,6 +92,7 @@ class BatchReader:
         return self._first
 
     def _stage_alike(self, first: ReadDelivery, others: list[Member]) -> Shape:
+        """Stages `first` and the deliveries that can join it, and returns the columns that they share."""
         assert first.fit is not None
         fit, files = first.fit, self._deliveries.files
         shape = Shape(fit.target, fit.inputs, fit.missing, first.parts[0].staged)
@@ -119,8 +120,8 @@ class BatchReader:
             small_files.discard()
         return shape
 
-    def _with_gaps(self, shape: Shape) -> Shape:
-        """Leaves in the shape only what all members lack, and notes the rest with each."""
+    def _share_out_missing(self, shape: Shape) -> Shape:
+        """Keeps in `shape.missing` the columns that every member lacks, and the others in `also_missing`."""
         shared = set(shape.missing).intersection(*self._missing.values())
         own = {
             number: tuple(it for it in names if it not in shared) for number, names in self._missing.items()

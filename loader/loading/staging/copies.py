@@ -1,7 +1,8 @@
-"""Tells copies of a file by their text, whatever its compression, byte order mark or line ends.
+"""Recognises a copy of a loaded file by its text, whatever its compression, byte order mark or line ends.
 
-A file's first characters name it in the index of uploads, which costs the same for a file of any size. Only
-if another file has taken that name is a file named by all its text. One that is no text goes by its bytes.
+The table's index of uploads knows each file by a `text_id`. That id is made from the text's first 64 KiB,
+which is cheap for a file of any size, or from all the text if a different file already has the same start.
+A binary file has no `text_id`, and is known by its size and checksum.
 """
 
 import base64
@@ -32,7 +33,7 @@ from loader.state.storage.uploads import Uploads
 
 _START_BYTES = 64 * 1024
 _WORKBOOK_PROPERTIES = ("docProps/", "meta.xml")
-_UNTYPED = ReadSettings()
+_DEFAULT_SETTINGS = ReadSettings()
 
 
 def with_text_ids(
@@ -40,12 +41,12 @@ def with_text_ids(
 ) -> list[SourceFile]:
     """Returns a delivery's files with their `text_id`, which finds copies in other compression or line ends.
 
-    Of the long files that start alike, only the first and its copies are named by that start. So each text
-    has one id, however many share its start.
+    Of the long files that start alike, only the first and its copies get the id of that start. So each
+    text has one id, however many share its start.
     """
     first_with: dict[str, SourceFile] = {}
     identified = []
-    for file, is_long in workers.map(partial(_named_by_start, reader), files):
+    for file, is_long in workers.map(partial(_with_id_of_start, reader), files):
         start_id, own = uploads.copy_ids(file)[-1], file
         if is_long and (start_id in first_with or uploads.has_had(start_id)):
             first = first_with.get(start_id) or uploads.loaded_with_id(start_id)
@@ -58,7 +59,7 @@ def with_text_ids(
     return identified
 
 
-def _named_by_start(reader: FileReader, file: SourceFile) -> tuple[SourceFile, bool]:
+def _with_id_of_start(reader: FileReader, file: SourceFile) -> tuple[SourceFile, bool]:
     """Returns the file with an id made from the first 64 KiB of its text, and whether it may have more.
 
     For a small, plain file that equals the id of its stored bytes, and is left unset. Such a file needs no
@@ -93,7 +94,7 @@ def check_copies(
 
 
 def _has_text_of(original: SourceFile, file: SourceFile, reader: FileReader) -> bool:
-    """Compares strong hashes, as two files may only start alike, or share a CRC32C by chance."""
+    """Confirms a suspected copy by SHA-256, as two files may only start alike, or share a CRC32C."""
 
     def hash_of(one: SourceFile) -> str:
         if bytes_id(file) == bytes_id(original):
@@ -125,7 +126,10 @@ def _plain_text(reader: FileReader, file: SourceFile) -> Generator[bytes]:
     The text of a zip or a workbook is its list of members. A tar or another binary format yields nothing, as
     its start says little about its rows.
     """
-    with open_stored(partial(reader.open_and_keep, file), file, _UNTYPED) as packed, ExitStack() as stack:
+    with (
+        open_stored(partial(reader.open_and_keep, file), file, _DEFAULT_SETTINGS) as packed,
+        ExitStack() as stack,
+    ):
         content = unpack(packed, stack)
         if content.container not in (None, "tar"):
             yield _members_text(content)

@@ -9,7 +9,7 @@ from loader.config.settings.values import BadRowLimit
 from loader.intake.routing import Route, Router
 from loader.loading.staging.copies import check_copies
 from loader.loading.staging.files import Fetched, FileReader, Part, PartRefused
-from loader.loading.staging.folders import check_same_gaps, read_parts, report_of
+from loader.loading.staging.folders import check_same_missing_columns, read_parts, report_of
 from loader.loading.staging.load_jobs import hand_over
 from loader.loading.staging.manifest_checks import check_checksums, check_row_counts
 from loader.loading.staging.rename_samples import LookUp, ranked_by_values
@@ -106,14 +106,14 @@ class DeliveryReader:
                 empty_lists=report.empty_lists,
                 bad_rows=report.bad_rows,
                 bad_row_keys=tuple(part.bad_row_key for part in parts if part.bad_row_key),
-                path_values=_shared_values(routes),
+                path_values=_shared_path_values(routes),
                 dated_ahead=report.dated_ahead,
                 blank=report.blank,
                 is_plain_file=entry.parts is None and not any(part.is_archive for part in parts),
                 remarks=tuple(remarks)[:_MOST_REMARKS],
             )
-            check_same_gaps(settings, table, member, parts, report)
-            _judge_bad_rows(settings.max_bad_rows, report, parts)
+            check_same_missing_columns(settings, table, member, parts, report)
+            _check_bad_row_limit(settings.max_bad_rows, report, parts)
             fitted = table.fit(report, force=entry.force)
             habits = habits_after(request, report, force=entry.force)
             on_copies = check_copies(member, parts, self.files, settings)
@@ -183,12 +183,12 @@ class DeliveryReader:
         return route
 
 
-def _shared_values(routes: list[Route]) -> dict[str, str | None]:
+def _shared_path_values(routes: list[Route]) -> dict[str, str | None]:
     values = routes[0].path_values.items()
     return {name: value for name, value in values if all(it.path_values.get(name) == value for it in routes)}
 
 
-def _judge_bad_rows(limit: BadRowLimit, report: ReadReport, parts: list[Part]) -> None:
+def _check_bad_row_limit(limit: BadRowLimit, report: ReadReport, parts: list[Part]) -> None:
     total = report.rows - report.empty_lists + report.bad_rows
     if report.bad_rows <= limit.of(total):
         return

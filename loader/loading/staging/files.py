@@ -118,7 +118,7 @@ class FileReader:
     def open_and_keep(self, file: SourceFile) -> BinaryIO:
         """Opens a file ahead of its reading, and keeps a very small one, so that it is fetched only once."""
         if not is_small(file):
-            return self._open_large(file)
+            return self._open_checking_start(file)
         if file.size > _KEPT_FILE_BYTES or len(self.kept) >= _MOST_KEPT_FILES:
             return self.sources.open(file)
         fetched = self.fetch(file)
@@ -127,10 +127,11 @@ class FileReader:
         self.kept[file] = fetched.data
         return io.BytesIO(fetched.data)
 
-    def _open_large(self, file: SourceFile) -> BinaryIO:
-        """Opens a file, and makes sure that its start is the same as at each opening before.
+    def _open_checking_start(self, file: SourceFile) -> BinaryIO:
+        """Opens a large file, and fails if its first MiB differs from what an earlier opening gave.
 
-        A source only checks a file that is read to its end. So this is what checks an earlier, shorter look.
+        A source verifies the checksum only of a file that is read to its end. Without this comparison, a
+        damaged download of just the start could give the file a wrong `text_id`.
         """
         with ExitStack() as stack:
             stream = stack.enter_context(self.sources.open(file))
@@ -143,7 +144,7 @@ class FileReader:
 
     def _open(self, file: SourceFile) -> BinaryIO:
         if isinstance(self.kept.get(file), int):
-            return self._open_large(file)
+            return self._open_checking_start(file)
         if isinstance(data := self.kept.pop(file, None), bytes):
             return io.BytesIO(data)
         if self.fetched is None or self.fetched.file != file:

@@ -23,7 +23,11 @@ def report_of(parts: list[Part]) -> ReadReport:
 def read_parts(
     reader: FileReader, member: Member, routes: list[Route], request: ReadRequest, *, sample: bool
 ) -> list[Part]:
-    """Reads a folder's files until all are staged with the same columns, the widest that any needs."""
+    """Reads a folder's files, some of them again, until all are staged with the same columns and types.
+
+    If one file has INT64 where a later one has NUMERIC, the first is read again as NUMERIC. With `sample`,
+    only the start of each file is read.
+    """
     parts = {0: reader.read(member, 0, replace(request, sample=True) if sample else request)}
     widest = parts[0]
     if len(routes) == 1:
@@ -35,12 +39,10 @@ def read_parts(
     def read(index: int) -> Part:
         return reader.read(member, index, replace(request_for(index), sample=sample))
 
-    def unlike(indexes: range | list[int]) -> list[int]:
-        return [i for i in indexes if i not in parts or _types(parts[i]) != _types(widest)]
-
     everything = range(len(routes))
     for _ in range(_MOST_PASSES):
-        if not (todo := unlike(everything)):
+        todo = [i for i in everything if i not in parts or _types(parts[i]) != _types(widest)]
+        if not todo:
             return [parts[index] for index in everything]
         parts.update(
             zip(todo, reader.side_by_side(read, todo, lambda i: is_small(member.files[i])), strict=True)
@@ -59,7 +61,7 @@ def _types(part: Part) -> object:
     return part.staged, {column.field for column in part.report.columns}
 
 
-def check_same_gaps(
+def check_same_missing_columns(
     settings: TableSettings, table: TableToFit, member: Member, parts: list[Part], report: ReadReport
 ) -> None:
     """Rejects a folder in which only some files have a column, as one statement cannot treat both."""

@@ -24,7 +24,7 @@ _NAMES_SHOWN = 5
 
 def refusal(cause: str) -> Rejected:
     """Returns the rejection of a file that a load job cannot read."""
-    return Rejected("load_job", f"{cause}", "Change the file", Remedy("Or", {"read.engine": None}))
+    return Rejected("load_job", cause, "Change the file", Remedy("Or", {"read.engine": None}))
 
 
 class JsonKeys:

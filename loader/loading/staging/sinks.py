@@ -38,7 +38,7 @@ def _scalars(origin: Origin) -> list[pa.Scalar]:
 
 
 class StagedLayout:
-    """Puts the loader's own columns beside a reader's."""
+    """The columns of a staged row: the file's own, and those that say where the row came from."""
 
     def __init__(self, fields: tuple[Field, ...], is_change_feed: bool) -> None:
         # A table with a change feed may also take plain files, which must be staged alike.

@@ -31,8 +31,8 @@ def read_in_order(
     def read(member: Member) -> ReadDelivery:
         return reader.read(member, table, fetched.get(member.number))
 
-    def is_slow(member: Member) -> bool:
-        """True if a thread could spend the time waiting for the store."""
+    def waits_for_store(member: Member) -> bool:
+        """True for a small file that is still to be read alone, and so is worth a thread."""
         known = fetched.get(member.number)
         return _is_one_small_file(member) and not (known and known.part)
 
@@ -48,7 +48,7 @@ def read_in_order(
                 keep_lease()
         for request, alike in groupby(wanted, lambda it: it[1]):
             _read_alike({it.number: it for it, _ in alike}, request, fetched, files.is_change_feed)
-        yield from files.side_by_side(read, group, is_slow)
+        yield from files.side_by_side(read, group, waits_for_store)
 
 
 def _is_one_small_file(member: Member) -> bool:

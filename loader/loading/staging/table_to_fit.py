@@ -1,4 +1,4 @@
-"""Gives the request by which a table's files are read, and fits the table to what they hold."""
+"""Tells the reader which columns a table has, and works out how the table must change to take a file's."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,7 @@ from loader.planning.schema.request import read_request
 
 
 class TableToFit:
-    """The table as deliveries are read against it. It keeps its last answers, as most files are alike."""
+    """A table's columns and settings during one batch. Results are cached, as most files are alike."""
 
     def __init__(
         self,

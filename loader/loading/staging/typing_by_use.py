@@ -30,13 +30,13 @@ def typed_by_use(
     expressions += [(("checks",), it.condition) for it in settings.checks if it.condition]
     if not expressions:
         return None
-    retyped = _blank_columns(settings, existing, report, expressions)
-    retyped |= _text_columns(settings, existing, report, expressions)
+    retyped = _retyped_blank_columns(settings, existing, report, expressions)
+    retyped |= _retyped_as_text(settings, existing, report, expressions)
     columns = tuple(retyped.get(match_key(it.field.name), it) for it in request.columns)
     return replace(request, columns=columns) if retyped else None
 
 
-def _blank_columns(
+def _retyped_blank_columns(
     settings: TableSettings, existing: TableSpec | None, report: ReadReport, expressions: _Expressions
 ) -> dict[str, InputColumn]:
     unseen = {match_key(it.field.name): it for it in report.columns if it.typing == "unseen"}
@@ -54,7 +54,7 @@ def _blank_columns(
     }
 
 
-def _text_columns(
+def _retyped_as_text(
     settings: TableSettings, existing: TableSpec | None, report: ReadReport, expressions: _Expressions
 ) -> dict[str, InputColumn]:
     paths = {path for _, text in expressions for path in paths_used_as_text(text)}

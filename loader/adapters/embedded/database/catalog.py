@@ -22,12 +22,10 @@ from loader.adapters.embedded.translation.quoting import (
     text,
 )
 from loader.adapters.embedded.translation.types import column_definition
-from loader.config.role_types import CLUSTERABLE
+from loader.config.role_types import CLUSTERABLE, MAX_CLUSTERING
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
 from loader.model.values import EXPIRY, Field, Partitioning, TableRef, TableSpec
-
-_MAX_CLUSTERING = 4
 
 
 @frozen
@@ -51,10 +49,7 @@ class StoredTable:
 
 
 def _time_of_literal(sql: str) -> datetime | None:
-    """Parses a stored expiry.
-
-    An expiry is stored in this one spelling, unless an earlier release stored it as it was written.
-    """
+    """Parses a stored expiry. Returns None for any other SQL, which only an earlier release stored."""
     literal = re.fullmatch(r"TIMESTAMP '([-\d]+[ T][:.\d]+\+00(:00)?)'", sql)
     return datetime.fromisoformat(literal[1]) if literal else None
 
@@ -82,7 +77,7 @@ class DatabaseCatalog:
         return self._loaded
 
     def find(self, ref: TableRef) -> StoredTable | None:
-        return self.entries().get(str(self._own(ref)))
+        return self.entries().get(str(self._without_own_project(ref)))
 
     def get(self, ref: TableRef) -> StoredTable:
         entry = self.find(ref)
@@ -106,7 +101,7 @@ class DatabaseCatalog:
         options: Mapping[str, str] | None = None,
     ) -> StoredTable:
         """Creates an empty table or, given a SELECT in DuckDB's SQL, a view that stands in for one."""
-        spec = replace(spec, ref=self._own(spec.ref))
+        spec = replace(spec, ref=self._without_own_project(spec.ref))
         check_definition(spec)
         self._refuse_other_case(spec.ref)
         columns = ", ".join(map(column_definition, spec.fields))
@@ -171,7 +166,7 @@ class DatabaseCatalog:
         self._engine.execute(f"INSERT INTO {table} FROM temp.copied; DROP TABLE temp.copied")
         return entry
 
-    def _own(self, ref: TableRef) -> TableRef:
+    def _without_own_project(self, ref: TableRef) -> TableRef:
         return replace(ref, project=None) if ref.project and ref.project == self._project else ref
 
     def _refuse_other_case(self, ref: TableRef) -> None:
@@ -190,8 +185,8 @@ def check_definition(spec: TableSpec) -> None:
     columns = {field.name.lower(): field for field in spec.fields if field.mode != "REPEATED"}
     if spec.partitioning:
         _check_partitioning(spec.partitioning, columns)
-    if len(spec.clustering) > _MAX_CLUSTERING:
-        raise _invalid(f"Too many clustering fields, only {_MAX_CLUSTERING} are allowed.")
+    if len(spec.clustering) > MAX_CLUSTERING:
+        raise _invalid(f"Too many clustering fields, only {MAX_CLUSTERING} are allowed.")
     for column in spec.clustering:
         field = columns.get(column.lower())
         if field is None or field.type not in CLUSTERABLE:

@@ -48,7 +48,7 @@ class JobLog:
     def store(self, job: Job) -> None:
         """Records the job in the file, for all processes, without any message that may quote a value."""
         self._engine.execute(
-            f"INSERT INTO {LOADER_SCHEMA}.jobs VALUES ({text(job.id)}, {_stored(job)}, NULL)"
+            f"INSERT INTO {LOADER_SCHEMA}.jobs VALUES ({text(job.id)}, {_as_redacted_literal(job)}, NULL)"
         )
 
     def remember(self, job: Job, result: SelectedRows | None) -> None:
@@ -66,11 +66,13 @@ def remove_stored_values(engine: Engine) -> None:
     failed = f"""SELECT outcome FROM {LOADER_SCHEMA}.jobs WHERE contains(outcome, '"failure":{{')"""
     for (outcome,) in engine.execute(failed):
         job = _JOB.validate_json(outcome)
-        engine.execute(f"UPDATE {LOADER_SCHEMA}.jobs SET outcome = {_stored(job)} WHERE id = {text(job.id)}")
+        engine.execute(
+            f"UPDATE {LOADER_SCHEMA}.jobs SET outcome = {_as_redacted_literal(job)} WHERE id = {text(job.id)}"
+        )
 
 
-def _stored(job: Job) -> str:
-    """Returns the job as an SQL literal, without a message that may quote a value."""
+def _as_redacted_literal(job: Job) -> str:
+    """Returns the job as an SQL literal, without a failure's message if that may quote a value."""
     failure = job.failure
     if failure and kind_of(failure) in (Kind.DATA, Kind.CHECK) and CANCELLED not in failure.message:
         job = replace(job, failure=_FORGOTTEN_CAUSE)

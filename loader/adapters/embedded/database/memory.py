@@ -16,13 +16,13 @@ _USABLE_UNDER_ULIMIT = 2 / 3
 
 def memory_settings(default_limit: int) -> str:
     """Returns the SQL that sets DuckDB's limits. `default_limit` is the one that it chose, in bytes."""
-    free = _free(int(default_limit / _DEFAULT_SHARE))
+    free = _free_bytes(int(default_limit / _DEFAULT_SHARE))
     limit = min(default_limit, max(_LEAST, int(free * _SHARE), free - _MOST_KEPT_BACK))
     # Joins and sorts leave room for a transaction's changes.
     return f"SET memory_limit = '{limit}B'; SET operator_memory_limit = '{limit * 2 // 3}B';"
 
 
-def _free(total: int) -> int:
+def _free_bytes(total: int) -> int:
     """Returns the memory left under `ulimit -v` and `-d`, which DuckDB ignores and only Linux enforces."""
     if sys.platform == "linux":
         import resource

@@ -30,14 +30,14 @@ def run_script(session: DatabaseSession, sql: str, max_bytes_billed: int | None)
 
     `max_bytes_billed` applies to each statement by itself.
     """
-    outcomes = [run(session, statement, max_bytes_billed) for statement in _statements(sql)]
+    outcomes = [run_statement(session, statement, max_bytes_billed) for statement in _statements(sql)]
     by_kind = zip(*(astuple(outcome.counts) for outcome in outcomes), strict=True)
     inner = tuple(Job("", True, counts=it.counts) for it in outcomes if sql.startswith(BEGIN))
     only_reads = all(it.only_reads for it in outcomes)
     return JobOutput(Counts(*map(sum, by_kind)), outcomes[-1].result, inner, only_reads)
 
 
-def run(session: DatabaseSession, sql: str, max_bytes_billed: int | None) -> JobOutput:
+def run_statement(session: DatabaseSession, sql: str, max_bytes_billed: int | None) -> JobOutput:
     """Runs one statement, unless it would bill more than `max_bytes_billed` on BigQuery."""
     statement = parse(sql)
     translation = _translate(session, statement)
@@ -55,7 +55,7 @@ def run(session: DatabaseSession, sql: str, max_bytes_billed: int | None) -> Job
     return JobOutput(counts)
 
 
-def check(session: DatabaseSession, sql: str) -> int:
+def dry_run_script(session: DatabaseSession, sql: str) -> int:
     """Returns the bytes that a script would read. DDL is carried out, so the caller must roll back."""
     total = 0
     for statement in map(parse, _statements(sql)):

@@ -41,8 +41,8 @@ class Turns:
         self._threads = threading.Lock()
         self._opened: DatabaseSession | None = None
         self._last_used = 0.0
-        self._next_look = 0.0
-        _all.add(self)
+        self._next_check_for_waiters = 0.0
+        _every_instance.add(self)
 
     @contextmanager
     def take(self) -> Iterator["DatabaseSession"]:
@@ -51,7 +51,7 @@ class Turns:
         If another process has asked for the file, it is handed over first. The turn outlasts the block.
         """
         with self._threads:
-            if self._opened and time.monotonic() >= self._next_look and self._is_asked_for():
+            if self._opened and time.monotonic() >= self._next_check_for_waiters and self._is_asked_for():
                 self._give_up()
             opened = self._opened or self._wait_and_open()
             try:
@@ -88,14 +88,16 @@ class Turns:
                 self._turn.close()
                 raise
         self._last_used = time.monotonic()
-        self._next_look = self._last_used + LOOK_SECONDS
+        self._next_check_for_waiters = self._last_used + LOOK_SECONDS
         ended = threading.Event()
         self._turn.callback(ended.set)
-        threading.Thread(target=self._watch, args=(ended,), name="warehouse-turn", daemon=False).start()
+        threading.Thread(
+            target=self._end_turn_when_due, args=(ended,), name="warehouse-turn", daemon=False
+        ).start()
         return self._opened
 
-    def _watch(self, ended: threading.Event) -> None:
-        """Runs on a thread of its own during a turn, and ends the turn if it is idle or asked for."""
+    def _end_turn_when_due(self, ended: threading.Event) -> None:
+        """Runs on a thread of its own, until this process is idle or another has asked for the file."""
         while not ended.wait(LOOK_SECONDS):
             with self._threads:
                 if not ended.is_set() and (self._is_idle() or self._is_asked_for()):
@@ -106,7 +108,7 @@ class Turns:
         return exiting or time.monotonic() - self._last_used > IDLE_SECONDS
 
     def _is_asked_for(self) -> bool:
-        self._next_look = time.monotonic() + LOOK_SECONDS
+        self._next_check_for_waiters = time.monotonic() + LOOK_SECONDS
         try:
             with self._lock("queue", 0):
                 return False
@@ -126,11 +128,11 @@ class Turns:
                 self._turn.close()
 
 
-_all: WeakSet[Turns] = WeakSet()
+_every_instance: WeakSet[Turns] = WeakSet()
 
 
 def _end_all() -> None:
-    for turns in list(_all):
+    for turns in list(_every_instance):
         turns.end()
 
 

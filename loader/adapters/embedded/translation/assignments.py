@@ -47,12 +47,13 @@ def _update(update: exp.Update, target: TableSpec, alias: str) -> None:
             raise ServiceError("invalidQuery", f"Update item {field.name} assigned more than once")
         values[field] = assignment.expression
     update.set(
-        "expressions", [verbatim(f"{name(f.name)} = {_value(value, f)}") for f, value in values.items()]
+        "expressions",
+        [verbatim(f"{name(f.name)} = {_checked_value(value, f)}") for f, value in values.items()],
     )
 
 
 def _merge_insert(insert: exp.Insert, merge: exp.Merge, target: TableSpec) -> None:
-    fields = _listed(insert.this.expressions if isinstance(insert.this, exp.Tuple) else (), target)
+    fields = _assigned_fields(insert.this.expressions if isinstance(insert.this, exp.Tuple) else (), target)
     if isinstance(insert.expression, exp.Tuple):
         values = insert.expression.expressions
     else:  # INSERT ROW takes the source's columns by position.
@@ -63,25 +64,30 @@ def _merge_insert(insert: exp.Insert, merge: exp.Merge, target: TableSpec) -> No
         values = [verbatim(f"bq_column({alias}, {place + 1}, {len(fields)})") for place in range(len(fields))]
     columns = _with_defaults(fields, target)
     insert.set("this", exp.Tuple(expressions=[verbatim(name(field.name)) for field in columns]))
-    insert.set("expression", exp.Tuple(expressions=_row(values, fields, columns)))
+    insert.set("expression", exp.Tuple(expressions=_checked_row(values, fields, columns)))
 
 
 def _insert(insert: exp.Insert, target: TableSpec) -> None:
     is_listed = isinstance(insert.this, exp.Schema)
-    fields = _listed(insert.this.expressions if is_listed else (), target)
+    fields = _assigned_fields(insert.this.expressions if is_listed else (), target)
     columns = _with_defaults(fields, target)
     table = insert.this.this if is_listed else insert.this
     insert.set("this", exp.Schema(this=table, expressions=[verbatim(name(field.name)) for field in columns]))
     source = insert.expression
     if isinstance(source, exp.Values):
-        rows = [exp.Tuple(expressions=_row(row.expressions, fields, columns)) for row in source.expressions]
+        rows = [
+            exp.Tuple(expressions=_checked_row(row.expressions, fields, columns))
+            for row in source.expressions
+        ]
         source.set("expressions", rows)
         return
     select = source.unnest()
     if isinstance(select, exp.Select) and not select.is_star:
         _check_width(select.expressions, fields)
     names = [f"c{number}" for number in range(len(fields))]
-    values = ", ".join(duck_sql(value) for value in _row([verbatim(each) for each in names], fields, columns))
+    values = ", ".join(
+        duck_sql(value) for value in _checked_row([verbatim(each) for each in names], fields, columns)
+    )
     query = duck_sql(source, last_use=True)
     # The empty branch makes DuckDB insist on the number of columns.
     checked = (
@@ -92,7 +98,7 @@ def _insert(insert: exp.Insert, target: TableSpec) -> None:
     insert.set("expression", verbatim(f"SELECT {values} FROM ({checked}) AS inserted({', '.join(names)})"))
 
 
-def _listed(columns: Sequence[exp.Expr], target: TableSpec) -> list[Field]:
+def _assigned_fields(columns: Sequence[exp.Expr], target: TableSpec) -> list[Field]:
     return [field_named(target.fields, column.name) for column in columns] or list(target.fields)
 
 
@@ -100,11 +106,13 @@ def _with_defaults(fields: list[Field], target: TableSpec) -> list[Field]:
     return fields + [field for field in target.fields if field.default and field not in fields]
 
 
-def _row(values: Sequence[exp.Expr], fields: Sequence[Field], columns: Sequence[Field]) -> list[exp.Expr]:
+def _checked_row(
+    values: Sequence[exp.Expr], fields: Sequence[Field], columns: Sequence[Field]
+) -> list[exp.Expr]:
     """Returns the checked value for each of `columns`: those given for `fields`, and then the defaults."""
     _check_width(values, fields)
     padded = [*values, *(verbatim("DEFAULT") for _ in columns[len(fields) :])]
-    return [verbatim(_value(value, field)) for value, field in zip(padded, columns, strict=True)]
+    return [verbatim(_checked_value(value, field)) for value, field in zip(padded, columns, strict=True)]
 
 
 def _check_width(values: Sequence[exp.Expr], fields: Sequence[Field]) -> None:
@@ -114,7 +122,7 @@ def _check_width(values: Sequence[exp.Expr], fields: Sequence[Field]) -> None:
         )
 
 
-def _value(value: exp.Expr, field: Field) -> str:
+def _checked_value(value: exp.Expr, field: Field) -> str:
     if _is_default(value):
         value = rewrite_expressions(parse_expression(field.default or "NULL"), ())
     _name_by_position(value, field)

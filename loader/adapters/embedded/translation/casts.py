@@ -66,18 +66,20 @@ def converted(value: exp.Expr, field: Field, *, is_text: bool = True) -> exp.Exp
     `is_text` is false for a value that is known not to be a STRING, whose spelling needs no check.
     """
     if field.mode == "REPEATED" or isinstance(value, exp.Null):
-        return _plain(value, field)
+        return _duck_cast(value, field)
     if field.type == "STRING" and value.meta_get(IS_STORED):
         return macro("bq_column_string", value)
     if field.type == "NUMERIC" and isinstance(value, exp.Literal) and "_" not in value.name:
-        return _plain(value, field)
+        return _duck_cast(value, field)
     if field.type in _MACROS:
         return macro(_MACROS[field.type], value)
     if field.type == "RANGE":
-        return _plain(macro("bq_range_bounds", value), field)
+        return _duck_cast(macro("bq_range_bounds", value), field)
     if field.type in _SPELLINGS and is_text:
         value = well_spelled(value, field.type)
-    return macro("bq_time", value) if field.type == "TIME" and not value.is_string else _plain(value, field)
+    return (
+        macro("bq_time", value) if field.type == "TIME" and not value.is_string else _duck_cast(value, field)
+    )
 
 
 def well_spelled(value: exp.Expr, kind: TypeName) -> exp.Expr:
@@ -90,7 +92,7 @@ def well_spelled(value: exp.Expr, kind: TypeName) -> exp.Expr:
     return macro("bq_zone_resolved", value) if kind == "TIMESTAMP" else value
 
 
-def _plain(value: exp.Expr, field: Field) -> exp.Expr:
+def _duck_cast(value: exp.Expr, field: Field) -> exp.Expr:
     # sqlglot picks some translations by these types, so it must still know them.
     known = _KNOWN_TO_SQLGLOT.get(field.type) if field.mode != "REPEATED" else None
     return exp.Cast(

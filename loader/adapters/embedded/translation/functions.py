@@ -153,7 +153,7 @@ def _to_json(node: exp.JSONFormat) -> exp.Expr:
     if node.args.get("options"):
         raise unsupported(f"{'TO_JSON' if gives_json else 'TO_JSON_STRING'} with a second argument")
     if isinstance(node.parent, exp.Coalesce) and isinstance(node.this, exp.Paren):
-        # This is how `delete_insert` spells an identity for its marks, which hold it in DuckDB's way.
+        # `delete_insert` writes an identity like this. Stored ones have DuckDB's spelling, so it must stay.
         return macro("bq_to_json_string", node.this)
     return macro("bq_to_json" if gives_json else "bq_to_json_string", _for_json(node.this, not gives_json))
 

@@ -11,7 +11,7 @@ from loader.adapters.embedded.translation.quoting import text
 from loader.adapters.embedded.translation.types import NUMERIC_SCALE, duck_type
 from loader.model.values import Field
 
-_SAME_TYPE = (
+_WITH_OPERANDS_OF_ONE_TYPE = (
     *(exp.Binary, exp.Unary, exp.Between, exp.In, exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Array),
     *(exp.Greatest, exp.Least, exp.SafeDivide, exp.SafeMultiply, exp.SafeAdd, exp.SafeSubtract),
 )
@@ -42,7 +42,7 @@ def _decimal_for(digits: str) -> str:
 
 def _meets_decimal(node: exp.Expr, decimal_columns: set[str]) -> bool:
     """Goes by the names of the columns beside the literal, which spares working out every type."""
-    while isinstance(node.parent, _SAME_TYPE) and not isinstance(node.parent, exp.Connector):
+    while isinstance(node.parent, _WITH_OPERANDS_OF_ONE_TYPE) and not isinstance(node.parent, exp.Connector):
         node = node.parent
     if isinstance(node.parent, exp.Cast):
         node = node.parent

@@ -66,14 +66,14 @@ def _between(node: exp.Between) -> exp.Expr:
     return exp.Paren(this=exp.And(this=from_low, expression=up_to_high))
 
 
-def _least(node: exp.Min | exp.Least) -> exp.Expr | None:
+def _min_or_least(node: exp.Min | exp.Least) -> exp.Expr | None:
     if isinstance(node.parent, exp.Window):
         return None
     opposite = exp.Max if isinstance(node, exp.Min) else exp.Greatest
     return _unless_nan(node, opposite(**node.copy().args))
 
 
-def _least_over(window: exp.Window) -> exp.Expr:
+def _min_over_window(window: exp.Window) -> exp.Expr:
     greatest = window.copy()
     greatest.set("this", exp.Max(this=window.this.this.copy()))
     return _unless_nan(window, greatest)
@@ -84,7 +84,7 @@ def _unless_nan(least: exp.Expr, greatest: exp.Expr) -> exp.Expr:
     return call("if", macro("bq_is_nan", greatest.copy()), greatest, least)
 
 
-def _sort(order: exp.Order) -> None:
+def _sort_nan_first(order: exp.Order) -> None:
     """Sorts by whether each FLOAT64 is a number before its value, except where SQL allows no further key."""
     holder = order.parent
     if isinstance(holder, exp.SetOperation) or isinstance(order.this, exp.Distinct):
@@ -120,8 +120,8 @@ _REWRITES: Rewrites = {
     **dict.fromkeys((exp.EQ, exp.LT, exp.LTE, exp.GT, exp.GTE), _compare),
     exp.NEQ: _differ,
     exp.Between: _between,
-    exp.Min: _least,
-    exp.Least: _least,
-    exp.Window: _least_over,
-    exp.Order: _sort,
+    exp.Min: _min_or_least,
+    exp.Least: _min_or_least,
+    exp.Window: _min_over_window,
+    exp.Order: _sort_nan_first,
 }

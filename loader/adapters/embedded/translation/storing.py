@@ -43,20 +43,20 @@ def stored_value(value: str, field: Field, path: str | None = None) -> str:
     """
     place = path or field.name
     if field.mode == "REPEATED":
-        checked = _scalar("element", replace(field, mode="NULLABLE"), place)
+        checked = _checked_element("element", replace(field, mode="NULLABLE"), place)
         no_null = _fail(f"Array cannot have a null element; error in writing field {place}")
         each = f"if(element IS NULL, {no_null}, {checked})"
         return f"list_transform(coalesce({value}, []), lambda element: {each})"
     if field.type != "STRUCT" and not (path and field.mode == "REQUIRED"):
-        return _scalar(value, field, place)
+        return _checked_element(value, field, place)
     # The checks name the value several times, so a lambda evaluates it once, as `held`.
-    checked = _scalar("held", field, place)
+    checked = _checked_element("held", field, place)
     if path and field.mode == "REQUIRED":
         checked = f"if(held IS NULL, {_fail(f'Required field {place} cannot be null')}, {checked})"
     return value if checked == "held" else f"list_transform([{value}], lambda held: {checked})[1]"
 
 
-def _scalar(variable: str, field: Field, place: str) -> str:
+def _checked_element(variable: str, field: Field, place: str) -> str:
     if field.type in ("DATE", "DATETIME", "TIMESTAMP"):
         return f"bq_within_calendar({variable})"
     if field.type == "STRUCT":

@@ -41,13 +41,13 @@ _ZONE_ELEMENTS = {
     "%z": "bq_offset_text({wall}, {moment}, '')",
     "%Ez": "bq_offset_text({wall}, {moment}, ':')",
 }
-_WRITTEN = {
+_FORMAT_ELEMENTS = {
     "DATE": _DATE_ELEMENTS,
     "TIME": _TIME_ELEMENTS,
     "DATETIME": _DATE_ELEMENTS | _TIME_ELEMENTS,
     "TIMESTAMP": _DATE_ELEMENTS | _TIME_ELEMENTS | _ZONE_ELEMENTS,
 }
-_READ = {
+_PARSE_ELEMENTS = {
     **{f"%{it}": (f"%{it}",) for it in "dHIjMmpSYyz%"},
     **dict.fromkeys(("%b", "%B"), ("%b", "%B")),
     **dict.fromkeys(("%a", "%A"), ("%a", "%A")),
@@ -68,7 +68,9 @@ def _pieces(function: str, form: exp.Expr) -> list[str]:
 
 def formatted(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | None = None) -> exp.Expr:
     """Translates FORMAT_DATE and its kin. `kind` is the type in the function's name, `form` the format."""
-    elements = _WRITTEN[kind] | {"%%": "'%'"} | ({"%Z": "'UTC'"} if kind == "TIMESTAMP" and not zone else {})
+    elements = (
+        _FORMAT_ELEMENTS[kind] | {"%%": "'%'"} | ({"%Z": "'UTC'"} if kind == "TIMESTAMP" and not zone else {})
+    )
     pieces = _pieces(f"FORMAT_{kind}", form)
     if unknown := [it for it in pieces if it.startswith("%") and it not in elements]:
         raise unsupported(f"FORMAT_{kind} with {unknown[0]}")
@@ -91,7 +93,7 @@ def formatted(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | 
 def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | None = None) -> exp.Expr:
     """Translates PARSE_DATE and its kin. `zone` only applies if the format reads no zone from the text."""
     pieces = _pieces(f"PARSE_{kind}", form)
-    if unknown := [it for it in pieces if it.startswith("%") and it not in _READ]:
+    if unknown := [it for it in pieces if it.startswith("%") and it not in _PARSE_ELEMENTS]:
         raise unsupported(f"PARSE_{kind} with {unknown[0]}")
     zones = [it for it in pieces if it in ("%z", "%Ez", "%Z")]
     if zones and kind != "TIMESTAMP":
@@ -100,7 +102,7 @@ def parsed(kind: TypeName, form: exp.Expr, value: exp.Expr, zone: exp.Expr | Non
         raise unsupported(f"PARSE_{kind} with only one of %I and %p")
     # BigQuery lets the space before a zone be missing, and drops the digits past a microsecond.
     choices = [
-        ("", " ") if it == " " and following in zones else _READ.get(it, (it,))
+        ("", " ") if it == " " and following in zones else _PARSE_ELEMENTS.get(it, (it,))
         for it, following in zip_longest(pieces, pieces[1:])
     ]
     if "%E*S" in pieces:
