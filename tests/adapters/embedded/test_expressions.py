@@ -24,9 +24,11 @@ VALUES = {
     "'bq_string(' || '--'": "bq_string(--",
     "[]": [],
     "NULL": None,
-    # Sorting by a name that a FLOAT64 column has too
+    # Sorting by a name that both the result and a column have
     f"ARRAY(SELECT SUM(x) AS x FROM {FLOATS} WHERE k > 0 GROUP BY k ORDER BY x DESC)": [1.0, 0.5],
     f"ARRAY(SELECT IFNULL(k, 9) AS x FROM {FLOATS} ORDER BY x DESC)": [9, 2, 1],
+    f"(SELECT SUM(x) AS x FROM {FLOATS} GROUP BY k ORDER BY x DESC LIMIT 1)": 1.0,
+    "ARRAY(SELECT -k AS k FROM UNNEST([1, 2]) AS k ORDER BY k)": [-2, -1],
     f"ARRAY(SELECT COUNT(*) OVER (w RANGE 1 PRECEDING) AS c FROM {FLOATS} WHERE k > 0 "
     "WINDOW w AS (ORDER BY x) ORDER BY c)": [1, 2],
     # Numbers

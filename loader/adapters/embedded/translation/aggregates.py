@@ -59,7 +59,18 @@ def _unnest(node: exp.Unnest) -> exp.Expr | None:
     return exp.Subquery(this=exp.Select(expressions=[spread]))
 
 
+def _array_of_query(node: exp.Array) -> None:
+    """In `ARRAY(SELECT -x AS x ... ORDER BY x)`, DuckDB would sort by the table's x, and not the result's."""
+    query = node.expressions[0].unnest() if node.expressions else None
+    if isinstance(query, exp.Select) and len(query.expressions) == 1 and (order := query.args.get("order")):
+        alias = query.expressions[0].alias.lower()
+        for key in order.expressions:
+            if isinstance(key.this, exp.Column) and not key.this.table and key.this.name.lower() == alias:
+                key.set("this", verbatim("1"))
+
+
 REWRITES: Rewrites = {
+    exp.Array: _array_of_query,
     exp.CountIf: _count_if,
     exp.ArrayAgg: _array_agg,
     exp.IgnoreNulls: _ignore_nulls,
