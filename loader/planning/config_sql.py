@@ -1,7 +1,7 @@
 """Validates the SQL in a config: its expressions, statements and checks.
 
-`config/` validates everything else. This is apart because the SQL parser is slow to import, and recording an
-event does not need it.
+`config/` validates everything else. SQL is validated here because its parser is slow to import, and
+recording an event does not need it.
 """
 
 from collections.abc import Iterator
@@ -52,10 +52,12 @@ def _problems(settings: TableSettings) -> Iterator[tuple[tuple[str, ...], str]]:
         problems = parsing.expression_problems(
             text, allowed=allowed, condition=is_condition, clause=in_clause
         )
-        yield from ((path, problem) for problem in problems or _unreadable(settings, text))
+        yield from ((path, problem) for problem in problems or _line_number_problems(settings, text))
     if settings.sql:
         problems = parsing.statement_problems(settings.sql)
-        yield from ((("sql",), problem) for problem in problems or _unreadable(settings, settings.sql))
+        yield from (
+            (("sql",), problem) for problem in problems or _line_number_problems(settings, settings.sql)
+        )
     if isinstance(settings.identity, str):
         problems = parsing.identity_problems(settings.identity)
         if not problems:
@@ -76,7 +78,7 @@ def _problems_of_checks(settings: TableSettings, config: Config) -> Iterator[tup
             problems = parsing.expression_problems(check.delivery, condition=True, aggregate=True)
         elif check.result:
             problems = parsing.query_problems(check.result)
-        problems = problems or _unreadable(settings, check.condition or "")
+        problems = problems or _line_number_problems(settings, check.condition or "")
         problems = problems or list(doubted_names(settings, [("it", it) for it in columns_checked_by(check)]))
         if (other := check.references) and (entry := entry_of(other.table, config.tables, config.project)):
             used = [(f"in {other.table}, it", name) for name in other.to or other.columns]
@@ -84,7 +86,7 @@ def _problems_of_checks(settings: TableSettings, config: Config) -> Iterator[tup
         yield from ((("checks", check.name, *check.kinds), problem) for problem in problems)
 
 
-def _unreadable(settings: TableSettings, text: str) -> list[str]:
+def _line_number_problems(settings: TableSettings, text: str) -> list[str]:
     """Returns a problem if the SQL reads `$input._line` of a file that a load job reads."""
     if settings.uses_load_jobs and any((it.column or "").lower() == "_line" for it in references(text)):
         return [f"$input._line {BY_LOAD_JOB}"]

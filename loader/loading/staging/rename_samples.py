@@ -55,7 +55,7 @@ def ranked_by_values(
     it is if there is only one candidate, or nothing to compare.
     """
     names = [old.name for old in rename.choices if old.is_stored]
-    if table is None or not names or not rename.is_open:
+    if table is None or not names or not rename.is_ambiguous:
         return rename
     # The delivery is held either way, so a failure here only leaves the hint as it was.
     with suppress(DeliveryError, FileGone, OSError, ServiceError):

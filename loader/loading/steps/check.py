@@ -20,10 +20,10 @@ from loader.model.service_failures import Kind, kind_of
 from loader.model.sql.quoting import string_literal, table_name
 from loader.model.values import TableInfo, TableRef, TableSpec
 from loader.planning.checks.failures import action_of, failed_check
-from loader.planning.checks.questions import (
+from loader.planning.checks.query import (
     Answers,
     ArrivingRows,
-    Questions,
+    CheckQuery,
     query_without_rows,
     read_answers,
 )
@@ -151,19 +151,19 @@ class Checker:
         context = batch_context(self.destination, head, replace(record, members=tuple(staged)), target, None)
         others = {table: self._spec(table) for table in tables}
 
-        def ask(*, asks_empty: bool) -> Answers:
-            questions = Questions(Inputs(context), others, arriving, asks_empty=asks_empty)
-            if (sql := questions.query()) is None:
+        def ask(*, has_empty_delivery: bool) -> Answers:
+            check_query = CheckQuery(Inputs(context), others, arriving, has_empty_delivery=has_empty_delivery)
+            if (sql := check_query.query()) is None:
                 return {}
-            return questions.answers(self.jobs.look_up(batch, f"-- {string_literal(str(seen))}\n{sql}"))
+            return check_query.answers(self.jobs.look_up(batch, f"-- {string_literal(str(seen))}\n{sql}"))
 
         try:
-            return ask(asks_empty=len(staged) < len(judged))
+            return ask(has_empty_delivery=len(staged) < len(judged))
         except JobFailed as failed:
             if len(staged) == len(judged) or kind_of(failed.failure) is not Kind.DATA:
                 raise
         # A condition may fail for want of rows, which must not be blamed on the deliveries that have some.
-        return ask(asks_empty=False)
+        return ask(has_empty_delivery=False)
 
     def _arriving(self, step: CheckBatch, tables: Sequence[str]) -> dict[str, ArrivingRows]:
         found = {}

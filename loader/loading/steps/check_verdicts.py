@@ -22,7 +22,7 @@ from loader.model.sql.variables import masked
 from loader.model.wording import counted
 from loader.planning.checks.failures import action_of, failed_check, refusal, stops, unusual_volume
 from loader.planning.checks.missing_records import name_prefix, record_name
-from loader.planning.checks.questions import EMPTY, MOST_SET_ASIDE, SET_ASIDE, Answers, CheckAnswer
+from loader.planning.checks.query import EMPTY, MOST_SET_ASIDE, SET_ASIDE, Answers, CheckAnswer
 from loader.state.protocol.batches import LOADED, BatchRecord, Member
 from loader.state.protocol.deliveries import SetAside, verdict_for
 

@@ -43,8 +43,8 @@ def action_of(check: Check, *, force: bool) -> str:
 def refusal(failures: Sequence[Fault], awaited: Iterable[str] = ()) -> DeliveryError:
     """Returns the error that stops a delivery: `Rejected` if any failed check says so, and otherwise `Held`.
 
-    `awaited` are the tables in which a `references` check missed a record. The advice names them, as the
-    delivery is tried again once they have it.
+    `awaited` are the tables that lack a record which a `references` check looked for. The advice names them,
+    as the delivery is tried again once those records have come.
     """
     stopping = list(filter(stops, failures))
     if any(it.action == "reject" for it in stopping):

@@ -87,7 +87,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
     deleted, is_new = column(INPUT, DELETED), column(INPUT, _IS_NEW)
     in_order = incoming.key.window(columns(INPUT, position).values())
     values = carried | {flag: f"({column(INPUT, flag)} OR NOT {is_new})" for flag in flags.values()}
-    sources, inheritances, yields = {}, [], {}
+    sources, inheritances, keeps_stored_if = {}, [], {}
     values[_IS_NEW] = is_new
     for name in heritable:
         value, keeps, source = columns(INPUT, (name, flags[name], f"{flags[name]}_source")).values()
@@ -107,7 +107,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
             sources[earlier] = f"{recorded_value} OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
             values[earlier] = gave = column(INPUT, earlier)
             is_changed = differs(column(TARGET, name), f"{gave}.held", incoming.values[name].field)
-            yields[name] = f"NOT {is_new} AND NOT {gave}.gone AND {is_changed}"
+            keeps_stored_if[name] = f"NOT {is_new} AND NOT {gave}.gone AND {is_changed}"
     both = subquery(f"{fresh}\nUNION ALL {recorded}")
     sourced = subquery(select_all(both, plus=sources))
 
@@ -116,7 +116,7 @@ def with_heirs(incoming: Incoming, marks: Marks, time: str | None = None) -> Inc
     steps[INCOMING] = select(values, sourced, [sql.any_of([is_new, *inheritances])])
     result = copy(incoming)
     result.fixed_steps, result.keep_flags = steps, flags
-    result.yields, result.may_insert = yields, [is_new]
+    result.keeps_stored_if, result.may_insert = keeps_stored_if, [is_new]
     result.values = {name: replace(it, keep=flags.get(name)) for name, it in incoming.values.items()}
     return result
 

@@ -1,8 +1,8 @@
 """Declares what a mode is given, a `BatchContext`, and what it gives back, a `Plan`.
 
 The "target" is the user's table, and the "staging" table holds the batch's rows as they were read. A
-"look-up" is a SELECT that a mode asks its caller to run. The "ledger" is a side table with each row's marks
-and, unless `keep_for` is 0, the delivered rows themselves, from which an undo can replay the table.
+"look-up" is a SELECT that a mode asks its caller to run. The "ledger" is a side table with "marks", which
+say how new each row is. Unless `keep_for` is 0, it also has the delivered rows, from which an undo replays.
 """
 
 from collections.abc import Generator, Iterable, Mapping
@@ -66,7 +66,7 @@ class StagedDelivery:
     loaded: datetime | None = None
     """The time of loading that the ledger is to record for it."""
     place: int | None = None
-    """Its place in the order of applying, which a replay passes on. None puts it after all earlier ones."""
+    """In a replay, its original place in the order of applying. None puts it after all earlier deliveries."""
     undone: datetime | None = None
     """When it was undone, if a replay is copying an undone delivery into a new ledger."""
 
@@ -104,7 +104,7 @@ class BatchContext:
     deliveries: tuple[StagedDelivery, ...]
     staging: TableRef
     inputs: tuple[Field, ...]
-    """The staged file columns with their true types. `columns/staged.py` says how staging holds them."""
+    """The file columns, with the types that SQL reads. Staging may use others: see `columns/staged.py`."""
     missing: tuple[str, ...]
     """The inputs that all the deliveries lack, which are staged as NULL."""
     target: TableSpec
@@ -126,6 +126,7 @@ class BatchContext:
     oldest_kept: datetime | None = None
     """If the target's partitions expire: the start of the oldest one that has not."""
     computed: Computed | None = None
+    """Set if the config's expressions have been run on the staged rows already."""
     recording: Ledger | None = None
     """The ledger, if the batch's rows are to be recorded in it."""
     prune_before: datetime | None = None
@@ -161,7 +162,7 @@ class Statement:
     tally: str | None = None
     """The name of a number in the plan's memory, which grows by the rows inserted less those deleted."""
     unwritten: str | None = None
-    """The name of a note that reports the staged rows which were neither written nor otherwise counted."""
+    """The name of a note that counts the staged rows that were neither written nor in another note."""
 
 
 @frozen
@@ -191,8 +192,8 @@ class Refusal:
 class BatchEnds(Exception):
     """Asks for the batch to be planned again without the delivery of this number and those after it.
 
-    `error` holds or rejects that delivery. Without one it goes back to the inbox, and so cannot be the
-    batch's first.
+    `error` holds or rejects that delivery. With no error, the delivery goes back to the inbox, which is not
+    allowed for the batch's first.
     """
 
     def __init__(self, delivery: int, error: DeliveryError | None) -> None:
@@ -224,7 +225,7 @@ class Plan:
     """A few short texts to hand to the next batch, such as the newest position so far, to save look-ups."""
     remarks: tuple[Remark, ...] = ()
     winners: str | None = None
-    """A look-up that finds what the delivery lost to. It runs last, and only if no row was written."""
+    """A look-up for the files whose newer rows beat the delivery's. It runs last, if no row was written."""
     duplicates: str | None = None
     """A look-up that counts the rows which repeat a key. It runs last, unless every row was written."""
     ledger: Ledger | None = None

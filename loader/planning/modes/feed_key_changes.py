@@ -25,7 +25,7 @@ _STORED, _FOUND = "_stored", "_loader_found"
 
 
 class MovedKeys:
-    """Completes the rows whose key has changed. Add `questions` to the survey, then call `apply`."""
+    """Completes the rows whose key has changed. Run the subqueries `questions`, and `apply` their answers."""
 
     def __init__(self, incoming: Incoming) -> None:
         self._incoming = incoming
@@ -40,7 +40,7 @@ class MovedKeys:
             self.questions = {"moved_keys": over_incoming("COUNT(*)", self._lacks_values)}
 
     def apply(self, answers: Mapping[str, Any]) -> Asking[None]:
-        """Sets `incoming.adjusted` to the completed rows, or holds a delivery that has none to give."""
+        """Sets `incoming.adjusted` to the completed rows. Raises `Held` if an old key has no row."""
         if not answers.get("moved_keys"):
             return
         incoming, rows = self._incoming, UNADJUSTED

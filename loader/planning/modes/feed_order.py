@@ -9,7 +9,8 @@ later position:
     1 00000000000000000900 binlog.7:800     would lose by its time, so that is raised to 1000
 
 So the time in a new sequence is moved as little as it takes to agree with the positions of its key's other
-changes. Those of earlier batches are known from their marks in the ledger, which are never rewritten.
+changes. Those of earlier batches are known from their "marks", the rows of the ledger that hold each key's
+sequence. Marks are never rewritten.
 """
 
 from collections.abc import Mapping
@@ -31,9 +32,9 @@ from loader.planning.modes.marks import Marks
 from loader.planning.modes.rising_columns import Rise
 
 REMARKED_FROM = timedelta(minutes=1)
-"""A change that comes this much later than another, yet from earlier in the log, suggests a new log."""
+"""A receipt has a remark if a time must move this far, as the source may have started a new log."""
 HELD_FROM = timedelta(days=1)
-"""No statement runs for this long, and no connector should lag by more."""
+"""A delivery is held if a time must move this far, as no transaction or connector should lag so long."""
 
 _POSITION, _TIME, _IS_MARK, _PLACED = (f"_loader_{it}" for it in ("position", "clock", "is_mark", "placed"))
 _TIME_DIGITS = 20
@@ -96,7 +97,7 @@ class LogOrder:
             questions["snapshot_rows"] = over_incoming(f"COUNT({_position_in(sequence, _SNAPSHOT)})")
             questions["repairs"] = over_incoming(f"COUNTIF(REGEXP_CONTAINS({sequence}, {_IS_REPAIR}))")
         if self.watched:
-            questions |= self._moves(None, after_repairs=False)
+            questions |= self._moves_question(None, after_repairs=False)
         rises = [Rise(marks, part) for part in self.watched] if marks else []
         return questions | {name: it for rise in rises for name, it in rise.questions.items()}
 
@@ -111,10 +112,12 @@ class LogOrder:
             rivals = self._disagreeing_marks(marks, answers) if marks else None
             after_repairs = bool(rivals or answers.get("repairs"))
         if after_repairs:
-            moves = (yield from ask(self._incoming.steps, self._moves(rivals, after_repairs=True)))["moves"]
+            moves = (yield from ask(self._incoming.steps, self._moves_question(rivals, after_repairs=True)))[
+                "moves"
+            ]
         has_long_move = any((move["longest"] or 0) >= REMARKED_FROM.total_seconds() * 1000 for move in moves)
         if has_long_move or answers.get("snapshot_rows"):
-            yield from self._refuse_breaks(marks, may_be_reset=has_long_move)
+            yield from self._hold_if_source_restarted(marks, may_be_reset=has_long_move)
         yield from self._moved_keys.apply(answers)
         if marks:
             for part in self.watched:
@@ -138,14 +141,17 @@ class LogOrder:
     def _disagreeing_marks(self, marks: Marks, answers: Mapping[str, Any]) -> str | None:
         """Returns a query for the marks whose clock may disagree with the batch's positions, if any may."""
         by_time, by_position = (Rise(marks, part) for part in self.watched)
-        if not by_position.has_none_above(answers):
+        if not by_position.is_above_ignoring_nulls(answers):
             return marks.rows(in_lookup=True)
         if by_time.is_above(answers) or not by_position.has_higher_value(answers):
             return None
         return marks.rows([by_time.from_lowest(answers)], in_lookup=True)
 
-    def _moves(self, rivals: str | None, *, after_repairs: bool) -> dict[str, str]:
-        """Returns a question for each delivery's longest move of a sequence, in milliseconds."""
+    def _moves_question(self, rivals: str | None, *, after_repairs: bool) -> dict[str, str]:
+        """Returns a named subquery for each delivery's greatest correction of a time, in milliseconds.
+
+        `rivals` is a query for the marks to agree with, if any. `_corrections` explains repairs.
+        """
         old, new = column(INPUT, self._sequence.name), f"_places.{_PLACED}"
         old_time, new_time = (_milliseconds(_time_in(it)) for it in (old, new))
         places = self._corrections(INCOMING, rivals, after_repairs=after_repairs)
@@ -215,7 +221,7 @@ class LogOrder:
         must_move = [f"NOT {is_mark}", f"{column(INPUT, _PLACED)} != {sequence}"]
         return select_all(subquery(rows), must_move)
 
-    def _refuse_breaks(self, marks: Marks | None, *, may_be_reset: bool) -> Asking[None]:
+    def _hold_if_source_restarted(self, marks: Marks | None, *, may_be_reset: bool) -> Asking[None]:
         """Holds a delivery whose rows are newer than their keys' changes so far, and would lose to them."""
         sequence = column(INPUT, self._sequence.name)
         in_log = _position_in(sequence)

@@ -82,8 +82,8 @@ class Incoming:
         self.adjusted: str | None = None
         """A mode may set this to a query over `UNADJUSTED`, whose rows then become `INCOMING`."""
         self.fixed_steps: dict[str, str] = {}
-        """If set, these stand in for `steps`."""
-        self.yields: dict[str, str] = {}
+        """If these are set, `steps` returns them and builds none."""
+        self.keeps_stored_if: dict[str, str] = {}
         """Maps a column to a further condition on which an update leaves the table's value as it is."""
         self.may_insert: list[str] = []
         """The conditions on which a row is inserted, if the table lacks its key."""
@@ -93,12 +93,12 @@ class Incoming:
             if value.keep and name not in self.key.column_names
         }
 
-    def over(self, context: BatchContext) -> "Incoming":
-        """Returns an `Incoming` for some of the deliveries. It drops `extras`, so it only suits snapshots."""
+    def for_deliveries(self, context: BatchContext) -> "Incoming":
+        """Returns the same for the deliveries of `context`. It drops `extras`, so only suits snapshots."""
         return Incoming(Inputs(context), self.key, self._managed)
 
     @property
-    def leaves_columns(self) -> bool:
+    def has_unwritten_columns(self) -> bool:
         """True if the table has a column that the loader never writes."""
         return not all(self.inputs.is_stored(field.name) for field in self.context.target.fields)
 
@@ -208,7 +208,7 @@ class Incoming:
 
     def _updated_value(self, name: str) -> str:
         value = self.value_over(name, held := column(TARGET, name))
-        return f"IF({self.yields[name]}, {held}, {value})" if name in self.yields else value
+        return f"IF({self.keeps_stored_if[name]}, {held}, {value})" if name in self.keeps_stored_if else value
 
     def value_over(self, name: str, before: str, has_before: str = "") -> str:
         """Returns the SQL for the row's value, or for `before` if the row leaves the column out.

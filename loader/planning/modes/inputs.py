@@ -73,7 +73,7 @@ class Inputs:
 
     @cached_property
     def table(self) -> str:
-        """The staging table with true types, for a FROM clause."""
+        """A FROM item for the staged rows, with each column converted from its staged type to its own."""
         context = self.context
         source = f"{table_name(context.staging)} AS {INPUT}"
         if context.rows_to_take:
@@ -103,7 +103,7 @@ class Inputs:
         if context.erasures:
             # The user's own condition goes first, as it may keep out a row whose key cannot be computed.
             conditions = [
-                f"IF({all_of(conditions)}, NOT {is_erased(context.erasures, self._spellings)}, FALSE)"
+                f"IF({all_of(conditions)}, NOT {is_erased(context.erasures, self._erasable_values)}, FALSE)"
             ]
         return conditions
 
@@ -259,7 +259,7 @@ class Inputs:
         """
         return f"{column(INPUT, INDEX)} IS NULL" if removes_children(self.context.settings) else None
 
-    def _spellings(self, name: str) -> list[tuple[str, Field]]:
+    def _erasable_values(self, name: str) -> list[tuple[str, Field]]:
         """Returns the values by which a row may have been erased: the file's, and any that is computed.
 
         `name` may also be an alias of the column.

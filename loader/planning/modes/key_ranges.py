@@ -38,7 +38,7 @@ def key_ranges(incoming: Incoming) -> Asking[list[str]]:
 
 
 def _clustered_parts(incoming: Incoming) -> list[CarriedColumn]:
-    """Returns the parts of the key by which the table is clustered, and which are compared as stored.
+    """Returns the leading clustering columns that are parts of the key, and are compared without conversion.
 
     A column under a policy tag is left out, as its values would show in the job's SQL.
     """
@@ -54,7 +54,7 @@ def _clustered_parts(incoming: Incoming) -> list[CarriedColumn]:
 
 
 def _ranges_question(part: CarriedColumn) -> str:
-    """Asks for the `low` and `high` of each range. Both are NULL in one more row, if some keys are NULL.
+    """Returns a subquery for the `low` and `high` of each range. NULL keys give a range with NULL ends.
 
     Keys are grouped by their start, up to a few characters past what they all share. So a few old keys get
     ranges of their own, and do not stretch the range of the others. Text is bounded only by that start, as a

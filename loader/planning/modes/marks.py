@@ -38,8 +38,8 @@ Recording = tuple[tuple[Statement, ...], dict[str, str]]
 """The statements that follow the write, and the memory for the next batch."""
 
 SETTLE_AFTER_BATCHES = 10
+"""To "settle" is to delete replaced marks. It follows this many batches, if the marks have doubled."""
 SETTLE_AT_LEAST_EVERY = 1000
-"""Replaced marks are deleted after this many batches, or after the smaller number if they have doubled."""
 _UNCLUSTERABLE = ("FLOAT64", "BYTES", "TIME", "INTERVAL", "RANGE")
 _DELIVERY_PARTS = tuple(CarriedColumn(field, field) for field in (staged.AS_OF, staged.CREATED, staged.NAME))
 
@@ -140,7 +140,7 @@ class Marks:
         return layout_in(self._context.memory) == str(self._layout)
 
     def raise_to(self, part: CarriedColumn, value: object) -> None:
-        """Remembers a new highest value of a rising part, unless the value is None."""
+        """Remembers `value` as the highest so far in a `rising` or `watched` column, unless it is None."""
         if value is not None:
             self._memory[part.name] = literal(value, part.field)
 
@@ -185,7 +185,7 @@ class Marks:
 
     def add(self, steps: sql.Steps, fresh: str) -> Statement:
         """Returns the INSERT that stores the query `fresh` as marks. `steps` is its WITH clause."""
-        values = self._written(columns(INPUT, self._names))
+        values = self._by_stored_name(columns(INPUT, self._names))
         query = sql.with_steps(steps, select(values, subquery(fresh)))
         return Statement(sql.insert_into(self._context.marks, values, query))
 
@@ -195,7 +195,7 @@ class Marks:
         If `repeats` is false, the caller knows that no two rows share a slot.
         """
         if self._context.recording:
-            statement = recording.record_rows(incoming, self._written(columns(INPUT, self._names)))
+            statement = recording.record_rows(incoming, self._by_stored_name(columns(INPUT, self._names)))
             return self._with_pruning(statement), self._memory_after(self._context.deliveries[-1])
         return self._record_marks(incoming.steps, self._new_marks(repeats), self._context.deliveries[-1])
 
@@ -211,9 +211,9 @@ class Marks:
         if not self._context.recording:
             return self._record_marks({}, applied.marks(more), applied.deliveries[-1])
         statement = recording.record_snapshots(
-            incoming.over(taken.context),
+            incoming.for_deliveries(taken.context),
             taken,
-            lambda it: self._written(taken.mark_of(it, more)),
+            lambda it: self._by_stored_name(taken.mark_of(it, more)),
             repeats=repeats,
         )
         return self._with_pruning(statement), self._memory_after(taken.deliveries[-1])
@@ -277,14 +277,14 @@ class Marks:
         batches, count = int(memory.get("batches", 0)) + 1, int(memory.setdefault("marks", "0"))
         if batches == 1:
             memory["settled"] = str(count)
-        # Settling deletes replaced marks. Waiting until they have doubled keeps its cost in proportion.
+        # Waiting until the marks have doubled keeps the cost of settling in proportion.
         doubled = count >= 2 * int(memory["settled"])
         settles = batches >= (SETTLE_AFTER_BATCHES if doubled else SETTLE_AT_LEAST_EVERY)
         memory["batches"] = "0" if settles else str(batches)
-        text = self._settle(steps, fresh) if settles else self.add(steps, fresh).sql
+        text = self._add_and_delete_replaced(steps, fresh) if settles else self.add(steps, fresh).sql
         return (Statement(text, tally="marks"),), memory
 
-    def _settle(self, steps: sql.Steps, fresh: str) -> str:
+    def _add_and_delete_replaced(self, steps: sql.Steps, fresh: str) -> str:
         """Returns one MERGE that deletes the marks below each slot's highest, and inserts the fresh ones."""
         carried = columns(INPUT, (part.name for part in self._parts))
         every = f"{self.rows()}\nUNION ALL {select(carried, f'_fresh AS {INPUT}')}"
@@ -302,13 +302,15 @@ class Marks:
             [
                 sql.when("MATCHED", [is_replaced], "DELETE"),
                 sql.when(
-                    "NOT MATCHED", [f"{INPUT}._loader_probe IS NULL"], sql.insert(self._written(carried))
+                    "NOT MATCHED",
+                    [f"{INPUT}._loader_probe IS NULL"],
+                    sql.insert(self._by_stored_name(carried)),
                 ),
                 sql.when("NOT MATCHED BY SOURCE", [f"{TARGET}.layout != {self._layout}"], "DELETE"),
             ],
         )
 
-    def _written(self, carried: Mapping[str, str]) -> dict[str, str]:
+    def _by_stored_name(self, carried: Mapping[str, str]) -> dict[str, str]:
         """Takes values by the names that rows carry them under, and returns them by their stored columns."""
         return {"layout": str(self._layout)} | {_stored_name(p): carried[p.name] for p in self._parts}
 

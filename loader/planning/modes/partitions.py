@@ -34,19 +34,21 @@ class PartitionFilter:
     """
 
     @classmethod
-    def start(cls, incoming: Incoming, among: Sequence[str] = (), taken: Sequence[str] = ()) -> Asking[Self]:
+    def start(
+        cls, incoming: Incoming, among: Sequence[str] = (), among_incoming: Sequence[str] = ()
+    ) -> Asking[Self]:
         """Makes the filter, after looking up the ranges of the batch's keys.
 
-        Only the target's rows that meet `among` can be matched, and only by incoming rows that meet `taken`.
+        Only the target's rows that meet `among` count, and only the incoming rows that meet `among_incoming`.
         """
-        return cls(incoming, (yield from key_ranges(incoming)), among, taken)
+        return cls(incoming, (yield from key_ranges(incoming)), among, among_incoming)
 
     def __init__(
-        self, incoming: Incoming, in_range: Sequence[str], among: Sequence[str], taken: Sequence[str]
+        self, incoming: Incoming, in_range: Sequence[str], among: Sequence[str], among_incoming: Sequence[str]
     ) -> None:
         self.in_range = in_range
         """The conditions of `key_ranges`, for any other look-up that reads the target."""
-        self._taken = taken
+        self._among_incoming = among_incoming
         self._incoming, self._among = incoming, [*among, *in_range]
         context = self._context = incoming.context
         partitioning = context.target.partitioning
@@ -58,20 +60,20 @@ class PartitionFilter:
         value = incoming.values.get(name)
         self._is_staged = value is not None and value.keep != ALWAYS
         self._in_key = name in incoming.key.column_names
-        self.stays = self._is_staged and (self._in_key or context.settings.keys_stay_in_partition)
-        """True if the batch alone says which partitions it touches."""
+        self.keys_stay = self._is_staged and (self._in_key or context.settings.keys_stay_in_partition)
+        """True if no key moves to another partition, so the batch's own rows show which it touches."""
         # A delete may hold only its key, and then does not say which partition its row is in.
         self._null_is_unknown = not self._in_key and (incoming.may_delete or name in incoming.keep_flags)
 
     @property
     def questions(self) -> dict[str, str]:
-        return self._question(look_in_target=not self.stays)
+        return self._question(look_in_target=not self.keys_stay)
 
     def conditions(self, answers: Mapping[str, Any]) -> Asking[list[str]]:
         """Returns conditions that hold for every row of the target which has one of the batch's keys."""
         if self._field is None:
             return [*any_partition(self._context.target), *self.in_range]
-        if self.stays and self._null_is_unknown and _NULL in answers["partitions"]:
+        if self.keys_stay and self._null_is_unknown and _NULL in answers["partitions"]:
             answers = yield from ask(self._incoming.steps, self._question(look_in_target=True))
         return [
             partition_filter(self._field, self._partitioning, answers["partitions"] or ()),
@@ -84,11 +86,13 @@ class PartitionFilter:
             return {}
         sources = []
         if self._is_staged:
-            sources.append(select({"label": self._label(INPUT, self._field)}, INCOMING_ROWS, self._taken))
+            sources.append(
+                select({"label": self._label(INPUT, self._field)}, INCOMING_ROWS, self._among_incoming)
+            )
         if look_in_target:
             rows = target_in_lookup(context, context.existing, self._among)
             rows += f"\nJOIN {INCOMING_ROWS} ON {all_of(self._incoming.key.finds(TARGET, INPUT))}"
-            sources.append(select({"label": self._label(TARGET, self._field)}, rows, self._taken))
+            sources.append(select({"label": self._label(TARGET, self._field)}, rows, self._among_incoming))
         labels = "\nUNION ALL ".join(sources)
         return {"partitions": f"ARRAY(SELECT DISTINCT label FROM ({labels}))"}
 
@@ -110,17 +114,20 @@ def partition_filter(field: Field, partitioning: Partitioning, labels: Iterable[
     The labels 2025-01-01 and 2025-01-02 give `day >= DATE '2025-01-01' AND day < DATE '2025-01-03'`.
     """
     value, found = column(TARGET, field.name), set(labels)
-    numbers = sorted(_number(partitioning, label) for label in found - {_NULL})
+    numbers = sorted(_partition_number(partitioning, label) for label in found - {_NULL})
     # With no partition at all, that of the NULLs stands in: some filter must be there.
     tests = [f"{value} IS NULL"] if _NULL in found or not numbers else []
-    for first, last in _runs(numbers):
-        low, high = _start(field, partitioning, first), _start(field, partitioning, last + 1)
+    for first, last in _covering_ranges(numbers):
+        low, high = (
+            _partition_start(field, partitioning, first),
+            _partition_start(field, partitioning, last + 1),
+        )
         bounds = [f"{value} >= {low}"] * (low is not None) + [f"{value} < {high}"] * (high is not None)
         tests.append(f"({all_of(bounds or [f'{value} IS NOT NULL'])})")
     return any_of(tests)
 
 
-def _runs(numbers: Sequence[int]) -> list[tuple[int, int]]:
+def _covering_ranges(numbers: Sequence[int]) -> list[tuple[int, int]]:
     """Returns ranges that cover the numbers. Only the widest gaps split them, to keep the SQL short."""
     if not numbers:
         return []
@@ -132,7 +139,7 @@ def _runs(numbers: Sequence[int]) -> list[tuple[int, int]]:
     ]
 
 
-def _number(partitioning: Partitioning, label: str) -> int:
+def _partition_number(partitioning: Partitioning, label: str) -> int:
     """Numbers a partition so that neighbouring partitions have neighbouring numbers."""
     if partitioning.range:
         return int(label)
@@ -144,7 +151,7 @@ def _number(partitioning: Partitioning, label: str) -> int:
     return numbers[partitioning.unit or "DAY"]
 
 
-def _start(field: Field, partitioning: Partitioning, number: int) -> str | None:
+def _partition_start(field: Field, partitioning: Partitioning, number: int) -> str | None:
     """Returns the lowest value of a partition as a constant, or None beyond either end."""
     if partitioning.range:
         start, end, step = partitioning.range

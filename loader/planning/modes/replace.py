@@ -27,7 +27,7 @@ def plan(context: BatchContext) -> Planning:
     if not judged.applied.deliveries:
         return judged.writing(None, marks)
 
-    newest = incoming.over(context.only(judged.applied.lasts))
+    newest = incoming.for_deliveries(context.only(judged.applied.lasts))
     write = sql.merge(
         context.target.ref,
         sql.with_steps(newest.steps, f"SELECT * FROM {INCOMING}"),

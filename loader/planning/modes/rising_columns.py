@@ -1,8 +1,8 @@
 """Compares a batch with the highest value so far of a column that normally rises, such as `order_by`.
 
-A staged row must not overwrite a newer one, and the marks in the ledger tell which rows are newer. Reading
-them is billed. But if the batch's lowest value is above every earlier one, no mark can be newer, and none is
-read. Otherwise only the marks from that lowest value up are.
+A staged row must not overwrite a newer one, and "marks" in the ledger say how new each stored row is.
+Reading them is billed. But if the batch's lowest value is above every earlier one, no mark can be newer, and
+none is read. Otherwise only the marks from that lowest value up are read.
 """
 
 from collections.abc import Mapping
@@ -43,8 +43,8 @@ class Rise:
         lowest, above, level = (answers[self._name(name)] for name in ("lowest", "above", "level"))
         return lowest is not None and bool(above or (or_equal and level))
 
-    def has_none_above(self, answers: Mapping[str, Any]) -> bool:
-        """True if the marks are below all of the batch's values, leaving its NULLs aside."""
+    def is_above_ignoring_nulls(self, answers: Mapping[str, Any]) -> bool:
+        """True if each of the batch's values that is not NULL is above every mark's."""
         return answers[self._name("above")] is not False
 
     def has_higher_value(self, answers: Mapping[str, Any]) -> bool:

@@ -2,7 +2,8 @@
 
 Files hold either changes or whole snapshots, and a late one takes its proper place in the history. This file
 plans the changes, and `scd2_snapshot.py` the snapshots. Both write with `versions.extend` if all is newer
-than the table, and with `splice.splice` if not.
+than the table, and with `splice.splice` if not. A "mark" in the ledger records each time at which a key was
+stated, even if no value changed then, so that a late change knows where its effect ends.
 """
 
 from loader.model.columns import staged
@@ -121,7 +122,7 @@ def _from_snapshots(incoming: Incoming, bounds: Bounds) -> Planning:
     """Reads the scopes and marks of a batch of snapshots, and leaves the rest to `scd2_snapshot.py`."""
     scopes = yield from read_scopes(incoming.inputs)
     marks, before = yield from _recall(incoming, bounds, (*scopes.key.parts, bounds.time), (bounds.time,))
-    bounds.require_times()
+    bounds.require_time_type()
     yield from check_path_owners(incoming, scopes.key, [*scopes.conditions, bounds.is_open], is_whole=True)
     return (yield from scd2_snapshot.plan(incoming, bounds, scopes, marks, before))
 
@@ -168,9 +169,9 @@ def _time_of_change(incoming: Incoming, bounds: Bounds) -> str:
     """Returns the SQL for when a row takes effect: its first `order_by`, its feed's time, or `as_of`."""
     if incoming.settings.order_by:
         first = incoming.order[0]
-        return bounds.cut(incoming.extras[first.name], first.field)
+        return bounds.as_bound(incoming.extras[first.name], first.field)
     as_of = column(INPUT, staged.AS_OF.name)
     if incoming.settings.is_change_feed:
         as_of = f"IFNULL({column(INPUT, staged.CHANGED_AT.name)}, {as_of})"
-    bounds.require_times()
-    return bounds.cut(as_of, staged.AS_OF)
+    bounds.require_time_type()
+    return bounds.as_bound(as_of, staged.AS_OF)

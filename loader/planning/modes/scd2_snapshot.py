@@ -59,7 +59,7 @@ def plan(
     )
     # In these cases a version takes values from the one before it, which `splice` does not work out for
     # several late snapshots at once.
-    remembers = incoming.keep_flags or incoming.leaves_columns or incoming.settings.history.overwrite
+    remembers = incoming.keep_flags or incoming.has_unwritten_columns or incoming.settings.history.overwrite
 
     def may_follow(earlier: StagedDelivery, later: StagedDelivery) -> bool:
         """True if two snapshots of one scope can be written by the same statement."""
@@ -79,7 +79,7 @@ def plan(
     # Of a scope's snapshots with one time, the last corrects the others.
     counting = {(scopes.by_delivery[it.number], bounds.time_of(it)): it for it in judged.applied.deliveries}
     scopes = scopes.only(counting.values())
-    incoming = incoming.over(scopes.context)
+    incoming = incoming.for_deliveries(scopes.context)
     steps = incoming.steps | _changes(incoming, bounds, scopes, repeats=judged.repeats)
     versions = Versions(incoming, bounds, scopes.partitions)
     if not scopes.has_several and all(places[it.number].is_last for it in scopes.deliveries):

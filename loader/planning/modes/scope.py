@@ -2,7 +2,7 @@
 
 With `scope: [region]`, the file eu/stock.csv stands for all rows whose region is "eu", and for no others.
 Without `scope` there is one scope, the whole table. The values go into the SQL as constants, so that BigQuery
-can skip the other partitions.
+can skip the other partitions. Each snapshot leaves a "mark" in the ledger, with its scope and its date.
 """
 
 import re
@@ -66,7 +66,7 @@ class Scopes:
 
     @cached_property
     def series(self) -> dict[Scope, list[StagedDelivery]]:
-        """The deliveries of each scope, in order."""
+        """Maps each scope to its deliveries, in order."""
         found = defaultdict(list)
         for delivery in self.deliveries:
             found[self.by_delivery[delivery.number]].append(delivery)
@@ -132,7 +132,7 @@ class Scopes:
         It has `FIRST`, and the constants that `more` gives for the scope's first delivery.
         """
         rows = constant_rows(
-            [{DELIVERY: str(it.number), **self._parts(it), **more(it)} for it in self.firsts]
+            [{DELIVERY: str(it.number), **self._key_constants(it), **more(it)} for it in self.firsts]
         )
         if not self.fields:
             return f"\nCROSS JOIN {nested(rows)} AS {SCOPE}"
@@ -145,14 +145,14 @@ class Scopes:
     def mark_of(self, delivery: StagedDelivery, more: Constants) -> dict[str, str]:
         """Returns a delivery's mark as constants: its scope, what `more` gives, its dates and its name."""
         return {
-            **self._parts(delivery),
+            **self._key_constants(delivery),
             **more(delivery),
             staged.AS_OF.name: literal(delivery.as_of, staged.AS_OF),
             staged.CREATED.name: literal(delivery.created, staged.CREATED),
             staged.NAME.name: string_literal(delivery.name),
         }
 
-    def _parts(self, delivery: StagedDelivery) -> dict[str, str]:
+    def _key_constants(self, delivery: StagedDelivery) -> dict[str, str]:
         values = zip(self.key.parts, self.by_delivery[delivery.number], strict=True)
         return {part.name: part.made_from(value or cast("NULL", part.source)) for part, value in values}
 
@@ -166,14 +166,18 @@ def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     """
     context = inputs.context
     fields = {f"scope_{at}": inputs.target_field(name) for at, name in enumerate(context.settings.scope)}
-    texts = {it.number: {name: _text(it, f) for name, f in fields.items()} for it in context.deliveries}
+    texts = {
+        it.number: {name: _text_in_path(it, f) for name, f in fields.items()} for it in context.deliveries
+    }
     empty = [it.number for it in context.deliveries if not it.rows]
     questions = {}
     if fields and len(empty) < len(texts):
         values = {name: f"ANY_VALUE({inputs.value(field.name).sql})" for name, field in fields.items()}
         questions["staged"] = per_delivery(column(INPUT, DELIVERY), values, inputs.table)
     if fields and empty:
-        typed = ({name: _typed(texts[it][name], field) for name, field in fields.items()} for it in empty)
+        typed = (
+            {name: _cast_from_text(texts[it][name], field) for name, field in fields.items()} for it in empty
+        )
         spelled = [{DELIVERY: str(it)} | values for it, values in zip(empty, typed, strict=True)]
         questions["spelled"] = listing(constant_rows(spelled))
     answers = yield from ask({}, questions)
@@ -203,7 +207,7 @@ def read_scopes(inputs: Inputs) -> Asking[Scopes]:
     return scopes.only(context.deliveries[: max(1, bisect(sizes, _MOST_MARK_BYTES - for_columns))])
 
 
-def _text(delivery: StagedDelivery, field: Field) -> str | None:
+def _text_in_path(delivery: StagedDelivery, field: Field) -> str | None:
     """Returns the value of a `scope` column as the delivery's path spells it."""
     texts = {match_key(name): text for name, text in delivery.path_values.items()}
     if match_key(field.name) not in texts:
@@ -215,7 +219,7 @@ def _text(delivery: StagedDelivery, field: Field) -> str | None:
     return texts[match_key(field.name)]
 
 
-def _typed(text: str | None, field: Field) -> str:
+def _cast_from_text(text: str | None, field: Field) -> str:
     spelled = _COMPACT_DATE.sub(r"\1-\2-\3", text) if text and field.type == "DATE" else text
     quoted = "NULL" if spelled is None else string_literal(spelled)
     return f"SAFE_CAST({quoted} AS {type_name(field, limits=False)})"

@@ -80,7 +80,7 @@ def judge(
     ones that meet `is_live`. `more` gives further constants about a scope's first delivery, such as its time,
     for these conditions to read.
     """
-    incoming, context = incoming.over(scopes.context), scopes.context
+    incoming, context = incoming.for_deliveries(scopes.context), scopes.context
     applied = scopes.only(it for it in scopes.deliveries if it.number not in late)
     rivals = ScopeRivals(scopes, marks)
     questions = key_questions(incoming) | _count_questions(incoming, scopes) | rivals.questions
@@ -103,7 +103,7 @@ def judge(
         try:
             yield from rivals.check(incoming, delivery, last.get(scope), answers)
             if duplicates and context.settings.duplicates == "reject":
-                alone = incoming.over(context.only([delivery]))
+                alone = incoming.for_deliveries(context.only([delivery]))
                 yield from refuse_duplicates(alone, incoming.key.names, duplicates)
             if delivery.number not in late and brake_is_on(context):
                 apply_brake(context, delivery, *counts.current_and_removed(delivery, last.get(scope)))

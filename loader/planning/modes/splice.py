@@ -21,6 +21,8 @@ TOUCHED = "_touched"
 """The step that holds the keys of the changes."""
 NO_DELIVERY = {field.name: cast("NULL", field) for field in (staged.AS_OF, staged.CREATED, staged.NAME)}
 
+# These columns of a point say that it is one of the batch's changes, which stored version begins at its time,
+# that it starts a run, and which stored version its run claims.
 _STAGED, _BEGUN, _STARTS, _CLAIMED = (f"_loader_{name}" for name in ("staged", "begun", "starts", "claimed"))
 _OUTDATED = "_loader_outdated"
 _TIME, _END, _OLD = columns(INPUT, (TIME, END, OLD)).values()

@@ -2,7 +2,8 @@
 
 If all of a delivery's rows lose, its receipt also says to which file, as that often shows a wrong date. The
 count is the one that applying the deliveries one at a time would give. So a row does not lose to a later
-delivery of its own batch, which would merely have replaced it.
+delivery of its own batch, which would merely have replaced it. Earlier batches are known from their "marks",
+the rows of the ledger that say how new each key's row is.
 """
 
 from collections.abc import Mapping, Sequence
@@ -101,7 +102,7 @@ class Superseded:
 
 
 def lost_whole(settings: TableSettings, delivery: int, answers: Mapping[str, Any]) -> Remark:
-    """Returns the remark for a delivery whose rows all lost. A winner from before the loader is unnamed."""
+    """Returns the remark for a delivery whose rows all lost. It names the winning file, if there was one."""
     found = [it for it in answers.get("losses", ()) if it["delivery"] == delivery and it["is_whole"]]
     winner = [found[0][name] for name in ("winner", "winner_as_of", "winners")] if found else []
     return Remark(delivery, lost_to(settings, *winner))
@@ -127,7 +128,7 @@ def lost_to(
 
 
 class UpsertLosses:
-    """Counts an upsert's superseded rows. Add `questions` to the survey, then call `count`.
+    """Counts an upsert's superseded rows. Add the subqueries `questions` to `survey`, then call `count`.
 
     Queries are billed, so it takes the cheapest way that works: to subtract the rows that the MERGE wrote, to
     add a question to the survey, or to make a look-up just for this.
@@ -144,7 +145,7 @@ class UpsertLosses:
             self._table_competes or (bool(incoming.order) and not is_alone)
         )
         # The survey would read every partition of a table that the batch otherwise prunes.
-        in_survey = self._may_lose and not (self._table_competes and partition_filter.stays)
+        in_survey = self._may_lose and not (self._table_competes and partition_filter.keys_stay)
         self.questions = (
             self._superseded.question(self._stored_rows(partition_filter.in_range)) if in_survey else {}
         )
@@ -178,7 +179,7 @@ class UpsertLosses:
         self.notes, self.remarks = self._superseded.notes(answers), self._superseded.remarks(answers)
 
     def _stored_rows(self, partitions: Sequence[str]) -> list[str]:
-        """Returns the table's rows as rivals. An adopted row has no mark, but its own `order_by` counts."""
+        """Returns the table's rows as rivals. A row from before the loader has `order_by`, but no mark."""
         incoming, existing = self._incoming, self._context.existing
         if not (existing and self._table_competes):
             return []

@@ -118,7 +118,7 @@ def plan(context: BatchContext) -> Planning:
 
 
 def _far_row_question(incoming: Incoming) -> dict[str, str]:
-    """Returns the question for a first `order_by` value that is far ahead, if there may be one.
+    """Returns a named subquery for a row whose first `order_by` value is far ahead, if there may be one.
 
     The reader watches that column, so an ordinary batch needs no look-up. But it sees no computed column, and
     no file of a load job.
@@ -145,7 +145,7 @@ def _rival_marks(incoming: Incoming, marks: Marks, rise: Rise | None, findings: 
 def _not_older(incoming: Incoming, prefix: str = "") -> list[str]:
     """Returns the condition that the staged row is not older than the stored one by `order_by`.
 
-    Marks do not tell that for rows from before the loader, which have none.
+    Rows from before the loader have no marks to tell that. `prefix` starts the names of the staged columns.
     """
     parts = incoming.stored_order
     in_table = [part.made_from(column(TARGET, part.source.name)) for part in parts]

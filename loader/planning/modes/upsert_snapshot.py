@@ -44,7 +44,7 @@ def plan(context: BatchContext) -> Planning:
     yield from check_late_snapshots(incoming, marks, [it for it in scopes.deliveries if it.number in late])
 
     keeps_some = any(incoming.values[name].keep != ALWAYS for name in incoming.keep_flags)
-    if keeps_some or (incoming.leaves_columns and not flag):
+    if keeps_some or (incoming.has_unwritten_columns and not flag):
         # A row's kept values depend on each snapshot on the way, so the plan takes one for each scope.
         scopes = scopes.leading(lambda earlier, later: False)
     starts_late = context.deliveries[0].number in late
@@ -68,7 +68,7 @@ def _write(incoming: Incoming, judged: JudgedSnapshots, flag: str | None) -> str
     scopes, updated, inserted = judged.applied, incoming.updated(), incoming.inserted()
     if not (flag or incoming.keep_flags):
         scopes = scopes.only(scopes.lasts)  # Nothing would be left of the others.
-    incoming = incoming.over(scopes.context)
+    incoming = incoming.for_deliveries(scopes.context)
     winners = incoming.newest(_PRESENT, repeats=scopes.has_several)
     if flag:
         # A key that the last snapshot lacks keeps the values of the last one that had it.
@@ -105,7 +105,7 @@ def _last_rows(incoming: Incoming, scopes: Scopes) -> str:
 
 def _write_late(incoming: Incoming, judged: JudgedSnapshots, flag: str) -> str:
     """Inserts the unknown keys of late snapshots as deleted, which is how they would have ended in order."""
-    incoming = incoming.over(judged.taken.context)
+    incoming = incoming.for_deliveries(judged.taken.context)
     rows = f"SELECT * FROM {subquery(present_rows(incoming, repeats=judged.repeats))}"
     # The first to have a key inserts it, and the others find it there.
     rows += sql.only_newest(incoming.key.carried(INPUT).values(), [f"-{_NUMBER}"])

@@ -18,7 +18,7 @@ def plan(context: BatchContext) -> Planning:
     text = context.settings.sql or ""
     words = names(text)
     inserts = words[0].upper() == "INSERT"
-    tables = {"input": nested(_rows(Inputs(context), words)), "target": table_name(context.target.ref)}
+    tables = {"input": nested(_input_query(Inputs(context), words)), "target": table_name(context.target.ref)}
     written = next(references(text))
 
     def replacement(reference: Reference) -> str:
@@ -33,7 +33,7 @@ def plan(context: BatchContext) -> Planning:
     return Plan(Statement(substitute(text, replacement), mutating=not inserts))
 
 
-def _rows(inputs: Inputs, words: list[str]) -> str:
+def _input_query(inputs: Inputs, words: list[str]) -> str:
     """Returns the query for `$input`. It has unstored columns only if named, so that `SELECT *` fits."""
     context = inputs.context
     named = {match_key(word) for word in words}

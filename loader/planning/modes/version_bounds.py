@@ -26,7 +26,7 @@ TIME = "_loader_time"
 """When a change takes effect, or a version begins."""
 END = "_loader_end"
 OLD = "_loader_old"
-"""The start of the stored version that a row is about."""
+"""In a source row of the MERGE, the start of the stored version that it updates or deletes."""
 
 _CALENDAR = ("DATE", "DATETIME", "TIMESTAMP")
 
@@ -56,12 +56,12 @@ class VersionColumns:
     @property
     def stored_end(self) -> str:
         """The SQL for a stored version's exclusive end, in the type of its start. It is NULL if open."""
-        end = convert(self._step(column(TARGET, self.end.name), "ADD"), self.end, self.start)
+        end = convert(self._shift_end(column(TARGET, self.end.name), "ADD"), self.end, self.start)
         return f"IF({self.is_open}, NULL, {end})" if self._open_end else end
 
     def ending(self, end: str) -> dict[str, str]:
         """Returns the SQL to store in the end and current columns, given an exclusive `end` or a NULL."""
-        stored = self._step(convert(end, self.start, self.end), "SUB")
+        stored = self._shift_end(convert(end, self.start, self.end), "SUB")
         values = {self.end.name: f"IFNULL({stored}, {self._open_end})" if self._open_end else stored}
         if self._current:
             values[self._current.name] = convert(f"({end} IS NULL)", Field("", "BOOL"), self._current)
@@ -72,7 +72,7 @@ class VersionColumns:
         surrogate = {self._surrogate.name: "GENERATE_UUID()"} if self._surrogate else {}
         return {self.start.name: start} | self.ending(end) | surrogate
 
-    def _step(self, sql: str, direction: str) -> str:
+    def _shift_end(self, sql: str, direction: str) -> str:
         """Moves an inclusive end by the smallest step of its type. `direction` is ADD or SUB."""
         if not self._history.inclusive_end:
             return sql
@@ -106,11 +106,11 @@ class Bounds(VersionColumns):
         """True if a change of the column updates the version in place, by `history.overwrite`."""
         return match_key(name) in map(match_key, self._history.overwrite)
 
-    def cut(self, sql: str, field: Field) -> str:
+    def as_bound(self, sql: str, field: Field) -> str:
         """Converts a time to the type of the column `history.from`, which may cut it to a date."""
         return convert(sql, field, self.start)
 
-    def require_times(self) -> None:
+    def require_time_type(self) -> None:
         """Holds the table if the column `history.from` cannot store the time of a delivery."""
         if self.start.type not in _CALENDAR:
             raise TableHeld(
@@ -120,7 +120,7 @@ class Bounds(VersionColumns):
             )
 
     def time_of(self, delivery: StagedDelivery) -> date:
-        """Returns the delivery's `as_of`, as `cut` would give it."""
+        """Returns the delivery's `as_of`, as `as_bound` would give it."""
         moment = delivery.as_of.astimezone(UTC)
         if self.start.type == "DATE":
             return moment.date()

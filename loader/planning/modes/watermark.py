@@ -1,9 +1,8 @@
 """Picks the rows that `delete_insert` takes under the setting `watermark`.
 
-The watermark is the table's greatest value in that column. An identity is taken, with all its rows, if one of
-them is at or above it. So if the table's latest `day` is the 5th, a file for the 1st to the 7th replaces the
-5th and adds the 6th and 7th. The table should have the other rows already. If it does not, the delivery is
-held.
+The watermark is the table's greatest value in that column. The rows of an identity are taken together, if any
+of them reaches the watermark. So if the table's latest `day` is the 5th, a file for the 1st to the 7th
+replaces the 5th and adds the 6th and 7th. The delivery is held unless the table has its other rows already.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,7 +28,7 @@ _IS_TAKEN = column(INPUT, _TAKEN)
 
 
 @frozen
-class Taken:
+class RowsToWrite:
     """The rows that are to be written, the partitions that they touch, and the counts for the receipt."""
 
     notes: Mapping[str, int]
@@ -38,7 +37,7 @@ class Taken:
     partitions: Sequence[str] = ()
 
 
-def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
+def rows_to_take(incoming: Incoming, name: str) -> Asking[RowsToWrite]:
     """Looks up the watermark of the column `name`, and returns the rows that reach it.
 
     It yields its queries for the caller to run, and changes `incoming` so that each row says whether it is
@@ -55,7 +54,7 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
             reaches = f"LOGICAL_OR({is_above}) OVER ({incoming.key.window()})"
     incoming.adjusted = select_all(f"{UNADJUSTED} AS {INPUT}", plus={_TAKEN: reaches})
 
-    partition_filter = yield from PartitionFilter.start(incoming, taken=[_IS_TAKEN])
+    partition_filter = yield from PartitionFilter.start(incoming, among_incoming=[_IS_TAKEN])
     questions = {"passed": over_incoming("COUNT(*)"), "taken": over_incoming("COUNT(*)", _IS_TAKEN)}
     questions |= partition_filter.questions | far_row_question(context, field.name, field)
     if stored:
@@ -72,17 +71,17 @@ def rows_to_take(incoming: Incoming, name: str) -> Asking[Taken]:
         below_watermark=answers["passed"] - answers["taken"],
     )
     if not answers["taken"]:
-        return Taken(notes)
+        return RowsToWrite(notes)
     partitions = yield from partition_filter.conditions(answers)
     yield from check_path_owners(incoming, incoming.key, partitions)
-    return Taken(notes, select({}, INCOMING_ROWS, [_IS_TAKEN], star="*"), partitions)
+    return RowsToWrite(notes, select({}, INCOMING_ROWS, [_IS_TAKEN], star="*"), partitions)
 
 
 def _comparison(incoming: Incoming, field: Field, stored: str) -> str:
-    """Returns a question that counts the identities to be `replaced`, and those with `unseen` rows.
+    """Returns a subquery that counts the identities to be `replaced`, and those with `unseen` rows.
 
-    An identity that is left out has unseen rows if they are newer than the table's, or if it has more than
-    the table of the same age or with a NULL.
+    Unseen rows are below the watermark, but the table seems to lack them. That is so if the table lacks their
+    identity, has only older rows of it, has fewer up to the same newest value, or has fewer with a NULL.
     """
     key = incoming.key
 

@@ -39,7 +39,7 @@ def old_names(settings: TableSettings, table: TableSpec) -> dict[str, str]:
 def adapted_to_config(settings: TableSettings, table: TableSpec, definition: Mapping[str, str]) -> TableSpec:
     """Returns the table with the config's renames, exclusions, declared types and layout.
 
-    `definition` holds digests of the settings that loaded the table, by their names. `with_layout` uses it.
+    `definition` holds digests of the settings that loaded the table, to show which have changed since.
     """
     new_names = {old: new for new, old in old_names(settings, table).items()}
     declared, own = declared_fields(settings), {match_key(name) for _, name in own_columns(settings)}
@@ -60,7 +60,7 @@ def with_inherited_traits(settings: TableSettings, made: TableSpec, table: Table
 
 
 def with_rules_of(settings: TableSettings, made: TableSpec, table: TableSpec) -> TableSpec:
-    """Gives each column the access rules and the rounding mode that it has in `table`."""
+    """Gives each column of `made` the access rules and rounding mode of its predecessor in `table`."""
     fields = (
         replace(with_traits_of(new, old), collation=new.collation)
         for new, old in _with_predecessors(settings, made, table)

@@ -53,7 +53,7 @@ def widening_statement(existing: TableSpec, target: TableSpec) -> str | None:
 def cannot_widen(existing: TableInfo, target: TableSpec, cause: str) -> Rejected | TableHeld:
     """Returns the error to raise when BigQuery has refused the ALTER TABLE, for the reason `cause`.
 
-    If streaming is the cause, the table is held, as the same file will load later. Otherwise it is rejected.
+    If streaming is the cause, the table is held, as the file will load later. Otherwise the file is rejected.
     """
     needs = " and ".join(f"{old.name} to be {new.type}" for old, new in _widenings(existing.spec, target))
     if existing.streaming_buffer or "streaming" in cause.lower():

@@ -10,7 +10,7 @@ from loader.model.patterns.object_names import parse_pattern
 from loader.model.sql.references import BUILT_IN, input_columns, references
 from loader.planning.schema.assignments import is_volatile
 
-_SLIP = 0.75
+_TYPO_SIMILARITY = 0.75
 
 
 def table_warnings(settings: TableSettings) -> list[str]:
@@ -47,7 +47,7 @@ def _unknown_names(settings: TableSettings) -> Iterator[str]:
 
 
 def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
-    """Yields a warning for each name in `used`, its pairs of setting and column, that looks like a slip.
+    """Yields a warning for each column name that looks like a typo. `used` pairs settings with such names.
 
     Files may bring an undeclared column. So a name is only doubted if it is close to a declared one, or if
     the config seems to list every column.
@@ -73,7 +73,7 @@ def doubted_names(settings: TableSettings, used: roles.Roles) -> Iterator[str]:
     for setting, name in dict.fromkeys(used):
         if match_key(name) in known:
             continue
-        alike = get_close_matches(match_key(name), known.keys() - computed, n=1, cutoff=_SLIP)
+        alike = get_close_matches(match_key(name), known.keys() - computed, n=1, cutoff=_TYPO_SIMILARITY)
         if alike or (lists_all and setting != "exclude"):
             fix = f"Did you mean {known[alike[0]]}? If not, list" if alike else "Correct the name, or list"
             yield f"{setting} names {name}, which is not among the declared columns. {fix} it under columns."

@@ -1,8 +1,8 @@
 """Finds the changes of config that hold a table, because new rows would disagree with old ones.
 
 Examples are another mode or key, a private column made public, and a config from before a migration. The
-table's head stores a "definition", with digests of the settings that loaded its rows. This compares that with
-today's. `definition.py` makes the digests.
+table's head stores a "definition", with digests of the settings that loaded its rows. `TableConfig` compares
+them with the digests of today's settings, which `definition.py` makes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,8 +21,8 @@ from loader.planning.schema.definition import (
     CHECK,
     COMPUTED,
     EXCLUDED,
+    FORMER,
     FROM_PATH,
-    GIVEN_UP,
     PRIVATE,
     RULE,
     Definition,
@@ -46,7 +46,7 @@ class Conflict(NamedTuple):
 
 @frozen
 class TableConfig:
-    """One table's settings, as this process has them. During a deployment, others may differ."""
+    """One table's settings in this process. During a deployment, other instances may have other settings."""
 
     table: TableRef
     settings: TableSettings
@@ -81,8 +81,8 @@ class TableConfig:
             *(
                 describe_change(key)
                 # A setting that is back at its value from before a migration shows an outdated config.
-                for key in named(stored, GIVEN_UP)
-                if stored[GIVEN_UP + key] == today.get(key, "")
+                for key in named(stored, FORMER)
+                if stored[FORMER + key] == today.get(key, "")
             ),
             *self._lost_checks(stored),
         ]
@@ -146,9 +146,9 @@ def describe_change(key: str) -> Conflict:
 def hold_if_written_otherwise(context: BatchContext, planned: Plan, last_inserted: int) -> None:
     """Holds a table whose last write used another mode, key or order than the planned one.
 
-    This is for a table whose definition an earlier release stored, which is too little to tell. So the key
-    and the layout of the marks, which the last write noted in `context.memory`, are compared with the plan's.
-    `last_inserted` counts the rows that it inserted: rows with no marks show a mode that kept none.
+    A definition from an earlier release cannot show such a change. So the plan is compared with what the last
+    write noted in `context.memory`: its key, and the layout of its marks, which say how new each row is.
+    `last_inserted` counts that write's new rows. If they have no marks, its mode kept none.
     """
     if planned.write is None:
         return

@@ -5,7 +5,7 @@ The table's head stores it. For an upsert that excludes `ssn`, it has entries su
     {"mode": "5d5cf7", "rule mode": "df32ae", "exclude ssn": "8894cd", "private ssn": "8894cd"}
 
 Most entries say how the stored rows were made. If the config differs from those, loading goes on, and `loader
-status` advises a migration. The entries that start with `RULE`, `PRIVATE`, `CHECK` or `GIVEN_UP` say which
+status` advises a migration. The entries that start with `RULE`, `PRIVATE`, `CHECK` or `FORMER` say which
 configs may write to the table at all: see `conflicts.py`.
 """
 
@@ -30,17 +30,17 @@ PRIVATE = "private "
 """Starts the key of a column that has been excluded or hidden by its expression."""
 CHECK = "check "
 """Starts the key of a check that keeps rows out of the table."""
-GIVEN_UP = "was "
+FORMER = "was "
 """Starts the key of the digest that a setting had before a migration changed it, empty if it was unset."""
 ACCEPTED = "accepted"
 """The key of the time at which the definition was accepted without being applied to the older rows."""
 
-OF_ROWS = (
+ROW_SETTINGS = (
     "mode", "key", "order_by", "as_of", "where", "delete_when", "soft_delete", "snapshot", "scope", "history",
     "clauses", "identity", "watermark", "sql", "path_columns", "feed_order", "missing_columns",
 )  # fmt: skip
 """The settings that decide which rows the table has."""
-OF_LAYOUT = ("partition_by", "cluster_by")
+LAYOUT_SETTINGS = ("partition_by", "cluster_by")
 """The settings that only decide how its rows are stored."""
 _RULES = (
     "mode", "key", "order_by", "as_of", "delete_when", "soft_delete", "snapshot", "scope", "history",
@@ -53,7 +53,7 @@ def definition_of(settings: TableSettings, loaded: TableSpec | None = None) -> d
 
     If `loaded` is a table that already has rows, the computed columns that it lacks are left out.
     """
-    given = settings.model_dump(mode="json", include={*OF_ROWS, *OF_LAYOUT}, exclude_defaults=True)
+    given = settings.model_dump(mode="json", include={*ROW_SETTINGS, *LAYOUT_SETTINGS}, exclude_defaults=True)
     given |= {RULE + name: value for name, value in _rules(settings, given).items()}
     if settings.missing_columns != "clear":  # A file that `reject` lets in gives the same rows as `keep`.
         given.pop("missing_columns", None)
@@ -89,21 +89,21 @@ def after_batch(stored: Definition, settings: TableSettings, table: TableSpec | 
 def after_migration(stored: Definition, settings: TableSettings) -> dict[str, str]:
     """Returns the definition to store after a migration to these settings.
 
-    The old digest of each changed setting stays under `GIVEN_UP`, so that a config from before the migration
+    The old digest of each changed setting stays under `FORMER`, so that a config from before the migration
     is recognised and cannot write.
     """
     today = definition_of(settings)
-    earlier = {key: stored[GIVEN_UP + key] for key in named(stored, GIVEN_UP)}
+    earlier = {key: stored[FORMER + key] for key in named(stored, FORMER)}
     earlier |= {
         key: stored.get(key, "")
         for key in ((*stored, *today) if stored else ())
-        if (key in OF_ROWS or key.startswith((COMPUTED, EXCLUDED))) and stored.get(key) != today.get(key)
+        if (key in ROW_SETTINGS or key.startswith((COMPUTED, EXCLUDED))) and stored.get(key) != today.get(key)
     }
-    return today | {GIVEN_UP + key: value for key, value in earlier.items() if value != today.get(key, "")}
+    return today | {FORMER + key: value for key, value in earlier.items() if value != today.get(key, "")}
 
 
 def named(definition: Definition, kind: str) -> list[str]:
-    """Returns the rest of each key that starts with the prefix `kind`."""
+    """Returns the keys that start with the prefix `kind`, without it: "exclude ssn" gives "ssn"."""
     return [key.removeprefix(kind) for key in definition if key.startswith(kind)]
 
 
@@ -118,7 +118,7 @@ def has_rules(definition: Definition) -> bool:
 
 
 def orders_by_as_of(settings: TableSettings) -> bool:
-    """True if the table's marks compare each delivery's `as_of` with those of earlier ones."""
+    """True if a delivery's `as_of` decides whether its rows beat those that were loaded earlier."""
     return not (settings.traits.only_adds_rows or settings.traits.order_matters(settings))
 
 

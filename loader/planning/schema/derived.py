@@ -23,7 +23,7 @@ def computed_fields(known: KnownColumns, inputs: tuple[Field, ...]) -> Iterator[
     for key, expression in known.computed.items():
         field = known.table.get(key) or known.declared.get(key)
         if field is None:
-            yield _field_of(column_name(known.columns[key].name), expression, inputs)
+            yield _field_or_reject(column_name(known.columns[key].name), expression, inputs)
         elif known.may_widen(key):
             yield widened(field, _expression_field(field.name, expression, inputs) or field)
         else:
@@ -47,7 +47,7 @@ def assigned_fields(
                 "Check the name",
                 Remedy("Or", asks={f"columns.{name}.type": "its type"}),
             )
-        yield _field_of(column_name(name), expression, inputs)
+        yield _field_or_reject(column_name(name), expression, inputs)
 
 
 def own_fields(known: KnownColumns, fields: Mapping[str, Field]) -> Iterator[Field]:
@@ -72,7 +72,7 @@ def _bound_type(known: KnownColumns, fields: Mapping[str, Field]) -> TypeName:
     return "DATE" if history.inclusive_end and source in TIME_TYPES else source
 
 
-def _field_of(name: str, expression: str, inputs: tuple[Field, ...]) -> Field:
+def _field_or_reject(name: str, expression: str, inputs: tuple[Field, ...]) -> Field:
     if field := _expression_field(name, expression, inputs):
         return replace(field, name=name)
     raise Rejected(

@@ -19,7 +19,7 @@ from loader.model.values import Field, TableSpec
 from loader.planning.schema.adapting import old_names, same_partitions
 from loader.planning.schema.changes import describe_partitions, describe_type
 from loader.planning.schema.conflicts import CONFIG_DIFFERS, TableConfig, describe_change
-from loader.planning.schema.definition import COMPUTED, EXCLUDED, OF_LAYOUT, OF_ROWS, definition_of
+from loader.planning.schema.definition import COMPUTED, EXCLUDED, LAYOUT_SETTINGS, ROW_SETTINGS, definition_of
 
 
 @frozen
@@ -31,7 +31,7 @@ class Difference:
     of_rows: bool = False
     """True if settling the difference changes the table's rows, and not only its schema."""
     stops: bool = False
-    """True if loading would store other values than the config asks for."""
+    """True if the table must be held, as a load would store other values than the config asks for."""
 
 
 def differences(settings: TableSettings, table: TableSpec) -> list[Difference]:
@@ -87,8 +87,8 @@ def drift(
     found, declared = differences(settings, table), declared_fields(settings)
     ordering = {match_key(name) for _, name in (*matching_roles(settings), *ordering_roles(settings))}
     for new, old in old_names(settings, table).items():
-        # A rename affects the rows if it merges two columns, changes the type, or may touch the marks, which
-        # go by the names of their columns.
+        # A rename affects the rows if it merges two columns, changes the type, or may touch a column by
+        # which the ledger matches and orders rows, as the ledger knows those by name.
         typed, stored = declared.get(match_key(new)), by_key(table.fields)[match_key(old)]
         of_rows = (
             bool(find_field(table.fields, new))
@@ -125,9 +125,9 @@ def _definition_changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iter
     for key in dict.fromkeys((*then, *now)):
         if then.get(key) == now.get(key):
             continue
-        if key in OF_ROWS or key.startswith(COMPUTED):
+        if key in ROW_SETTINGS or key.startswith(COMPUTED):
             yield Difference(*describe_change(key), of_rows=True)
-        elif key in OF_LAYOUT and key not in now:
+        elif key in LAYOUT_SETTINGS and key not in now:
             yield Difference(key, None, f"The config no longer has the `{key}` that the table was made with")
         elif key.startswith(EXCLUDED) and key not in now:
             name = key.removeprefix(EXCLUDED)

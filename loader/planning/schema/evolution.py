@@ -45,9 +45,9 @@ class Fit:
     missing: tuple[str, ...]
     """The inputs that the delivery lacks."""
     inferred: Mapping[str, str]
-    """What to pass to the next `fit`, as the table does not show it: inferred types, and names seen.
+    """What the next `fit` must know and the table does not show: inferred types, and the names seen in files.
 
-    Deliveries that leave different notes here cannot share a batch, so they must seldom change.
+    Deliveries that leave different entries here cannot share a batch, so the entries must seldom change.
     """
     guessed: bool = False
     """True if the delivery has no rows, and would create a table with columns whose types nothing shows."""
@@ -109,11 +109,11 @@ def fit(
         | private_notes(known, report, force=force)
         | header_notes(known, report, fields.keys(), force=force),
         guessed=guessed,
-        remarks=_on_blank_columns([name for key, name in blank.items() if key not in known.blank]),
+        remarks=_remarks_on_blank_columns([name for key, name in blank.items() if key not in known.blank]),
     )
 
 
-def _on_blank_columns(names: list[str]) -> tuple[str, ...]:
+def _remarks_on_blank_columns(names: list[str]) -> tuple[str, ...]:
     if not names:
         return ()
     subject = f"Column {names[0]!r} has" if len(names) == 1 else f"Each of {listed([*map(repr, names)])} has"

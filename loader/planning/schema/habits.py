@@ -19,7 +19,7 @@ from loader.planning.schema.json_key_renames import check_keys, keys_after
 Habits = Mapping[str, str]
 
 ASSUMED_POINT = ". (assumed)"
-"""A value such as 1.234 was read with a decimal point for want of evidence. That settles no later file."""
+"""The decimal mark if a value such as 1.234 was read with a point, although nothing in the file proved it."""
 NO_ZONE, OFFSETS = "not given", "an offset"
 WHOLE_DOCUMENT = "$"
 
@@ -74,7 +74,7 @@ def habits_after(request: ReadRequest, report: ReadReport, *, force: bool) -> di
         earlier = usual(after, name) or value
         if not _agree(name, earlier, value):
             if not force:
-                raise _contradiction(name, earlier, value, is_own=usual(request.habits, name) is None)
+                raise _contradiction(name, earlier, value, within_file=usual(request.habits, name) is None)
             disputed.add(name)
         elif after.get(name, ASSUMED_POINT) == ASSUMED_POINT:
             after[name] = value
@@ -93,11 +93,12 @@ def _agree(name: str, one: str, other: str) -> bool:
     return one[:length] == other[:length]
 
 
-def _contradiction(name: str, earlier: str, value: str, *, is_own: bool) -> Held:
+def _contradiction(name: str, earlier: str, value: str, *, within_file: bool) -> Held:
     kind, _, column = name.partition(".")
+    where = "elsewhere in it" if within_file else "in earlier files"
     return Held(
         "habit_changed",
-        f"{_NOUNS[kind]} is {value!r}, but {'elsewhere in it' if is_own else 'in earlier files'} {earlier!r}",
+        f"{_NOUNS[kind]} is {value!r}, but {where} {earlier!r}",
         *_remedies(kind, column, earlier, value),
         Remedy("If files differ in this, and each can be read by itself", adds={"read.varies": [kind]}),
         Remedy("To load only this one as it is", command=FORCE),

@@ -1,4 +1,7 @@
-"""Holds a header whose symbols changed. `Margin ($)` and `Margin (%)` match, but are not one column."""
+"""Holds a file in which a header's symbols have changed, as from `Margin ($)` to `Margin (%)`.
+
+Names are matched without their symbols, so both would be stored in one column, with different meanings.
+"""
 
 import re
 import unicodedata
@@ -12,17 +15,17 @@ from loader.planning.schema.inputs import ReadReport
 from loader.planning.schema.known_columns import KnownColumns
 
 _HEADER = "$header."
-"""Under this prefix, the inferred types also note the first header with symbols that each column had."""
+"""Starts the keys of `KnownColumns.inferred` that hold each column's first header with symbols."""
 _SIGNS = re.compile(r"[%‰#&@*]|(?<![\w ])-|-(?![\w ])")
 
 
 def check_symbols(known: KnownColumns, report: ReadReport) -> None:
     first: dict[str, str] = {}
-    for key, header in _own_headers(known, report):
+    for key, header in _headers_with_symbols(known, report):
         earlier = known.inferred.get(_HEADER + key) or first.setdefault(key, header)
         if _symbols(earlier) != _symbols(header):
             if "." in key:
-                raise _nested_symbols(key, earlier, header)
+                raise _nested_key_hold(key, earlier, header)
             name = known.inputs[key].field.name if key in known.inputs else column_name(header)
             raise Held(
                 "likely_rename",
@@ -38,15 +41,15 @@ def check_symbols(known: KnownColumns, report: ReadReport) -> None:
 def header_notes(
     known: KnownColumns, report: ReadReport, stored: Collection[str], *, force: bool
 ) -> dict[str, str]:
-    """Returns the noted headers of the columns in `stored`, by `match_key`. Only `force` replaces one."""
+    """Returns the headers to remember for the columns `stored`. Only a forced file replaces one."""
     notes = {key: value for key, value in known.inferred.items() if key.startswith(_HEADER)}
-    for key, header in _own_headers(known, report):
+    for key, header in _headers_with_symbols(known, report):
         if key.partition(".")[0] in stored and (force or _HEADER + key not in notes):
             notes[_HEADER + key] = header
     return notes
 
 
-def _nested_symbols(path: str, earlier: str, key: str) -> Held:
+def _nested_key_hold(path: str, earlier: str, key: str) -> Held:
     return Held(
         "likely_rename",
         f"it has the key {key!r}, which would be stored in {path}, but that field has been {earlier!r}",
@@ -55,7 +58,7 @@ def _nested_symbols(path: str, earlier: str, key: str) -> Held:
     )
 
 
-def _own_headers(known: KnownColumns, report: ReadReport) -> list[tuple[str, str]]:
+def _headers_with_symbols(known: KnownColumns, report: ReadReport) -> list[tuple[str, str]]:
     """Returns each header or nested key that has symbols, after its column's key. Aliases are left out."""
     aliases = {alias.strip().casefold() for column in known.columns.values() for alias in column.aliases}
     return [

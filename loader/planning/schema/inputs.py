@@ -72,7 +72,7 @@ class ReadRequest:
     sample: bool = False
     """If true, only the first few megabytes are read, of a file of any size."""
     related: tuple[tuple[str, ...], ...] = ()
-    """The paths that the config reads in `_parent`, `_index` and the other kinds of line."""
+    """The paths that the config reads from outside the row, such as ("_parent", "id") or a header line's."""
     related_types: Mapping[str, InputColumn] = field(default_factory=dict)
     """The types that the config demands of fields in `related`, by their dotted match keys."""
     keeps_childless: bool = False
@@ -113,7 +113,7 @@ class ReadReport:
     gaps: tuple[tuple[str, str], ...] = ()
     """Pairs each column that only some members of an archive have with one member that lacks it."""
     habits: tuple[tuple[str, str], ...] = ()
-    """The file's ways of writing that are news to the table, such as ("decimal", ","). A name may repeat."""
+    """The file's ways of writing that the table has not seen, such as ("decimal", ","). Names may repeat."""
     parent_rows: int | None = None
     """With `read.unnest`, how many rows the file itself has, bad ones included."""
     empty_lists: int = 0

@@ -27,7 +27,7 @@ def keys_after(earlier: str | None, report: ReadReport) -> str:
 
     For the first file, `earlier` is None, and its own first `_MOST_KEYS` keys are taken.
     """
-    brought = _brought(report)
+    brought = _keys_in_file(report)
     keys = dict(list(brought.items())[:_MOST_KEYS]) if earlier is None else _parsed(earlier)
     return " ".join(key if keys[key] and brought[key] else f"{key}?" for key in keys if key in brought)
 
@@ -37,7 +37,7 @@ def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
 
     `stored` is the text that `keys_after` last gave.
     """
-    usual, brought = _parsed(stored), _brought(report)
+    usual, brought = _parsed(stored), _keys_in_file(report)
     lost = [key for key in usual if key not in brought]
     if not lost:
         return
@@ -62,7 +62,7 @@ def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
             if is_successor or _are_alike(old, key):
                 renames.setdefault(key, old)
     if renames:
-        raise _renamed(renames)
+        raise _rename_hold(renames)
     if new and known.isdisjoint(key for key in brought if key not in map(str.lower, request.path_values)):
         raise Held(
             "habit_changed",
@@ -72,7 +72,7 @@ def check_keys(stored: str, request: ReadRequest, report: ReadReport) -> None:
         )
 
 
-def _renamed(old_by_new: dict[str, str]) -> Held:
+def _rename_hold(old_by_new: dict[str, str]) -> Held:
     aliases = {f"columns.{old}.aliases": [new] for new, old in old_by_new.items()}
     is_nested = any(map(_parent, old_by_new))
     return Held(
@@ -87,7 +87,7 @@ def _renamed(old_by_new: dict[str, str]) -> Held:
     )
 
 
-def _brought(report: ReadReport) -> _Keys:
+def _keys_in_file(report: ReadReport) -> _Keys:
     nulls = {path.lower() for path in report.nulls}
     paths = (path.lower() for _, path in (*report.headers, *report.nested_keys) if path and " " not in path)
     return {path: path not in nulls for path in paths}

@@ -35,7 +35,7 @@ UNSTORED = "$input."
 BLANK = "$blank."
 """Starts the keys of columns that files have brought with no value yet, and that the table still lacks."""
 _PADDED_IN_PATHS = ("month", "week", "day", "hour", "minute", "mm", "dd", "hh", "m", "d", "h")
-"""A path's `month=01` is the number that follows `month=12`, and no code."""
+"""The path columns in which a leading zero is padding. `month=01` is the number 1, and no code like 007."""
 
 
 class KnownColumns:
@@ -53,6 +53,7 @@ class KnownColumns:
     ordering   The columns of `order_by` and `watermark`.
     needed     The columns that the table must store for some setting.
     read       The inputs that an expression or a check reads.
+    excluded   The columns that are not stored: those of `exclude`, and the `related` ones with no `expr`.
     blank      The columns that files have brought without a value, and that the table still lacks.
     """
 
@@ -91,10 +92,11 @@ class KnownColumns:
         )
         self.needed = _by_column([*roles.stored_roles(settings), *identity])
         self.read = _by_column(
-            [(path[0], name) for path, text in settings.expressions for name in _reads(text)]
+            [(path[0], name) for path, text in settings.expressions for name in _inputs_read_by(text)]
             + roles.checked_roles(settings)
         )
-        self.in_statement = _words(settings.sql or "")
+        # The `match_key` of each name in the user's statement, in the mode `sql`.
+        self.in_statement = _names_in(settings.sql or "")
         self.blank = {
             key.removeprefix(BLANK): it for key, it in self.inferred.items() if key.startswith(BLANK)
         }
@@ -118,7 +120,7 @@ class KnownColumns:
 
         One that only steers the mode, such as a flag for deletes, is left out.
         """
-        steering = set(self.ordering) | set(map(match_key, _reads(self.settings.delete_when or "")))
+        steering = set(self.ordering) | set(map(match_key, _inputs_read_by(self.settings.delete_when or "")))
         names = [name for name in self.settings.exclude if match_key(name) not in steering]
         names += [
             self.columns[key].name for key in self.computed if key in self.read and key not in self.related
@@ -221,7 +223,7 @@ class KnownColumns:
             earlier = self._remembered_type(key, name)
             return InputColumn(earlier or Field(name, "STRING"), aliases, "open" if earlier else "unseen")
         # An inferred number refuses codes such as 007, except where leading zeros are mere padding.
-        is_guarded = not by_sql and not (key in self.path and key.rpartition("_")[2] in _PADDED_IN_PATHS)
+        refuses_codes = not by_sql and not (key in self.path and key.rpartition("_")[2] in _PADDED_IN_PATHS)
         if field := self.table.get(key) or self.declared.get(key):
             is_nested = bool(field.fields) or field.mode == "REPEATED"
             declared = [replace(self.declared[key], name=field.name)] if key in self.declared else []
@@ -229,12 +231,12 @@ class KnownColumns:
                 extended(field, self.declared.get(key, field)),
                 aliases,
                 "widens" if self.may_widen(key) else "fixed",
-                is_inferred=is_guarded and (is_nested or self.was_inferred(key)),
+                is_inferred=refuses_codes and (is_nested or self.was_inferred(key)),
                 declared=tuple(path.lower() for path, _ in leaves(declared)),
             )
         elif earlier := self._remembered_type(key, name):
             widens = can_widen(earlier) and key not in self.never_wider
-            found = InputColumn(earlier, aliases, "widens" if widens else "fixed", is_guarded)
+            found = InputColumn(earlier, aliases, "widens" if widens else "fixed", refuses_codes)
         else:
             found = by_sql or InputColumn(Field(name, "STRING"), aliases, "unseen")
         if self._nulls_may_pass(key):
@@ -290,12 +292,12 @@ def _by_column(pairs: roles.Roles) -> dict[str, tuple[str, str]]:
 
 
 @lru_cache(maxsize=1024)
-def _reads(expression: str) -> list[str]:
+def _inputs_read_by(expression: str) -> list[str]:
     return sorted(input_columns(expression) or ())
 
 
 @lru_cache(maxsize=256)
-def _words(statement: str) -> frozenset[str]:
+def _names_in(statement: str) -> frozenset[str]:
     return frozenset(map(match_key, names(statement)))
 
 

@@ -17,11 +17,11 @@ from loader.planning.schema.private_twins import words_of
 
 PRIVATE_ORDER = "private_order"
 
-_OF_A_CHANGE = re.compile(
+_CHANGE_WORD = re.compile(
     r"(row|last)?(version|ver|rev|revision|seq|seqno|seqval|sequence|lsn|scn|offset|pos|position|txid|ts"
     r"|timestamp|since|(updat|modifi|chang|commit|export|extract|sync|load|ingest)(e|ed|ted|cation)?(at|on)?)"
 )
-_OF_A_LIFE = re.compile(r".*birth.*|born|dob|death|died|deceased")
+_BIRTH_OR_DEATH_WORD = re.compile(r".*birth.*|born|dob|death|died|deceased")
 
 
 def hold_if_order_is_private(settings: TableSettings, fields: Mapping[str, Field]) -> None:
@@ -30,7 +30,7 @@ def hold_if_order_is_private(settings: TableSettings, fields: Mapping[str, Field
         return
     # A history stores its first order column in the table itself, as the start of each version.
     for key in map(match_key, settings.order_by[settings.traits.keeps_history :]):
-        if key in settings.excluded_columns and key in fields and not _tells_of_a_change(fields[key]):
+        if key in settings.excluded_columns and key in fields and not _is_version_or_change_time(fields[key]):
             raise TableHeld(
                 PRIVATE_ORDER,
                 f"{fields[key].name} is excluded, but `order_by` would store its values in the ledger",
@@ -39,9 +39,9 @@ def hold_if_order_is_private(settings: TableSettings, fields: Mapping[str, Field
             )
 
 
-def _tells_of_a_change(field: Field) -> bool:
+def _is_version_or_change_time(field: Field) -> bool:
     words = words_of(field.name)
-    if any(map(_OF_A_LIFE.fullmatch, words)):
+    if any(map(_BIRTH_OR_DEATH_WORD.fullmatch, words)):
         return False
     is_clock = field.type in ("TIMESTAMP", "DATETIME")
-    return is_clock or any(map(_OF_A_CHANGE.fullmatch, words))
+    return is_clock or any(map(_CHANGE_WORD.fullmatch, words))

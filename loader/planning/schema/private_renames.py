@@ -16,7 +16,7 @@ from loader.planning.schema.rename_ranking import LikelyRename
 from loader.planning.schema.renames import missing_candidate, new_columns
 
 _PRIVATE, _SEEN, _ABSENT = "$private.", "seen", "absent"
-"""Under this prefix, the inferred types also note whether files have had each private column."""
+"""`_PRIVATE` starts the keys of `KnownColumns.inferred` that say whether files bring each private column."""
 _VERY_SIMILAR = 0.8
 
 
@@ -32,7 +32,7 @@ def check_private_names(known: KnownColumns, report: ReadReport, *, hides_names:
     nested = _new_nested_fields(known, report)
     present, choices = _present_private(known, report), {}
     for key, name in known.private.items():
-        # Nothing is remembered of an adopted table, so a column counts as seen until a file lacks it.
+        # A table from before the loader has no notes, so a column counts as seen until a file lacks it.
         has_gone = known.existing and known.inferred.get(_PRIVATE + key) != _ABSENT
         if key in present:
             continue

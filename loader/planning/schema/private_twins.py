@@ -52,7 +52,7 @@ def check_twins(known: KnownColumns, report: ReadReport, new: list[tuple[str, ..
     fields = {it.field.name: it.field for it in report.columns}
     columns = list(dict.fromkeys(path[0] for path in twins))
     entries = {
-        f"columns.{name}": _entry(fields[name], [path for path in twins if path[0] == name])
+        f"columns.{name}": _declaration(fields[name], [path for path in twins if path[0] == name])
         for name in columns
     }
     private = listed(list(dict.fromkeys(twins.values())))
@@ -66,17 +66,17 @@ def check_twins(known: KnownColumns, report: ReadReport, new: list[tuple[str, ..
     )
 
 
-def _entry(column: Field, paths: list[tuple[str, ...]]) -> object:
+def _declaration(column: Field, paths: list[tuple[str, ...]]) -> object:
     """Returns a value for `columns` that names these fields of a column, and leaves the rest inferred."""
 
-    def only(field: Field, wanted: list[tuple[str, ...]]) -> Field:
+    def with_only(field: Field, wanted: list[tuple[str, ...]]) -> Field:
         inside = ((it, [path[1:] for path in wanted if path[1:2] == (it.name,)]) for it in field.fields)
-        kept = tuple(only(it, below) for it, below in inside if below)
+        kept = tuple(with_only(it, below) for it, below in inside if below)
         return replace(field, fields=kept or field.fields)
 
     if all(len(path) == 1 for path in paths):
         return {}
-    return describe_type(only(column, paths))
+    return describe_type(with_only(column, paths))
 
 
 @lru_cache(maxsize=16384)

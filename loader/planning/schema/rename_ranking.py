@@ -62,7 +62,7 @@ class LikelyRename(Held):
         self.faults = self.ranked_by({}, {}).faults
 
     @property
-    def is_open(self) -> bool:
+    def is_ambiguous(self) -> bool:
         """True if there is more than one way to pair the columns."""
         return sum(map(len, self.choices.values())) > 1
 

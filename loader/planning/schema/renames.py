@@ -1,4 +1,4 @@
-"""Holds a file that lacks `amount` and brings `total`, which would split one column's values over two."""
+"""Holds a file that seems to have renamed a column, as `amount` to `total`, which would split its values."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches

@@ -128,7 +128,7 @@ def _as_columns(values: Mapping[str, str | None], columns: Sequence[InputColumn]
 
 
 def _positions(known: KnownColumns) -> tuple[str, ...]:
-    """Returns the columns of a headerless file: the schema's, the table's, or those under `columns`."""
+    """Returns the columns of a headerless file: the schema file's, the table's, or those under `columns`."""
 
     def from_files(names: Sequence[str]) -> dict[str, str]:
         keyed = {match_key(name): name for name in names if match_key(name) not in known.path}

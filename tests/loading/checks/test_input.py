@@ -7,7 +7,7 @@ import pytest
 
 from loader.loading.steps import check_verdicts as judging
 from loader.model.values import TableRef
-from loader.planning.checks import questions
+from loader.planning.checks import query
 from loader.state.storage.receipts import Receipts
 from tests.loading.checks.conftest import by_name, states
 
@@ -157,7 +157,7 @@ def test_max_bad_rows_counts_them_once_it_is_set(shop):
 
 
 def test_a_batch_ends_where_it_cannot_set_more_aside(shop, monkeypatch):
-    for module in (questions, judging):
+    for module in (query, judging):
         monkeypatch.setattr(module, "MOST_SET_ASIDE", 3)
     two = "id,n\n{},1\n0,0\n0,0\n".format
     project = shop(ASIDE)

@@ -1,11 +1,11 @@
 """Stands in for the SQL of the simulation's `references` check. The verdicts come from the product."""
 
 from loader.loading.steps import check
-from loader.planning.checks.questions import read_answers
+from loader.planning.checks.query import read_answers
 
 
-class Questions:
-    def __init__(self, inputs, others, arriving, *, asks_empty):
+class CheckQuery:
+    def __init__(self, inputs, others, arriving, *, has_empty_delivery):
         self._context, self._others = inputs.context, others
 
     def query(self):
@@ -21,4 +21,4 @@ class Questions:
         return read_answers(found, {})
 
 
-REPLACEMENTS = ((check, "Questions", Questions),)
+REPLACEMENTS = ((check, "CheckQuery", CheckQuery),)

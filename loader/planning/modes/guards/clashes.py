@@ -69,31 +69,31 @@ def hold_if_clashing(settings: TableSettings, delivery: StagedDelivery, rivals: 
     for rival in rivals:
         if delivery.force or rival.name == delivery.name:
             continue
-        if guards_parts(settings) and _are_parts(settings, delivery.position, rival):
+        if part_guard_is_on(settings) and _are_parts(settings, delivery.position, rival):
             raise likely_part(settings, rival)
         if loses_to_the_future(settings, delivery, rival):
-            raise _outranked(rival)
-        if guards_order(settings):
+            raise _future_rival_hold(rival)
+        if order_guard_is_on(settings):
             _hold_if_out_of_order(settings, delivery, rival)
 
 
-def words_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
-    """True if other words in the rival's name would suggest another part, as with eu.csv and us.csv."""
-    if delivery.force or not (delivery.rows and guards_parts(settings)):
+def may_compare_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+    """True if different words in the two names would suggest parts of one export, like eu.csv and us.csv."""
+    if delivery.force or not (delivery.rows and part_guard_is_on(settings)):
         return False
     if settings.wait_for and not _is_marker(settings, rival):
         return False
     # The parts of one export are often stamped some seconds apart, so only another day sets this rule aside.
-    own, other = _sure_date(settings, delivery), _sure_date(settings, rival)
+    own, other = _date_with_year(settings, delivery), _date_with_year(settings, rival)
     return not (own and other) or own.is_same_day(other)
 
 
 def names_differ_in_words(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
-    may_tell = words_may_tell(settings, delivery, rival)
-    return may_tell and clues(settings, delivery.name) != clues(settings, rival.name)
+    may_compare = may_compare_words(settings, delivery, rival)
+    return may_compare and part_clues(settings, delivery.name) != part_clues(settings, rival.name)
 
 
-def numbers_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
+def may_compare_numbers(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
     """True if another number in the rival's name would suggest another part, as in orders_1 and orders_2.
 
     Such names more often count deliveries, so they must have come together, and with enough rows to judge by.
@@ -103,17 +103,19 @@ def numbers_may_tell(settings: TableSettings, delivery: StagedDelivery, rival: P
         settings.traits.replaces_all_rows
         and delivery.rows >= _FEWEST_TELLING_ROWS
         and abs(delivery.created - rival.created) < _SENT_TOGETHER
-        and bool(clues(settings, delivery.name, numbers_in))
-        and words_may_tell(settings, delivery, rival)
+        and bool(part_clues(settings, delivery.name, numbers_in))
+        and may_compare_words(settings, delivery, rival)
     )
 
 
 def names_differ_in_numbers(settings: TableSettings, delivery: StagedDelivery, rival: Position) -> bool:
-    may_tell = numbers_may_tell(settings, delivery, rival)
-    return may_tell and clues(settings, delivery.name, numbers_in) != clues(settings, rival.name, numbers_in)
+    may_compare = may_compare_numbers(settings, delivery, rival)
+    return may_compare and part_clues(settings, delivery.name, numbers_in) != part_clues(
+        settings, rival.name, numbers_in
+    )
 
 
-def _sure_date(settings: TableSettings, delivery: StagedDelivery | Position) -> NameDate | None:
+def _date_with_year(settings: TableSettings, delivery: StagedDelivery | Position) -> NameDate | None:
     date = stated_date(settings, delivery)
     return date if date and date.has_full_year else None
 
@@ -131,11 +133,12 @@ def loses_to_the_future(settings: TableSettings, delivery: StagedDelivery, rival
     return delivery.as_of <= now + _NEXT_WORKING_DAY < rival.as_of <= now + FAR_AHEAD
 
 
-def clues(settings: TableSettings, name: str, find: Callable[[str], set[str]] | None = None) -> set[str]:
-    """Returns what `find` finds in a name, less the values of path columns, which have guards of their own.
+def part_clues(settings: TableSettings, name: str, find: Callable[[str], set[str]] | None = None) -> set[str]:
+    """Returns the pieces of a file's name that may say which part of an export it is, such as "eu".
 
-    By default that is a snapshot's words. Other files often have names such as fixes.csv, so only the number
-    of a unit counts there.
+    `find` picks the pieces. By default it takes all words of a snapshot's name. Other files often have names
+    such as fixes.csv, so only a unit's number counts there. The values of path columns are left out, as
+    `path_owners.py` guards those.
     """
     find = find or (words_in if settings.deletes_absent_rows else units_in)
     name, patterns = _name_and_patterns(settings, name)
@@ -150,13 +153,13 @@ def _is_marker(settings: TableSettings, rival: Position) -> bool:
     return rival.name.rpartition("/")[2] == settings.wait_for
 
 
-def guards_parts(settings: TableSettings) -> bool:
+def part_guard_is_on(settings: TableSettings) -> bool:
     """True if the hold `likely_part` can apply, as each delivery replaces whole sets of rows."""
     takes_wholes = settings.deletes_absent_rows or settings.identity or settings.watermark
     return bool(takes_wholes) and "likely_part" not in settings.allow
 
 
-def guards_order(settings: TableSettings) -> bool:
+def order_guard_is_on(settings: TableSettings) -> bool:
     """True if `out_of_order` can apply. With both `as_of` and marks, an older delivery loses by itself."""
     older_may_win = not settings.as_of or settings.traits.order_matters(settings)
     return older_may_win and delivery_order_decides(settings) and "out_of_order" not in settings.allow
@@ -199,7 +202,7 @@ def likely_part(settings: TableSettings, rival: Position) -> Held:
     )
 
 
-def _outranked(rival: Position) -> Held:
+def _future_rival_hold(rival: Position) -> Held:
     return Held(
         "far_ahead",
         f"it would lose to {rival.name}, whose date of {rival.as_of:%Y-%m-%d} has not come yet",

@@ -54,7 +54,7 @@ def check_delivery_dates(context: BatchContext) -> None:
 
 
 def far_row_question(context: BatchContext, name: str, field: Field) -> dict[str, str]:
-    """Returns a question for the first incoming row whose column `name`, typed as `field`, is far ahead."""
+    """Returns a named subquery for the first row whose column `name`, typed as `field`, is far ahead."""
     judged = _guarded_deliveries(context)
     if not judged or field.type not in TIME_TYPES or field.mode == "REPEATED":
         return {}

@@ -82,7 +82,7 @@ def check_path_owners(
 
 
 def _first_clash(incoming: Incoming, slot: Key, name: str, among: Sequence[str], is_judged: str) -> str:
-    """Returns a question for the first delivery that gives a key a second value of the column `name`."""
+    """Returns a subquery for the first delivery that gives a key a second value of the column `name`."""
     context, field = incoming.context, incoming.inputs.target_field(name)
     own = slot.carried(INPUT) if slot is incoming.key else slot.computed(INPUT)
     delivery = column(INPUT, DELIVERY)

@@ -1,7 +1,8 @@
 """Finds a delivery's "rivals": the earlier deliveries whose rows it would replace. `clashes.py` judges them.
 
-The marks name the rivals, but the plan's memory mostly shows that none can clash, which saves the look-up. A
-mode without marks keeps its last deliveries in the memory.
+The ledger has a "mark" for each key or scope, which names the delivery that wrote it. Reading marks is
+billed, so each plan hands the next a "memory" of the dates and names so far, which mostly shows that
+nothing can clash. A mode without marks keeps its last deliveries in that memory.
 """
 
 import json
@@ -31,17 +32,17 @@ from loader.planning.modes.contract import (
     StagedDelivery,
 )
 from loader.planning.modes.guards.clashes import (
-    clues,
-    guards_order,
-    guards_parts,
     hold_if_clashing,
     likely_part,
     loses_to_the_future,
+    may_compare_numbers,
+    may_compare_words,
     names_differ_in_numbers,
     names_differ_in_words,
-    numbers_may_tell,
+    order_guard_is_on,
+    part_clues,
+    part_guard_is_on,
     stated_date,
-    words_may_tell,
 )
 from loader.planning.modes.guards.path_owners import is_date_part, matching_columns
 from loader.planning.modes.guards.shared_rows import shares_ids, shares_rows
@@ -58,23 +59,23 @@ _Latest = tuple[datetime | None, ...]
 
 
 class ScopeRivals:
-    """Holds a snapshot that clashes with a rival. Add `questions` to a look-up, then call `check`."""
+    """Holds a snapshot that clashes with a rival. Run the subqueries `questions`, then call `check`."""
 
     def __init__(self, scopes: Scopes, marks: Marks) -> None:
         self._scopes, self._marks = scopes, marks
         settings = scopes.context.settings
         # In a history, a snapshot with `as_of` competes with those of its own time, however old they are.
-        self._by_time = bool(settings.traits.keeps_history and settings.as_of)
+        self._same_time_only = bool(settings.traits.keeps_history and settings.as_of)
         self._needs_marks = bool(marks.newest) and _may_clash(scopes.context, marks)
         self._numbers_count_deliveries = False
 
     @property
     def questions(self) -> dict[str, str]:
         scopes = self._scopes
-        if not (self._needs_marks and (scopes.fields or self._by_time)):
+        if not (self._needs_marks and (scopes.fields or self._same_time_only)):
             return {}
         among, groups = [_since_rivals_began(scopes.context)], [FIRST]
-        if self._by_time:
+        if self._same_time_only:
             among.append(f"{_MARK_AS_OF} <= {literal(scopes.deliveries[-1].as_of, staged.AS_OF)}")
             groups.append(_MARK_AS_OF)
         rows = subquery(self._marks.rows(among, in_lookup=True), MARK)
@@ -93,7 +94,11 @@ class ScopeRivals:
 
         If names leave it open whether the delivery is a new version or another part, a look-up compares rows.
         """
-        settings, scopes, rivals = incoming.settings, self._scopes, self._of(delivery, earlier, answers)
+        settings, scopes, rivals = (
+            incoming.settings,
+            self._scopes,
+            self._rivals_of(delivery, earlier, answers),
+        )
         hold_if_clashing(settings, delivery, rivals)
         for rival in rivals:
             is_version = True
@@ -106,7 +111,7 @@ class ScopeRivals:
             if not is_version:
                 raise likely_part(settings, rival)
 
-    def _of(
+    def _rivals_of(
         self, delivery: StagedDelivery, earlier: StagedDelivery | None, answers: Mapping[str, Any]
     ) -> list[Position]:
         if "rivals" in answers:
@@ -114,11 +119,11 @@ class ScopeRivals:
             marked = [_position(row) for row in answers["rivals"] or () if row[DELIVERY] == first]
         else:
             marked = [self._marks.newest] if self._marks.newest and not self._scopes.fields else []
-        if self._by_time:
+        if self._same_time_only:
             marked = [it for it in marked if it.as_of == delivery.as_of]
         if earlier is None:
             return marked
-        return [earlier.position, *(marked if self._by_time else ())]
+        return [earlier.position, *(marked if self._same_time_only else ())]
 
 
 def check_clashes_by_key(incoming: Incoming, marks: Marks) -> Asking[None]:
@@ -163,7 +168,7 @@ def check_clash_with_last(context: BatchContext) -> None:
 
 
 def _judge_by_names(settings: TableSettings, delivery: StagedDelivery, rivals: Sequence[Position]) -> None:
-    """Raises `Held` for a clash, in a mode whose rows cannot show that other words name a new version."""
+    """Raises `Held` for a clash that names and dates suggest. Unlike `ScopeRivals`, it compares no rows."""
     hold_if_clashing(settings, delivery, rivals)
     for rival in rivals:
         if names_differ_in_words(settings, delivery, rival):
@@ -173,7 +178,7 @@ def _judge_by_names(settings: TableSettings, delivery: StagedDelivery, rivals: S
 def clash_memory(context: BatchContext) -> dict[str, str]:
     """Returns what the next batch must know of the deliveries so far, those of `context` included."""
     settings = context.settings
-    if not (guards_parts(settings) or guards_order(settings)):
+    if not (part_guard_is_on(settings) or order_guard_is_on(settings)):
         return {}
     if settings.traits.order_matters(settings):
         return {_LAST_DELIVERIES: json.dumps(_last_deliveries_after(context))}
@@ -215,7 +220,7 @@ def _last_deliveries(context: BatchContext) -> dict[str, list[str]]:
 
 
 def _sender_and_scope(context: BatchContext) -> str:
-    """Returns a digest of the delivery's path values, less its dates. Only equal ones have an order."""
+    """Returns a digest of the path's values other than dates. Only deliveries with equal digests compete."""
     values = context.deliveries[0].path_values if context.deliveries else {}
     matching = matching_columns(context.settings)
     named = (name for name in values if match_key(name) in matching or not is_date_part(context, name))
@@ -227,7 +232,7 @@ def _may_clash(context: BatchContext, marks: Marks) -> bool:
     settings, newest = context.settings, marks.newest
     if newest and loses_to_the_future(settings, context.deliveries[0], newest):
         return True
-    parts, order = guards_parts(settings), guards_order(settings)
+    parts, order = part_guard_is_on(settings), order_guard_is_on(settings)
     if not (parts or order):
         return False
     # A table that an earlier release loaded has no latest date in its memory, but its newest mark has a name.
@@ -252,15 +257,15 @@ def _may_clash(context: BatchContext, marks: Marks) -> bool:
 def _name_may_differ(context: BatchContext, delivery: StagedDelivery, newest: Position) -> bool:
     """True if the words or numbers in its name may differ from its rival's, which need not be `newest`."""
     settings = context.settings
-    if not words_may_tell(settings, delivery, newest):
+    if not may_compare_words(settings, delivery, newest):
         return False
     own = _words_digest(settings, delivery.name)
     earlier = {context.memory.get(_WORDS, own), _words_digest(settings, newest.name)}
-    return earlier != {own} or numbers_may_tell(settings, delivery, newest)
+    return earlier != {own} or may_compare_numbers(settings, delivery, newest)
 
 
 def _words_digest(settings: TableSettings, name: str) -> str:
-    return digest(*sorted(clues(settings, name)), length=8)
+    return digest(*sorted(part_clues(settings, name)), length=8)
 
 
 def _since_rivals_began(context: BatchContext) -> str:

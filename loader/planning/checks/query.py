@@ -60,7 +60,7 @@ _TAKEN, _MARKED, _KEPT = "_loader_taken", "_loader_marked", "_loader_kept"
 _DELIVERY, _FILE, _LINE = (column(INPUT, it.name) for it in (staged.DELIVERY, staged.FILE, staged.LINE))
 _ORDER = list(columns(INPUT, ROW_ORDER).values())
 _IS_DELETE, _WIDTH, _SINCE = "_loader_is_delete", "_loader_width", "_loader_since"
-_OF_DELIVERY = f"COUNT(*) OVER ({window([_DELIVERY])})"
+_COUNT_IN_DELIVERY = f"COUNT(*) OVER ({window([_DELIVERY])})"
 _PLACE = f"ROW_NUMBER() OVER ({window([_DELIVERY], _ORDER)})"
 _NO_TEXT, _NO_NUMBER = "CAST(NULL AS STRING)", "CAST(NULL AS INT64)"
 
@@ -70,7 +70,7 @@ class CheckAnswer:
     """A row that fails a check, a value that repeats, or the outcome of a `delivery` check."""
 
     count: int
-    """How many such rows or values its delivery has."""
+    """How many failing rows, or repeated values, the delivery has in all."""
     file: str | None
     line: int | None
     values: Mapping[str, str | None]
@@ -82,7 +82,7 @@ class CheckAnswer:
     0 if not. For a row to set aside, it is the number of the first `set_aside` check that the row fails.
     """
     width: int
-    """How many staged rows its line has. A feed's update may have a delete beside it."""
+    """How many staged rows the file's line gave. A change feed's update may give a delete as well."""
 
 
 Answers = Mapping[tuple[int, int], Sequence[CheckAnswer]]
@@ -98,7 +98,7 @@ class ArrivingRows:
     """Maps this table's number for each delivery that both tables stage to the other table's number."""
 
 
-class Questions:
+class CheckQuery:
     """Writes one query for all of a table's checks. Each check adds a part to a UNION."""
 
     def __init__(
@@ -107,23 +107,23 @@ class Questions:
         others: Mapping[str, TableSpec | None],
         arriving: Mapping[str, ArrivingRows],
         *,
-        asks_empty: bool,
+        has_empty_delivery: bool,
     ) -> None:
         """Takes the staged rows, and the tables that `references` checks look in, as `others`.
 
         A table that does not exist is None there. `arriving` has the rows that the same transaction will add
-        to some of those tables. `asks_empty` says that some delivery has no staged rows, so `delivery` checks
-        must also be run on no rows.
+        to some of those tables. `has_empty_delivery` says that some delivery has no staged rows, so
+        `delivery` checks must also be run on no rows.
         """
         self._arriving = arriving
-        self._inputs, self._others, self._asks_empty = inputs, others, asks_empty
+        self._inputs, self._others, self._has_empty_delivery = inputs, others, has_empty_delivery
         self._settings = settings = inputs.context.settings
         self._hides_values = hides_values(settings, inputs.context.target)
         self._carried: dict[str, str] = {}
-        self._flags: dict[str, str] = {}
+        self._failure_columns: dict[str, str] = {}
         self._joins: list[str] = []
         self._shown: dict[int, Sequence[str]] = {}
-        self._aside = [at for at, it in enumerate(settings.checks) if it.on_fail == "set_aside"]
+        self._set_aside_checks = [at for at, it in enumerate(settings.checks) if it.on_fail == "set_aside"]
 
     def query(self) -> str | None:
         """Returns the query, or None if no check needs to see the rows."""
@@ -132,36 +132,36 @@ class Questions:
         ]
         if not parts:
             return None
-        parts += [self._rows_set_aside()] if self._aside else []
+        parts += [self._rows_set_aside()] if self._set_aside_checks else []
         marked = "\n".join((f"{_TAKEN} AS {INPUT}", *self._joins))
-        stays = f"NOT {any_of(map(_flag, self._aside))}"
+        stays = f"NOT {any_of(map(_fails, self._set_aside_checks))}"
         steps = {
-            _TAKEN: self._taken_rows(),
-            _MARKED: select_all(marked, plus=self._flags),
+            _TAKEN: self._rows_to_check(),
+            _MARKED: select_all(marked, plus=self._failure_columns),
             _KEPT: select_all(f"{_MARKED} AS {INPUT}", [stays]),
         }
         return with_steps(steps, _union(parts))
 
     def answers(self, rows: Iterable[Row]) -> Answers:
-        """Reads the rows that `query` gave. Call that first, as it notes which values are shown."""
+        """Reads the query's rows. Call `query` first, as it notes which columns each check shows."""
         return read_answers(rows, self._shown)
 
     def _queries_for(self, at: int, check: Check) -> Iterator[str]:
         """Yields the parts of the UNION for one check. A `volume` or `result` check has none."""
         if check.row:
             condition = self._inputs.bind(check.row, self._carried)
-            self._add_flag(at, f"NOT {condition}")
+            self._add_failure_column(at, f"NOT {condition}")
             names = sorted(input_columns(check.row) or ())
             yield self._failing_rows(at, [(it, self._inputs.read(it)) for it in names])
         elif check.references:
-            self._add_flag(at, self._is_orphan(at, check))
+            self._add_failure_column(at, self._is_orphan(at, check))
             yield self._failing_rows(at, [(it, self._inputs.value(it).sql) for it in check.columns])
         elif check.unique:
-            yield self._repeats(at, check)
+            yield self._repeated_values(at, check)
         elif check.delivery:
-            yield from self._aggregates(at, self._inputs.bind(check.delivery, self._carried))
+            yield from self._delivery_outcomes(at, self._inputs.bind(check.delivery, self._carried))
 
-    def _taken_rows(self) -> str:
+    def _rows_to_check(self) -> str:
         """Returns a query for the staged rows that `where` takes, with all that the checks read."""
         inputs, settings = self._inputs, self._settings
         where = [is_of(inputs.context.deliveries), *inputs.where]
@@ -182,9 +182,11 @@ class Questions:
         self._carried[alias] = sql
         return column(INPUT, alias)
 
-    def _add_flag(self, at: int, fails: str) -> None:
+    def _add_failure_column(self, at: int, fails: str) -> None:
         """Gives each row a column that says whether it fails the check. A delete fails none."""
-        self._flags[f"_loader_fails_{at}"] = f"IF({column(INPUT, _IS_DELETE)}, FALSE, IFNULL({fails}, FALSE))"
+        self._failure_columns[f"_loader_fails_{at}"] = (
+            f"IF({column(INPUT, _IS_DELETE)}, FALSE, IFNULL({fails}, FALSE))"
+        )
 
     def _packed_values(self, at: int, values: Sequence[tuple[str, str]]) -> str:
         """Returns SQL that packs values into one text for `read_answers`. Private tables show no values."""
@@ -195,24 +197,26 @@ class Questions:
         return f"TO_JSON_STRING(STRUCT({members}))" if members else _NO_TEXT
 
     def _failing_rows(self, at: int, values: Sequence[tuple[str, str]]) -> str:
-        answer = _answer(
-            at, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._packed_values(at, values), place=_PLACE
+        answer = _answer_columns(
+            at, _DELIVERY, _COUNT_IN_DELIVERY, _FILE, _LINE, self._packed_values(at, values), place=_PLACE
         )
-        rows = select(answer, f"{_MARKED if at in self._aside else _KEPT} AS {INPUT}", [_flag(at)])
+        rows = select(
+            answer, f"{_MARKED if at in self._set_aside_checks else _KEPT} AS {INPUT}", [_fails(at)]
+        )
         return f"SELECT * FROM {nested(rows)} WHERE place <= {EXAMPLES}"
 
     def _rows_set_aside(self) -> str:
-        """Selects the rows to set aside, for as many deliveries as fit. One with too many gives one row."""
+        """Selects at most `MOST_SET_ASIDE` rows to set aside. A delivery that has more gives just one."""
         context = self._inputs.context
         values = [
             (it.name, column(INPUT, it.name)) for it in context.inputs if it.name not in context.missing
         ]
-        first_failed = f"CASE {' '.join(f'WHEN {_flag(at)} THEN {at}' for at in self._aside)} END"
-        answer = _answer(
-            SET_ASIDE, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, self._packed_values(SET_ASIDE, values)
+        first_failed = f"CASE {' '.join(f'WHEN {_fails(at)} THEN {at}' for at in self._set_aside_checks)} END"
+        answer = _answer_columns(
+            SET_ASIDE, _DELIVERY, _COUNT_IN_DELIVERY, _FILE, _LINE, self._packed_values(SET_ASIDE, values)
         )
         answer |= {"place": _PLACE, "detail": first_failed, "width": column(INPUT, _WIDTH)}
-        rows = select(answer, f"{_MARKED} AS {INPUT}", [any_of(map(_flag, self._aside))])
+        rows = select(answer, f"{_MARKED} AS {INPUT}", [any_of(map(_fails, self._set_aside_checks))])
         fits = f"total <= {MOST_SET_ASIDE} OR place = 1"
         return f"SELECT * FROM {nested(rows)} WHERE {fits} ORDER BY delivery, place LIMIT {MOST_SET_ASIDE}"
 
@@ -245,7 +249,7 @@ class Questions:
         self._joins.append(f"LEFT JOIN {nested(rows)} AS {alias} ON {all_of(same)}")
         return f"({has_values} AND {column(alias, '_loader_key_0')} IS NULL)"
 
-    def _repeats(self, at: int, check: Check) -> str:
+    def _repeated_values(self, at: int, check: Check) -> str:
         """Selects the second row of each value that a `unique` check finds more than once."""
         values = [self._inputs.value(name) for name in check.unique]
         keys = {f"_loader_key_{n}": groupable(self._carry(it.sql), it.field) for n, it in enumerate(values)}
@@ -260,19 +264,26 @@ class Questions:
         }
         filled = [f"{key} IS NOT NULL" for key in same[1:]]
         ranked = select_all(subquery(keyed), filled, plus=ranks)
-        answer = _answer(at, _DELIVERY, _OF_DELIVERY, _FILE, _LINE, column(INPUT, "_loader_text"))
+        answer = _answer_columns(
+            at, _DELIVERY, _COUNT_IN_DELIVERY, _FILE, _LINE, column(INPUT, "_loader_text")
+        )
         answer |= {"place": _PLACE, "detail": column(INPUT, "_loader_times")}
         rows = select(answer, subquery(ranked), [f"{column(INPUT, '_loader_rank')} = 2"])
         return f"SELECT * FROM {nested(rows)} WHERE place <= {EXAMPLES}"
 
-    def _aggregates(self, at: int, condition: str) -> Iterator[str]:
+    def _delivery_outcomes(self, at: int, condition: str) -> Iterator[str]:
         """Selects the outcome of a `delivery` check for each delivery, and for one with no rows."""
         rows, passes = f"{_KEPT} AS {INPUT}", f"IF({condition}, 1, 0)"
-        yield select(_answer(at, _DELIVERY, "COUNT(*)", detail=passes), rows) + f"\nGROUP BY {_DELIVERY}"
-        if not self._asks_empty:  # Without rows the condition may divide by zero, so it is not asked in vain.
+        yield (
+            select(_answer_columns(at, _DELIVERY, "COUNT(*)", detail=passes), rows)
+            + f"\nGROUP BY {_DELIVERY}"
+        )
+        if (
+            not self._has_empty_delivery
+        ):  # Without rows the condition may divide by zero, so it is not asked in vain.
             with_rows = f"(SELECT COUNT(DISTINCT {DELIVERY}) FROM {_KEPT})"
             passes = f"IF({with_rows} < {len(self._inputs.context.deliveries)}, {passes}, 0)"
-        yield select(_answer(at, str(EMPTY), "COUNT(*)", detail=passes), rows, ["FALSE"])
+        yield select(_answer_columns(at, str(EMPTY), "COUNT(*)", detail=passes), rows, ["FALSE"])
 
 
 def _with_arriving(
@@ -317,7 +328,9 @@ def query_without_rows(settings: TableSettings) -> str | None:
 
     parts = [
         select(
-            _answer(at, str(EMPTY), "COUNT(*)", detail=f"IF(({substitute(it.delivery, no_value)}), 1, 0)"),
+            _answer_columns(
+                at, str(EMPTY), "COUNT(*)", detail=f"IF(({substitute(it.delivery, no_value)}), 1, 0)"
+            ),
             f"(SELECT 1 AS one) AS {INPUT}",
             ["FALSE"],
         )
@@ -338,7 +351,7 @@ def read_answers(rows: Iterable[Row], shown: Mapping[int, Sequence[str]]) -> Ans
     return dict(answers)
 
 
-def _answer(
+def _answer_columns(
     check: int,
     delivery: str,
     total: str,
@@ -358,7 +371,8 @@ def _union(parts: Iterable[str]) -> str:
     return "\nUNION ALL ".join(f"SELECT * FROM {nested(part)}" for part in parts)
 
 
-def _flag(at: int) -> str:
+def _fails(at: int) -> str:
+    """Returns the column that says whether a row fails the check of this number."""
     return column(INPUT, f"_loader_fails_{at}")
 
 
