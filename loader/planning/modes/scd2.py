@@ -6,7 +6,6 @@ than the table, and with `splice.splice` if not. A "mark" in the ledger records 
 stated, even if no value changed then, so that a late change knows where its effect ends.
 """
 
-from loader.model.columns import staged
 from loader.model.errors import Rejected
 from loader.model.faults import Remedy
 from loader.model.sql.statements import INPUT, all_of, any_of, column, columns, select_all, subquery
@@ -52,7 +51,7 @@ def plan(context: BatchContext) -> Planning:
 
 def _from_changes(incoming: Incoming, bounds: Bounds) -> Planning:
     """Plans files of changes. Each key and time gets a mark, even for a row that changes no value."""
-    incoming.extras[TIME] = _time_of_change(incoming, bounds)
+    incoming.extras[TIME] = bounds.time_of_change(incoming)
     slot = (*incoming.key.parts, bounds.time)
     rising = (bounds.time, *filter(None, [incoming.feed_sequence]))
     log = LogOrder(incoming)
@@ -163,15 +162,3 @@ def _recall(
         same = all_of(Key(slot).joins(MARK, INPUT))
         seeds += f"\nLEFT JOIN {subquery(marks.rows(), MARK)} ON {same}\nWHERE {column(MARK, TIME)} IS NULL"
     return marks, (marks.add({}, seeds),)
-
-
-def _time_of_change(incoming: Incoming, bounds: Bounds) -> str:
-    """Returns the SQL for when a row takes effect: its first `order_by`, its feed's time, or `as_of`."""
-    if incoming.settings.order_by:
-        first = incoming.order[0]
-        return bounds.as_bound(incoming.extras[first.name], first.field)
-    as_of = column(INPUT, staged.AS_OF.name)
-    if incoming.settings.is_change_feed:
-        as_of = f"IFNULL({column(INPUT, staged.CHANGED_AT.name)}, {as_of})"
-    bounds.require_time_type()
-    return bounds.as_bound(as_of, staged.AS_OF)

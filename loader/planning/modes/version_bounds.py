@@ -10,14 +10,16 @@ from datetime import MAXYEAR, UTC, date, datetime
 from typing import Any
 
 from loader.config.settings.sections import History
+from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.errors import TableHeld
 from loader.model.faults import Remedy
 from loader.model.sql.converting import convert
 from loader.model.sql.quoting import cast, literal
-from loader.model.sql.statements import TARGET, column, nested, select, window
+from loader.model.sql.statements import INPUT, TARGET, column, nested, select, window
 from loader.model.values import Field
 from loader.planning.modes.contract import StagedDelivery
+from loader.planning.modes.incoming import Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.keys import CarriedColumn, Key
 from loader.planning.modes.target import target_in_lookup
@@ -118,6 +120,17 @@ class Bounds(VersionColumns):
                 f"{self.start.name!r} is {self.start.type}, which cannot hold the time of a delivery",
                 "Make it a DATE, DATETIME or TIMESTAMP, or set `order_by`",
             )
+
+    def time_of_change(self, incoming: Incoming) -> str:
+        """Returns the SQL for when a row takes effect: its first `order_by`, its feed's time, or `as_of`."""
+        if incoming.settings.order_by:
+            first = incoming.order[0]
+            return self.as_bound(incoming.extras[first.name], first.field)
+        as_of = column(INPUT, staged.AS_OF.name)
+        if incoming.settings.is_change_feed:
+            as_of = f"IFNULL({column(INPUT, staged.CHANGED_AT.name)}, {as_of})"
+        self.require_time_type()
+        return self.as_bound(as_of, staged.AS_OF)
 
     def time_of(self, delivery: StagedDelivery) -> date:
         """Returns the delivery's `as_of`, as `as_bound` would give it."""

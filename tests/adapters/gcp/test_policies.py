@@ -75,6 +75,15 @@ def test_rows_past_the_partition_expiry_load_if_that_is_allowed(deploy, bigquery
     assert [it.state for it in project.run()] == ["loaded"]
 
 
+def test_a_version_that_would_start_in_an_expired_partition_is_held(deploy, bigquery, clock):
+    default_expiry(bigquery, days=30)
+    project = deploy(mode="scd2", key="id", order_by="v", partition_by="valid_from").project
+    today = clock.now().date()
+    project.drop("1.csv", f"id,v\n1,{today - timedelta(days=30)}\n2,{today - timedelta(days=31)}\n")
+    [held] = project.run()
+    assert held.code == "past_expiry" and "line 3" in held.reason
+
+
 def test_rows_past_an_inherited_partition_expiry_are_held_and_the_marks_never_expire(deploy, bigquery, clock):
     default_expiry(bigquery, days=30)
     cloud = deploy(partition_by="v", delete_when="$input.id < 0")

@@ -17,6 +17,7 @@ from loader.planning.modes.contract import Asking, BatchContext, BatchEnds, is_o
 from loader.planning.modes.incoming import IS_DELETE, Incoming
 from loader.planning.modes.inputs import Inputs
 from loader.planning.modes.lookups import ask, first_place
+from loader.planning.modes.version_bounds import TIME, Bounds
 
 
 def oldest_kept(partitioning: Partitioning, expiry: timedelta, now: datetime) -> datetime:
@@ -37,9 +38,13 @@ def check_expiry(context: BatchContext) -> Asking[None]:
     field = inputs.target_field(partitioning.column)
     if "past_expiry" in context.settings.allow or not inputs.is_stored(field.name):
         return
+    incoming, name = Incoming(inputs), field.name
+    if context.settings.traits.keeps_history and (bounds := Bounds(inputs)).start == field:
+        # No file has the start of a version, as the mode fills it.
+        name, incoming.extras[TIME] = TIME, bounds.time_of_change(incoming)
     limit = convert(literal(oldest, staged.AS_OF), staged.AS_OF, field)
-    expired = [f"{column(INPUT, field.name)} < {limit}", f"NOT {IS_DELETE}", is_of(judged)]
-    answers = yield from ask(Incoming(inputs).steps, {"expired": first_place(all_of(expired))})
+    expired = [f"{column(INPUT, name)} < {limit}", f"NOT {IS_DELETE}", is_of(judged)]
+    answers = yield from ask(incoming.steps, {"expired": first_place(all_of(expired))})
     for row in answers["expired"] or ():
         held = Held(
             "past_expiry",
