@@ -39,14 +39,16 @@ def with_working_remedies(error: Rejected, settings: ReadSettings, trial: Trial)
     if not outcomes:
         return error
     working = [remedy for remedy, remaining in outcomes if remaining is None]
-    untested = [it for it in first.remedies if it.left_out is None]
+    # What comes before the remedies to try is the likelier answer, as sending a cut file again is.
+    leading = first.remedies[: first.remedies.index(_untried(error)[0])]
+    untested = [it for it in first.remedies[len(leading) :] if it.left_out is None]
     if remaining := outcomes[0][1]:
         steps = outcomes[0][0].without_values().steps
         failure = f". If you {steps}, another fault remains"
         first = replace(first, detail=first.detail + failure)
         further = remaining.faults[0]
         others.append(replace(further, remedies=tuple(it for it in further.remedies if it.left_out is None)))
-    return Rejected.of([replace(first, remedies=(*working, *untested)), *others])
+    return Rejected.of([replace(first, remedies=(*leading, *working, *untested)), *others])
 
 
 def _untried(error: DeliveryError) -> list[Remedy]:
