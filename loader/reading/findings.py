@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from loader.model.columns.types import NUMBER_TYPES
 from loader.model.errors import Rejected
-from loader.model.faults import Example, Fault, Remedy
+from loader.model.faults import MIGRATE, Example, Fault, Remedy
 from loader.planning.schema.habits import ASSUMED_POINT, applies, is_news
 from loader.planning.schema.inputs import ReadReport
 from loader.reading import limits
@@ -25,6 +25,8 @@ _DECIMALS = (
     Remedy("If decimals follow a point", {"read.decimal": "."}),
     Remedy("If they follow a comma", {"read.decimal": ","}),
 )
+_RETYPE = Remedy("If the table has the column as text by then", command=MIGRATE)
+"""A setting alone leaves a stored column's type as it is."""
 
 
 def walk(plans: tuple[ColumnPlan, ...]) -> list[ColumnPlan]:
@@ -49,7 +51,7 @@ def review(plans: tuple[ColumnPlan, ...], converter: ChunkConverter, context: Co
             as_text = declaring("To keep it as text", plan.slot.path, "STRING")
             doubts.append(_ambiguity(plan, ", and no other value settles it", as_text))
         elif plan.doubt:
-            context.note(_ambiguity(plan, ", so the column is kept as text"))
+            context.note(_ambiguity(plan, ", so the column is kept as text", _RETYPE))
     if doubts:
         raise Rejected.of(doubts)
 
@@ -166,14 +168,15 @@ def _review_column(plan: ColumnPlan, context: Context) -> None:
                 [replace(fault, remedies=_remedies_for_strays(slot.path, values, usual, context))]
             )
         context.note(replace(fault, problem=f"{problem}, so it is kept as text"))
-    elif slot.strays.are_short_dates:
-        context.note(
-            f'{column} is kept as text. If it holds dates, set `read.date_format`, as in "%d.%m.%y".'
-        )
+    elif example := slot.strays.short_date:
+        problem = "its year has two digits, and could stand first or last, so the column is kept as text"
+        setting = "read.timestamp_format" if ":" in example else "read.date_format"
+        dated = Remedy("If it holds dates", asks={setting: "their format, in which %y is the year"})
+        context.note(Fault("ambiguous_date", problem, (dated, _RETYPE), column=slot.path, value=example))
     elif slot.strays.are_all_numbers:
+        cause = "have a currency sign" if slot.strays.has_amounts else "could be codes"
         context.note(
-            f"{column} is kept as text, as its numbers could be codes or have a currency sign. "
-            "To load them as numbers, declare its type."
+            f"{column} is kept as text, as its numbers {cause}. To load them as numbers, declare its type."
         )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from loader.model.columns.names import match_key
 from loader.model.errors import Rejected
@@ -65,10 +66,13 @@ def find_header(rows: Sequence[Cells], lines_above: Callable[[int], int], contex
         sizes = _filled_counts(rows)
         at = _below_titles(rows, sizes, context)
         if later := _later_header(rows, sizes, at, context):
+            start: dict[str, object] = {"skip_rows": lines_above(later)}
+            if _looks_like_data(rows[later], context):
+                start["header"] = True
             raise unclear(
                 f"line {lines_above(later) + 1} looks more like its header than line {lines_above(at) + 1}, "
                 "so there may be titles above it, or a header of two rows",
-                to_try("To start at the later line", {"skip_rows": lines_above(later)}, used.index(later)),
+                to_try("To start at the later line", start, used.index(later)),
                 to_try("To start at the earlier", {"skip_rows": lines_above(at)}, used.index(at)),
             )
         if at > used[0]:
@@ -117,12 +121,25 @@ def _later_header(rows: Sequence[Cells], sizes: dict[int, int], at: int, context
     for place, index in enumerate(below):
         cells, body = rows[index], below[place + 1 :]
         # If more rows of numbers are above this row than below, they are data and not titles.
-        if sizes[index] > size and full_rows <= len(body) and not _looks_like_data(cells, context):
+        is_fuller = sizes[index] > size and full_rows <= len(body)
+        if is_fuller and (
+            not _looks_like_data(cells, context)
+            or (size == 1 and _names_figures(cells, [rows[it] for it in body]))
+        ):
             named = [value for it in body[:2] for name, value in zip(cells, rows[it], strict=False) if name]
             found = index if typed_cells(named) else found
         size = max(size, sizes[index])
         full_rows += sizes[index] == size > 2 and bool(typed_cells(cells))
     return found
+
+
+def _names_figures(cells: Cells, body: list[Cells]) -> bool:
+    """True if one of the cells is a word, and has only numbers or times below it, in several rows."""
+    columns = (filled_cells(column) for column in zip_longest(*body))
+    return any(
+        kind_of(name or "") == "text" and len(typed_cells(column)) == len(column) > 2
+        for name, column in zip(cells, columns, strict=False)
+    )
 
 
 def _is_underline(cells: Cells, width: int) -> bool:

@@ -156,10 +156,11 @@ def test_samples_that_need_a_setting_get_their_own_tables_and_the_advice_to_take
     assert shell.rows("SELECT SUM(n) FROM landing.stock") == [("7",)]
 
 
-def test_the_advice_for_unclear_dates_works(shell):
-    assert "`read.date_format`" in shell("init", shell.drop("t.csv", "day,n\n05/01/2023,1\n")).out
+@pytest.mark.parametrize(("day", "form"), [("05/01/2023", "%m/%d/%Y"), ("01.05.23", "%d.%m.%y")])
+def test_the_advice_for_unclear_dates_works(shell, day, form):
+    assert "`read.date_format`" in shell("init", shell.drop("t.csv", f"day,n\n{day},1\n")).out
     with (shell.root / "loader.yaml").open("a") as config:
-        config.write("    read: {date_format: '%m/%d/%Y'}\n")
+        config.write(f"    read: {{date_format: '{form}'}}\n")
     shell.run()
     assert shell.rows("SELECT day FROM landing.t") == [("2023-05-01",)]
 

@@ -32,3 +32,14 @@ def test_a_run_says_how_many_notes_it_leaves_out(shell, monkeypatch):
     shell.configure({"t": "files: '*.csv', mode: append"})
     shell.drop("a.csv", "id,amt\n1,2.5\n2,n/a\n")
     assert "and 1 more note." in shell("run", "landing").out
+
+
+def test_dates_that_were_kept_as_text_are_retyped(shell):
+    shell.configure({"t": "files: '*.csv', mode: append"})
+    shell.drop("a.csv", "d,e,m\n05/01/2023,31.05.17,$5.00\n")
+    remarks = shell.run()["files"][0]["remarks"]
+    assert sum("`read.date_format`" in it and "`loader migrate" in it for it in remarks) == 2
+    assert any("'m' is kept as text, as its numbers have a currency sign" in it for it in remarks)
+    shell.configure({"t": "files: '*.csv', mode: append, read: {date_format: ['%m/%d/%Y', '%d.%m.%y']}"})
+    shell("migrate", "shop.t", "--yes")
+    assert shell.rows("SELECT d, e FROM shop.t") == [("2023-05-01", "2017-05-31")]

@@ -149,3 +149,17 @@ def test_the_header_that_is_offered_is_not_one_of_the_titles():
     text = titles + "Datum;Text;Betrag\n" + "13.01.2025;Miete;9,10\n" * 11
     assert refusal(text).faults[0].remedies[0].settings == {"read.skip_rows": 6}
     assert len(read(text, skip_rows=6).rows) == 11
+
+
+def test_a_header_with_a_date_is_found_below_a_padded_title():
+    content = "Rankings,,\nKeyword,Volume,20/02/2026\nsheds,810,1\nhuts,480,10\nbarns,320,12\n"
+    assert "later line, set `read.skip_rows` to 1 and `read.header` to true" in str(refusal(content))
+    assert read(content, skip_rows=1, header=True).column("Volume") == [810, 480, 320]
+
+
+def test_a_last_row_that_ends_in_a_delimiter_may_be_a_footer():
+    assert "If the last lines are a footer" in str(refusal("a,b\nx,1\ny,2\nz,4\nTotal,7,\n", max_bad_rows=0))
+
+
+def test_the_first_advice_for_a_cut_file_is_to_send_it_again():
+    assert str(refusal("a,b\n1,x\n2,y\n3").faults[0].remedies[0]) == "Upload it again, whole"

@@ -162,7 +162,10 @@ def _draft(
     key = _likely_key(table, names, samples, is_feed="preset" in proposed)
     # Two tenants may send the same id, so their path columns are part of the key. A day is not.
     tenants = [it for it in path_columns if f"{it}={{day}}" not in guess.folder]
-    texts = [] if proposed else _plain_texts(columns, report)
+    texts = [it.field for it in columns if it.typing != "unseen" and it.field.type == "STRING"]
+    if unclear := _unclear_texts(texts, report):
+        remarks.append(f"Settle {listed(unclear)} first, or declare STRING. Until then, a file may stop.")
+    texts = [] if proposed else [it for it in texts if it.name not in unclear]
     disputed = disputed_types(samples, (it.field for it in columns))
     markers = {(it.bucket, parent_folder(it.name) + MARKER) for it in group.places}
     children = () if "preset" in proposed else guess_children(table, columns, needs_key=bool(proposed))
@@ -192,14 +195,13 @@ def _draft(
     )
 
 
-def _plain_texts(columns: tuple[InputColumn, ...], report: ReadReport) -> list[Field]:
-    """Returns the columns of text, except those that a remark says how to read as dates or numbers.
+def _unclear_texts(texts: list[Field], report: ReadReport) -> list[str]:
+    """Names the columns of text that a remark says how to read as dates or numbers.
 
     Declaring one of those as STRING would keep the remark's advice from working.
     """
-    unclear = {it.column for it in report.notes if isinstance(it, Fault) and it.remedies}
-    typed = (it.field for it in columns if it.typing != "unseen")
-    return [it for it in typed if it.type == "STRING" and it.name not in unclear]
+    advised = {it.column for it in report.notes if isinstance(it, Fault) and it.remedies}
+    return [it.name for it in texts if it.name in advised]
 
 
 def _likely_key(table: str, names: list[str], samples: list[Sample], *, is_feed: bool) -> list[str]:

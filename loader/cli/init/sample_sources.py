@@ -120,7 +120,8 @@ def _settled(read: _Read, request: ReadRequest, error: DeliveryError) -> Sample 
     with suppress(DeliveryError):
         if any(it.settings == {"read.header": True} for it in remedies):
             return _read_by_position(read, request)
-        if tried := next((it for it in remedies if it.left_out is not None), None):
+        # Only the first advice is proposed, and only if it was tried. The others are for rarer causes.
+        if remedies and (tried := remedies[0]).left_out is not None:
             advice = {name.removeprefix("read."): value for name, value in tried.settings.items()}
             inner = read(replace(request, settings=request.settings.model_copy(update=advice)))
             return replace(unread, inner=inner, proposed=advice)

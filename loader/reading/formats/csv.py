@@ -29,10 +29,8 @@ from loader.reading.streams import Content
 from loader.reading.types.values import ArrowValues
 
 _SAMPLE_BYTES = 256 * 1024
-_IF_SHORT = (
-    Remedy("To end short rows in NULLs", {"read.short_rows": "pad"}),
-    Remedy("If the last lines are a footer", asks={"read.skip_footer": "their number"}),
-)
+_IF_FOOTER = Remedy("If the last lines are a footer", asks={"read.skip_footer": "their number"})
+_IF_SHORT = (Remedy("To end short rows in NULLs", {"read.short_rows": "pad"}), _IF_FOOTER)
 _IF_LONG = (
     Remedy("Quote values that hold the delimiter"),
     Remedy("If it has another delimiter", asks={"read.delimiter": "that one"}),
@@ -209,7 +207,7 @@ class Splitter:
             count = least
         if row.fault == UNCLOSED or (not row.fault and count < least and not is_ended):
             cause = UNCLOSED if row.fault else f"the last row has {count} of {least} values"
-            if_whole = (_IF_UNQUOTED,) if row.fault else (replace(_IF_SHORT[0], left_out=0), _IF_SHORT[1])
+            if_whole = (_IF_UNQUOTED,) if row.fault else (replace(_IF_SHORT[0], left_out=0), _IF_FOOTER)
             raise cut_off(f"at line {self.line}, {cause}", *if_whole)
         if row.fault:
             return row.fault, ()
@@ -228,6 +226,8 @@ class Splitter:
         elif row.cells[-1]:
             named = {"read.skip_rows": "skip the header", "read.names": "all the names"}
             remedies += (Remedy("If the header lacks a name", asks=named),)
+        else:  # Some programs end only their row of totals in a delimiter.
+            remedies += (_IF_FOOTER,)
         return f"the row has {count} values, but {source} {width}", remedies
 
     def _from_rows(self, rows: list[Cells], lines: list[int], broken: list[BrokenRow]) -> Chunk:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from loader.model.values import TypeName
 from loader.reading.types.currency import currency_of
 from loader.reading.types.evidence import meaning_of
-from loader.reading.types.text import Scalars
+from loader.reading.types.text import Scalars, shape_of
 from loader.reading.types.values import Values
 
 FEW = 5
@@ -102,10 +102,15 @@ class Strays:
         return self._is_untyped and self._counts.keys() == {"NUMERIC"}
 
     @property
-    def are_short_dates(self) -> bool:
-        """True if the values look like dates with a year of two digits, which may stand first or last."""
+    def has_amounts(self) -> bool:
+        return any(currency_of(shape_of(it)) for it in self._examples.get("NUMERIC", ()))
+
+    @property
+    def short_date(self) -> str | None:
+        """The first value, if all look like dates with a year of two digits."""
         examples = self._examples.get("STRING", ())
-        return len(self._counts) == 1 and bool(examples) and all(map(_SHORT_DATE.fullmatch, examples))
+        are_dates = len(self._counts) == 1 and all(map(_SHORT_DATE.fullmatch, examples))
+        return next(iter(examples), None) if are_dates else None
 
     def found(self) -> tuple[list[str], str] | None:
         """Returns the stray values, or the first of many, and a noun for the column's other values.
