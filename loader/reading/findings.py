@@ -3,12 +3,14 @@
 A habit is a way of writing, such as the decimal mark, that the table remembers for reading later files.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from loader.model.columns.types import NUMBER_TYPES
 from loader.model.errors import Rejected
 from loader.model.faults import MIGRATE, Example, Fault, Remedy
+from loader.model.sql.quoting import identifier
 from loader.planning.schema.habits import ASSUMED_POINT, applies, is_news
 from loader.planning.schema.inputs import ReadReport
 from loader.reading import limits
@@ -25,6 +27,9 @@ _DECIMALS = (
     Remedy("If decimals follow a point", {"read.decimal": "."}),
     Remedy("If they follow a comma", {"read.decimal": ","}),
 )
+_SHORT_DATE = re.compile(r"\d\d?([./-])(\d\d?|[A-Za-z]{3})\1\d\d( \d\d?:.*)?")
+_TEXT_FORMULA = re.compile('=".*"')
+"""Some exports write 007 as ="007", so that a spreadsheet keeps it as text."""
 _RETYPE = Remedy("If the table has the column as text by then", command=MIGRATE)
 """A setting alone leaves a stored column's type as it is."""
 
@@ -168,11 +173,15 @@ def _review_column(plan: ColumnPlan, context: Context) -> None:
                 [replace(fault, remedies=_remedies_for_strays(slot.path, values, usual, context))]
             )
         context.note(replace(fault, problem=f"{problem}, so it is kept as text"))
-    elif example := slot.strays.short_date:
+    elif example := slot.strays.example_if_all(_SHORT_DATE):
         problem = "its year has two digits, and could stand first or last, so the column is kept as text"
         setting = "read.timestamp_format" if ":" in example else "read.date_format"
         dated = Remedy("If it holds dates", asks={setting: "their format, in which %y is the year"})
         context.note(Fault("ambiguous_date", problem, (dated, _RETYPE), column=slot.path, value=example))
+    elif slot.strays.example_if_all(_TEXT_FORMULA) and "." not in slot.path:
+        trimmed = f"TRIM($input.{identifier(slot.path)}, '=\"')"
+        remedy = Remedy("To drop that", {f"columns.{slot.path}.expr": trimmed}, command=MIGRATE)
+        context.note(f'{column} keeps the ="..." that guards its values in a spreadsheet. {remedy}.')
     elif slot.strays.are_all_numbers:
         cause = "have a currency sign" if slot.strays.has_amounts else "could be codes"
         context.note(

@@ -43,3 +43,13 @@ def test_dates_that_were_kept_as_text_are_retyped(shell):
     shell.configure({"t": "files: '*.csv', mode: append, read: {date_format: ['%m/%d/%Y', '%d.%m.%y']}"})
     shell("migrate", "shop.t", "--yes")
     assert shell.rows("SELECT d, e FROM shop.t") == [("2023-05-01", "2017-05-31")]
+
+
+def test_a_spreadsheets_guard_is_dropped_as_advised(shell):
+    shell.configure({"t": "files: '*.csv', mode: append"})
+    shell.drop("a.csv", 'zip,n\n="007",1\n="012",2\n')
+    [remark] = shell.run()["files"][0]["remarks"]
+    expression = remark.partition("`columns.zip.expr` to ")[2].partition(" and run")[0]
+    shell.configure({"t": f"files: '*.csv', mode: append, columns: {{zip: {{expr: {expression}}}}}"})
+    shell("migrate", "shop.t", "--yes")
+    assert shell.rows("SELECT zip FROM shop.t ORDER BY n") == [("007",), ("012",)]

@@ -22,7 +22,6 @@ _CODE = re.compile(r"(?!.*\b[a-z]{2,}\b)(?=.*\d)(?=.*[^\W\d]|\d+-\d+$)[\w ./-]+"
 """A value such as SW1A 1AA or 12B shows that the numbers beside it are codes too. "about 12" does not."""
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?\W?")
 """A partial date, such as 1990 or 1990-05. Among dates it is no stray, as only text can hold it."""
-_SHORT_DATE = re.compile(r"\d\d?([./-])(\d\d?|[A-Za-z]{3})\1\d\d( \d\d?:.*)?")
 _NOUNS = {"NUMERIC": "numbers", "BOOL": "true or false", "DATE": "dates", "TIME": "times of day"}
 
 
@@ -105,12 +104,11 @@ class Strays:
     def has_amounts(self) -> bool:
         return any(currency_of(shape_of(it)) for it in self._examples.get("NUMERIC", ()))
 
-    @property
-    def short_date(self) -> str | None:
-        """The first value, if all look like dates with a year of two digits."""
+    def example_if_all(self, form: re.Pattern[str]) -> str | None:
+        """Returns the first value, if the column is only text, and each value that was kept has this form."""
         examples = self._examples.get("STRING", ())
-        are_dates = len(self._counts) == 1 and all(map(_SHORT_DATE.fullmatch, examples))
-        return next(iter(examples), None) if are_dates else None
+        are_alike = len(self._counts) == 1 and all(map(form.fullmatch, examples))
+        return next(iter(examples), None) if are_alike else None
 
     def found(self) -> tuple[list[str], str] | None:
         """Returns the stray values, or the first of many, and a noun for the column's other values.
