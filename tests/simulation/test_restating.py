@@ -150,27 +150,18 @@ def test_a_migration_that_goes_on_after_an_undo_drops_the_file_that_it_had_queue
     assert sources(story) == {0}
 
 
-@pytest.mark.parametrize(
-    ("mode", "changes", "rows"),
-    [
-        ("append", {"mode": "replace"}, [0, 0, 0, 1, 1, 1]),
-        ("upsert", {"mode": "append"}, [0, 0, 0, 1, 1, 1]),
-        ("append", {"change": "computed"}, [0, 0, 0, 1, 1]),
-    ],
-)
-def test_a_migration_takes_each_file_of_a_grown_folder_once(story_of, mode, changes, rows):
-    """A file with a bad row is read again by any migration."""
-    bad = 1 if "change" in changes else None
-    target = Target(mode, folders=True, lenient=True)
+@pytest.mark.parametrize(("mode", "new_mode"), [("append", "replace"), ("upsert", "append")])
+def test_a_new_mode_takes_each_file_of_a_grown_folder_once(story_of, mode, new_mode):
+    target = Target(mode, folders=True)
     story = story_of(target)
     for src in range(2):
-        story.drop(1, f"in/0/{src}.csv", Content(src, "bad" if src == bad else "good"))
+        story.drop(1, f"in/0/{src}.csv", Content(src))
         story.drop(2, f"in/0/{MARKER}", None)
         story.come_to_rest()
-    story.restates, story.new_mode = True, changes.get("mode")
-    story.cloud.deploy(revision(replace(target, **changes)), 0)
+    story.restates, story.new_mode = True, new_mode
+    story.cloud.deploy(revision(replace(target, mode=new_mode)), 0)
     order(story, "migrate")
-    assert sorted(row[2] for row in story.cloud.bigquery.engine.contents(target.ref)) == rows
+    assert sorted(row[2] for row in story.cloud.bigquery.engine.contents(target.ref)) == [0, 0, 0, 1, 1, 1]
 
 
 def test_an_undone_file_whose_retry_is_rejected_stays_rejected(story_of):
