@@ -25,15 +25,16 @@ IsGoing = Callable[[TableSpec], str]
 
 def recorded_rows(past: Past, table: TableSpec) -> Rows:
     """Returns every row of the ledger and of the baseline, in the table's columns."""
-    series = sorted({it.series for it in past.counted() if it.series})
-    recorded = [past.reader.entries(table.fields, series=series)] if past.reader else []
+    recorded = [past.reader.entries(table.fields, series=None)] if past.reader else []
     recorded += [Rows.of(past.baseline, table.fields)] if past.baseline else []
     return Rows.union([Rows.none(table.fields), *recorded])
 
 
 def staying_keys(past: Past, table: TableSpec, is_going: IsGoing) -> Selection | None:
     """Returns the keys that stay in the table although they lose recorded rows, or None if there are none."""
-    key = past.independent_key(table)
+    key, names = past.independent_key(table), (*past.settings.scope, *past.settings.key)
+    if past.identity and not past.has_one_matching_rule:
+        key = past.key_of(names, table)
     if not (past.reader and past.identity and key):
         return None
     losing = past.select(key, [recorded_rows(past, table).where(is_going(table))])
@@ -48,14 +49,16 @@ def change_to_keys(past: Past, table: TableSpec, is_going: IsGoing, selection: S
     A key in which the merge would meet somebody else's change is left as it is.
     """
     scratch = past.scratch
-    deliveries = past.counted(None if stores_snapshots(past.settings) else selection)
-    runs = past.stage(past.without_replaced_snapshots(deliveries), table, selection)
-    old, new = past.from_baseline(table, selection).apply(runs), past.from_baseline(table, selection)
+    # Under an earlier mode or key, a row may have depended on the rows of other keys.
+    replayed = selection if past.has_one_matching_rule else None
+    deliveries = past.counted(None if stores_snapshots(past.settings) else replayed)
+    runs = past.stage(past.without_replaced_snapshots(deliveries), table, replayed)
+    old, new = past.from_baseline(table, replayed).apply(runs), past.from_baseline(table, replayed)
     for it in (it.table for it in runs):  # A snapshot's header row does not pass, and must stay.
         passes = column(INPUT, STAGED_PASSES.name)
         scratch.run(f"DELETE FROM {table_name(it.ref)} AS {INPUT} WHERE {passes} AND {is_going(it)}")
     new.replace_rows(new.rows.where(f"({is_going(table)}) IS NOT TRUE"))
-    sides = past.sides(old.rows, new.apply(runs).rows, selection.of(Rows.of(table)))
+    sides = past.sides(*map(selection.of, (old.rows, new.apply(runs).rows, Rows.of(table))))
     sides = DrawnDefaults(past, table.fields, deliveries).compared_in(sides)
 
     contested = Rows.of(scratch.keep_current("contested", sides.merged(scratch, force=True).conflicts))

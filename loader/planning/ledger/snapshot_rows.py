@@ -50,8 +50,14 @@ _WINDOW = f"\nWINDOW {_IN_SLOT} AS ({window(columns(_ROW, _SLOT).values(), [colu
 
 def whole_rows(ledger: TableSpec, series: Collection[int] | None = None) -> str:
     """Returns a query for the ledger, or for some of its series, with whole rows in place of the changes."""
-    entries = _filled(ledger, [] if series is None else [_is_among(series)])
-    return select({}, f"{nested(entries)} AS {_ROW}", [f"{column(_ROW, ABSENT.name)} IS NULL"], star="*")
+    slot = column(_ROW, DIGEST.name)
+    entries = _filled(ledger, [f"{slot} IS NOT NULL" if series is None else _is_among(series)])
+    rows = select({}, f"{nested(entries)} AS {_ROW}", [f"{column(_ROW, ABSENT.name)} IS NULL"], star="*")
+    if series is not None:
+        return rows
+    # The rows that another mode has recorded are whole already. The window would take them all for one slot.
+    stored = columns(_ROW, (it.name for it in ledger.fields)) | {UNTIL.name: "NULL"}
+    return f"{rows}\nUNION ALL {select(stored, f'{table_name(ledger.ref)} AS {_ROW}', [f'{slot} IS NULL'])}"
 
 
 def series_of(alias: str) -> str:

@@ -77,14 +77,17 @@ class LedgerReader:
         """Returns the ledger's column for a recorded value, or None if it has none."""
         return find_field(self.spec.fields, value_column(Field(name, "STRING")).name)
 
-    def entries(self, fields: Iterable[Field], where: Iterable[str] = (), series: Sequence[int] = ()) -> Rows:
+    def entries(
+        self, fields: Iterable[Field], where: Iterable[str] = (), series: Sequence[int] | None = ()
+    ) -> Rows:
         """Returns the ledger's rows that meet `where`, with the user's columns `fields` and the ledger's own.
 
         A column that was never recorded is NULL. The ledger's own columns get a prefix, and are read with
         `own`.
 
         A snapshot's row may be stored as only its changed cells. Given `series`, the rows of those series are
-        made whole, and gain `UNTIL`: the number of the first snapshot that no longer has the row.
+        made whole, and gain `UNTIL`: the number of the first snapshot that no longer has the row. None stands
+        for all of the ledger, with what other modes have recorded.
         """
         fields = tuple(map(plain, fields))
         values = {
@@ -96,7 +99,7 @@ class LedgerReader:
         own: tuple[Field, ...] = (*layout.OF_EVERY_MARK, *layout.OF_RECORDING)
         values |= {_OWN + it.name: layout.own_value(self.spec, _ENTRY, it) for it in own}
         source = table_name(self.spec.ref)
-        if series:
+        if series or (series is None and layout.PARTIAL in self.spec.fields):
             own, source = (*own, UNTIL), nested(whole_rows(self.spec, series))
             values[_OWN + UNTIL.name] = column(_ENTRY, UNTIL.name)
         # A batch that is still open may have added rows with higher numbers.
