@@ -12,7 +12,7 @@ from loader.model.columns.fields import by_key, holds_exactly
 from loader.model.columns.names import find_field, match_key
 from loader.model.sql.comparing import differs, has_value
 from loader.model.sql.converting import as_stored, convert
-from loader.model.sql.statements import INPUT, column, nested, select
+from loader.model.sql.statements import INPUT, all_of, column, nested, select
 from loader.model.values import TableSpec
 from loader.planning.checks.results import report_query, result_checks
 from loader.planning.ledger.layout import STAGED_PASSES
@@ -132,23 +132,31 @@ def conversion_risks(
 def depends_on_unrecorded_order(change: ConfigChange, of_era: Sequence[Recorded], wanted: TableSpec) -> bool:
     """True if a new key makes the last of several rows in a snapshot win, and the ledger cannot tell which.
 
-    The ledger has no line for a row that a snapshot only repeats. `of_era` are the deliveries of one era.
+    The ledger knows the order of the rows that shared the old key. Other rows are ordered by their lines,
+    which it lacks for a row that a snapshot only repeats. `of_era` are the deliveries of one era.
 
     `wanted` is the table after the migration. An era is a run of deliveries that were loaded under the same
     settings.
     """
     past, settings, first = change.past, change.past.settings, of_era[0]
-    has_new_key = settings.key and first.rules.settings(settings).key != settings.key
-    if not (first.series and has_new_key and settings.duplicates != "reject"):
+    if not (first.series and settings.key and settings.duplicates != "reject"):
         return False
     translation = change.translator.of(first, wanted)
+    old_key = set(map(match_key, first.rules.settings(settings).key))
+    has_old_key = old_key and old_key <= {match_key(translation.recorded_name(it)) for it in settings.key}
+    if has_old_key and old_key.isdisjoint(map(match_key, translation.expressions)):
+        return False
     rows = Rows.union([translation.staged_rows(run, None) for run in runs_of(of_era)])
+    # A row that a later one of its old key replaced has a part below 0, and so sorts first whatever its line.
+    is_last = f"{column(INPUT, staged.PART.name)} >= 0" if old_key else "TRUE"
+    doubts = [
+        f"COUNT(DISTINCT {rows.text(it.name for it in translation.fields)}) > 1",
+        f"COUNTIF({is_last} AND {column(INPUT, staged.LINE.name)} IS NOT NULL) < COUNT(*)",
+        *([f"COUNTIF({is_last}) > 1"] if has_old_key else []),  # The expression has made two keys one.
+    ]
     rivals = rows.text((staged.DELIVERY.name, *settings.key, *settings.order_by))
-    unordered = (
-        f"{select({'found': '1'}, rows.source, [column(INPUT, STAGED_PASSES.name)])}\nGROUP BY {rivals}\n"
-        f"HAVING COUNT(DISTINCT {rows.text(it.name for it in translation.fields)}) > 1 "
-        f"AND COUNT({column(INPUT, staged.LINE.name)}) < COUNT(*)\nLIMIT 1"
-    )
+    unordered = select({"found": "1"}, rows.source, [column(INPUT, STAGED_PASSES.name)])
+    unordered += f"\nGROUP BY {rivals}\nHAVING {all_of(doubts)}\nLIMIT 1"
     return bool(past.scratch.look_up(unordered))
 
 

@@ -97,7 +97,7 @@ class Translation:
             name = reference.column or ""
             if built_in := BUILT_IN.get(name.lower()):
                 return origin[built_in]
-            return column(INPUT, held[match_key(self._recorded_name(name))].name)
+            return column(INPUT, held[match_key(self.recorded_name(name))].name)
 
         def bound(expression: str) -> str:
             return f"({substitute(expression, read)})"
@@ -107,7 +107,7 @@ class Translation:
         def value(it: Field) -> str:
             if expression := self.expressions.get(it.name):
                 return f"IF({passes}, {as_stored(cast(bound(expression), it), it)}, NULL)"
-            old = held[match_key(self._recorded_name(it.name))]
+            old = held[match_key(self.recorded_name(it.name))]
             return as_stored(convert(column(INPUT, old.name), old, it), it)
 
         removes = bound(self.delete_when) if self.delete_when else own(layout.REMOVES)
@@ -129,7 +129,7 @@ class Translation:
         kept = frozenset[str]().union(*(it.kept for it in deliveries))
 
         def condition(name: str) -> str | None:
-            key = match_key(self._recorded_name(name))
+            key = match_key(self.recorded_name(name))
             # If some delivery had filled the column by this era, each row records whether it left it out.
             # Otherwise the column came later, and is left out unless the delivery is blank in it.
             if stated.get(key, era + 1) <= era:
@@ -150,7 +150,7 @@ class Translation:
                 found[it.name] = all_of(dict.fromkeys(filter(None, each)))
         return found
 
-    def _recorded_name(self, name: str) -> str:
+    def recorded_name(self, name: str) -> str:
         return next((old for new, old in self.recorded_as.items() if match_key(new) == match_key(name)), name)
 
     def _recorded_fields(self, source: LedgerReader) -> list[Field]:
@@ -158,7 +158,7 @@ class Translation:
         texts = filter(None, (*self.expressions.values(), self.where, self.delete_when))
         read = [Field(name, "STRING") for text in texts for name in sorted(input_columns(text) or ())]
         wanted = [*read, *(it for it in self.fields if it.name not in self.expressions)]
-        named = by_key(replace(it, name=self._recorded_name(it.name)) for it in wanted).values()
+        named = by_key(replace(it, name=self.recorded_name(it.name)) for it in wanted).values()
         return [replace(source.stored(it.name) or plain(it), name=it.name) for it in named]
 
 
