@@ -1,6 +1,7 @@
 """A ledger stores only the cells that a snapshot changes, and must give each snapshot back whole."""
 
 import json
+import re
 from collections import Counter
 from contextlib import closing
 from datetime import timedelta
@@ -8,6 +9,7 @@ from random import Random
 
 import pytest
 
+from loader.adapters.embedded.warehouse import DuckWarehouse
 from loader.app.loading import Loading
 from loader.model.values import Counts, TableRef
 from loader.planning.ledger.snapshot_rows import whole_rows
@@ -161,11 +163,91 @@ def test_erasing_an_adopted_row_that_has_no_key_spares_the_snapshots_of_its_scop
         assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
 
 
-@pytest.mark.parametrize("snapshots", [KEYED], indirect=True)
-def test_the_last_row_of_a_repeated_key_still_wins_in_a_migrated_ledger(snapshots):
-    snapshots.load([row(1, price=0.5), row(1, price=1.5), row(1, price=2.5)])
-    project, wider = snapshots.project, SETTINGS["columns"] | {"id": "NUMERIC"}
-    project.configure(config_of(SETTINGS | KEYED | {"columns": wider}))
-    assert project.restate(TABLE, Migrate()).state == "done"
-    assert project.rows(f"SELECT price FROM {TABLE}") == [(2.5,)]
-    assert Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
+@pytest.fixture
+def project(tmp_path):
+    with closing(Project(tmp_path, config_of(KEYED | {"max_delete_percent": 100}))) as project:
+        yield project
+
+
+def load_and_delete(project, files):
+    paths = [project.drop(name, text) for name, text in files.items()]
+    assert [it.state for it in project.run()] == ["loaded"] * len(files)
+    for path in paths:
+        path.unlink()
+
+
+def migrate(project, settings, **options):
+    project.configure(config_of(settings | {"max_delete_percent": 100}))
+    return project.restate(TABLE, Migrate(**options))
+
+
+def differences(project):
+    return Loading(project.invocation()).inspector(TableRef.parse(TABLE)).verify().by_others
+
+
+def test_the_last_row_of_a_repeated_key_still_wins_in_a_migrated_ledger_even_if_it_was_undone(project):
+    repeated = "id,v\n1,a\n1,b\n1,c\n"
+    load_and_delete(project, {"1.csv": repeated, "2.csv": f"{repeated}2,d\n"})
+    assert project.undo(TABLE, "2.csv").state == "done"
+    assert migrate(project, KEYED | {"columns": {"id": {"expr": "-$input.id"}}}).state == "done"
+    assert project.rows(f"SELECT v FROM {TABLE}") == [("c",)]
+    assert differences(project) == Counts()
+    project.retry("2.csv")
+    assert project.rows(f"SELECT v FROM {TABLE} ORDER BY v") == [("c",), ("d",)]
+
+
+@pytest.mark.parametrize(
+    ("change", "files"),
+    [
+        ({"key": ["x"]}, {"1.csv": "id,x,v\n1,p,first\n2,p,last\n2,q,other\n"}),
+        (
+            {"columns": {"id": {"expr": "ABS($input.id)"}}},
+            {"1.csv": "id,v\n1,a\n-1,b\n", "2.csv": "id,v\n-1,b\n1,a\n"},
+        ),
+    ],
+    ids=["another column", "an expression"],
+)
+def test_a_migration_does_not_guess_which_row_of_a_new_key_came_last(project, change, files):
+    load_and_delete(project, files)
+    assert "their order is not recorded" in migrate(project, KEYED | change).objections[-1]
+
+
+def test_rows_with_no_line_are_numbered_alike_each_time_that_bigquery_runs_their_query(project, monkeypatch):
+    start_query, rewritten = DuckWarehouse.start_query, []
+
+    def start(warehouse, job_id, sql, **options):
+        """Gives each mention of `_sighted` a copy of that query, which meets the rows in its own order."""
+        if found := re.search(r"_sighted AS \((.*?\) AS _loader_input)\n\)\nSELECT", sql, re.S):
+            orders = iter(("ASC", "DESC"))
+            sql, count = re.subn(r"_sighted(?= AS _row)", lambda _: sorted_by(found[1], next(orders)), sql)
+            rewritten.append(count)
+        start_query(warehouse, job_id, sql, **options)
+
+    def sorted_by(query, order):
+        return f"({query.replace('_incoming', f'(SELECT * FROM _incoming ORDER BY v {order} LIMIT 99)')})"
+
+    history = KEYED | {"mode": "scd2", "max_delete_percent": 100}
+    project.configure(config_of(history))
+    # Under the new key, the second snapshot has two rows for each key, and neither has a line.
+    both = "id,x,v\n1,p,a\n2,p,b\n3,q,a\n4,q,b\n"
+    load_and_delete(
+        project, {"1.csv": both, "2.csv": f"{both}5,r,c\n", "3.csv": "id,x,v\n1,p,a\n4,q,b\n5,r,c\n"}
+    )
+    monkeypatch.setattr(DuckWarehouse, "start_query", start)
+    assert migrate(project, history | {"key": ["x"]}, force=True).state == "done"
+    assert 2 in rewritten
+    assert differences(project) == Counts()
+
+
+def test_erasure_reaches_the_rows_that_were_recorded_before_the_table_took_snapshots(project):
+    project.configure(config_of({"mode": "upsert", "key": ["id"]}))
+    load_and_delete(project, {"1.csv": "id,email,street\n1,old,a\n2,bo,b\n"})
+    load_and_delete(project, {"2.csv": "id,email,street\n1,ada,a\n2,ada,hers\n3,cy,c\n"})
+    assert migrate(project, KEYED, from_now=True).state == "done"
+    load_and_delete(project, {"3.csv": "id,email\n2,bo\n3,cy\n"})
+
+    assert project.restate(TABLE, Erase({"email": "ada"})).state != "done"
+    assert project.restate(TABLE, Erase({"email": "ada"}, force=True)).state == "done"
+    assert project.rows(f"SELECT * FROM {TABLE} ORDER BY id") == [(2, "bo", "b"), (3, "cy", "c")]
+    ledger = project.head(TABLE).memory.ledger.table
+    assert project.rows(f"SELECT COUNTIF(value_id = 1) FROM {ledger}") == [(0,)]

@@ -19,7 +19,6 @@ from loader.model.columns import staged
 from loader.model.columns.names import find_field, match_key
 from loader.model.ids import digest
 from loader.model.sql import statements as sql
-from loader.model.sql.comparing import fingerprint
 from loader.model.sql.quoting import literal, string_literal
 from loader.model.sql.statements import INPUT, column, columns, nested, select, window
 from loader.model.values import Field, TableSpec
@@ -27,7 +26,7 @@ from loader.planning.ledger import layout, snapshot_rows
 from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
 from loader.planning.ledger.state import Era, Ledger
 from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery, Statement
-from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming
+from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
 from loader.planning.modes.scope import Scopes, read_scopes
 from loader.planning.schema.changes import patched_fields
@@ -104,10 +103,13 @@ def record_without_marks(context: BatchContext) -> Asking[tuple[Statement, ...]]
     """
     settings = context.settings
     managed = [name for _, name in own_columns(settings)]
-    incoming = Incoming(Inputs(context), managed=managed, takes_deletes=False)
+    inputs = Inputs(context)
+    # An undone snapshot is recorded by its key too, or the order of a key's repeated rows would be lost.
+    key = table_key(inputs) if settings.snapshot else None
+    incoming = Incoming(inputs, key, managed, takes_deletes=False)
     if not stores_headers(settings):
         return (record_rows(incoming, {}),) if incoming.staged_rows else ()
-    scopes = yield from read_scopes(incoming.inputs)
+    scopes = yield from read_scopes(inputs)
     if stores_snapshots(settings):
         return (record_snapshots(incoming, scopes, lambda delivery: {}, repeats=True),)
     steps, values = _entries(incoming)
@@ -151,7 +153,7 @@ def record_snapshots(incoming: Incoming, scopes: Scopes, mark_of: MarkOf, *, rep
     cells = [it for it in layout.cells_of(ledger) if is_key and it.name not in of_slot]
     values = {it.name: literal(None, it) for it in cells} | values
     values[DIGEST.name] = snapshot_rows.slot_digest(context.marks, of_slot, is_key=is_key)
-    steps["_sighted"] = _sighted(incoming, scopes, values, cells, repeats=repeats)
+    steps["_sighted"] = _sighted(incoming, scopes, values, repeats=repeats)
     source, names = "_sighted", [*values, SERIES.name, COPY.name, NUMBER.name]
     earlier = [snapshot_rows.handed_on(source, cells)] if scopes.has_several else []
     if context.existing_marks:
@@ -307,9 +309,7 @@ def _slot_cells(incoming: Incoming, values: Mapping[str, str]) -> dict[str, tupl
     return {it.name: (values[it.name], it) for it in cells if it.name in values}
 
 
-def _sighted(
-    incoming: Incoming, scopes: Scopes, values: Mapping[str, str], cells: Sequence[Field], *, repeats: bool
-) -> str:
+def _sighted(incoming: Incoming, scopes: Scopes, values: Mapping[str, str], *, repeats: bool) -> str:
     """Returns a query for each row's `values`, with its snapshot's number and that of the next one."""
     context, key = incoming.context, incoming.key
     snapshots = [
@@ -333,9 +333,9 @@ def _sighted(
     # A replay orders a key's rows by this, as their lines are those of the first snapshot to have them.
     part, line = columns(INPUT, (layout.PART.name, layout.LINE.name)).values()
     backwards = [f"IFNULL({part}, 0) DESC", f"{line} DESC"]  # In a replay, earlier copies have parts below 0.
-    if cells and scopes.has_several:
-        # BigQuery may then run this query twice, and must number rows that have no line alike both times.
-        backwards.append(fingerprint([(column(INPUT, it.name), it) for it in cells]))
+    if key.parts:
+        row["_loader_tie"] = incoming.tie_break
+        backwards.append(f"{column(INPUT, '_loader_tie')} DESC")
     among_equals = window(columns(INPUT, (NUMBER.name, DIGEST.name)).values(), backwards)
     occurrence = {COPY.name: f"NULLIF(ROW_NUMBER() OVER ({among_equals}), 1)"}
     return select(occurrence, f"{nested(select(row, joined))} AS {INPUT}", star="*")

@@ -16,7 +16,7 @@ from itertools import takewhile
 from loader.model.columns import staged
 from loader.model.columns.names import match_key
 from loader.model.columns.traits import protected_like
-from loader.model.sql.comparing import orderable
+from loader.model.sql.comparing import fingerprint, orderable
 from loader.model.sql.statements import (
     INPUT,
     TARGET,
@@ -170,10 +170,21 @@ class Incoming:
         may_be_computed = self.context.computed or any(map(self.inputs.is_computed, self.settings.key))
         return bool(has_old_rows and self.key.parts and may_be_computed)
 
+    @property
+    def tie_break(self) -> str:
+        """The SQL that orders the rows of a snapshot which have one key and no line, by their values.
+
+        The table and the ledger are written apart, and BigQuery may run a WITH query once for each mention.
+        All of these must take the same row for the last.
+        """
+        fields = [it.field for it in self.values.values()] + [it.field for it in self.order]
+        texts = fingerprint([(column(INPUT, it.name), it) for it in (*fields, staged.DELETED)])
+        return f"IF({column(INPUT, staged.LINE.name)} IS NULL, {texts}, NULL)"
+
     def newest(self, source: str, *, repeats: bool, in_each_delivery: bool = False) -> str:
         """Returns a query for the newest row of each key in the step `source`.
 
-        With `in_each_delivery`, a key keeps one row for each delivery that has it. If `repeats` is false, the
+        With `in_each_delivery`, a key keeps one row for each snapshot that has it. If `repeats` is false, the
         caller knows that no row has to be dropped, and nothing is ranked.
         """
         if not repeats:
@@ -191,7 +202,8 @@ class Incoming:
         rows = f"SELECT {INPUT}.* FROM {source} AS {INPUT}"
         join = f"JOIN _repeated ON {all_of(slot.joins(INPUT, '_repeated'))}"
         single = f"{rows} LEFT {join} WHERE _repeated._loader_times IS NULL"
-        ranked = f"{rows} {join}{only_newest(key.values(), position.values())}"
+        ranks = [*position.values(), *([self.tie_break] if in_each_delivery else [])]
+        ranked = f"{rows} {join}{only_newest(key.values(), ranks)}"
         return with_steps(steps | {"_repeated": repeated}, f"{single}\nUNION ALL {nested(ranked)}")
 
     def inserted(self) -> dict[str, str]:
