@@ -53,7 +53,7 @@ class CommonOptions:
     state: StateOption = DEFAULT_STATE
     as_json: JsonOption = False
     progress: ProgressBar = field(default_factory=ProgressBar, init=False)
-    """Once it is started, this counts the files that the open loader finishes."""
+    """After `progress.start()`, the bar advances for each file that the open loader finishes."""
 
     def suggest(self, *words: str) -> str:
         """Spells a `loader` command with this config and state, so that it can be pasted into the shell."""
@@ -66,16 +66,19 @@ class CommonOptions:
     @contextmanager
     def installation(self) -> Iterator[Installation]:
         options = read_options(os.environ, self.config, self.state)
-        with closing(Installation(options, log=self.progress.follow)) as installation, self.progress:
+        with closing(Installation(options, log=self.progress.on_log_line)) as installation, self.progress:
             yield installation
 
     @contextmanager
     def open(
         self, *, buckets: Mapping[str, Path | None] | None = None, claim: bool = True
     ) -> Iterator[Session]:
-        """Opens the loader. Without `claim`, a new state is not marked as this project's, so stays empty."""
+        """Opens the loader. `buckets` maps a bucket to the local folder that stands in for it, if any.
+
+        `claim` writes the project's name into a new state. A command that must write nothing passes False.
+        """
         with self.installation() as installation:
-            if buckets:  # Listing them comes first.
+            if buckets:  # The warehouse can start up while the buckets are being listed.
                 installation.start_warehouse()
             yield Session(installation.invocation(NO_DEADLINE, buckets=buckets, claim=claim))
 
@@ -96,7 +99,7 @@ class CommonOptions:
 
 
 def with_common_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the command with the common options in place of its first parameter, and fills that in."""
+    """Gives a command --config, --state and --json, and passes them to it as one `CommonOptions`."""
 
     @wraps(function)
     def command(config: str, state: str, as_json: bool, **own: object) -> None:
@@ -108,13 +111,13 @@ def with_common_options(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def earlier_sources(invocation: Invocation) -> list[Path]:
-    """Returns the folders that earlier commands loaded from, the deepest first."""
+def folders_loaded_before(invocation: Invocation) -> list[Path]:
+    """Returns the local folders that earlier commands used as buckets, the deepest first."""
     return sorted(KnownFolders(invocation.state).all(), key=lambda folder: -len(folder.parts))
 
 
 def _find_file(invocation: Invocation, buckets: Mapping[str, Path | None], text: str) -> Place:
-    place = find_place(text, [*filter(None, buckets.values()), *earlier_sources(invocation)])
+    place = find_place(text, [*filter(None, buckets.values()), *folders_loaded_before(invocation)])
     if place.folder is None or (place.folder / place.name).exists():
         return place
     # No such local file exists. The text may be an object's name, if exactly one cloud bucket has it.
@@ -131,6 +134,6 @@ def require_file(subject: TableRef | Place) -> Place:
 
 
 def update_history(loading: Loading) -> None:
-    """Brings `loads` and `bad_rows` up to date. A failure is printed, and does not change the exit status."""
+    """Updates the views `loads` and `bad_rows`. A failure is printed, and leaves the exit status alone."""
     for failure in loading.history.catch_up():
         complain(failure)

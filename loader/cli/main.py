@@ -40,7 +40,7 @@ def application(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         name="loader",
         help="Merge files into BigQuery tables, or into DuckDB on this machine: once each, in any order.",
-        callback=lambda: None,  # Without one, typer would take a lone subcommand for the whole command.
+        callback=lambda: None,  # Otherwise typer would take a lone subcommand for the whole command.
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -64,7 +64,8 @@ def main() -> None:
         complain(str(error))
         sys.exit(2 if isinstance(error, ConfigError) else 1)
     except BrokenPipeError:
-        # The reader has all it wants. Python would report the pipe again as it flushes at exit.
+        # The program that read the output, such as `head`, has ended.
+        # Python would report the pipe again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))

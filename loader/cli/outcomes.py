@@ -82,7 +82,7 @@ def say_drift(table: str, differences: list[str], suggest: Suggest) -> None:
 
 
 def last_rounds_of(drained: Drained) -> list[Receipt]:
-    """Returns each delivery's last receipt, as one drain may reject an upload and then settle it."""
+    """Returns each delivery's last receipt. One drain may reject an upload, and later skip or load it."""
     return list({receipt.entry.id: receipt for receipt in drained.receipts}.values())
 
 
@@ -100,7 +100,7 @@ def _say_unusual_files(table: TableRef, receipts: list[Receipt], suggest: Sugges
 
 
 def _say_remarks(receipts: list[Receipt]) -> None:
-    """Prints each remark once, with the first file that it was made of."""
+    """Prints each remark once, with the first file that has it."""
     files = {remark: receipt.entry.file for receipt in reversed(receipts) for remark in receipt.remarks}
     for remark, file in list(files.items())[:_MOST_LINES]:
         say(f"  note: {file.uri}: {remark}")
@@ -120,6 +120,7 @@ def drained_changes(drained: Drained) -> str:
 
 
 def changes_text(counts: Counts, notes: Mapping[str, int]) -> str:
+    """Words a batch's counts. `notes` has further counts of rows, by name, to list after those."""
     noted = "".join(f", {count:,} {name.replace('_', ' ')}" for name, count in notes.items())
     inserted = counted(counts.inserted, "row")
     return f"{inserted} inserted, {counts.updated:,} updated, {counts.deleted:,} deleted{noted}"

@@ -9,7 +9,7 @@ from loader.runtime.logs import LogLine
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_FINISHED = ("file_loaded", "file_skipped", "file_rejected", "file_held", "file_replayed")
+_FINISHED_FILE_EVENTS = ("file_loaded", "file_skipped", "file_rejected", "file_held", "file_replayed")
 _LINE_EVERY = 10_000
 
 
@@ -47,7 +47,6 @@ class ProgressBar(ExitStack):
         elif self._label and self._done % _LINE_EVERY == 0:
             print(f"{self._label}: {self._done:,} files", file=sys.stderr, flush=True)
 
-    def follow(self, line: LogLine) -> None:
-        """Takes each line of the loader's log, and advances for those that tell of a finished file."""
-        if line.event in _FINISHED:
+    def on_log_line(self, line: LogLine) -> None:
+        if line.event in _FINISHED_FILE_EVENTS:
             self.advance()

@@ -28,7 +28,7 @@ def report(
     from loader.reports.pages.rendering import letter_page, overview_page
     from loader.reports.pages.sender import letter_for
 
-    path, fault, subjects = _output_path(out), None, [] if subject is None else [subject]
+    path, history_fault, subjects = _output_path(out), None, [] if subject is None else [subject]
     with common.open_for(*subjects) as (session, named):
         found = next(iter(named), None)
         if isinstance(found, Place):
@@ -41,7 +41,8 @@ def report(
             overview = overview_of(session.report_inputs, found, common.suggest, project)
             for warning in overview.history_warnings:
                 complain(warning)
-            html, problems, fault = overview_page(overview), overview.concern_count, overview.history_fault
+            html, problems = overview_page(overview), overview.concern_count
+            history_fault = overview.history_fault
     try:
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,8 +53,8 @@ def report(
         say_json({"out": out, "bytes": written, "problems": problems})
     else:
         say(f"Wrote {out}")
-    if fault:
-        complain(f"The report lacks the deliveries, as the history could not be read: {fault}")
+    if history_fault:
+        complain(f"The report lacks the deliveries, as the history could not be read: {history_fault}")
         raise typer.Exit(1)
 
 

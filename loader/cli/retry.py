@@ -96,7 +96,7 @@ def skip(
 
 
 def _expected_time(text: str) -> str:
-    """Spells a date or a time as `loader status` does."""
+    """Parses the value of --missing, and returns it in the ISO form that `loader status` prints."""
     with suppress(ValueError):
         return date.fromisoformat(text).isoformat()
     with suppress(ValueError):
@@ -120,7 +120,7 @@ def _accept_missing(name: str, times: list[str], common: CommonOptions) -> None:
 
 
 def _stories(session: Session, place: Place) -> list[Story]:
-    """Returns the file's status in each table, and remembers a local folder, so that a drain can read it."""
+    """Returns the file's status in each table. Also stores a local file's folder, for the load to find it."""
     stories = session.files.stories_of(place)
     if stories[0].table is None:
         raise ConfigError(f"{place}: {stories[0].reason}")
@@ -135,11 +135,11 @@ def _how_it_stands(place: Place, stories: list[Story]) -> str:
     return f"{place} is {states}.{marker}"
 
 
-def _report(drains: Drains, nothing: str | None, common: CommonOptions) -> None:
-    """Prints what the drains did, or the text `nothing` if they did nothing."""
+def _report(drains: Drains, if_nothing: str | None, common: CommonOptions) -> None:
+    """Prints what the drains did, or the text `if_nothing` if they did nothing."""
     if common.as_json:
         say_json(drains_json(drains))
     elif any(it.receipts or it.stop.state != "idle" for it in drains.values()):
         say_drains(drains, common.suggest)
-    elif nothing:
-        say(nothing)
+    elif if_nothing:
+        say(if_nothing)

@@ -46,15 +46,15 @@ def run(
         invocation.arrivals.start_expecting()
         # In the cloud, the function looks after the tables that this source does not feed.
         others = [] if is_cloud(common.state) else session.catalog.in_use()
-        refuse_twice = partial(_refuse_to_load_twice, loading, common.suggest, source)
+        refuse_reload = partial(_refuse_to_load_twice, loading, common.suggest, source)
         if watch:
             for table in others if not common.as_json else ():
                 say_drift(str(table), session.tables.drift(table), common.suggest)
-            keep_loading(loading, place, set(others), refuse_twice, common)
+            keep_loading(loading, place, set(others), refuse_reload, common)
         found = SourceFindings()
         progress.start("Looking for new files")
         whole = place.fully_written(place.files(invocation.landing), invocation.router, found)
-        for sighting in invocation.recorder.record_new(whole, refuse_twice):
+        for sighting in invocation.recorder.record_new(whole, refuse_reload):
             found.add(sighting)
             progress.advance()
         progress.start("Loading", found.results["recorded"])
@@ -68,7 +68,7 @@ def run(
 
 
 def _stopped_files(session: Session, source: Source) -> Iterator[tuple[TableRef, Receipt]]:
-    """Yields the source's stopped files. One that has been removed counts too, as its rows are missing."""
+    """Yields the source's rejected and held files, even deleted ones, as their rows are still missing."""
     for table in session.catalog.in_use():
         state = session.invocation.state.table(table)
         with suppress(DamagedState):  # The table is held, which fails the run if the source feeds it.
@@ -86,7 +86,7 @@ def _refuse_to_load_twice(
     head: Head,
     files: Sequence[SourceFile],
 ) -> None:
-    """Stops the run before it records files for a table that another state has loaded."""
+    """Raises if the table was loaded under another --state. Called before any file is recorded for it."""
     invocation, warehouse = loading.invocation, loading.invocation.ports.warehouse
     ownership = Ownership(loading.destination(table), invocation.state.store, warehouse, invocation.time.now)
     if ownership.keeps_out(invocation.retrier.call(lambda: warehouse.table(table))):
@@ -108,10 +108,10 @@ def _report(
     seen, unwanted = found.results["finished"], found.results["unwanted"]
     if common.as_json:
         more = {
-            table: {"drift": found, "next": [common.suggest("migrate", table)] if found else []}
-            for table, found in drift.items()
+            table: {"drift": differences, "next": [common.suggest("migrate", table)] if differences else []}
+            for table, differences in drift.items()
         }
-        left = [{"file": file.uri, "reason": reason} for file, reason in found.left.items()]
+        left = [{"file": file.uri, "reason": reason} for file, reason in found.not_taken.items()]
         report = drains_json(drains, more) | {"seen_before": seen, "unwanted": unwanted, "not_taken": left}
         report["before_since"] = found.results["before_since"]
         if found.stopped is not None:
@@ -122,15 +122,15 @@ def _report(
     for table, differences in drift.items():
         say_drift(table, differences, common.suggest)
     _say_stopped_earlier(found.stopped or [], drains, common.suggest)
-    if found.unwanted:
-        say(f"No table wants {counted(unwanted, 'file')}, such as {found.unwanted.name}.")
+    if found.first_unwanted:
+        say(f"No table wants {counted(unwanted, 'file')}, such as {found.first_unwanted.name}.")
     if early := found.results["before_since"]:
         say(f"Passed over {counted(early, 'file')} created before the table's `since`.")
-    if found.left:
-        for file, reason in list(found.left.items())[:_FILES_SHOWN]:
+    if found.not_taken:
+        for file, reason in list(found.not_taken.items())[:_FILES_SHOWN]:
             say(f"{file.uri} was not taken. {reason}")
-        if len(found.left) > _FILES_SHOWN:
-            say(f"{len(found.left):,} files were not taken. --json lists them all.")
+        if len(found.not_taken) > _FILES_SHOWN:
+            say(f"{len(found.not_taken):,} files were not taken. --json lists them all.")
     elif not found.tables:
         say(nothing_matches(source))
     elif found.results["member"] and not seen and not found.results["recorded"]:

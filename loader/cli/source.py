@@ -24,24 +24,25 @@ _STILL_WRITTEN = "A program is still writing it. It is loaded by the next run af
 
 @dataclass
 class SourceFindings:
-    """Collects what one listing of the source found."""
-
     results: Counter[str] = field(default_factory=Counter)
+    """Counts the files by `Sighting.result`, such as "recorded" (new) and "finished" (seen before)."""
     tables: set[TableRef] = field(default_factory=set)
-    unwanted: SourceFile | None = None
-    left: dict[SourceFile, str] = field(default_factory=dict)
-    """The wanted files that cannot be taken yet, each with the reason."""
+    first_unwanted: SourceFile | None = None
+    not_taken: dict[SourceFile, str] = field(default_factory=dict)
+    """The files that a table wants but that cannot be loaded yet, each with the reason."""
     stopped: list[tuple[TableRef, Receipt]] | None = None
     """With `--strict`, the files that are rejected or held once the run has ended."""
 
     def add(self, sighting: Sighting) -> None:
         self.results[sighting.result] += 1
         if marker := sighting.missed_marker:
-            self.left[sighting.file] = f"It is newer than its marker. Upload {marker.uri} again to load it."
+            self.not_taken[sighting.file] = (
+                f"It is newer than its marker. Upload {marker.uri} again to load it."
+            )
         if sighting.table:
             self.tables.add(sighting.table)
         else:
-            self.unwanted = self.unwanted or sighting.file
+            self.first_unwanted = self.first_unwanted or sighting.file
 
 
 @frozen
@@ -95,7 +96,7 @@ class Source:
     ) -> Iterator[SourceFile]:
         """Leaves out the local files that a program is still writing, and the markers of their folders.
 
-        `growing` has further files that are not whole yet, though no program may have them open.
+        The files in `growing` count as unfinished too. Each unfinished file is added to `found.not_taken`.
         """
         if self.folder is None:
             yield from files
@@ -104,7 +105,7 @@ class Source:
         for file in files:
             routes = router.routes(file.name)
             if routes and (file in growing or is_open_for_writing(self.folder / file.name)):
-                found.left[file] = _STILL_WRITTEN
+                found.not_taken[file] = _STILL_WRITTEN
                 open_members += [file.name for route in routes if route.role == "member"]
             elif any(route.role == "marker" for route in routes):
                 markers.append(file)

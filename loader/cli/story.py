@@ -32,7 +32,7 @@ def story_json(files: FileStatusReader, place: Place, story: Story, suggest: Sug
     keys = story.receipt.bad_row_keys if story.receipt else ()
     return {
         "table": story.table and str(story.table),
-        **(_round_json(story, story.receipt) if story.receipt else _NO_RECEIPT),
+        **(_outcome_json(story, story.receipt) if story.receipt else _NO_RECEIPT),
         "file": place.uri,
         "state": story.state,
         "code": story.code,
@@ -41,8 +41,8 @@ def story_json(files: FileStatusReader, place: Place, story: Story, suggest: Sug
         "marker": story.delivery.uri if story.delivery != place else None,
         "first_bad_rows": [it.summary() for it in files.bad_rows_of(story.table, keys, SHOWN_BAD_ROWS)],
         "bad_row_files": [files.state.store.uri(key) for key in keys],
-        "history": [_round_json(story, receipt) for receipt in story.records.receipts],
-        "next": _commands(story, suggest),
+        "history": [_outcome_json(story, receipt) for receipt in story.records.receipts],
+        "next": _next_commands(story, suggest),
     }
 
 
@@ -56,11 +56,11 @@ def say_story(files: FileStatusReader, place: Place, story: Story, suggest: Sugg
         if story.delivery != place:
             say(f"  Folder:   one of {counted(len(receipt.entry.files), 'file')} under {story.delivery}")
         _say_receipt(files, story.table, receipt)
-    if events := _events(story):
+    if events := _history_lines(story):
         say("  History:")
         for event in events:
             say(f"    {event}")
-    if commands := _commands(story, suggest):
+    if commands := _next_commands(story, suggest):
         say(f"  Next: {', or '.join(commands)}")
 
 
@@ -93,7 +93,7 @@ def _say_receipt(files: FileStatusReader, table: TableRef | None, receipt: Recei
             say(f"    and in {more:,} more, which --json lists")
 
 
-def _events(story: Story) -> list[str]:
+def _history_lines(story: Story) -> list[str]:
     """Returns a line for each upload, retry and outcome of the file, in order of time."""
     events = []
     for entry in story.records.entries:
@@ -112,8 +112,8 @@ def _events(story: Story) -> list[str]:
     return [f"{moment(time)}  {text}" for time, text in sorted(events, key=lambda event: event[0])]
 
 
-def _commands(story: Story, suggest: Suggest) -> list[str]:
-    """Returns the commands that would move the file on, if a person has to."""
+def _next_commands(story: Story, suggest: Suggest) -> list[str]:
+    """Returns the commands to suggest if the file will not load without a person's help."""
     file = str(story.delivery)
     if story.receipt and story.receipt.verdict.is_problem:
         return file_commands(story.receipt.verdict, file, suggest)
@@ -124,7 +124,7 @@ def _commands(story: Story, suggest: Suggest) -> list[str]:
     return []
 
 
-def _round_json(story: Story, receipt: Receipt) -> dict[str, object]:
+def _outcome_json(story: Story, receipt: Receipt) -> dict[str, object]:
     assert story.table is not None
     return receipt_json(story.table, receipt) | {
         "finished": iso(receipt.finished),

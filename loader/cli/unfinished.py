@@ -35,7 +35,7 @@ def may_still_grow(path: Path) -> bool:
     """Returns whether a recent text file ends within a line, as a copy that has stalled would."""
     try:
         status = path.stat()
-        # A copy may carry the original's time of modification, but not its time of change.
+        # A copy may keep the original's mtime, but always has a new ctime.
         if all(abs(time.time() - it) >= STALL_SECONDS for it in (status.st_mtime, status.st_ctime)):
             return False
         with path.open("rb") as file:
@@ -47,6 +47,6 @@ def may_still_grow(path: Path) -> bool:
     if not head:
         return not path.name.startswith("_")  # Markers such as _SUCCESS stay empty.
     is_utf_16 = head.startswith((codecs.BOM_LE, codecs.BOM_BE)) or head[1:8:2] == bytes(4)
-    # Binary formats and compression hold zero bytes, and are refused when they are cut.
+    # Binary and compressed files hold zero bytes. They need no wait, as the reader refuses a truncated one.
     is_text = is_utf_16 or b"\0" not in head
     return is_text and last not in (b"\n", b"\r", b"\x1a")

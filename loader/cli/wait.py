@@ -1,4 +1,4 @@
-"""`loader wait`: lets a scheduler wait until the function, or another command, has loaded some files."""
+"""`loader wait` lets a scheduler wait until the function, or another command, has loaded some files."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -19,7 +19,7 @@ from loader.model.values import TableRef
 from loader.reports.status.files import NameRecords, Story
 from loader.state.protocol.deliveries import BEFORE_SINCE, last_rounds
 
-_Progress = Literal["done", "failed", "open"]
+_WaitState = Literal["done", "failed", "open"]
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _RECENT_HOURS = 12
 
@@ -47,12 +47,12 @@ def wait(
         stories, progress = _wait_for(session, places, patience, earliest)
         timed_out = "open" in progress.values() and "failed" not in progress.values()
         is_ok = all(it == "done" for it in progress.values())
-        told = [(place, story) for place in places for story in stories[place]]
+        all_stories = [(place, story) for place in places for story in stories[place]]
         if common.as_json:
-            described = [story_json(session.files, *it, common.suggest) for it in told]
+            described = [story_json(session.files, *it, common.suggest) for it in all_stories]
             say_json({"ok": is_ok, "timed_out": timed_out, "files": described})
         else:
-            for place, story in told:
+            for place, story in all_stories:
                 if progress[place] == "done":
                     say(f"{place} -> {story.table}: {story.state}")
                 else:
@@ -79,16 +79,16 @@ def _parse_since(text: str, now: datetime) -> datetime:
 
 def _wait_for(
     session: Session, places: list[Place], patience: timedelta, earliest: datetime | None
-) -> tuple[dict[Place, list[Story]], dict[Place, _Progress]]:
+) -> tuple[dict[Place, list[Story]], dict[Place, _WaitState]]:
     """Polls until every file is done, one has failed, or time is up. Returns how each stands then."""
     time = session.invocation.time
     give_up, pause = time.now() + patience, _FIRST_PAUSE_SECONDS
     stories: dict[Place, list[Story]] = {}
-    progress: dict[Place, _Progress] = dict.fromkeys(places, "open")
+    progress: dict[Place, _WaitState] = dict.fromkeys(places, "open")
     while True:
         for place in [it for it in places if progress[it] == "open"]:
             stories[place] = _stories(session, place, earliest)
-            in_tables = {_progress(session, story) for story in stories[place]}
+            in_tables = {_wait_state(session, story) for story in stories[place]}
             if all(story.code == BEFORE_SINCE for story in stories[place]):
                 in_tables = {"failed"}  # No table will ever load it.
             progress[place] = "failed" if "failed" in in_tables else "open" if "open" in in_tables else "done"
@@ -100,11 +100,11 @@ def _wait_for(
 
 
 def _stories(session: Session, place: Place, earliest: datetime | None) -> list[Story]:
-    """Gives a story for each table that wants the name, even if nothing has been uploaded under it yet."""
-    files, landing, nothing = session.files, session.invocation.landing, NameRecords(0, [], [])
+    """Returns the file's status in each table that wants it, even if the file has not been uploaded yet."""
+    files, landing, no_records = session.files, session.invocation.landing, NameRecords(0, [], [])
     routes = landing.router.routes(place.name)
     if not routes:
-        return [Story(None, place, nothing, "skipped", "no_table", files.why_unwanted(place))]
+        return [Story(None, place, no_records, "skipped", "no_table", files.why_unwanted(place))]
     live = landing.live(place.bucket, place.name)
     when = f"since {earliest:%Y-%m-%d %H:%M:%S} UTC" if earliest else "yet"
 
@@ -121,7 +121,7 @@ def _stories(session: Session, place: Place, earliest: datetime | None) -> list[
             )
         else:
             return story
-        return Story(table, place, nothing, "waiting", "not_recorded", reason)
+        return Story(table, place, no_records, "waiting", "not_recorded", reason)
 
     return [story_in(route.table) for route in routes]
 
@@ -134,8 +134,8 @@ def _is_previous_upload(story: Story, started: datetime) -> bool:
     return len(uploads) > 1 and date_in(name) is None
 
 
-def _progress(session: Session, story: Story) -> _Progress:
-    """Says whether the file is done with in one table, has failed there, or may still load."""
+def _wait_state(session: Session, story: Story) -> _WaitState:
+    """Says whether one table is done with the file, has failed on it, or may still load it ("open")."""
     if story.table is None or story.state in ("rejected", "held", "undone") or story.code == "skipped":
         return "failed"
     if story.state in ("pending", "waiting"):

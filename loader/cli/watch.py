@@ -21,7 +21,7 @@ _HISTORY_PAUSE = timedelta(minutes=5)  # BigQuery allows a table 1,500 load jobs
 
 
 def keep_loading(
-    loading: Loading, source: Source, active: set[TableRef], floor: Floor, common: CommonOptions
+    loading: Loading, source: Source, active: set[TableRef], before_recording: Floor, common: CommonOptions
 ) -> None:
     """Loads new files until interrupted. `active` has the tables that may have work left from before."""
     complain(f"Watching {source.folder or f'gs://{source.bucket}/{source.prefix}'}. Press Ctrl-C to stop.")
@@ -30,9 +30,9 @@ def keep_loading(
     is_history_behind, history_due = True, invocation.time.now()
     for files in _new_files(invocation, source):
         found = SourceFindings()
-        for sighting in invocation.recorder.record_new(files, floor):
+        for sighting in invocation.recorder.record_new(files, before_recording):
             found.add(sighting)
-        for file, reason in found.left.items():
+        for file, reason in found.not_taken.items():
             complain(f"{file.uri} was not taken. {reason}")
         found.tables.update(invocation.manifests.tables_awaiting(source.bucket, (it.name for it in files)))
         drains: Drains = {}
@@ -54,20 +54,20 @@ def keep_loading(
 
 
 def _new_files(invocation: Invocation, source: Source) -> Iterator[list[SourceFile]]:
-    """Lists the source each time it is asked, and yields the files that are whole and not yet taken."""
-    before, taken, awaited = set[SourceFile](), set[SourceFile](), set[SourceFile]()
+    """Each step lists the source again, and yields the fully written files that no earlier step yielded."""
+    last_listing, yielded, stalled_before = set[SourceFile](), set[SourceFile](), set[SourceFile]()
     while True:
         present = set(source.files(invocation.landing))
-        new, growing = sorted(present - taken, key=lambda file: file.name), set[SourceFile]()
+        new, growing = sorted(present - yielded, key=lambda file: file.name), set[SourceFile]()
         if folder := source.folder:
-            wanted = (file for file in new if file in before and invocation.router.routes(file.name))
+            wanted = (file for file in new if file in last_listing and invocation.router.routes(file.name))
             stalled = {file for file in wanted if may_still_grow(folder / file.name)}
-            for file in stalled - awaited:
+            for file in stalled - stalled_before:
                 complain(f"{file.name} has no last line end. Waiting up to {STALL_SECONDS} s for more of it.")
-            # A local file is visible while it is being written, so it must first stand still.
-            growing, awaited = stalled | (present - before), stalled
+            # A local file is visible while it is being written, so it must be the same in two listings.
+            growing, stalled_before = stalled | (present - last_listing), stalled
         whole = list(source.fully_written(new, invocation.router, SourceFindings(), growing))
-        before, taken = present, (present & taken).union(whole)
+        last_listing, yielded = present, (present & yielded).union(whole)
         yield whole
 
 

@@ -53,7 +53,7 @@ def describe_sources(inputs: ReportInputs, *, is_embedded: bool) -> DbtSources:
         )
         described: Properties = {"name": table.table, "description": _description(settings)}
         if settings.expect:
-            query = _last_load(table, config, is_embedded)
+            query = _last_load_query(table, config, is_embedded)
             described["config"] = {"loaded_at_query": query, "freshness": _freshness(settings.expect)}
         source["tables"].append(described | {"columns": list(_columns(_fields(stored, settings)))})
     return DbtSources(_escaped_for_jinja({"version": 2, "sources": list(sources.values())}), remarks)
@@ -72,8 +72,8 @@ def _description(settings: TableSettings) -> str:
     )
 
 
-def _last_load(table: TableRef, config: Config, is_embedded: bool) -> str:
-    """Returns the query for a table's last load. dbt runs it, so it is in the warehouse's own SQL."""
+def _last_load_query(table: TableRef, config: Config, is_embedded: bool) -> str:
+    """dbt runs this query itself, so it must be in the warehouse's own dialect."""
     loads = table_name(TableRef(config.state_dataset, "loads", config.project))
     if is_embedded:
         loads = f'"{config.state_dataset}".loads'

@@ -1,4 +1,4 @@
-"""`loader check`: validates the config, and with --cloud tries a deployment."""
+"""`loader check` validates the config, and with --cloud tries a deployment."""
 
 import os
 from collections import Counter

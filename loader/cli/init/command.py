@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loader.app.wiring import plain_sources
-from loader.cli.common import CommonOptions, earlier_sources
+from loader.cli.common import CommonOptions, folders_loaded_before
 from loader.cli.terminal import say, say_json
 from loader.config.json_schema import json_schema
 from loader.config.options import is_cloud, read_options
@@ -35,29 +35,32 @@ def init(
     if add and not is_cloud(common.state) and os.path.lexists(common.config):
         # A sample must get the name by which the config's tables would know it.
         with common.open(claim=False) as session:
-            buckets += earlier_sources(session.invocation)
+            buckets += folders_loaded_before(session.invocation)
     places = [find_place(file, buckets) for file in dict.fromkeys(files)]
     # A shell's * may well include a folder's _SUCCESS marker, which is no sample.
     places = [it for it in places if not it.name.endswith(MARKER)] or places
     sources = plain_sources({**options.buckets, **{it.bucket: it.folder for it in places if it.folder}})
-    done = (extend_config if add else start_config)(options, sources, places)
+    written = (extend_config if add else start_config)(options, sources, places)
 
-    samples = (place for draft in done.drafts for place in draft.samples)
+    samples = (place for draft in written.drafts for place in draft.samples)
     folders = dict.fromkeys(shown_path(it.folder) if it.folder else f"gs://{it.bucket}" for it in samples)
     commands = [common.suggest("run", folder) for folder in folders]
     if common.as_json:
-        wanted = [{"file": it.uri, "tables": list(map(str, tables))} for it, tables in done.wanted.items()]
-        tables = list(map(_draft_json, done.drafts))
+        wanted = [
+            {"file": it.uri, "tables": list(map(str, tables))}
+            for it, tables in written.already_wanted.items()
+        ]
+        tables = list(map(_draft_json, written.drafts))
         say_json({"config": common.config, "tables": tables, "already_wanted": wanted, "next": commands})
         return
-    for place, takers in done.wanted.items():
-        say(f"{place} is left out, as it already goes to {' and '.join(map(str, takers))}.")
-    if not done.drafts:
+    for place, wanting in written.already_wanted.items():
+        say(f"{place} is left out, as it already goes to {' and '.join(map(str, wanting))}.")
+    if not written.drafts:
         say(f"Nothing to add. {common.config} is unchanged.")
         return
-    number = counted(len(done.drafts), "table")
+    number = counted(len(written.drafts), "table")
     say(f"Added {number} to {common.config}:" if add else f"Wrote {common.config}, with {number}:")
-    for draft in done.drafts:
+    for draft in written.drafts:
         mode = "append"
         if draft.likely_key:
             mode += f". For one row per {', '.join(draft.likely_key)}, see the comment below `mode`"

@@ -13,11 +13,11 @@ from loader.config.settings.read import ReadSettings
 from loader.model.sql.quoting import identifier, type_name
 from loader.model.values import Field
 
-_FILLED_COLUMNS = 3
-_USUAL = {"header": "true", "quote": '"', "escape": "", "skip_rows": "0", "members": "**"}
+_MOST_COLUMNS_CHECKED = 3
+_USUAL_VALUES = {"header": "true", "quote": '"', "escape": "", "skip_rows": "0", "members": "**"}
 """A detected `read` setting is not worth a comment if it has this value."""
 
-_TOP = """\
+_PREAMBLE = """\
 # `loader check` validates this file, and `loader plan FILE` shows what a file would do.
 
 # BigQuery needs these two. On this machine they may stay as they are.
@@ -28,7 +28,7 @@ tables:"""
 
 
 def config_text(drafts: list[TableDraft]) -> str:
-    return f"{_TOP}\n{tables_text(drafts)}"
+    return f"{_PREAMBLE}\n{tables_text(drafts)}"
 
 
 def tables_text(drafts: list[TableDraft]) -> str:
@@ -54,22 +54,22 @@ def _table(draft: TableDraft) -> Iterator[str]:
 
 def _files(draft: TableDraft) -> Iterator[str]:
     patterns = [_quoted(pattern) for pattern in draft.patterns]
-    yield f"    files: {patterns[0] if len(patterns) == 1 else _listed(patterns)}  # relative to the bucket"
+    yield f"    files: {patterns[0] if len(patterns) == 1 else _as_list(patterns)}  # relative to the bucket"
     if draft.wait_for:
         yield f"    wait_for: {draft.wait_for}  # a folder's files are loaded together once this arrives"
     if draft.is_dated:
         yield '    as_of: "{day}"  # the date in the path says which file is newer'
     if draft.path_columns:
-        yield f"    path_columns: {_listed([_scalar(name) for name in draft.path_columns])}"
+        yield f"    path_columns: {_as_list([_scalar(name) for name in draft.path_columns])}"
 
 
 def _children(draft: TableDraft) -> Iterator[str]:
-    """Yields the parent table's last lines, and then a table for each of its lists."""
+    """Yields the settings to add to the parent table, and then a child table for each of its lists."""
     group = f"    group: {draft.group or group_named_after(draft.name)}"
     if not draft.group:
         yield f"{group}  # a document loads into all of the group's tables, or into none"
     if lists := [_scalar(child.unnest) for child in draft.children if child.unnest == child.column]:
-        yield f"    exclude: {_listed(lists)}"
+        yield f"    exclude: {_as_list(lists)}"
     for child in draft.children:
         yield f"  {draft.name}_{as_name(child.unnest, 'elements')}:"
         yield from _files(draft)
@@ -80,10 +80,10 @@ def _children(draft: TableDraft) -> Iterator[str]:
             yield f"      {name}: {_scalar(value)}"
         yield "    columns:  # beside the elements' own"
         for name, path in child.inherited.items():
-            yield f"      {_scalar(name)}: {{expr: {_reference(path)}}}"
+            yield f"      {_scalar(name)}: {{expr: {_input_reference(path)}}}"
 
 
-def _reference(path: tuple[str, ...]) -> str:
+def _input_reference(path: tuple[str, ...]) -> str:
     names = ".".join(name if name.isascii() and name.isidentifier() else identifier(name) for name in path)
     return f'"$input.{names}"'
 
@@ -95,7 +95,7 @@ def _mode(draft: TableDraft) -> Iterator[str]:
         return
     yield "    # To keep one row per key, the newest, put these lines in place of that one."
     yield "    # mode: upsert  # or scd2, which keeps each version"
-    key = _listed([_scalar(name) for name in draft.likely_key or ["YOUR_KEY"]])
+    key = _as_list([_scalar(name) for name in draft.likely_key or ["YOUR_KEY"]])
     yield f"    # key: {key}  # a guess. Rows that share it become one"
     if not is_feed:
         yield "    # duplicates: reject  # a file that has a key twice is stopped"
@@ -105,7 +105,7 @@ def _read(draft: TableDraft) -> Iterator[str]:
     suggested: Mapping[str, object] = draft.proposed or {
         name: value
         for name, value in draft.detected.items()
-        if name in ReadSettings.model_fields and _USUAL.get(name) != value
+        if name in ReadSettings.model_fields and _USUAL_VALUES.get(name) != value
     }
     if not (draft.read or suggested):
         return
@@ -113,12 +113,12 @@ def _read(draft: TableDraft) -> Iterator[str]:
     for name, value in draft.read.items():
         yield f"      {name}: {_scalar(value)}"
     for name, it in suggested.items():
-        written = _listed([*map(_quoted, it)]) if isinstance(it, list | tuple) else _scalar(str(it))
+        written = _as_list([*map(_quoted, it)]) if isinstance(it, list | tuple) else _scalar(str(it))
         yield f"    #   {name}: {written}"
 
 
 def _columns(draft: TableDraft) -> Iterator[str]:
-    # With the proposed settings, the table has other columns than these.
+    # The proposed `read` settings would give other columns, so only declared ones are then listed.
     columns = [it for it in draft.columns if it.field.name in draft.declared or not draft.proposed]
     if not columns:
         return
@@ -141,14 +141,14 @@ def _type_text(field: Field) -> str:
 
 
 def _checks(draft: TableDraft) -> Iterator[str]:
-    """Suggests only checks that each sample passes, whichever of them comes first."""
+    """Suggests only checks that every sample passes, in whatever order the samples are loaded."""
     if draft.proposed or not all(draft.row_counts):
         return
     yield "    # checks:  # the samples meet these. A file that fails one is held, and none of it shows"
     yield '    #   has_rows: {delivery: "COUNT(*) > 0"}'
     if draft.likely_key:
-        yield f"    #   one_each: {{unique: {_listed([_scalar(it) for it in draft.likely_key])}}}"
-    if filled := [name for name in draft.filled if name not in draft.likely_key][:_FILLED_COLUMNS]:
+        yield f"    #   one_each: {{unique: {_as_list([_scalar(it) for it in draft.likely_key])}}}"
+    if filled := [name for name in draft.filled if name not in draft.likely_key][:_MOST_COLUMNS_CHECKED]:
         names = (name if name.isidentifier() else identifier(name) for name in filled)
         condition = " AND ".join(f"$input.{name} IS NOT NULL" for name in names)
         yield f"    #   filled: {{row: {_quoted(condition).replace('$$input.', '$input.')}}}"
@@ -156,7 +156,7 @@ def _checks(draft: TableDraft) -> Iterator[str]:
         yield "    #   usual_size: {volume: {within: 50%, of_last: 7}}"
 
 
-def _listed(items: list[str]) -> str:
+def _as_list(items: list[str]) -> str:
     return f"[{', '.join(items)}]"
 
 

@@ -50,21 +50,21 @@ class TableDraft:
     detected: dict[str, str]
     """The other `read` settings that the samples show, which the loader detects in each file."""
     proposed: Mapping[str, object]
-    """The `read` settings that would give other rows than these, and that the user must decide on."""
+    """`read` settings that would change what counts as a row, such as `root`. The user decides on them."""
     columns: tuple[InputColumn, ...]
     declared: dict[str, Field]
-    """The types to declare, by column. A declared number would take the code 007 for 7, so few are."""
+    """The types to declare, by column: text, and types on which samples differ. The rest are inferred."""
     unlisted: dict[str, str]
-    """Maps each column to leave out of `columns` to the one that it is named like. See `_similarly_named`."""
+    """Columns to comment out, each with its lookalike, as in {"ssn_no": "ssn"}. See `_similarly_named`."""
     likely_key: tuple[str, ...]
     remarks: tuple[str, ...]
     filled: tuple[str, ...]
     """The columns that have a value in every row of the samples."""
     row_counts: tuple[int, ...]
     children: tuple[ChildTable, ...]
-    """The lists in its rows that could be tables of their own."""
+    """The lists inside the table's rows that could be tables of their own."""
     group: str | None = None
-    """The group of the tables that the same archives fill."""
+    """The `group` setting, for tables that are filled from the same archives."""
 
     @property
     def is_dated(self) -> bool:
@@ -84,40 +84,40 @@ class _SampleGroup:
     def places(self) -> list[Place]:
         return [source.place for source in self.sources]
 
-    def takes(self, guess: PatternGuess, source: SampleSource, sample: Sample) -> bool:
+    def accepts(self, guess: PatternGuess, source: SampleSource, sample: Sample) -> bool:
         """True if the sample is in the group's folder, and has a like name or the same columns."""
         if guess.folder != self.guesses[0].folder or source.members != self.sources[0].members:
             return False
-        is_namesake = any(it.stem == guess.stem for it in self.guesses)
-        return is_namesake or bool((shape := _shape(sample)) and shape == _shape(self.samples[0]))
+        has_same_stem = any(it.stem == guess.stem for it in self.guesses)
+        return has_same_stem or bool((names := _column_set(sample)) and names == _column_set(self.samples[0]))
 
 
-def _shape(sample: Sample) -> set[str]:
-    """Returns the columns by which to compare samples. Those that a proposed setting gives count."""
-    return column_keys(sample.inner or sample)
+def _column_set(sample: Sample) -> set[str]:
+    """Returns the sample's column names, as read with its proposed settings if it has any."""
+    return column_keys(sample.as_proposed or sample)
 
 
 def draft_tables(
     sources: Sources,
     places: list[Place],
-    taken_tables: Collection[str] = (),
-    taken_files: Collection[str] = (),
+    existing_tables: Collection[str] = (),
+    existing_files: Collection[str] = (),
 ) -> list[TableDraft]:
-    """Drafts tables for the samples. None is named like `taken_tables`, or matches `taken_files`."""
+    """Drafts tables for the samples, avoiding the table names and file names that the config has already."""
     groups: list[_SampleGroup] = []
     for source in (it for place in places for it in sources_in(sources, place)):
         guess, sample = guess_pattern(source.place.name), read_source(sources, source, {})
-        group = next((it for it in groups if it.takes(guess, source, sample)), None)
+        group = next((it for it in groups if it.accepts(guess, source, sample)), None)
         if group is None:
             groups.append(group := _SampleGroup())
         group.guesses.append(guess)
         group.sources.append(source)
         group.samples.append(sample)
-    drafts, used = [], {name.lower() for name in taken_tables}
+    drafts, used = [], {name.lower() for name in existing_tables}
     for group in groups:
         # The tables of one archive share their files.
         others = [it for it in groups if it is not group and it.places != group.places]
-        draft = _draft(sources, group, others, taken_files)
+        draft = _draft(sources, group, others, existing_files)
         names = chain([draft.name], map(f"{draft.name}_{{}}".format, count(2)))
         used.add(name := next(it for it in names if it not in used))
         drafts.append(replace(draft, name=name))
@@ -129,21 +129,21 @@ def group_named_after(table: str) -> str:
 
 
 def _group_name(draft: TableDraft, drafts: list[TableDraft]) -> str | None:
-    """Returns a `group` for tables that share an archive. It is named after the first, so is unique."""
+    """Returns the `group` setting for tables that share an archive, made from the first table's name."""
     sharing = [it for it in drafts if not set(it.samples).isdisjoint(draft.samples)]
     return group_named_after(sharing[0].name) if 1 < len(sharing) <= MOST_IN_GROUP else None
 
 
 def _draft(
-    sources: Sources, group: _SampleGroup, others: list[_SampleGroup], taken_files: Collection[str]
+    sources: Sources, group: _SampleGroup, others: list[_SampleGroup], existing_files: Collection[str]
 ) -> TableDraft:
     guess, first = group.guesses[0], group.places[0]
     samples, locale = with_shared_locale(sources, group.sources, group.samples)
     reports = [sample.report for sample in samples]
     report, columns = combine_reports(reports), joint_columns(sources, group.sources, samples[0], locale)
-    neighbours = (*(it.guesses[0] for it in others), *map(guess_pattern, taken_files))
-    has_folder = bool(guess.folder_name) and all(it.folder != guess.folder for it in neighbours)
-    table = as_name(guess.folder_name if has_folder else guess.stem, as_name(first.bucket, "files"))
+    neighbours = (*(it.guesses[0] for it in others), *map(guess_pattern, existing_files))
+    has_own_folder = bool(guess.folder_name) and all(it.folder != guess.folder for it in neighbours)
+    table = as_name(guess.folder_name if has_own_folder else guess.stem, as_name(first.bucket, "files"))
     detected, read = common_settings([it.detected for it in reports]), dict(locale)
     if detected.get("header") == "false":
         read["header"] = "false"
@@ -151,12 +151,12 @@ def _draft(
         read["members"] = members
         table = as_name(members.rpartition("/")[2].partition(".")[0].replace("*", ""), table)
     # If a document's list of rows is empty, another list may be mistaken for it. So the most rows decide.
-    proposed = max(samples, key=lambda it: it.inner.report.rows if it.inner else -1).proposed
+    proposed = max(samples, key=lambda it: it.as_proposed.report.rows if it.as_proposed else -1).proposed
     foreign = [place.name for it in others for place in it.places if place not in group.places]
-    patterns = _patterns(group, has_folder, [*foreign, *taken_files])
+    patterns = _patterns(group, has_own_folder, [*foreign, *existing_files])
     remarks = [*map(str, report.notes), *_remarks(group, samples, read, proposed)]
     if not any("*" in pattern or "{" in pattern for pattern in patterns):
-        remarks.append("`files` takes only the samples, as a wildcard would take another table's too.")
+        remarks.append("`files` accepts only the samples, as a wildcard would take another table's too.")
     names = [column.field.name for column in columns]
     path_columns = tuple(it for it in guess.path_columns if match_key(it) not in map(match_key, names))
     key = _likely_key(table, names, samples, is_feed="preset" in proposed)
@@ -181,7 +181,7 @@ def _draft(
         wait_for=MARKER if all(sources.stat(*marker) for marker in markers) else None,
         path_columns=path_columns,
         read=read,
-        # A root that is set would pass over whatever else a later document holds.
+        # Setting `root` would make the loader ignore the other keys of later documents.
         detected={name: value for name, value in detected.items() if name not in (*read, "root")},
         proposed=proposed,
         columns=columns,
@@ -206,10 +206,10 @@ def _unclear_texts(texts: list[Field], report: ReadReport) -> list[str]:
 
 def _likely_key(table: str, names: list[str], samples: list[Sample], *, is_feed: bool) -> list[str]:
     """Returns the one column that is most likely the key, or none."""
-    inner = [sample.inner for sample in samples if sample.inner]
+    reread = [sample.as_proposed for sample in samples if sample.as_proposed]
     if is_feed:  # A feed of changes repeats its key, so only the column's name can tell.
-        return key_candidates(table, inner[0].report.order)[:1]
-    if inner or not any(sample.report.rows for sample in samples):
+        return key_candidates(table, reread[0].report.order)[:1]
+    if reread or not any(sample.report.rows for sample in samples):
         return []
     return key_candidates(table, (it for it in names if all(it in one.unique for one in samples)))[:1]
 
@@ -254,10 +254,10 @@ def _remarks(
             "in place of those columns' lines. As it is, each keeps its own values."
         )
     if left_out := [name for source in group.sources for name in source.left_out]:
-        yield f"No table takes these members: {listed([repr(it) for it in dict.fromkeys(left_out)], 10)}."
+        yield f"No table accepts these members: {listed([repr(it) for it in dict.fromkeys(left_out)], 10)}."
 
 
-def _patterns(group: _SampleGroup, has_folder: bool, foreign: list[str]) -> tuple[str, ...]:
+def _patterns(group: _SampleGroup, has_own_folder: bool, foreign: list[str]) -> tuple[str, ...]:
     """Returns, for each sample, the widest pattern that matches it and no sample of another table."""
     all_dated = all(guess.dated for guess in group.guesses)
     patterns = []
@@ -265,18 +265,20 @@ def _patterns(group: _SampleGroup, has_folder: bool, foreign: list[str]) -> tupl
         base, stem = place.name.rpartition("/")[2], literal(guess.stem).rstrip("*")
         choices = [
             guess.dated if all_dated else None,
-            f"*{guess.extension}" if has_folder else None,
+            f"*{guess.extension}" if has_own_folder else None,
             f"{stem}*{guess.extension}",
             literal(base),
         ]
         fitting = (
-            guess.folder + it for it in choices if it and _fits(guess.folder + it, place.name, foreign)
+            guess.folder + it
+            for it in choices
+            if it and _matches_only(guess.folder + it, place.name, foreign)
         )
         patterns.append(next(fitting, literal(place.name)))
     return tuple(dict.fromkeys(patterns))
 
 
-def _fits(text: str, name: str, foreign: list[str]) -> bool:
+def _matches_only(text: str, name: str, foreign: list[str]) -> bool:
     try:
         pattern = parse_pattern(text)
     except ValueError:

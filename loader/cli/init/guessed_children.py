@@ -14,13 +14,13 @@ class ChildTable(NamedTuple):
     """The parent's column that is the list, or holds it."""
     unnest: str
     inherited: dict[str, tuple[str, ...]]
-    """The child's extra columns, each with its path in `$input`."""
+    """The child's extra columns with their paths in `$input`, as in {"parent_id": ("_parent", "id")}."""
 
 
 def guess_children(table: str, columns: Sequence[InputColumn], *, needs_key: bool) -> tuple[ChildTable, ...]:
     """Returns a child table for each list of objects.
 
-    With `needs_key`, a document with no id gives none, as it probably only wraps its rows.
+    With `needs_key`, a document with no id gets no child tables, as its list is probably the rows themselves.
     """
     found = list(_outside_lists([it.field for it in columns], ()))
     scalars = sorted((path for path, it in found if it.mode != "REPEATED"), key=len)

@@ -14,7 +14,7 @@ from loader.planning.schema.inputs import ReadRequest
 from loader.reading.archives.archive import Archive, NoArchive
 from loader.reading.archives.likeness import member_columns
 
-_ABOUT_THE_REST = re.compile(r"(^|/)(readme|licen[sc]e|notice|changelog)[^/]*$|\.md$", re.IGNORECASE)
+_DOCUMENTATION = re.compile(r"(^|/)(readme|licen[sc]e|notice|changelog)[^/]*$|\.md$", re.IGNORECASE)
 _NUMBER = re.compile(r"\d([\d_.-]*\d)?")
 
 
@@ -36,7 +36,7 @@ def guess_members(
     left_out = []
     with closing(archive.open_members()) as members:
         for it in members:
-            if _ABOUT_THE_REST.search(it.member.path):
+            if _DOCUMENTATION.search(it.member.path):
                 left_out.append(it.member.path)
                 continue
             try:
@@ -51,24 +51,24 @@ def guess_members(
         return None
 
     @cache
-    def members_of_one_kind(pattern: str) -> frozenset[str]:
+    def matches_if_one_table(pattern: str) -> frozenset[str]:
         parsed = parse_pattern(pattern)
         taken = [it for it in (*columns, *left_out) if parsed.match(it) is not None]
         is_one_table = all(it in columns and columns[it] == columns[taken[0]] for it in taken)
         return frozenset(taken if is_one_table else ())
 
     def pattern_for(path: str) -> str:
-        fitting = (it for it in _wide_patterns(path) if path in members_of_one_kind(it))
-        return max(fitting, key=lambda it: len(members_of_one_kind(it)), default=literal(path))
+        fitting = (it for it in _wide_patterns(path) if path in matches_if_one_table(it))
+        return max(fitting, key=lambda it: len(matches_if_one_table(it)), default=literal(path))
 
     patterns = dict.fromkeys(map(pattern_for, columns))
     return MemberPatterns(list(patterns), [*left_out, *(it.path for it in archive.hidden)])
 
 
 def _wide_patterns(path: str) -> tuple[str, ...]:
-    """Returns patterns that leave room for other names, as a member that matches none is ignored.
+    """Returns wildcard patterns, the preferred first: `a/sales_1.csv` gives `**/sales*.csv`, and so on.
 
-    If several match equally many of the sample's members, the first is chosen.
+    A later archive's members may have other names, and a member that matches no pattern is ignored.
     """
     stem, dot, extension = path.rpartition("/")[2].partition(".")
     series = _NUMBER.sub("*", stem).rstrip("_- *")

@@ -22,7 +22,7 @@ class PatternGuess:
     """A pattern for the file's name with {day}, if it has a date and the folder has none."""
     path_columns: tuple[str, ...]
     folder_name: str
-    """The deepest folder that is a name, and not a date or a value."""
+    """The deepest folder that is no date, number or `key=value`, as `sales` in `eu/sales/2025/a.csv`."""
 
 
 def guess_pattern(name: str) -> PatternGuess:
@@ -51,7 +51,7 @@ def guess_pattern(name: str) -> PatternGuess:
 
 
 def literal(text: str) -> str:
-    """Puts a wildcard in place of each special character, as a pattern cannot escape them."""
+    """Returns a pattern that matches the text. Patterns have no escapes, so `a{1}` becomes `a*1*`."""
     return re.sub(r"\*+", "*", _SPECIAL.sub("*", text))
 
 

@@ -20,8 +20,7 @@ from loader.planning.schema.inputs import InputColumn, ReadReport, ReadRequest
 from loader.reading.stored import open_stored
 from loader.reading.streams import unpack
 
-_FEWEST_LINES = 3
-
+_FEWEST_FIXED_WIDTH_LINES = 3
 _WHOLE_SAMPLE_BYTES = 256 * 1024**2
 _LOCALE = ("decimal", "thousands", "date_format", "timestamp_format")
 _UNREAD = Sample(ReadReport((), (), (), rows=0, bad_rows=0, tabular=False), (), None)
@@ -36,7 +35,9 @@ class SampleSource:
     place: Place
     file: SourceFile
     members: str | None = None
+    """The `read.members` pattern that selects this table's members of the archive."""
     left_out: tuple[str, ...] = ()
+    """The archive's members that hold no table, such as a README."""
 
 
 def sources_in(sources: Sources, place: Place) -> list[SampleSource]:
@@ -56,9 +57,9 @@ def _request(file: SourceFile) -> ReadRequest:
 
 
 def with_shared_locale(
-    sources: Sources, group: list[SampleSource], samples: list[Sample]
+    sources: Sources, table_sources: list[SampleSource], samples: list[Sample]
 ) -> tuple[list[Sample], dict[str, str]]:
-    """Reads the samples again if one settles how another spells numbers or dates.
+    """Reads the samples again if one shows a number or date format that is ambiguous in another.
 
     Returns the samples, and the `read` settings that were used.
     """
@@ -69,18 +70,18 @@ def with_shared_locale(
     shown = common_settings([sample.report.detected for sample in samples])
     locale = {name: value for name, value in shown.items() if name in _LOCALE}
     if locale and disputes(samples):
-        again = [read_source(sources, source, locale) for source in group]
+        again = [read_source(sources, source, locale) for source in table_sources]
         if disputes(again) < disputes(samples):
             return again, locale
     return samples, {}
 
 
 def joint_columns(
-    sources: Sources, group: list[SampleSource], first: Sample, locale: Mapping[str, str]
+    sources: Sources, table_sources: list[SampleSource], first: Sample, locale: Mapping[str, str]
 ) -> tuple[InputColumn, ...]:
     """Gives the columns of all the samples, with types that hold the values of each."""
     columns = first.report.columns
-    for source in group[1:]:
+    for source in table_sources[1:]:
         columns = read_source(sources, source, locale, columns).report.columns or columns
     return columns
 
@@ -104,18 +105,18 @@ def read_source(
     try:
         plain = read(request)
     except DeliveryError as error:
-        if sample := _settled(read, request, error):
+        if sample := _read_despite_refusal(read, request, error):
             return sample
         raise ConfigError(f"Cannot use {source.place} as a sample. {error}") from None
     return plain if columns else _with_nested_rows(read, request, plain)
 
 
-def _settled(read: _Read, request: ReadRequest, error: DeliveryError) -> Sample | None:
+def _read_despite_refusal(read: _Read, request: ReadRequest, error: DeliveryError) -> Sample | None:
     """Returns what can be learned of a sample that was refused, or None if no setting would help."""
     unread, remedies = replace(_UNREAD, failure=str(error)), error.faults[0].remedies
     if error.code in ("row_too_large", "ambiguous_layout"):
         rooted = _with_root(read, request, unread)
-        if rooted.inner:
+        if rooted.as_proposed:
             return rooted
     with suppress(DeliveryError):
         if any(it.settings == {"read.header": True} for it in remedies):
@@ -123,8 +124,8 @@ def _settled(read: _Read, request: ReadRequest, error: DeliveryError) -> Sample 
         # Only the first advice is proposed, and only if it was tried. The others are for rarer causes.
         if remedies and (tried := remedies[0]).left_out is not None:
             advice = {name.removeprefix("read."): value for name, value in tried.settings.items()}
-            inner = read(replace(request, settings=request.settings.model_copy(update=advice)))
-            return replace(unread, inner=inner, proposed=advice)
+            reread = read(replace(request, settings=request.settings.model_copy(update=advice)))
+            return replace(unread, as_proposed=reread, proposed=advice)
     return unread if any(it.names for fault in error.faults for it in fault.remedies) else None
 
 
@@ -135,12 +136,12 @@ def _read_by_position(read: _Read, request: ReadRequest) -> Sample:
 
 
 def _with_nested_rows(read: _Read, request: ReadRequest, plain: Sample) -> Sample:
-    """Adds the rows inside a change feed's envelopes, or inside a JSON document."""
+    """Proposes a `preset` if the sample is a change feed, or a `root` if it is a document with a list."""
     names, detected = column_keys(plain), plain.report.detected
     if preset := next((it.name for it in PRESETS.values() if any(map(names.issuperset, it.envelopes))), None):
         with suppress(DeliveryError):
-            inner = read(replace(request, settings=ReadSettings(preset=preset)))
-            return replace(plain, inner=inner, proposed={"preset": preset})
+            reread = read(replace(request, settings=ReadSettings(preset=preset)))
+            return replace(plain, as_proposed=reread, proposed={"preset": preset})
         return plain
     # An archive gives a row for each of its documents.
     has_documents = detected["format"] == "json" and (plain.report.rows == 1 or "members" in detected)
@@ -148,11 +149,11 @@ def _with_nested_rows(read: _Read, request: ReadRequest, plain: Sample) -> Sampl
 
 
 def _with_root(read: _Read, request: ReadRequest, sample: Sample) -> Sample:
-    """Adds the rows of the list inside a JSON document, if it has just one."""
+    """Proposes a `root`, and reads the rows there, if the sample is a JSON document with just one list."""
     with suppress(DeliveryError):
-        inner = read(replace(request, seeks_root=True))
-        if root := inner.report.detected.get("root"):
-            return replace(sample, inner=inner, proposed={"root": root})
+        reread = read(replace(request, seeks_root=True))
+        if root := reread.report.detected.get("root"):
+            return replace(sample, as_proposed=reread, proposed={"root": root})
     return sample
 
 
@@ -183,7 +184,7 @@ def _refuse_unreadable(open_file: Callable[[], BinaryIO], file: SourceFile, plac
 
 def _has_fixed_width(lines: list[str]) -> bool:
     if (
-        len(lines) < _FEWEST_LINES
+        len(lines) < _FEWEST_FIXED_WIDTH_LINES
         or len(set(map(len, lines))) > 1
         or lines[0].lstrip().startswith(("{", "<"))
     ):

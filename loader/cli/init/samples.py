@@ -20,9 +20,9 @@ _CLEARLY_ALIKE = 4.5
 """Two columns of one type reach this `likeness` if their values look alike, or their names do."""
 
 _KEY_TYPES = ("INT64", "STRING")
-_KEY_BYTES = 256 * 1024**2
+_MOST_KEY_BYTES = 256 * 1024**2
 _KEY_WORDS = ("id", "uuid", "guid", "key", "code", "sku", "no", "number", "symbol")
-_ROWS_KEPT = 200
+_FIRST_ROWS_KEPT = 200
 
 
 @frozen
@@ -31,8 +31,8 @@ class Sample:
     unique: tuple[str, ...]
     """The columns with no NULL and no repeated value."""
     first_rows: pa.RecordBatch | None
-    inner: "Sample | None" = None
-    """The rows that the sample gives if it is read with the `proposed` settings."""
+    as_proposed: "Sample | None" = None
+    """The same file, read again with the `proposed` settings."""
     proposed: Mapping[str, object] = field(default_factory=dict)
     """`read` settings for the user to decide on: a `preset`, a `root`, or the advice of a refusal."""
     failure: str | None = None
@@ -56,8 +56,8 @@ class _KeySink:
     def rows(self, batch: pa.RecordBatch) -> None:
         if self.first_rows is None:
             # The copy lets go of the rest of the batch.
-            self.first_rows = pa.concat_batches([batch[:_ROWS_KEPT]])
-        if self._bytes < _KEY_BYTES:
+            self.first_rows = pa.concat_batches([batch[:_FIRST_ROWS_KEPT]])
+        if self._bytes < _MOST_KEY_BYTES:
             self._batches.append(batch.select(self._names))
             self._bytes += self._batches[-1].nbytes
 
@@ -81,9 +81,9 @@ def read_sample(open_file: Callable[[], BinaryIO], file: SourceFile, request: Re
 
 
 def key_candidates(table: str, names: Iterable[str]) -> list[str]:
-    """Gives the names that sound like a key, those of the table's own id first.
+    """Returns the names that sound like a key. For `orders`, `id` and `order_id` come before `user_id`.
 
-    Being unique in a sample is not enough: so are a row number, a time and an amount.
+    The name matters, as a row number, a time or an amount may also be unique in a sample.
     """
     thing = match_key(table)
     things = {thing, thing.removesuffix("s"), thing.removesuffix("es"), thing.removesuffix("ies") + "y"}
@@ -125,7 +125,7 @@ def common_settings(detections: list[Mapping[str, str]]) -> dict[str, str]:
 
 
 def likely_renames(samples: Sequence[Sample]) -> dict[str, list[str]]:
-    """Gives the later names of each column that seems to have been renamed, by its first name."""
+    """Maps each column that seems renamed to its later names, as in {"zip": ["postcode"]}."""
     names: dict[str, list[str]] = {}
     samples = [sample for sample in samples if sample.report.rows]
     present = [set(map(match_key, sample.report.order)) for sample in samples]

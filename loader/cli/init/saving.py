@@ -30,18 +30,18 @@ _SOME_TIME = datetime(2025, 1, 1, tzinfo=UTC)
 @frozen
 class WrittenConfig:
     drafts: list[TableDraft]
-    wanted: dict[Place, list[TableRef]]
-    """The samples that were left out, each with the tables that want it already."""
+    already_wanted: dict[Place, list[TableRef]]
+    """Maps each sample that was left out to the config's tables whose `files` match it."""
 
 
 def start_config(options: Options, sources: Sources, places: list[Place]) -> WrittenConfig:
     """Writes a new config for the samples, and never over an existing file."""
     path = Path(options.config)
-    taken = ConfigError(
+    exists = ConfigError(
         f"{options.config} exists already. Add to it with --add, or give --config another name."
     )
     if os.path.lexists(path):
-        raise taken
+        raise exists
     drafts = draft_tables(sources, places)
     text = config_text(drafts)
     load_config(options.config, lambda location: text.encode(), {})  # An invalid config is never written.
@@ -49,7 +49,7 @@ def start_config(options: Options, sources: Sources, places: list[Place]) -> Wri
         with path.open("x", encoding="utf-8") as out:
             out.write(text)
     except FileExistsError:
-        raise taken from None
+        raise exists from None
     except OSError as error:
         raise ConfigError(f"Cannot write {options.config}: {error.strerror}.") from None
     return WrittenConfig(drafts, {})
@@ -69,14 +69,14 @@ def extend_config(options: Options, sources: Sources, places: list[Place]) -> Wr
     wanted = {it: [route.table for route in routes] for it in places if (routes := router.routes(it.name))}
     if not (new := [it for it in places if it not in wanted]):
         return WrittenConfig([], wanted)
-    taken = [str(table) for table in router.literal_tables()]
-    drafts = draft_tables(sources, new, taken, set(_names_wanted(config, router, new)))
-    drafts = [_with_warning(it) if router.settings_of(TableRef.parse(it.name)) else it for it in drafts]
+    table_names = [str(table) for table in router.literal_tables()]
+    drafts = draft_tables(sources, new, table_names, set(_example_names(config, router, new)))
+    drafts = [_warn_of_clash(it) if router.settings_of(TableRef.parse(it.name)) else it for it in drafts]
     tables = tables_text(drafts)
     after = with_tables(before, tables)
     try:
         _check_edit(config, read_config(options, SystemClock(), after)[0], drafts)
-        _replace(path, before, after)
+        _replace_file(path, before, after)
     except (ConfigError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise ConfigError(
@@ -86,7 +86,7 @@ def extend_config(options: Options, sources: Sources, places: list[Place]) -> Wr
     return WrittenConfig(drafts, wanted)
 
 
-def _names_wanted(config: Config, router: Router, samples: list[Place]) -> Iterator[str]:
+def _example_names(config: Config, router: Router, samples: list[Place]) -> Iterator[str]:
     """Makes up names of files that the config's tables take, which a new pattern must not match too."""
     folders = {parent_folder(place.name) for place in samples}
     for files in (it for settings in config.tables.values() for it in settings.files):
@@ -102,7 +102,7 @@ def _example(token: Token) -> str:
     return token if isinstance(token, str) else "" if token is Wildcard.FOLDERS else "1"
 
 
-def _with_warning(draft: TableDraft) -> TableDraft:
+def _warn_of_clash(draft: TableDraft) -> TableDraft:
     remark = "A table with captures may get this name too, and would then lose its files. If so, rename this."
     return replace(draft, remarks=(*draft.remarks, remark))
 
@@ -116,7 +116,7 @@ def _check_edit(before: Config, after: Config, drafts: list[TableDraft]) -> None
         )
 
 
-def _replace(path: Path, before: bytes, after: bytes) -> None:
+def _replace_file(path: Path, before: bytes, after: bytes) -> None:
     """Replaces the config's text. A link stays a link, and the file keeps its permissions."""
     path = path.resolve()
     path.open("ab").close()  # Renaming would replace even a file that may not be written.

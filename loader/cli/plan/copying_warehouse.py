@@ -1,4 +1,4 @@
-"""The warehouse of a rehearsal. It reads the real tables, and sends every change to a clone instead."""
+"""The warehouse that `loader plan` loads into. It reads the real tables, and changes only clones of them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -38,9 +38,9 @@ class CopyingWarehouse:
         self.undropped: set[TableRef] = set()
 
     def copy_of(self, ref: TableRef, *, keeps_rows: bool = True) -> TableRef:
-        """Returns the name of the table's clone, and makes that now if the table exists and `keeps_rows`."""
+        """Returns the name of the table's clone. With `keeps_rows`, the first call copies the real table."""
         with self._lock:
-            if (copy := self._copies.get(ref := self._short(ref))) is None:
+            if (copy := self._copies.get(ref := self._without_project(ref))) is None:
                 copy = TableRef(self._config.staging_dataset, f"{self._name}_{next(self._numbers)}")
                 self._originals[copy.table] = ref
                 self.undropped.add(copy)
@@ -51,15 +51,15 @@ class CopyingWarehouse:
         return copy
 
     def table(self, ref: TableRef) -> TableInfo | None:
-        info = self._real.table(self._current(ref))
+        info = self._real.table(self._clone_or_real(ref))
         # A clone has no streaming buffer, so there is none to wait for.
         return info and replace(info, spec=replace(info.spec, ref=ref), streaming_buffer=None)
 
     def extras(self, ref: TableRef) -> TableExtras:
-        return self._real.extras(self._current(ref))
+        return self._real.extras(self._clone_or_real(ref))
 
     def hides_data(self, ref: TableRef, columns: Collection[str]) -> bool:
-        return self._real.hides_data(self._current(ref), columns)
+        return self._real.hides_data(self._clone_or_real(ref), columns)
 
     def copy_row_policies(self, table: TableRef, copy: TableRef) -> None:
         """A plan sets no access rules, as the person who asks for one need not be allowed to."""
@@ -68,7 +68,7 @@ class CopyingWarehouse:
         """A plan deletes nothing of the real tables."""
 
     def create_table(self, spec: TableSpec) -> None:
-        with self._real_names():
+        with self._errors_with_real_names():
             self._real.create_table(without_access_rules(replace(spec, ref=self.copy_of(spec.ref))))
 
     def create_view(self, ref: TableRef, sql: str) -> None:
@@ -78,7 +78,7 @@ class CopyingWarehouse:
         # `table` may have the real table's etag, so the clone is described afresh.
         if (copy := self._real.table(self.copy_of(table.spec.ref))) is None:
             raise ServiceError("notFound", f"Not found: Table {table.spec.ref}")
-        with self._real_names():
+        with self._errors_with_real_names():
             self._real.set_fields(copy, [unprotected(it) for it in fields])
 
     def set_clustering(self, ref: TableRef, columns: Sequence[str]) -> None:
@@ -93,32 +93,32 @@ class CopyingWarehouse:
 
     def start_load(self, job_id: str, uris: Sequence[str], staging: TableSpec) -> None:
         copy = self.copy_of(staging.ref, keeps_rows=False)
-        self._real.start_load(self._own_id(job_id), uris, replace(staging, ref=copy))
+        self._real.start_load(self._plan_id(job_id), uris, replace(staging, ref=copy))
 
     def start_append(self, job_id: str, uris: Sequence[str], table: TableSpec) -> None:
-        self._real.start_append(self._own_id(job_id), uris, replace(table, ref=self.copy_of(table.ref)))
+        self._real.start_append(self._plan_id(job_id), uris, replace(table, ref=self.copy_of(table.ref)))
 
     def start_file_load(self, job_id: str, load: FileLoad, table: TableRef) -> None:
         assert self._file_loads is not None
-        self._file_loads.start_file_load(self._own_id(job_id), load, self.copy_of(table, keeps_rows=False))
+        self._file_loads.start_file_load(self._plan_id(job_id), load, self.copy_of(table, keeps_rows=False))
 
     def start_query(self, job_id: str, sql: str, *, max_bytes_billed: int | None = None) -> None:
-        with self._real_names():
+        with self._errors_with_real_names():
             self._real.start_query(
-                self._own_id(job_id), self._with_clone_names(sql), max_bytes_billed=max_bytes_billed
+                self._plan_id(job_id), self._with_clone_names(sql), max_bytes_billed=max_bytes_billed
             )
 
     def job(self, job_id: str) -> Job | None:
-        if (job := self._real.job(self._own_id(job_id))) is None:
+        if (job := self._real.job(self._plan_id(job_id))) is None:
             return None
         failure = job.failure and replace(job.failure, message=self._with_real_names(job.failure.message))
         return replace(job, id=job_id, failure=failure)
 
     def rows(self, job_id: str) -> list[Row]:
-        return self._real.rows(self._own_id(job_id))
+        return self._real.rows(self._plan_id(job_id))
 
     def dry_run(self, sql: str) -> int:
-        with self._real_names():
+        with self._errors_with_real_names():
             return self._real.dry_run(self._with_clone_names(sql))
 
     def query(self, sql: str) -> tuple[list[str], Iterator[Row]]:
@@ -126,27 +126,26 @@ class CopyingWarehouse:
 
     def _with_clone_names(self, sql: str) -> str:
         def replacement(ref: TableRef, is_written: bool) -> TableRef | None:
-            return self.copy_of(ref) if is_written else self._copies.get(self._short(ref))
+            return self.copy_of(ref) if is_written else self._copies.get(self._without_project(ref))
 
         return with_tables_replaced(sql, replacement)
 
     def _run(self, sql: str) -> None:
         unwrapped(self._jobs.query, f"loader_{self._name}_{digest(sql)}", sql)
 
-    def _current(self, ref: TableRef) -> TableRef:
-        return self._copies.get(self._short(ref), ref)
+    def _clone_or_real(self, ref: TableRef) -> TableRef:
+        return self._copies.get(self._without_project(ref), ref)
 
-    def _short(self, ref: TableRef) -> TableRef:
+    def _without_project(self, ref: TableRef) -> TableRef:
         """Leaves out the loader's own project, so that both spellings of a table get the same clone."""
         return TableRef.parse(without_project(str(ref), self._config.project))
 
-    def _own_id(self, job_id: str) -> str:
-        """Returns another id for the job. An id works only once, and the real batch may still need it."""
+    def _plan_id(self, job_id: str) -> str:
+        """Adds a suffix to a job id. BigQuery accepts an id only once, and the real load may need it."""
         return f"{job_id}_{self._name}"
 
     @contextmanager
-    def _real_names(self) -> Iterator[None]:
-        """Has an error name the real tables, as the names of the clones mean nothing to the user."""
+    def _errors_with_real_names(self) -> Iterator[None]:
         try:
             yield
         except ServiceError as error:

@@ -1,4 +1,4 @@
-"""The store of a rehearsal. It reads the real state, and keeps its own changes in memory on top."""
+"""The state store that `loader plan` uses. It reads the real state, and keeps its own changes in memory."""
 
 import heapq
 from bisect import bisect_left, insort
@@ -26,7 +26,7 @@ class OverlayStore:
         self._real, self._large, self._hidden = real, Subfolder(real, scratch), (*hidden, *_LARGE)
         self._changed: dict[str, Stored | None] = {}
         """Holds each object that was written, and None for each that was deleted."""
-        self._in_order: list[str] = []
+        self._sorted_keys: list[str] = []
         """The keys of `_changed` are kept sorted, as the drain lists a prefix for each file."""
         self._versions = count()
         self._lock = Lock()
@@ -86,10 +86,10 @@ class OverlayStore:
 
     def _change(self, key: str, stored: Stored | None) -> None:
         if key not in self._changed:
-            insort(self._in_order, key)
+            insort(self._sorted_keys, key)
         self._changed[key] = stored
 
     def _changed_under(self, prefix: str) -> dict[str, Stored | None]:
         with self._lock:
-            first, end = (bisect_left(self._in_order, it) for it in (prefix, prefix + _AFTER_ASCII))
-            return {key: self._changed[key] for key in self._in_order[first:end]}
+            first, end = (bisect_left(self._sorted_keys, it) for it in (prefix, prefix + _AFTER_ASCII))
+            return {key: self._changed[key] for key in self._sorted_keys[first:end]}

@@ -40,11 +40,11 @@ def preview(
     next_round = next(it for it in count() if receipts.get(result.entry.file, it) is None)
     entry = replace(result.entry, round=next_round, epoch=head.epoch)
     watcher = PreviewWatcher(result, counts_rows, real.ports.warehouse.table(table))
-    with Rehearsal(real, is_alone=True, perform=watcher.perform) as rehearsal:
+    with Rehearsal(real, for_one_file=True, perform=watcher.perform) as rehearsal:
         for member in real.router.group_of(table):
-            rehearsal.take_over(member)
+            rehearsal.copy_head(member)
         rehearsal.invocation.state.table(table).inbox.add(entry)
-        _note_end(result, rehearsal.loading.drain(table, skips_interval=True))
+        _fill_in_verdict(result, rehearsal.loading.drain(table, skips_interval=True))
         files = rehearsal.session.files
         result.first_bad_rows = files.bad_rows_of(table, watcher.bad_row_keys, SHOWN_BAD_ROWS)
     result.remarks = list(dict.fromkeys(result.remarks))
@@ -54,19 +54,19 @@ def preview(
 def _preview_of_delivery(
     files: FileStatusReader, place: Place, file: SourceFile, route: Route, force: bool
 ) -> Preview:
-    """Starts a preview of the delivery that would bring the file: itself, or its folder's marker."""
+    """Returns an empty preview of the file's delivery: the file alone, or the whole folder that it is in."""
     landing = files.landing
     if route.role != "member":
         return Preview(route, landing.entry_for(file, route, force=force))
     markers = markers_of(landing.router, place, route.table)
     listing = files.manifest_listing(route.table, place) if route.settings.manifest else None
     for marker in [listing, *markers] if listing else markers:
-        live, own = (
+        live, marker_route = (
             landing.live(marker.bucket, marker.name),
             landing.router.route_to(route.table, marker.name),
         )
-        if live and own:
-            entry = landing.entry_for(live, own, force=force)
+        if live and marker_route:
+            entry = landing.entry_for(live, marker_route, force=force)
             if not entry.listed or entry.lists(file.name):
                 return Preview(route, entry)
     alone = replace(landing.entry_for(replace(file, name=markers[0].name), route, force=force), parts=(file,))
@@ -91,8 +91,7 @@ def _reasons_to_wait(result: Preview, head: Head, receipts: Receipts) -> list[st
     return remarks
 
 
-def _note_end(result: Preview, drained: Drained) -> None:
-    """Fills in the verdict from how the rehearsal's drain ended."""
+def _fill_in_verdict(result: Preview, drained: Drained) -> None:
     stop = drained.stop
     if receipt := next((it for it in drained.receipts if it.entry.id == result.entry.id), None):
         result.verdict = receipt.verdict

@@ -1,6 +1,6 @@
 """Watches each step of a rehearsal, and notes in a `Preview` what `loader plan FILE` will show.
 
-The rows, columns, checks and SQL of a batch are deleted when it closes, so they are taken as they pass.
+A batch's rows, columns, checks and SQL are deleted when the batch closes, so they cannot be read afterwards.
 """
 
 from collections.abc import Iterable, Mapping
@@ -53,6 +53,7 @@ class Preview:
     """Maps each check that was run to its fault, or to None if it passed."""
 
     def note_checks(self, failed: Iterable[Fault], *, of_result: bool) -> None:
+        """Records the `result` checks, or else all other checks, as passed unless they are in `failed`."""
         ran = (it.name for it in self.route.settings.checks if bool(it.result) == of_result)
         self.checks |= dict.fromkeys(ran) | {it.check or "": it for it in failed}
 
@@ -62,7 +63,7 @@ class Preview:
 
 
 class SeenEnough(TableHeld):
-    """Ends a rehearsal before its write, by holding the table. Only the rehearsal's state is held."""
+    """Raised to end a rehearsal before its write. The table is held, but only in the rehearsal's state."""
 
     CODE = "seen_enough"
 
@@ -76,7 +77,7 @@ class PreviewWatcher:
     counts_rows: bool
     target: TableInfo | None
     bad_row_keys: tuple[str, ...] = ()
-    is_own_batch: bool = False
+    batch_has_file: bool = False
     """False while the open batch is for other deliveries, such as those that a correction replays."""
 
     def perform(self, steps: Steps, step: Step, head: Head) -> Outcome:
@@ -98,14 +99,14 @@ class PreviewWatcher:
             case ResendFound(entry) if isinstance(head.open_batch.phase, Reading) and (
                 not self.counts_rows or steps.destination.settings.uses_load_jobs
             ):
-                # Taking the earlier upload back would run statements, so only this one is planned.
+                # Taking the earlier upload back would run statements, so only the new upload is planned.
                 alone = steps.reader.selector_for(head, True).member_for(0, entry)
                 return steps.reader.read(head, [alone], steps.reader.describe_target(head))
-            case BatchChecked(key) | BatchStopped(key) if self.is_own_batch:
-                member = self._own_member(steps.state.batch(head.open_batch.id).load(key, BatchRecord))
+            case BatchChecked(key) | BatchStopped(key) if self.batch_has_file:
+                member = self._previewed_member(steps.state.batch(head.open_batch.id).load(key, BatchRecord))
                 if member and (member.failed_checks or is_judged(member)):
                     self.result.note_checks(member.failed_checks, of_result=False)
-            case PlanStored(key) if self.is_own_batch and not steps.destination.stand_in:
+            case PlanStored(key) if self.batch_has_file and not steps.destination.stand_in:
                 plan = steps.state.batch(head.open_batch.id).load(key, Plan)
                 assert plan is not None
                 self._note_plan(plan, steps.jobs.warehouse)
@@ -117,9 +118,9 @@ class PreviewWatcher:
         """Notes what the batch's record says of the file so far: its rows, its columns and its remarks."""
         result, record = self.result, step.record
         if record.swap and isinstance(step, CloseBatch):
-            result.statements, result.counts = self._shown(step.plan), record.swap.rows
-        member = self._own_member(record)
-        self.is_own_batch = member is not None
+            result.statements, result.counts = self._masked_statements(step.plan), record.swap.rows
+        member = self._previewed_member(record)
+        self.batch_has_file = member is not None
         if member is None:
             return
         result.rows, result.bad_rows = member.delivered_rows, member.bad_rows
@@ -139,7 +140,7 @@ class PreviewWatcher:
 
     def _note_plan(self, plan: Plan, warehouse: Warehouse) -> None:
         result = self.result
-        result.statements = self._shown(plan)
+        result.statements = self._masked_statements(plan)
         result.notes = {name: number for name, number in plan.notes.items() if number}
         result.remarks += plan.remarks_on(0)
         result.bytes_read = sum(warehouse.dry_run(it.sql) for _, it in steps_of(plan)) if plan.write else 0
@@ -149,11 +150,11 @@ class PreviewWatcher:
         if plan.write and not self.counts_rows:
             raise SeenEnough
 
-    def _shown(self, plan: Plan) -> list[str]:
+    def _masked_statements(self, plan: Plan) -> list[str]:
         settings = self.result.route.settings
         texts = filter(None, (plan.computing, *(it.sql for _, it in steps_of(plan))))
         return [masked_statement(it, settings.sql_texts, settings.variables) for it in texts]
 
-    def _own_member(self, record: BatchRecord | None) -> Member | None:
+    def _previewed_member(self, record: BatchRecord | None) -> Member | None:
         members = record.members if record else ()
         return next((it for it in members if it.entry.id == self.result.entry.id), None)

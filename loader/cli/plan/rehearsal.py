@@ -24,7 +24,7 @@ from loader.state.protocol.head import Head
 from loader.state.protocol.outcomes import Outcome
 from loader.state.storage.identity import claim_state
 
-_OTHERS_WORK = ("batches/", "restating/")
+_WORK_UNDER_WAY = ("batches/", "restating/")
 """A rehearsal never sees these parts of the state, which hold other loaders' work under way."""
 _QUEUES = ("inbox/", "problems/", "watches/")
 
@@ -32,16 +32,18 @@ _QUEUES = ("inbox/", "problems/", "watches/")
 class Rehearsal(ExitStack):
     """A rehearsal starts from the real state and tables. Leaving its block removes all that it made."""
 
-    def __init__(self, real: Invocation, *, is_alone: bool = False, perform: Perform | None = None) -> None:
-        """With `is_alone`, the real table's queued files and its hold are ignored, as for one file's plan.
+    def __init__(
+        self, real: Invocation, *, for_one_file: bool = False, perform: Perform | None = None
+    ) -> None:
+        """With `for_one_file`, the real table's queued files and its hold are ignored.
 
         `perform` replaces the function that does each step of the drain, so that the caller can watch them.
         """
         super().__init__()
         name, ports = f"plan_{new_token(real.random)}", real.ports
-        self._real, self._is_alone, self._perform = real, is_alone, perform or Loading(real).perform
+        self._real, self._for_one_file, self._perform = real, for_one_file, perform or Loading(real).perform
         # The bucket deletes old objects under staged/, so a plan that is killed leaves nothing for good.
-        self._scratch, hidden = f"staged/{name}/", (*_OTHERS_WORK, *(_QUEUES if is_alone else ()))
+        self._scratch, hidden = f"staged/{name}/", (*_WORK_UNDER_WAY, *(_QUEUES if for_one_file else ()))
         self._warehouse = CopyingWarehouse(ports, real.config, name, real.time.sleep)
         own_ports = replace(
             ports,
@@ -50,22 +52,22 @@ class Rehearsal(ExitStack):
             warehouse=self._warehouse,
             file_loads=ports.file_loads and self._warehouse,
             wakeups=NoWakeups(),
-            notifier=_NobodyToTell(),
+            notifier=_SilentNotifier(),
         )
         self.invocation = replace(real, ports=own_ports, alarms=Alarms())
-        self.loading = Loading(self.invocation, self._step)
+        self.loading = Loading(self.invocation, self._perform_on_clones)
         self.session = Session(self.invocation)
         claim_state(self.invocation.state.store, real.config.project, real.time.now())
         self.callback(self._clean_up)
 
-    def take_over(self, table: TableRef) -> Head:
-        """Gives the table a head without a lease, a wait or an open batch, and returns its real head.
+    def copy_head(self, table: TableRef) -> Head:
+        """Copies the table's head (its state) without any lease, wait or open batch. Returns the real head.
 
         The deliveries of an open batch are still in the inbox, so they are planned too.
         """
         with suppress(DamagedState):  # The drain reports it.
             real = self._real.state.table(table).head()
-            # This goes by when the table last changed, so it must be asked of the real one and not its clone.
+            # This reads when the table last changed, which a fresh clone would get wrong.
             filled = filled_by_others(real.memory, self._real.ports.warehouse, table)
             own = Head(
                 epoch=real.epoch,
@@ -73,7 +75,7 @@ class Rehearsal(ExitStack):
                 last_commit=real.last_commit,
                 unindexed_from=real.unindexed_from,
             )
-            if not self._is_alone:
+            if not self._for_one_file:
                 own = replace(own, hold=real.hold, skips=real.skips, rebuilt=real.rebuilt)
             state = self.invocation.state.table(table)
             while True:
@@ -82,7 +84,7 @@ class Rehearsal(ExitStack):
                     return real
         return Head()
 
-    def _step(self, steps: Steps, step: Step, head: Head) -> Outcome:
+    def _perform_on_clones(self, steps: Steps, step: Step, head: Head) -> Outcome:
         # The target is cloned first, in case a user's SQL writes it in a way that is not recognised.
         if isinstance(step, RunStatement):
             for table in self._real.router.group_of(steps.destination.ref):
@@ -96,6 +98,6 @@ class Rehearsal(ExitStack):
         cleaner.remove(self._scratch)
 
 
-class _NobodyToTell:
+class _SilentNotifier:
     def publish(self, topic: str, data: bytes, attributes: object) -> None:
         pass

@@ -103,11 +103,11 @@ def _preview_json(preview: "SourcePreview", drift: dict[TableRef, list[str]]) ->
         for it in preview.drains
     }
     # The rehearsal's batch and jobs are not those that a run would have, so they are left out.
-    unreal: dict[str, object] = {"batch": None, "job_ids": []}
+    no_ids: dict[str, object] = {"batch": None, "job_ids": []}
     drains = preview.drains.items()
-    files = [receipt_json(table, it) | unreal for table, drained in drains for it in last_rounds_of(drained)]
+    files = [receipt_json(table, it) | no_ids for table, drained in drains for it in last_rounds_of(drained)]
     for it in preview.waiting:
         file = {"table": str(it.table), "file": it.file.uri, "generation": it.file.generation}
         outcome = {"state": "waiting", "code": it.code, "reason": it.reason}
-        files.append({**file, **outcome, "rows": 0, "bad_rows": 0, **unreal, "remarks": []})
+        files.append({**file, **outcome, "rows": 0, "bad_rows": 0, **no_ids, "remarks": []})
     return drains_json(preview.drains, more) | {"files": files}

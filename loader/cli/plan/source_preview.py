@@ -39,7 +39,7 @@ class SourcePreview:
     schema_changes: dict[TableRef, list[str]]
     remarks: dict[TableRef, list[str]]
     entries_without_files: list[str]
-    """The entries of the config that no file of the source is for."""
+    """The names under the config's `tables` that match no file of the source."""
 
 
 def preview_source(
@@ -50,16 +50,16 @@ def preview_source(
     with Rehearsal(real) as rehearsal:
         invocation = rehearsal.invocation
         sightings = list(invocation.recorder.record_new(files))
-        fed = {it.table for it in sightings if it.table}
-        heads = {table: rehearsal.take_over(table) for table in rehearsal.loading.references.in_order(fed)}
+        tables = {it.table for it in sightings if it.table}
+        heads = {table: rehearsal.copy_head(table) for table in rehearsal.loading.references.in_order(tables)}
         start_loading(sum(it.result == "recorded" for it in sightings))
-        drains = rehearsal.loading.drain_until_stuck(fed)
+        drains = rehearsal.loading.drain_until_stuck(tables)
         waiting = [*_queued(sightings, drains), *_without_marker(rehearsal.session, sightings, drains)]
         changes = {}
         for table in drains:
             before, after = (it.ports.warehouse.table(table) for it in (real, invocation))
             changes[table] = describe_changes(before.spec if before else None, after.spec) if after else []
-    entries = {entry_of(str(table), real.config.tables, real.config.project) for table in fed}
+    entries = {entry_of(str(table), real.config.tables, real.config.project) for table in tables}
     return SourcePreview(
         sightings,
         drains,
@@ -84,12 +84,12 @@ def _queued(sightings: list[Sighting], drains: Drains) -> Iterator[WaitingFile]:
 
 def _without_marker(session: Session, sightings: list[Sighting], drains: Drains) -> Iterator[WaitingFile]:
     """Yields the files that would go on waiting for their folder's marker or manifest."""
-    brought = {
+    delivered = {
         (table, file) for table, it in drains.items() for one in it.receipts for file in one.entry.files
     }
     finished = {(it.table, it.file.name) for it in sightings if it.result == "finished"}
     for it in sightings:
-        if not it.table or it.result != "member" or (it.table, it.file) in brought:
+        if not it.table or it.result != "member" or (it.table, it.file) in delivered:
             continue
         place = Place(it.file.bucket, it.file.name)
         markers = markers_of(session.invocation.router, place, it.table)

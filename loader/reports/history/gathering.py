@@ -21,12 +21,13 @@ from loader.state.storage.table import State
 
 
 @frozen
-class Progress:
+class TableProgress:
     """Records how far one table's receipts have been copied."""
 
     head_version: str
-    """The version of the table's head when it was last read. Only a new one can have a new epoch."""
+    """The version of the table's head as last read. While it stays the same, so does the epoch."""
     epoch: int
+    """The epoch rises with each rebuild of the table, and each epoch has its own receipts."""
     scan_from: str | None
     """The key at which the table's scan goes on, or None once the scan has ended."""
     hides_values: bool = False
@@ -34,7 +35,7 @@ class Progress:
     """How often the table's rows were all copied again, to replace ones that quoted private values."""
 
     def series(self, first: datetime) -> datetime:
-        """Returns the `series` for the table's rows, given the `first` of the whole history.
+        """Returns the timestamp for the rows' `series` column. `first` is when the history was started.
 
         The views show only the rows of a table's latest series. Each rewrite adds a microsecond, so that two
         writers which race come to the same value.
@@ -44,33 +45,33 @@ class Progress:
 
 @dataclass
 class NewRows:
-    """Yields the rows to add. Afterwards, its fields say what to record once those are in the warehouse."""
+    """`rows()` yields the history's new rows, and fills in the fields that the caller must then store."""
 
     state: State
     workers: Workers
     series: datetime
     is_time_up: Callable[[], bool]
     warn: Callable[[DamagedState], None]
-    progress: dict[str, Progress]
-    used_keys: list[str] = field(default_factory=list)
+    progress: dict[str, TableProgress]
+    read_journal_keys: list[str] = field(default_factory=list)
     """The journal's entries that have been read, which can then be deleted."""
     left_over: JournalEntry | None = None
     """The part of the last entry that there was no time for, which must go back into the journal."""
     is_complete: bool = True
     rewritten: set[str] = field(default_factory=set)
-    """The tables whose earlier rows must be blanked."""
+    """The tables that started a new series, whose earlier rows must have their values blanked."""
     _copied: set[str] = field(default_factory=set)
     """The keys of the receipts that came from the journal, which a scan need not copy again."""
 
     def rows(self, journal_keys: list[str]) -> Generator[Row, None, None]:
-        self._notice_changed_heads()
+        self._start_scans_of_new_epochs()
         self._notice_private_columns()
         yield from self._from_journal(journal_keys)
         for name, progress in self.progress.items():
             if self.is_complete and progress.scan_from is not None:
                 yield from self._scan(TableRef.parse(name), progress)
 
-    def _notice_changed_heads(self) -> None:
+    def _start_scans_of_new_epochs(self) -> None:
         """Starts a scan of each table that is new to the history, or has been rebuilt."""
         versions = self.state.head_versions()
 
@@ -80,7 +81,7 @@ class NewRows:
                 head = self.state.table(table).head()
             except DamagedState:  # The table is held for it, and its rebuild starts a new epoch.
                 return
-            known = known or Progress("", head.epoch, scan_from="")
+            known = known or TableProgress("", head.epoch, scan_from="")
             scan_from = known.scan_from if known.epoch == head.epoch else ""
             self.progress[name] = replace(
                 known, head_version=versions[table], epoch=head.epoch, scan_from=scan_from
@@ -90,14 +91,14 @@ class NewRows:
         list(self.workers.map(look_at, [it for it in versions if versions[it] != seen.get(str(it))]))
 
     def _notice_private_columns(self) -> None:
-        """Starts the rows of a table anew if it has gained a private column, whose values they may quote."""
+        """Copies a table's history again if a column has become private, as old rows may quote its values."""
         for name, known in self.progress.items():
             hides_values = self.state.hides_values(TableRef.parse(name))
             self.progress[name] = replace(known, hides_values=hides_values)
             if hides_values and not known.hides_values:
-                self._begin_anew(name)
+                self._start_new_series(name)
 
-    def _begin_anew(self, name: str) -> None:
+    def _start_new_series(self, name: str) -> None:
         if known := self.progress.get(name):
             self.progress[name] = replace(known, scan_from="", rewrites=known.rewrites + 1)
             self.rewritten.add(name)
@@ -106,13 +107,13 @@ class NewRows:
     def _from_journal(self, keys: list[str]) -> Iterator[Row]:
         with closing(self.workers.map(self._entry_at, keys)) as entries:
             for key, entry in zip(keys, entries, strict=True):
-                self.used_keys.append(key)
+                self.read_journal_keys.append(key)
                 if entry is None:
                     continue
                 table = Journal.table_of(key)
                 if entry.rewrite:
-                    self._begin_anew(str(table))
-                state, epoch = self.state.table(table), self._epoch(table, entry.epoch)
+                    self._start_new_series(str(table))
+                state, epoch = self.state.table(table), self._epoch_row(table, entry.epoch)
                 stored = state.receipts(entry.epoch)
                 if entry.change:
                     yield change_row(entry.change, epoch)
@@ -127,7 +128,7 @@ class NewRows:
                         return
 
     def _entry_at(self, key: str) -> JournalEntry | None:
-        """Returns None if another writer has copied the entry since, or if a scan must make up for it."""
+        """Reads a journal entry. Returns None if it is gone, or is damaged, which also starts a scan."""
         try:
             return Journal(self.state.store).get(key)
         except DamagedState:
@@ -135,8 +136,8 @@ class NewRows:
                 self.progress[name] = replace(known, scan_from="")
             return None
 
-    def _scan(self, table: TableRef, progress: Progress) -> Iterator[Row]:
-        state, epoch = self.state.table(table), self._epoch(table, progress.epoch)
+    def _scan(self, table: TableRef, progress: TableProgress) -> Iterator[Row]:
+        state, epoch = self.state.table(table), self._epoch_row(table, progress.epoch)
         stored = state.receipts(progress.epoch)
 
         def read(key: str) -> tuple[str, Receipt | None]:
@@ -159,6 +160,6 @@ class NewRows:
                     return
         self.progress[str(table)] = replace(progress, scan_from=None)
 
-    def _epoch(self, table: TableRef, epoch: int) -> Row:
+    def _epoch_row(self, table: TableRef, epoch: int) -> Row:
         known = self.progress.get(str(table))
         return epoch_row(table, known.series(self.series) if known else self.series, epoch)

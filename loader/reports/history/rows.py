@@ -14,7 +14,7 @@ MOST_BAD_ROWS = 1_000_000
 
 
 def epoch_row(table: TableRef, series: datetime, epoch: int) -> Row:
-    """Returns the columns that all of a table's rows share. Alone, they announce a new series or epoch."""
+    """Returns the columns that all of a table's rows share. The views show the latest series and epoch."""
     return {"table_name": str(table), "series": series, "epoch": epoch}
 
 

@@ -28,7 +28,7 @@ _OUTCOME = (
     ),
     Field("schema_changes", "STRING", "REPEATED"),
 )
-# A table that has all of these is the loader's own. One from the last release lacks the rest of `FIELDS`.
+# The columns that the last release made. A table that lacks any of them belongs to someone else.
 _RELEASED_FIELDS = (
     *_DELIVERY,
     *_OUTCOME,
@@ -82,7 +82,7 @@ class HistoryTables:
         return {self.spec.ref, *map(self._ref, _VIEWS)}
 
     def find(self) -> TableInfo | None:
-        """Describes the table if it is there with all its columns. `create` adds those that it lacks."""
+        """Returns the history table, or None if it is missing or lacks columns. `create` mends both."""
         found = self._find_own(self.spec.ref, tuple(field.name for field in _RELEASED_FIELDS))
         return None if found is None or _lacking(found) else found
 
@@ -100,7 +100,7 @@ class HistoryTables:
                 self.retrier.call(partial(self.warehouse.create_view, ref, sql.format(rows=rows)))
 
     def _find_own(self, ref: TableRef, columns: tuple[str, ...]) -> TableInfo | None:
-        """Describes the table or view if it exists. If it lacks these columns, it is someone else's."""
+        """Returns the table or view if it exists. Raises if it lacks `columns`, and so is someone else's."""
         found = self.retrier.call(lambda: self.warehouse.table(ref))
         if found and not {field.name for field in found.spec.fields}.issuperset(columns):
             raise LoaderError(

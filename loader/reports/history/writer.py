@@ -18,7 +18,7 @@ from loader.model.service_failures import Kind, is_full_disk, kind_of
 from loader.model.sql.quoting import literal, string_literal, table_name
 from loader.model.sql.statements import any_of
 from loader.model.values import Field, Row
-from loader.reports.history.gathering import NewRows, Progress
+from loader.reports.history.gathering import NewRows, TableProgress
 from loader.reports.history.tables import HistoryTables
 from loader.runtime.logs import Logger
 from loader.runtime.retrying import poll_job
@@ -32,8 +32,8 @@ _BOOKMARK_KEY = "history.json"
 _LONGEST_GATHERING = timedelta(minutes=2)
 _OUT_OF_DATE = "The history may be out of date, and is tried again by the next sweep or command"
 _TIME = Field("time", "TIMESTAMP")
-_PAUSES = (1, 4, 10)
-"""The seconds that a command waits after each failure that may pass."""
+_RETRY_PAUSES = (1, 4, 10)
+"""The seconds that a command waits after each transient failure."""
 
 
 @frozen
@@ -46,16 +46,16 @@ class Bookmark:
 
     The views show only a table's latest series, so starting anew never has to delete rows.
     """
-    tables: Mapping[str, Progress] = field(default_factory=dict)
+    tables: Mapping[str, TableProgress] = field(default_factory=dict)
 
 
 @frozen
 class Update:
-    """The outcome of one update. `may_pass` is true if its failure is worth trying again at once."""
+    """The outcome of one update. `is_current` is true if nothing is left to copy."""
 
     is_current: bool
     failure: str | None = None
-    may_pass: bool = False
+    is_transient: bool = False
     gaps: tuple[str, ...] = ()
     """A message for each receipt that could not be read."""
 
@@ -72,7 +72,7 @@ class HistoryWriter:
 
     def catch_up(self) -> list[str]:
         """Updates the history for as long as that takes, and returns what went wrong."""
-        pauses = iter(_PAUSES)
+        pauses = iter(_RETRY_PAUSES)
         gaps: list[str] = []
         while True:
             update = self.update()
@@ -80,7 +80,7 @@ class HistoryWriter:
             if update.is_current:
                 return gaps
             if update.failure:
-                if not (update.may_pass and (seconds := next(pauses, None))):
+                if not (update.is_transient and (seconds := next(pauses, None))):
                     return [*gaps, update.failure]
                 self.time.sleep(seconds)
 
@@ -94,7 +94,7 @@ class HistoryWriter:
             cause = str(error) if isinstance(error, LoaderError) else describe_bug(error, with_message=False)
             failure = f"{_OUT_OF_DATE}: {cause}"
             self.log("WARNING", "history_failed", failure)
-            return Update(False, failure, isinstance(error, ServiceError) and _may_pass(error))
+            return Update(False, failure, isinstance(error, ServiceError) and _is_transient(error))
 
     def expire_bad_rows(self, kept: timedelta) -> None:
         """Deletes the copies of older bad rows. The state bucket's own rule deletes the originals."""
@@ -111,7 +111,7 @@ class HistoryWriter:
         self.time.check()
         journal = Journal(self.state.store)
         stored = codec.Rewritable(self.state.store, _BOOKMARK_KEY, Bookmark, replaces_damaged=True)
-        # The journal is listed before the bookmark is read, so a later series finds these by its own scan.
+        # The journal is listed first. If another writer then starts anew, its scan finds these receipts too.
         keys = journal.keys()
         bookmark = self._current_bookmark(stored)
         if bookmark is None:
@@ -141,8 +141,8 @@ class HistoryWriter:
         if found.progress != bookmark.tables and not stored.put(replace(bookmark, tables=found.progress)):
             return Update(False)
         if found.left_over:
-            journal.add(Journal.table_of(found.used_keys[-1]), found.left_over)
-        for_each(self.workers, self.state.store.delete, found.used_keys)
+            journal.add(Journal.table_of(found.read_journal_keys[-1]), found.left_over)
+        for_each(self.workers, self.state.store.delete, found.read_journal_keys)
         self.tables.create_missing_views()
         return Update(found.is_complete, gaps=tuple(gaps))
 
@@ -156,7 +156,7 @@ class HistoryWriter:
         is_intact = bookmark and table and (table.filled or not bookmark.tables)
         if bookmark and is_intact and bookmark.dataset == self.tables.spec.ref.dataset:
             return bookmark
-        bookmark = self._series_after(bookmark)
+        bookmark = self._fresh_bookmark(bookmark)
         # The bookmark comes first. Otherwise a crash would leave an empty table that seems up to date.
         if not stored.put(bookmark):
             return None
@@ -164,12 +164,12 @@ class HistoryWriter:
             self.tables.create()
             # Another writer may meanwhile have filled a table that was then dropped, and this one is empty.
             while (found := stored.get()) != bookmark:
-                bookmark = self._series_after(found)
+                bookmark = self._fresh_bookmark(found)
                 if stored.put(bookmark):
                     break
         return bookmark
 
-    def _series_after(self, last: Bookmark | None) -> Bookmark:
+    def _fresh_bookmark(self, last: Bookmark | None) -> Bookmark:
         used = [last.series, *(it.series(last.series) for it in last.tables.values())] if last else []
         series = max([self.time.now(), *(it + timedelta(microseconds=1) for it in used)])
         return Bookmark(self.tables.spec.ref.dataset, series)
@@ -210,5 +210,5 @@ class HistoryWriter:
             raise ServiceError(job.failure.reason, job.failure.message)
 
 
-def _may_pass(error: ServiceError) -> bool:
+def _is_transient(error: ServiceError) -> bool:
     return kind_of(error.failure) is Kind.RETRY and not is_full_disk(error.failure)

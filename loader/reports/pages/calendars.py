@@ -21,7 +21,7 @@ MARKS = {
 _STEP = 14
 """The distance from one cell to the next. A cell is 12 wide."""
 _STRIP_DAYS = 28
-_AHEAD = timedelta(weeks=4)
+_FURTHEST_AHEAD = timedelta(weeks=4)
 _NO_DELIVERY = Tally()
 
 
@@ -98,7 +98,7 @@ def _last_day(days: Collection[date], today: date) -> date:
 
     A day far in the future is most likely a mistyped year, and is ignored.
     """
-    last = max((day for day in days if day <= today + _AHEAD), default=min(days, default=today))
+    last = max((day for day in days if day <= today + _FURTHEST_AHEAD), default=min(days, default=today))
     is_recent = today - last < timedelta(weeks=WEEKS // 2)
     return max(today, last) if is_recent else max(last, date.min + timedelta(weeks=WEEKS))
 

@@ -21,8 +21,7 @@ from loader.reports.status.tables import TableStatus
 from loader.state.protocol.manifests import MISSING_FILES
 
 _URGENCY = ("held", "paused", "rejected", "overdue", "waiting", "pending", "missing", "unfinished", "drift")
-_PATIENCE = timedelta(minutes=15)
-"""A younger backlog is most likely about to be loaded."""
+_NORMAL_BACKLOG_AGE = timedelta(minutes=15)
 _MOST_MISSING = 10
 
 
@@ -66,7 +65,7 @@ def of_standing(status: TableStatus, suggest: Suggest, now: datetime) -> Iterato
         yield Concern(*about, {"See what stops it": suggest("status", str(table))})
     elif standing.code == MISSING_FILES:
         yield Concern(*about, code=standing.code)
-    elif standing.state == "pending" and not (backlog.since and now - backlog.since < _PATIENCE):
+    elif standing.state == "pending" and not (backlog.since and now - backlog.since < _NORMAL_BACKLOG_AGE):
         yield Concern(*about, {"Load them": retry})
     for it in status.workspaces:
         detail = f"It started {minute(it.started)}. Run it again to finish it."

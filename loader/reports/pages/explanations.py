@@ -12,7 +12,7 @@ class Explanation:
     title: str
     remedy: str
     shows_problems: bool = False
-    """If true, each fault's `problem` follows the title. Some codes' problems name other people's files."""
+    """Whether the sender also sees each fault's `problem`. Off where that may name other people's files."""
 
     def for_folder(self) -> "Explanation":
         """Adds that a corrected file of a folder loads only when the marker comes again."""
@@ -25,7 +25,7 @@ def _in_file(title: str, remedy: str, shows_problems: bool = True) -> Explanatio
     return Explanation(title, f"{remedy}, and {_RESEND}.", shows_problems)
 
 
-OURS = Explanation(
+OUR_FAULT = Explanation(
     "The cause may be on our side",
     "You need not send it again, unless we ask you to.",
 )

@@ -46,7 +46,7 @@ class TableView:
 
     @property
     def state(self) -> str:
-        """The name of the table's badge in `templates/parts.html`, which is that of its worst concern."""
+        """The name of the table's badge in `templates/parts.html`, chosen by its most urgent concern."""
         if worst := next(iter(self.concerns), None):
             return f"file_{worst.state}" if worst.files else worst.state
         return "well" if self.status.standing.state == "idle" else self.status.standing.state
@@ -60,6 +60,7 @@ class Overview:
     tables: list[TableView]
     is_one_table: bool
     most: int
+    """The most items in each of a table's lists."""
     history_warnings: list[str]
     """The reasons why the history may lack some deliveries."""
     history_fault: str | None
@@ -91,11 +92,11 @@ def overview_of(
         history = histories.get(str(table)) or TableHistory()
         arrivals = inputs.arrivals.of(table)
         stopped = [it.entry.as_of.astimezone(UTC) for it in status.problems]
-        came = {text for it in stopped for text in (it.isoformat(), it.date().isoformat())}
+        stopped_dates = {text for it in stopped for text in (it.isoformat(), it.date().isoformat())}
         found = [
             *concerns.of_standing(status, suggest, now),
             *concerns.of_files(status, suggest, most),
-            *concerns.of_arrivals(table, arrivals, came, suggest),
+            *concerns.of_arrivals(table, arrivals, stopped_dates, suggest),
             *concerns.of_drift(table, inputs.tables.drift(table), suggest),
         ]
         missing = _missing_days(own.expect, arrivals, history, now) if own and own.expect else set()
@@ -111,7 +112,7 @@ def overview_of(
 def _missing_days(
     expect: ExpectSettings, arrivals: Arrivals, history: TableHistory, now: datetime
 ) -> set[date]:
-    """Returns the gaps between deliveries, and the days since the last on which one was due."""
+    """Returns the days that lack an expected delivery, both between deliveries and after the last."""
     days = {date.fromisoformat(it[:10]) for it in arrivals.missing}
     if arrivals.is_overdue and arrivals.due:
         times = islice(times_missed(expect, arrivals.due, now), _MOST_TIMES_MISSED)

@@ -72,7 +72,7 @@ def plot_of(days: Mapping[date, Tally], end: date, today: date) -> Plot | None:
     [(busiest, most)] = sums.most_common(1)
     summary = f"{counted(sums.total(), 'row')} in all. The most, {most:,}, in the {unit.name} of "
     return Plot(
-        _columns({unit.start_of(it): sums[it] for it in numbers}, unit),
+        _column_chart({unit.start_of(it): sums[it] for it in numbers}, unit),
         unit.name,
         unit.start_of(numbers[0]),
         end,
@@ -82,7 +82,7 @@ def plot_of(days: Mapping[date, Tally], end: date, today: date) -> Plot | None:
     )
 
 
-def _columns(rows: Mapping[date, int], unit: _Unit) -> Markup:
+def _column_chart(rows: Mapping[date, int], unit: _Unit) -> Markup:
     starts = list(rows)
 
     def x_label(text: str, *_: object) -> str:

@@ -23,7 +23,7 @@ _BATCHES = r"""(
 
 
 def _batch_count(count: str) -> str:
-    """Selects a count of a batch. Each of its deliveries repeats the count, but a command's row wins."""
+    """Selects a batch's count, such as `inserted`, from an undo's or migration's row, or else any file's."""
     return f"COALESCE(MAX(IF(file IS NULL, {count}, NULL)), MAX({count})) AS {count}"
 
 
@@ -31,13 +31,13 @@ def _first_of_each_table(order: str) -> str:
     return f"QUALIFY ROW_NUMBER() OVER (PARTITION BY table_name ORDER BY {order}) <= {{most}}"
 
 
-_DAY = ", ' ', ".join(f"CAST({it} AS STRING)" for it in ("day", *(f"`{it}`" for it in Tally._fields)))
+_DAY_AS_TEXT = ", ' ', ".join(f"CAST({it} AS STRING)" for it in ("day", *(f"`{it}`" for it in Tally._fields)))
 
 # The query `days` may find a day for each delivery. It packs a table's days into one text, which is several
 # times quicker to fetch than as rows.
 _QUERIES = {
     "days": f"""
-        SELECT table_name, STRING_AGG(CONCAT({_DAY}), ',') AS days FROM (
+        SELECT table_name, STRING_AGG(CONCAT({_DAY_AS_TEXT}), ',') AS days FROM (
           SELECT table_name, DATE(as_of) AS day,
             COUNTIF(state = 'loaded') AS loaded,
             COUNTIF(state = 'loaded' AND (bad_row_count > 0 OR ARRAY_LENGTH(failed_checks) > 0))
@@ -100,11 +100,11 @@ def read_histories(inputs: ReportInputs, only: TableRef | None, most: int) -> di
     histories: defaultdict[str, TableHistory] = defaultdict(TableHistory)
     for name, rows in zip(_QUERIES, inputs.ports.drainers.map(ask, _QUERIES), strict=True):
         for row in rows:
-            _add(histories[row["table_name"]], name, row)
+            _add_row(histories[row["table_name"]], name, row)
     return dict(histories)
 
 
-def _add(history: TableHistory, query: str, row: Row) -> None:
+def _add_row(history: TableHistory, query: str, row: Row) -> None:
     if query == "days":
         for day, *counts in map(str.split, row["days"].split(",")):
             history.days[date.fromisoformat(day)] = Tally(*map(int, counts))

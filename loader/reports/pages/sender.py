@@ -24,7 +24,7 @@ from loader.reports.pages.explanations import (
     EXPLANATIONS,
     IN_ANOTHER_FILE,
     NOT_NEEDED,
-    OURS,
+    OUR_FAULT,
     SET_ASIDE,
     WARNING,
     Explanation,
@@ -42,7 +42,7 @@ class ListedLine:
     """One row of the letter's table of faulty lines."""
 
     file: str | None
-    """The object's name, or an archive's and its member's. None stands for the delivery's own file."""
+    """The file or archive member that has the line, or None if that is the file the letter is about."""
     number: int | None
     values: tuple[tuple[str | None, str | None], ...]
     """Pairs of header and value. A line that could not be split has no header. A hidden value is None."""
@@ -67,7 +67,7 @@ class Letter:
     code: str | None
     is_partly_loaded: bool
     note: str | None
-    """Why the file was not needed, if it was not."""
+    """Why the file was skipped or undone, in words for the sender."""
     finished: datetime | None
     rows: int | None
     findings: list[ExplainedFault]
@@ -83,8 +83,8 @@ def letter_for(inputs: ReportInputs, place: Place) -> Letter:
         [it for it in (receipt.entry.file, *receipt.entry.files) if it.name == place.name] if receipt else []
     )
     lines = dict.fromkeys(line for it in outcomes for line in it.lines())
-    has_one_count = (
-        len({it.receipt and it.receipt.entry.parts for it in stories}) == 1 and not outcomes[0].is_shared
+    has_one_row_count = (
+        len({it.receipt and it.receipt.entry.parts for it in stories}) == 1 and not outcomes[0].is_one_of_many
     )
     return Letter(
         name=place.name,
@@ -96,14 +96,14 @@ def letter_for(inputs: ReportInputs, place: Place) -> Letter:
         is_partly_loaded=worst.state != "loaded" and any(it.state == "loaded" for it in stories),
         note=None if worst.state == "held" else NOT_NEEDED.get(worst.code or ""),
         finished=receipt.finished if receipt else None,
-        rows=receipt.rows if receipt and has_one_count and worst.state == "loaded" else None,
-        findings=_merged(finding for it in outcomes for finding in it.findings()),
+        rows=receipt.rows if receipt and has_one_row_count and worst.state == "loaded" else None,
+        findings=_without_repeats(finding for it in outcomes for finding in it.findings()),
         lines=sorted(lines, key=lambda it: (it.file or "", it.number or 0))[:MOST_LINES],
         bad_rows=max(it.bad_row_count for it in outcomes),
     )
 
 
-def _merged(findings: Iterable[ExplainedFault]) -> list[ExplainedFault]:
+def _without_repeats(findings: Iterable[ExplainedFault]) -> list[ExplainedFault]:
     """Joins the findings that several tables have in common."""
     details: dict[Explanation, tuple[str, ...]] = {}
     for explanation, more in findings:
@@ -125,8 +125,10 @@ class _TableOutcome:
         self._checks = [it for it in self._faults if it.check]
         self._folder = parent_folder(place.name)
         self._is_in_folder = story.delivery != place
-        self.is_shared = self._is_in_folder and not (story.receipt and len(story.receipt.entry.files) == 1)
-        """True if the table took the file together with others, as one delivery."""
+        self.is_one_of_many = self._is_in_folder and not (
+            story.receipt and len(story.receipt.entry.files) == 1
+        )
+        """True if the file was delivered together with the other files of its folder."""
 
     def findings(self) -> Iterator[ExplainedFault]:
         story, code = self._story, self._story.code or ""
@@ -155,48 +157,50 @@ class _TableOutcome:
             faults = [it for it in faults if it.code != "bad_rows"]
         rows = (line for row in self._bad_rows for line in _lines_of_row(row))
         others = (line for it in faults if _is_for_sender(it) for line in _lines_of_fault(it))
-        return list(self._own_lines((*rows, *others)))
+        return list(self._lines_of_this_file((*rows, *others)))
 
     @property
     def bad_row_count(self) -> int:
-        if self._receipt and not self.is_shared:
+        if self._receipt and not self.is_one_of_many:
             return self._receipt.bad_rows
-        return sum(self._is_own(row.faults[0]) for row in self._bad_rows)
+        return sum(self._is_in_this_file(row.faults[0]) for row in self._bad_rows)
 
     def _refusals(self) -> Iterator[ExplainedFault]:
         """Explains why the delivery was rejected or held, as far as this file is the cause."""
         if self._checks:
             yield ExplainedFault(EXPLANATIONS["check_failed"], self._check_details(self._checks))
             return
-        own = [it for it in self._faults if self._is_own(it)]
-        if self._story.code == "bad_rows" and self.is_shared:
+        own = [it for it in self._faults if self._is_in_this_file(it)]
+        if self._story.code == "bad_rows" and self.is_one_of_many:
             yield ExplainedFault(EXPLANATIONS["bad_rows"] if self.bad_row_count else IN_ANOTHER_FILE)
         elif not own and self._is_in_folder and all(it.file for it in self._faults):
             yield ExplainedFault(IN_ANOTHER_FILE)
         elif not own:
-            yield ExplainedFault(EXPLANATIONS.get(self._story.code or "", OURS))
+            yield ExplainedFault(EXPLANATIONS.get(self._story.code or "", OUR_FAULT))
         for fault in own:
             is_told = _is_for_sender(fault) and fault.problem and fault.line is None and fault.column is None
             is_inner = fault.file not in (None, self._name)
             problem = f"in {fault.file}, {fault.problem}" if is_inner else fault.problem
-            yield ExplainedFault(EXPLANATIONS.get(fault.code, OURS), (_sentence(problem),) if is_told else ())
+            yield ExplainedFault(
+                EXPLANATIONS.get(fault.code, OUR_FAULT), (_sentence(problem),) if is_told else ()
+            )
 
     def _with_short_name(self, fault: Fault) -> Fault:
         """Names the file without its bucket, and not at all if it is the whole delivery."""
         name = (fault.file or "").removeprefix(f"gs://{self._story.delivery.bucket}/")
         return replace(fault, file=None if name in ("", self._story.delivery.name) else name)
 
-    def _is_own(self, fault: Fault) -> bool:
+    def _is_in_this_file(self, fault: Fault) -> bool:
         """True if the fault is in the file that the letter is about, or in a member of it."""
         if fault.file is None:
-            return not self.is_shared
+            return not self.is_one_of_many
         return not self._is_in_folder or f"{fault.file}/".startswith(f"{self._name}/")
 
     def _check_details(self, failures: Iterable[Fault]) -> tuple[str, ...]:
         """Describes each failed check by its name, its rule and what it found."""
         assert self._receipt and self._story.table
         parts = self._receipt.entry.parts
-        of = ", of its whole delivery" if self.is_shared else ""
+        of = ", of its whole delivery" if self.is_one_of_many else ""
         if parts and len(parts) == 1 and not self._is_in_folder:
             of = f", of {parts[0].name.removeprefix(self._folder)}"
         settings = self._inputs.catalog.router.settings_of(self._story.table) or UNCONFIGURED
@@ -208,14 +212,14 @@ class _TableOutcome:
     @cached_property
     def _bad_rows(self) -> list[BadRow]:
         keys = self._receipt.bad_row_keys if self._receipt else ()
-        most = _MOST_LINES_OF_A_FOLDER if self.is_shared else MOST_LINES
+        most = _MOST_LINES_OF_A_FOLDER if self.is_one_of_many else MOST_LINES
         rows = self._inputs.files.bad_rows_of(self._story.table, keys, most)
         return [replace(row, faults=tuple(map(self._with_short_name, row.faults))) for row in rows]
 
-    def _own_lines(self, lines: Iterable[ListedLine]) -> Iterator[ListedLine]:
-        """Keeps the lines of the sender's own file, and shortens the names of their files."""
+    def _lines_of_this_file(self, lines: Iterable[ListedLine]) -> Iterator[ListedLine]:
+        """Drops the lines of the folder's other files, and shortens the file names of the rest."""
         for line in lines:
-            if line.file == self._name or (line.file is None and not self.is_shared):
+            if line.file == self._name or (line.file is None and not self.is_one_of_many):
                 yield replace(line, file=None)
             elif line.file is None:
                 continue
@@ -226,7 +230,7 @@ class _TableOutcome:
 
 
 def _is_for_sender(fault: Fault) -> bool:
-    return bool(fault.check) or EXPLANATIONS.get(fault.code, OURS).shows_problems
+    return bool(fault.check) or EXPLANATIONS.get(fault.code, OUR_FAULT).shows_problems
 
 
 def _sentence(problem: str) -> str:

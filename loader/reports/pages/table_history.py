@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 
 @dataclass
 class TableHistory:
-    """One table's history. Each list has the rows that the query of its name in `queries.py` gave."""
+    """One table's history. Each list holds the result of the query of the same name in `queries.py`."""
 
     days: dict[date, Tally] = field(default_factory=dict)
     """The tally of each day of `as_of`, in UTC."""

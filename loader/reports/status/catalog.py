@@ -31,11 +31,11 @@ class Catalog:
         return next((table for table in self.all() if str(table) == name), None)
 
     def require(self, text: str) -> TableRef:
-        """Finds a table of the config, even one that a capture names and no file has reached yet."""
+        """Returns a table of the config or raises. `acme.orders` fits `{tenant}.orders` before any file."""
         name = without_project(text, self.config.project)
         if "." in name and self.router.settings_of(TableRef.parse(name)):
             return TableRef.parse(name)
-        raise ConfigError(f"{text} is not a table of {self.config.source}.{self.hint(text)}")
+        raise ConfigError(f"{text} is not a table of {self.config.source}.{self.did_you_mean(text)}")
 
     def matching(self, text: str) -> list[TableRef]:
         """Returns the tables that a pattern stands for, such as `*.orders` or `{tenant}.orders`."""
@@ -48,7 +48,7 @@ class Catalog:
             return self.all()
         return [it for it in self.matching(text) if self.router.settings_of(it)] or [self.require(text)]
 
-    def hint(self, text: str) -> str:
+    def did_you_mean(self, text: str) -> str:
         names = [str(table) for table in self.all()]
         alike = [name for name in names if name.lower().endswith(f".{text.lower()}")]
         alike = alike or get_close_matches(text, names, n=1)

@@ -45,7 +45,7 @@ class NameRecords:
     def entries(self) -> list[Entry]:
         return [*(receipt.entry for receipt in self.receipts), *self.queued]
 
-    def only(self, ids: set[str]) -> "NameRecords":
+    def of_deliveries(self, ids: set[str]) -> "NameRecords":
         receipts = [receipt for receipt in self.receipts if receipt.entry.id in ids]
         return NameRecords(self.epoch, receipts, [entry for entry in self.queued if entry.id in ids])
 
@@ -62,14 +62,14 @@ class Story:
     """The file itself, or the marker of its folder."""
     records: NameRecords
     state: str
-    """The state of its receipt or, if it has none, pending or waiting."""
+    """Loaded, skipped, rejected, held or undone if the file has a receipt. Otherwise pending or waiting."""
     code: str | None = None
     reason: str | None = None
     until: datetime | None = None
     receipt: Receipt | None = None
-    """The receipt that gave the state, if that is final."""
+    """The receipt that gave the state, or None while the file is pending or waiting."""
     awaited: Fault | None = None
-    """The fault that names the files which its manifest waits for."""
+    """If the file's manifest lists files that have not come, the fault that names them."""
 
 
 @frozen
@@ -84,7 +84,7 @@ class FileStatusReader:
     def records_of(self, table: TableRef, place: Place) -> NameRecords:
         state, wanted = self.state.table(table), name_id(place.bucket, place.name)
         epoch = state.head().epoch
-        # The inbox comes first: a receipt is written before its entry goes, so one of the two is seen.
+        # A receipt is written before its inbox entry is deleted, so reading the inbox first misses neither.
         listed = state.inbox.keys()
         entries = [entry for key in listed if key.name_id == wanted and (entry := state.inbox.get(key))]
         receipts = state.receipts(epoch).of_name(place.bucket, place.name)
@@ -102,7 +102,7 @@ class FileStatusReader:
         if stories := [story for story in told if story]:
             return stories
         if live is None:
-            hint = "" if "/" in str(place) else self.catalog.hint(str(place))
+            hint = "" if "/" in str(place) else self.catalog.did_you_mean(str(place))
             raise ConfigError(f"There is no file or table {place}, and no record of one.{hint}")
         return [Story(None, place, NameRecords(0, [], []), "skipped", "no_table", self.why_unwanted(place))]
 
@@ -118,7 +118,7 @@ class FileStatusReader:
         return list(islice(self.state.table(table).bad_rows(keys), most)) if table else []
 
     def story_in(self, table: TableRef, place: Place, live: SourceFile | None) -> Story | None:
-        """Returns the file's story in one table, or None if that has nothing to do with it.
+        """Returns the file's story in one table, or None if the table neither wants nor knows the file.
 
         `live` is the upload that the bucket has now, if any.
         """
@@ -180,14 +180,14 @@ class FileStatusReader:
         found = [(place, self._live(place), self.records_of(table, place)) for place in markers]
         place, marker, records = next((it for it in found if it[1] or it[2].entries), found[0])
 
-        def brings(entry: Entry) -> bool:
+        def includes_file(entry: Entry) -> bool:
             if not entry.parts:  # The marker was stopped or skipped before its files were listed.
                 return live is not None and entry.verdict is not None and entry.verdict.is_problem
             return any(part == live if live else part.name == member.name for part in entry.parts)
 
-        ids = {entry.id for entry in records.entries if brings(entry)}
+        ids = {entry.id for entry in records.entries if includes_file(entry)}
         if ids or live is None:
-            return self._story_from(table, place, records.only(ids), marker)
+            return self._story_from(table, place, records.of_deliveries(ids), marker)
         if marker is None:
             reason = f"Its folder is loaded once the marker {place} is uploaded."
             return Story(table, place, records, "waiting", "no_marker", reason)
@@ -204,7 +204,7 @@ class FileStatusReader:
         return Story(table, place, records, "waiting", "no_marker", reason)
 
     def manifest_listing(self, table: TableRef, member: Place) -> Place | None:
-        """Finds the last manifest that lists the file. For speed, those above it are tried first."""
+        """Finds the last manifest that lists the file. Manifests in its parent folders are tried first."""
 
         def last_listing(entries: Iterable[Entry]) -> Place | None:
             files = [it.file for it in entries if it.file.bucket == member.bucket and it.lists(member.name)]
@@ -231,9 +231,9 @@ class FileStatusReader:
         if manifest and not records.has(manifest):
             return _not_recorded(table, place, records)
         ids = {entry.id for entry in records.entries if entry.lists(member.name)}
-        story = self._story_from(table, place, records.only(ids), manifest)
-        taken = story.receipt.entry.files if story and story.receipt and story.state == "loaded" else None
-        if live and taken and content_id(live) not in map(content_id, taken):
+        story = self._story_from(table, place, records.of_deliveries(ids), manifest)
+        loaded = story.receipt.entry.files if story and story.receipt and story.state == "loaded" else None
+        if live and loaded and content_id(live) not in map(content_id, loaded):
             reason = f"It was changed after its manifest was loaded. Upload {place} again to load it."
             return Story(table, place, records, "waiting", "no_marker", reason)
         return story

@@ -23,11 +23,11 @@ _RETRY = FirstStep("Try it again", "retry")
 _FORCE = FirstStep("See what forcing it in would change", "plan", ("--force",))
 _REPLACE = FirstStep("Take it as a correction", "retry", ("--replace",))
 _NEED_A_SETTING = ("likely_rename", "habit_changed")
-"""These can be forced, but that mostly splits a column in two or misreads its values."""
+"""Files held with these codes can be forced in, but that mostly splits a column or misreads its values."""
 
 
 def first_step(verdict: Verdict) -> FirstStep:
-    """Chooses by the verdict's own remedies, as a plain retry of a held file would only hold it again."""
+    """Chooses the command to suggest from the verdict's remedies. A plain retry may hold the file again."""
     commands = [it.command for fault in verdict.faults for it in fault.remedies if it.command]
     if verdict.state != "held" or verdict.code in _NEED_A_SETTING:
         return _RETRY

@@ -46,7 +46,9 @@ class TableStatus:
     """The deliveries that are rejected or held now."""
     last_commit: Commit | None
     workspaces: list[Workspace]
+    """The unfinished commands that change the table, such as an interrupted migration."""
     habits: Habits
+    """What the table has learned of how its files are written, such as their date format."""
 
 
 @frozen

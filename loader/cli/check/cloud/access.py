@@ -43,11 +43,11 @@ def landing_buckets(scratch: ScratchArea) -> Iterator[Finding]:
         for prefix in invocation.watched.of(bucket):
             scratch.retried(sources.stat, bucket, prefix + scratch.name)
 
-    def first_file(bucket: str) -> None:
+    def list_first_file(bucket: str) -> None:
         next(sources.files(bucket, ""), None)
 
     for bucket in sorted(it for it in invocation.buckets if not invocation.is_folder(it)):
-        yield _try(f"list gs://{bucket}", partial(first_file, bucket), resource, "storage.objects.list")
+        yield _try(f"list gs://{bucket}", partial(list_first_file, bucket), resource, "storage.objects.list")
         yield _try(f"read gs://{bucket}", partial(read, bucket), resource, "storage.objects.get")
 
 
@@ -76,7 +76,7 @@ def _check_dataset(scratch: ScratchArea, probe: TableRef, runs_jobs: bool) -> It
         if found.lower() != (invocation.config.location or "").lower():
             raise Unmet(f"It is in {found}, and the config's location is {invocation.config.location}.")
 
-    def extend() -> None:
+    def add_column() -> None:
         if info := warehouse.table(probe):
             retried(warehouse.set_fields, info, (*_FIELDS, Field("added", "STRING")))
         is_own = probe.dataset in invocation.config.own_datasets
@@ -117,8 +117,8 @@ def _check_dataset(scratch: ScratchArea, probe: TableRef, runs_jobs: bool) -> It
     scratch.tables.add(probe)
     yield (described := step("describe a table", lambda: retried(warehouse.table, probe), "get"))
     if described.state == "ok":
-        yield step("add a column", extend, "update")
-        if probe.dataset in invocation.config.own_datasets[1:]:
+        yield step("add a column", add_column, "update")
+        if probe.dataset in (invocation.config.state_dataset, invocation.config.ledger_dataset):
             yield step("keep a table for good", require_no_expiry, "get")
     if runs_jobs:
         table = table_name(probe)

@@ -1,6 +1,6 @@
 """Tries, on real Google Cloud, each behaviour that the loader relies on but that is not documented.
 
-`ASSUMPTIONS`, near the end, states each one. Its function raises `Unmet` if the service does otherwise.
+`ASSUMPTIONS`, near the end, maps each behaviour to a function that raises `Unmet` if the service differs.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def one_job_per_id(scratch: ScratchArea) -> None:
     expect("its rows", scratch.rows(f"SELECT id FROM {table}"), [(1,)])
 
 
-def withdrawn_id(scratch: ScratchArea) -> None:
+def failed_job_keeps_id(scratch: ScratchArea) -> None:
     table, job_id = table_name(scratch.new_table("withdrawn", _ID)), scratch.job_id()
     for statement in ("SELECT ERROR('withdrawn')", f"INSERT INTO {table} (id) VALUES (1)"):
         failure = _failure(lambda: scratch.run(statement, job_id=job_id))  # noqa: B023
@@ -181,7 +181,7 @@ def row_policies(scratch: ScratchArea) -> None:
                 f"CREATE ROW ACCESS POLICY {name} ON `{ref}` "
                 f"GRANT TO ('allAuthenticatedUsers') FILTER USING ({condition})"
             )
-        except ServiceError as error:  # The loader itself never makes one.
+        except ServiceError as error:  # Only this check needs the permission to make a policy.
             raise Unmet(f"No row access policy could be made: {error}", "skipped") from error
         found = scratch.warehouse.hides_data(ref, ["id"])
         expect(f"whether FILTER USING ({condition}) hides rows", found, hides)
@@ -210,7 +210,7 @@ def streamed_rows(scratch: ScratchArea) -> None:
 ASSUMPTIONS: dict[str, Callable[[ScratchArea], None]] = {
     "a stale write to the state is refused": conditional_writes,
     "a job that is sent twice runs once": one_job_per_id,
-    "a failed job keeps its id": withdrawn_id,
+    "a failed job keeps its id": failed_job_keeps_id,
     "a statement reports the rows it changed": row_counts,
     "a NULL in a required column and a double match are errors of the data": errors_in_data,
     "a result check sees the write, and rolls it back": result_check,

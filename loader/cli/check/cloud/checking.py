@@ -33,7 +33,7 @@ def check_cloud(
         return
     name = f"loader_check_{new_token(invocation.random)[:12]}"
     scratch = ScratchArea(invocation, admin, name, dataset=name)
-    findings = _findings(scratch, options)
+    findings = _run_trials(scratch, options)
     try:
         for finding in findings:
             report(finding)
@@ -42,7 +42,7 @@ def check_cloud(
         report(attempt("cleanup", f"remove all that is named {name}", partial(_clean_up, scratch)))
 
 
-def _findings(scratch: ScratchArea, options: Options) -> Generator[Finding, None, None]:
+def _run_trials(scratch: ScratchArea, options: Options) -> Generator[Finding, None, None]:
     yield from (state := list(access.state_bucket(scratch)))
     yield from access.landing_buckets(scratch)
     yield (jobs := access.jobs(scratch))
@@ -60,15 +60,15 @@ def _findings(scratch: ScratchArea, options: Options) -> Generator[Finding, None
     yield (dataset := _make_dataset(scratch))
     if dataset.state == "failed":
         return
-    yield from _side_by_side(
+    yield from _attempt_in_parallel(
         scratch, "assumption", {n: partial(it, scratch) for n, it in ASSUMPTIONS.items()}
     )
     trials = {n: partial(try_case, scratch, f"mode{i}", CASES[n]) for i, n in enumerate(CASES)}
     trials |= {name: partial(it, scratch) for name, it in TRIALS.items()}
-    yield from _side_by_side(scratch, "mode", dict(trials))
+    yield from _attempt_in_parallel(scratch, "mode", dict(trials))
 
 
-def _side_by_side(
+def _attempt_in_parallel(
     scratch: ScratchArea, group: Group, checks: dict[str, Callable[[], None]]
 ) -> Iterator[Finding]:
     return scratch.invocation.ports.drainers.map(lambda name: attempt(group, name, checks[name]), checks)
@@ -82,7 +82,7 @@ def _make_dataset(scratch: ScratchArea) -> Finding:
     )
     if not made.missing:
         return made
-    # The function's own account may not make datasets, and it is the one most worth checking.
+    # The deployed function's account may not make datasets, but must be able to run this check.
     scratch.dataset, scratch.made_dataset = scratch.invocation.config.staging_dataset, False
     return Finding("access", made.name, "skipped", f"This account may not, so {scratch.dataset} is used.")
 

@@ -21,18 +21,18 @@ from loader.model.wording import listed
 from loader.state.storage.pings import Answer, answer_of, take_answer
 
 PATIENCE = timedelta(seconds=90)
-"""This allows for a cold start, and for a first delivery that fails and is tried again."""
+"""How long to wait for an answer. It allows for a cold start, and for a ping that needs a second try."""
 _POLL_SECONDS = 1
 _MOST_NAMED = 10
-_CAUSES = (
+_IF_NO_ANSWER = (
     "Look in its logs for `start` and `event_ignored`: it may fail to start, be of an earlier release, "
-    "or have another LOADER_STATE. If it was never called, check {route}"
+    "or have another LOADER_STATE. If it was never called, check {advice}"
 )
 
 
 @frozen
-class _Route:
-    """A way to reach the function, with the permissions that it takes and what to check if it is silent."""
+class _PingPath:
+    """A way to reach the function, with the permissions needed and what to check if no answer comes."""
 
     name: str
     send: Callable[[str], None]
@@ -41,13 +41,13 @@ class _Route:
 
 
 def check_event_path(invocation: Invocation, options: Options) -> Iterator[Finding]:
-    routes = []
+    paths = []
     if topic := options.events_topic:
         for bucket in sorted(it for it in invocation.buckets if not invocation.is_folder(it)):
             needs = needs_of(Resource.LANDING_BUCKETS, "storage.buckets.get")
             notifies = partial(_check_notification, invocation, bucket, topic)
             yield attempt("path", f"gs://{bucket} notifies the topic", notifies, needs)
-        routes.append(_topic_route(invocation, topic))
+        paths.append(_path_through_topic(invocation, topic))
     else:
         yield Finding("path", "a ping through the topic", "skipped", "LOADER_EVENTS_TOPIC is not set.")
     if tasks := options.tasks:
@@ -57,17 +57,17 @@ def check_event_path(invocation: Invocation, options: Options) -> Iterator[Findi
             *needs_of(Resource.INVOKER, "iam.serviceAccounts.actAs"),
         )
         advice = f"that the queue is not paused, and that {tasks.invoker} may invoke {tasks.url}."
-        routes.append(_Route("a ping through the queue", queue.ping, needs, advice))
+        paths.append(_PingPath("a ping through the queue", queue.ping, needs, advice))
     else:
         unset = "LOADER_TASKS_QUEUE, LOADER_URL and LOADER_INVOKER are not set."
         yield Finding("path", "a ping through the queue", "skipped", unset)
 
     answers: dict[str, Answer] = {}
 
-    def follow(route: _Route) -> Finding:
-        return attempt("path", route.name, lambda: answers.update(_ping(invocation, route)), route.needs)
+    def try_path(path: _PingPath) -> Finding:
+        return attempt("path", path.name, lambda: answers.update(_ping(invocation, path)), path.needs)
 
-    yield from list(invocation.ports.drainers.map(follow, routes))
+    yield from list(invocation.ports.drainers.map(try_path, paths))
     yield attempt("path", "the function runs this config", partial(_compare_configs, invocation, answers))
 
 
@@ -80,7 +80,7 @@ def _check_notification(invocation: Invocation, bucket: str, topic: str) -> None
             "No table takes files under its prefixes in LOADER_BUCKETS. Patterns start at the bucket.",
             "warning",
         )
-    if missed := _outside(wanted, (it.prefix for it in sent)):
+    if missed := _not_under(wanted, (it.prefix for it in sent)):
         starts = listed([f"gs://{bucket}/{it}" for it in missed], _MOST_NAMED, "; ")
         raise Unmet(
             f"It does not send {topic} an OBJECT_FINALIZE for every name that starts with "
@@ -95,13 +95,13 @@ def _check_notification(invocation: Invocation, bucket: str, topic: str) -> None
         )
 
 
-def _outside(names: Iterable[str], prefixes: Iterable[str]) -> list[str]:
+def _not_under(names: Iterable[str], prefixes: Iterable[str]) -> list[str]:
     starts = tuple(prefixes)
     return [name for name in names if not name.startswith(starts)]
 
 
-def _topic_route(invocation: Invocation, topic: str) -> _Route:
-    return _Route(
+def _path_through_topic(invocation: Invocation, topic: str) -> _PingPath:
+    return _PingPath(
         "a ping through the topic",
         lambda token: invocation.ports.notifier.publish(topic, ping_data(token), {}),
         needs_of(Resource.EVENTS_TOPIC, "pubsub.topics.publish"),
@@ -109,14 +109,14 @@ def _topic_route(invocation: Invocation, topic: str) -> _Route:
     )
 
 
-def _ping(invocation: Invocation, route: _Route) -> dict[str, Answer]:
+def _ping(invocation: Invocation, path: _PingPath) -> dict[str, Answer]:
     token, time = new_token(invocation.random), invocation.time
-    invocation.retrier.call(lambda: route.send(token))
+    invocation.retrier.call(lambda: path.send(token))
     until = time.now() + PATIENCE
     while (answer := take_answer(invocation.state.store, token)) is None:
         if time.now() >= until:
             waited = f"The function did not answer within {PATIENCE.total_seconds():g} s."
-            raise Unmet(f"{waited} {_CAUSES.format(route=route.advice)}")
+            raise Unmet(f"{waited} {_IF_NO_ANSWER.format(advice=path.advice)}")
         time.sleep(_POLL_SECONDS)
     return {token: answer}
 
@@ -141,5 +141,5 @@ def _differences(ours: Answer, theirs: Answer) -> Iterator[str]:
         elif changed := sorted({setting for setting, _ in here.items() ^ there.items()}):
             names = ", ".join("schema" if it.startswith("schema_") else it for it in changed)
             yield f"{table or 'the top level'} differs in {names}"
-    for place in _outside(ours.watched, theirs.watched):
+    for place in _not_under(ours.watched, theirs.watched):
         yield f"the function's LOADER_BUCKETS does not cover {place}"

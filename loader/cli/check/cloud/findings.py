@@ -34,15 +34,15 @@ class Unmet(Exception):
 def attempt(group: Group, name: str, action: Callable[[], object], needs: tuple[Need, ...] = ()) -> Finding:
     """Runs one trial, and returns its finding.
 
-    If Google refuses it and names no permission, the finding names `needs` as missing.
+    `needs` has the permissions to report as missing if Google denies access without naming any.
     """
     try:
         action()
     except Unmet as unmet:
         return Finding(group, name, unmet.state, str(unmet))
     except ServiceError as error:
-        denied = error.failure.reason == "accessDenied"
-        return Finding(group, name, "failed", str(error), _lacking(str(error), needs) if denied else ())
+        missing = _missing_permissions(str(error), needs) if error.failure.reason == "accessDenied" else ()
+        return Finding(group, name, "failed", str(error), missing)
     except LoaderError as error:
         return Finding(group, name, "failed", str(error))
     return Finding(group, name, "ok")
@@ -54,7 +54,7 @@ def needs_of(resource: Resource, *permissions: str) -> tuple[Need, ...]:
     return tuple(found[permission] for permission in permissions)
 
 
-def _lacking(message: str, needs: tuple[Need, ...]) -> tuple[Need, ...]:
+def _missing_permissions(message: str, needs: tuple[Need, ...]) -> tuple[Need, ...]:
     words = set(re.findall(r"\w+\.\w+\.\w+", message))
     named = {need.permission: need for need in (*NEEDS, *needs) if need.permission in words}
     return tuple(named.values()) or needs

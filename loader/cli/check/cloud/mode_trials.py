@@ -33,7 +33,7 @@ _Tables = Mapping[TableRef, Mapping[str, object]]
 
 def try_case(scratch: ScratchArea, label: str, case: Case) -> None:
     ref, settings = scratch.ref(label), case.settings
-    trial = _Trial(scratch, label, {ref: settings})
+    trial = _TrialLoader(scratch, label, {ref: settings})
     for day, text in case.files.items():
         name = f"2025-01-{day:02}.{'json' if text.startswith('{') else 'csv'}"
         trial.require_loaded(ref, trial.load({name: text})[ref])
@@ -42,10 +42,10 @@ def try_case(scratch: ScratchArea, label: str, case: Case) -> None:
         trial.restate(ref, Undo(tuple(it for it in files if f"/2025-01-{case.undone:02}." in it.name)))
     if case.migrated:
         settings = {**settings, **case.migrated}
-        trial = _Trial(scratch, label, {ref: settings})
+        trial = _TrialLoader(scratch, label, {ref: settings})
         trial.restate(ref, Migrate())
     if case.rebuilt:
-        trial = _Trial(scratch, label, {ref: {**settings, **case.rebuilt}})
+        trial = _TrialLoader(scratch, label, {ref: {**settings, **case.rebuilt}})
         state, landing = trial.invocation.state.table(ref), trial.invocation.landing
         trial.restate(ref, rebuild_from(state, landing, files, force=False))
     target = scratch.warehouse.table(ref)
@@ -68,7 +68,7 @@ def try_group(scratch: ScratchArea) -> None:
         orders: {"group": "trial", "mode": "upsert", "key": "id"},
         lines: {"group": "trial", "mode": "append", "checks": checks},
     }
-    trial = _Trial(scratch, "group", tables)
+    trial = _TrialLoader(scratch, "group", tables)
     drains = trial.load({"2025-01-01.csv": "id,n\n1,1\n1,2\n", "2025-01-02.csv": "id,n\n2,-1\n"})
     for table, count in ((orders, 1), (lines, 2)):
         receipts = drains[table].receipts
@@ -81,7 +81,7 @@ def try_group(scratch: ScratchArea) -> None:
 def try_ledger(scratch: ScratchArea) -> None:
     """Loads into an existing table and edits it by hand. Then runs verify, blame, undo, erase and restore."""
     ref, restored = scratch.ref("adopted"), scratch.ref("restored")
-    trial = _Trial(scratch, "ledger", {ref: {"mode": "upsert", "key": "id", "since": "2000-01-01"}})
+    trial = _TrialLoader(scratch, "ledger", {ref: {"mode": "upsert", "key": "id", "since": "2000-01-01"}})
 
     def rows(table: TableRef) -> list[tuple[object, ...]]:
         return scratch.rows(f"SELECT id, v, note FROM {table_name(table)} ORDER BY id")
@@ -101,8 +101,8 @@ def try_ledger(scratch: ScratchArea) -> None:
     expect("the rows after erase and restore", (rows(ref), rows(restored)), ([], [(2, "new", None)]))
 
 
-class _Trial:
-    """A loader for some scratch tables. Trials with the same label share their files and their state."""
+class _TrialLoader:
+    """A whole loader for some scratch tables. Those with the same label share their files and state."""
 
     def __init__(self, scratch: ScratchArea, label: str, tables: _Tables) -> None:
         self._scratch, self._tables = scratch, tables
@@ -124,7 +124,7 @@ class _Trial:
             self._landing.put(name, text.encode(), replacing=None)
         list(self.invocation.recorder.record_new(self.files()))
         drains = self.loading.drain_until_stuck(self._tables)
-        self._note_side_tables()
+        self._list_side_tables_for_cleanup()
         return drains
 
     def require_loaded(self, ref: TableRef, drained: Drained) -> None:
@@ -141,7 +141,7 @@ class _Trial:
         """Carries out an undo, an erasure, a migration or a rebuild."""
         restatements = Restatements(self.loading.restater, self.invocation.time)
         result = restatements.carry_out({ref: request}, lambda _: True)[ref]
-        self._note_side_tables()
+        self._list_side_tables_for_cleanup()
         if result.state != "done":
             cause = " ".join(result.objections) or (result.stop and result.stop.reason)
             # Without the module's custom role, an account may not look for a table's row policies.
@@ -157,8 +157,7 @@ class _Trial:
         loads = table_name(TableRef(self._scratch.dataset, "loads"))
         return self._scratch.rows(f"SELECT state, row_count, schema_changes FROM {loads} ORDER BY file")
 
-    def _note_side_tables(self) -> None:
-        """Has the ledgers, and the other tables that the loader has made for itself, dropped afterwards."""
+    def _list_side_tables_for_cleanup(self) -> None:
         for ref in self._tables:
             head, destination = self.invocation.state.table(ref).head(), self.loading.destination(ref)
             self._scratch.tables |= destination.ledger_tables(head.memory, head.epoch)

@@ -20,7 +20,7 @@ _LONGEST_JOB = timedelta(minutes=5)
 
 @dataclass
 class ScratchArea:
-    """The places where one run of the check may write. All that it makes has `name` in its own name."""
+    """The places where one run of the check may write. Its tables, jobs and folder are named after `name`."""
 
     invocation: Invocation
     admin: Admin
@@ -52,12 +52,12 @@ class ScratchArea:
         invocation = self.invocation
         try:
             known = Catalog(invocation.config, invocation.router, invocation.state).all()
-        except ServiceError:  # The state bucket's own findings say why.
+        except ServiceError:  # The trials of the state bucket report this error.
             return list(invocation.router.literal_tables())
         return [it for it in known if invocation.router.settings_of(it)]
 
     def ref(self, label: str) -> TableRef:
-        """Names a table of the check, without making it, and has it dropped afterwards."""
+        """Returns a name for a scratch table, and lists it for the cleanup. The table is not made."""
         ref = TableRef(self.dataset, f"{self.name}_{label}")
         self.tables.add(ref)
         return ref

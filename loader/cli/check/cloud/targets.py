@@ -118,7 +118,7 @@ def _insert_of_nothing(table: TableSpec) -> str:
 
 
 def _merge_of_nothing(table: TableSpec, read: Sequence[Field]) -> str:
-    """Returns a MERGE that reads those columns and matches no row."""
+    """Returns a MERGE that reads the columns in `read` and matches no row."""
     text = fingerprint([(sql.column(sql.TARGET, it.name), it) for it in read])
     on = [f"{text} = {sql.INPUT}.text", *any_partition(table)]
     return sql.merge(table.ref, "SELECT 'no row' AS text", on, [sql.when("MATCHED", [], "DELETE")])
