@@ -32,8 +32,10 @@ class Function:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         options = read_options(environ)
-        self._installation = Installation(options, wake=lambda table: self._prompt(WAKEUP, {"table": table}))
-        self._lasting = options.timeout - _MARGIN
+        self._installation = Installation(
+            options, wake=lambda table: self._on_timer(WAKEUP, {"table": table})
+        )
+        self._time_per_event = options.timeout - _MARGIN
         self._dead_letters = options.dead_letters_topic
         self._stop_sweeping = Event()
         if options.decoders_mib:
@@ -46,7 +48,7 @@ class Function:
             # This refuses another project's state at the start. It uses a throwaway installation, because the
             # locks that it opens could not be used after the server forks.
             with closing(Installation(options)) as trial:
-                trial.invocation(self._lasting)
+                trial.invocation(self._time_per_event)
         if not options.buckets:
             _log("WARNING", "start", "LOADER_BUCKETS is not set, so every upload will be ignored")
         if options.tasks is None and options.deployed:
@@ -63,15 +65,15 @@ class Function:
     def handle(self, kind: str, data: object) -> None:
         """Handles a CloudEvent of the type `kind`. Raising an error has the event delivered again."""
         try:
-            handle_event(self._installation.invocation(self._lasting), kind, data, self._dead_letters)
+            handle_event(self._installation.invocation(self._time_per_event), kind, data, self._dead_letters)
         except LoaderError as error:
             _log("ERROR", "event_failed", f"The event will be delivered again: {error}")
             raise
 
-    def _prompt(self, kind: str, data: object) -> None:
+    def _on_timer(self, kind: str, data: object) -> None:
         """Handles an event from the process's own timers. An error is only logged, as none is resent."""
         try:
-            handle_event(self._installation.invocation(self._lasting), kind, data)
+            handle_event(self._installation.invocation(self._time_per_event), kind, data)
         except LoaderError as error:
             _log("ERROR", "event_failed", f"The next sweep will try again: {error}")
 
@@ -81,7 +83,7 @@ class Function:
         def sweep_now_and_then() -> None:
             pause = _FIRST_SWEEP_SECONDS
             while not stop.wait(pause):
-                self._prompt(SWEEP, {})
+                self._on_timer(SWEEP, {})
                 pause = _SWEEP_SECONDS
 
         Thread(target=sweep_now_and_then, daemon=True).start()
@@ -99,14 +101,14 @@ def start(clock: Clock | None = None) -> Function:
         try:
             return Function(os.environ)
         except LoaderError as error:
-            if not _may_pass(error) or clock.now() >= give_up_at:
+            if not _is_temporary(error) or clock.now() >= give_up_at:
                 _log("ERROR", "start", str(error))
                 print(error, file=sys.stderr)
                 raise SystemExit(2 if isinstance(error, ConfigError) else 1) from None
         clock.sleep(1)
 
 
-def _may_pass(error: LoaderError) -> bool:
+def _is_temporary(error: LoaderError) -> bool:
     if isinstance(error, ServiceError):
         return kind_of(error.failure) is Kind.RETRY
     return isinstance(error, OutOfTime)

@@ -76,7 +76,7 @@ class Invocation:
             return settings is not None and has_private_columns(settings)
 
         store = RetryingStore(self.ports.store, self.retrier)
-        return State(store, self.random, self.ports.private_store, is_private)
+        return State(store, self.random, self.ports.machine_store, is_private)
 
     @cached_property
     def landing(self) -> Landing:

@@ -43,12 +43,8 @@ def steps_for(
     functions, because the head changes from batch to batch.
     """
     destination, state, settings = decider.destination, decider.state, decider.destination.settings
-    ports, router, time, workers = (
-        invocation.ports,
-        invocation.router,
-        invocation.time,
-        invocation.ports.workers,
-    )
+    ports, router, time = invocation.ports, invocation.router, invocation.time
+    workers = ports.workers
 
     def route_of(file: SourceFile) -> Route | None:
         return router.route_to(destination.ref, file.name)
@@ -67,7 +63,7 @@ def steps_for(
         return FileReader(ports.sources, objects, ports.readers, time, settings.is_change_feed, kept)
 
     def selector_for(head: Head, opens_files: bool) -> Selector:
-        is_shadow, ledger = destination.stand_in is not None, head.memory.ledger
+        is_shadow, ledger = destination.shadow_table is not None, head.memory.ledger
         may_replay = bool(ledger and ledger.records and settings.may_replay and not is_shadow)
         kept.clear()
         uploads = uploads_for(head)

@@ -147,7 +147,7 @@ def read_config(options: Options, clock: Clock, edited: bytes | None = None) -> 
 
 
 class Installation:
-    """A config and its state, for the life of a process."""
+    """Holds a config and its state for the life of a process, and builds each `Invocation` on them."""
 
     def __init__(
         self,
@@ -193,7 +193,7 @@ class Installation:
         def folder_of(bucket: str) -> Path | None:
             return named[bucket] if bucket in named else KnownFolders(invocation.state).of_bucket(bucket)
 
-        local_store = store if self.embedded else self._private_store
+        local_store = store if self.embedded else self._machine_store
         sources = AnySources(
             folder_of,
             deadline,
@@ -219,7 +219,7 @@ class Installation:
                 drainers=Threads(4),
                 deleters=Threads(24 if downloads else 8),
                 file_loads=file_loads,
-                private_store=self._private_store,
+                machine_store=self._machine_store,
             ),
             buckets=self.options.buckets,
             is_folder=lambda bucket: folder_of(bucket) is not None,
@@ -276,7 +276,7 @@ class Installation:
         return FolderStore(root), warehouse, FileNotifier(root / "notifications.jsonl"), None
 
     @cached_property
-    def _private_store(self) -> Store | None:
+    def _machine_store(self) -> Store | None:
         """A folder for what only this machine can use, such as local deliveries, beside a cloud state."""
         if self.embedded or self.options.deployed:
             return None

@@ -41,10 +41,10 @@ def copy_all_rows(warehouse: Warehouse, source: TableSpec, copy: TableRef, run: 
 
 
 def _clone(source: TableRef, copy: TableRef, run: Run, *, replaces: bool) -> bool:
-    """Returns False if BigQuery refuses.
+    """Clones the table, and returns False if BigQuery refuses.
 
-    It cannot clone an Iceberg table, one that has had fine-grained DML, or the third clone in a chain. A
-    clone also takes the table's row policies, which the role Data Editor may not create.
+    BigQuery cannot clone an Iceberg table, a table that has had fine-grained DML, or the third clone in a
+    chain. A clone also takes the table's row policies, which the role Data Editor may not create.
     """
     verb = "CREATE OR REPLACE TABLE" if replaces else "CREATE TABLE IF NOT EXISTS"
     try:

@@ -28,13 +28,13 @@ class Destination:
     ref: TableRef
     settings: TableSettings
     config: Config
-    stand_in: TableRef | None = None
+    shadow_table: TableRef | None = None
     """A shadow table, which takes the statements in place of the target."""
 
     @property
     def is_in_group(self) -> bool:
         """True if the table commits with a group. A shadow is always loaded by itself."""
-        return self.settings.group is not None and self.stand_in is None
+        return self.settings.group is not None and self.shadow_table is None
 
     @cached_property
     def group_settings(self) -> list[TableSettings]:
@@ -52,7 +52,7 @@ class Destination:
     @property
     def target(self) -> TableRef:
         """The table that statements write: the shadow if there is one, and otherwise `ref`."""
-        return self.stand_in or self.ref
+        return self.shadow_table or self.ref
 
     def legacy_marks(self, epoch: int) -> TableRef:
         """Names the table in which releases before the ledger kept the marks. The next batch moves them."""
@@ -107,7 +107,7 @@ class Destination:
     @cached_property
     def table_config(self) -> TableConfig | None:
         """The config to compare with the one that loaded the table, or None for a shadow, which takes any."""
-        return None if self.stand_in else TableConfig(self.ref, self.settings)
+        return None if self.shadow_table else TableConfig(self.ref, self.settings)
 
     def describe_target(self, warehouse: Warehouse, head: Head) -> TableInfo | None:
         """Fetches the target's schema and size, or returns None if it has yet to be made.

@@ -86,8 +86,8 @@ class Errands:
                 found_work, must_look_again = self.rechecker.queue_due(self.time.now())
                 if must_look_again:
                     self._wake(table, next_minute(self.time.now()))
-            case do.HandOver():
-                self._hand_over(head)
+            case do.WakeForOtherConfig():
+                self._wake_for_other_config(head)
             case do.Wake(woken, at):
                 self._wake(woken, at)
             case _:
@@ -101,12 +101,12 @@ class Errands:
         too, as the swap may have brought it other held files. A shadow wakes nobody.
         """
         destination = self.destination
-        if not destination.stand_in:
+        if not destination.shadow_table:
             own = [destination.ref] if closing.swap and destination.settings.has_references else []
             for table in (*self.references.referring_to(destination.ref), *own):
                 self._wake(table, self.time.now())
 
-    def _hand_over(self, head: Head) -> None:
+    def _wake_for_other_config(self, head: Head) -> None:
         """Wakes the table for an instance with another config, but only for as long as a rollout may last."""
         now, backlog = self.time.now(), self.inbox.backlog(self.workers)
         times = (backlog.since, head.last_commit.at if head.last_commit else None)

@@ -31,7 +31,7 @@ class GroupParts:
 
     def standing(self, entry: Entry) -> PartState | Verdict:
         """Returns this table's verdict if that stops the delivery for the group, or else DONE or QUEUED."""
-        last = None if self._queued(entry) else self._last_receipt(entry)
+        last = None if self._inbox_keys(entry) else self._last_receipt(entry)
         if last is None or last.verdict.is_for_group:
             return PartState.QUEUED
         return last.verdict if stops_group(last.verdict) else PartState.DONE
@@ -43,7 +43,7 @@ class GroupParts:
         None means that the delivery must wait. If the table wants it and has no entry for it, one is queued
         here.
         """
-        if keys := self._queued(entry):
+        if keys := self._inbox_keys(entry):
             may_go = front.full and not front.paused_by and not any(key.waits for key in keys)
             return keys if may_go else None
         last = self._last_receipt(entry)
@@ -67,7 +67,7 @@ class GroupParts:
         self.has_queued = True
         return None
 
-    def _queued(self, entry: Entry) -> list[EntryKey]:
+    def _inbox_keys(self, entry: Entry) -> list[EntryKey]:
         """Returns the delivery's keys in the inbox.
 
         Call this before reading the receipts. A receipt is written before its entry is removed, so in that

@@ -32,7 +32,7 @@ from loader.state.protocol.groups import (
     SwapPart,
     agree,
     choose,
-    stop_beside,
+    stop_for_other_tables,
     with_announcements,
 )
 from loader.state.protocol.head import Head, Skip
@@ -41,8 +41,8 @@ from loader.state.protocol.phases import JointWrite
 from loader.state.protocol.queue import EntryKey, Front
 
 
-class _Disturbed(Exception):
-    """A table's drain has stopped, or has a failure to recover from, so the round ends."""
+class _TryEnded(Exception):
+    """Ends the try at a transaction, as a table has stopped or changed. The group then looks afresh."""
 
 
 def new_group_job(random: Random) -> str:
@@ -72,8 +72,8 @@ class GroupDrain:
         """`drains` must list each table after those that its checks look in."""
         self._name, self._drains, self._landing, self._random = name, drains, landing, random
         # Where each table's drain last came to rest: at a stop, or waiting for the group.
-        self._at: dict[TableRef, do.Stop | do.AwaitGroup] = {}
-        self._others = {table: GroupParts(it.decider.state, landing) for table, it in drains.items()}
+        self._paused_at: dict[TableRef, do.Stop | do.AwaitGroup] = {}
+        self._parts = {table: GroupParts(it.decider.state, landing) for table, it in drains.items()}
         self._referenced = {
             table: [it for it in drain.errands.references.referenced_by(table) if it in drains]
             for table, drain in drains.items()
@@ -83,8 +83,8 @@ class GroupDrain:
         """Commits one transaction after another until some table stops, and returns how each table ended."""
         try:
             while not self._has_stopped():
-                with suppress(_Disturbed):
-                    self._round()
+                with suppress(_TryEnded):
+                    self._try_transaction()
         except (KeyboardInterrupt, ConfigError):
             for drain in self._drains.values():
                 drain.release_if_possible()
@@ -93,39 +93,39 @@ class GroupDrain:
 
     def _has_stopped(self) -> bool:
         """True once one table cannot go on. The others are then stopped, and keep what they have staged."""
-        stops = {table: it for table, it in self._at.items() if isinstance(it, do.Stop)}
+        stops = {table: it for table, it in self._paused_at.items() if isinstance(it, do.Stop)}
         for table, drain in self._drains.items() if stops else ():
             cause = next(iter(stops.items()))
             while table not in stops:
-                if isinstance(stop := drain.advance(Turn(action=stop_beside(*cause))), do.Stop):
+                if isinstance(stop := drain.advance(Turn(action=stop_for_other_tables(*cause))), do.Stop):
                     stops[table] = stop
         return bool(stops)
 
-    def _round(self) -> None:
+    def _try_transaction(self) -> None:
         """Takes the group through one transaction, or as far as the tables agree."""
         self._forget_replays(self._drains)
         self._advance(dict.fromkeys(self._drains, Turn()))
-        fronts, offers = self._choose()
-        if not (offers or self._staged()):
-            return self._end(fronts)
-        free = [table for table in offers if table not in self._staged()]
-        if outdated := [it for it in self._checked() if set(free).intersection(self._referenced[it])]:
+        fronts, picked = self._choose()
+        if not (picked or self._staged_records()):
+            return self._stop_all(fronts)
+        unstaged = [table for table in picked if table not in self._staged_records()]
+        if outdated := [it for it in self._checked() if set(unstaged).intersection(self._referenced[it])]:
             # Their checks saw the rows of a batch that has since been given up.
             return self._advance(dict.fromkeys(outdated, Turn(action=do.ChangeHead(did.BatchAbandoned()))))
         now = self._landing.time.now()
-        is_due = bool(self._staged()) or any(
-            fronts[it].full or (self._head(it).next_batch or now) <= now for it in offers
+        is_due = bool(self._staged_records()) or any(
+            fronts[it].full or (self._head(it).next_batch or now) <= now for it in picked
         )
-        # If any table is due, each offer counts as a full batch, so that none waits for its own interval.
-        self._advance({it: Turn(Front.of(offers[it], full=is_due)) for it in free})
+        # If any table is due, each pick counts as a full batch, so that no table waits for its interval.
+        self._advance({it: Turn(Front.of(picked[it], full=is_due)) for it in unstaged})
         return self._commit()
 
     def _choose(self) -> tuple[dict[TableRef, Front], dict[TableRef, list[EntryKey]]]:
         """Returns the front of each table's inbox, and the keys that each is to take next."""
         fronts, queues = {}, {}
         for table, drain in self._drains.items():
-            self._others[table].forget()
-            with self._asking(table):
+            self._parts[table].forget()
+            with self._reading_state_of(table):
                 fronts[table] = front = drain.decider.front()
                 entries = self._landing.workers.map(drain.decider.state.inbox.get, front.keys)
                 found = [(key, entry) for key, entry in zip(front.keys, entries, strict=True) if entry]
@@ -135,29 +135,30 @@ class GroupDrain:
             queues[table] = GroupQueue(found, most, settings.traits.order_matters(settings))
 
         def find(table: TableRef, entry: Entry) -> Sequence[EntryKey] | None:
-            with self._asking(table):
-                return self._others[table].keys_for(entry, fronts[table])
+            with self._reading_state_of(table):
+                return self._parts[table].keys_for(entry, fronts[table])
 
-        offers = choose(queues, self._tables_of, find, self._referenced)
-        if any(it.has_queued for it in self._others.values()):
-            raise _Disturbed
-        return fronts, offers
+        picked = choose(queues, self._tables_of, find, self._referenced)
+        if any(it.has_queued for it in self._parts.values()):
+            raise _TryEnded
+        return fronts, picked
 
-    def _end(self, fronts: Mapping[TableRef, Front]) -> None:
-        """Stops every table, as nothing can be taken. One that waits for another gives that one's reason."""
+    def _stop_all(self, fronts: Mapping[TableRef, Front]) -> None:
+        """Stops every table, as nothing can be taken. A table that waits for another reports why."""
         blocking = next((it for it in fronts.values() if it.paused_by or it.awaits_files or it.ahead), None)
         for table, front in fronts.items():
             reason = blocking if front.keys and blocking else front
-            self._at[table] = self._drains[table].advance(Turn(reason.shortened(0)))
-        if not all(isinstance(it, do.Stop) for it in self._at.values()):  # An errand has found work.
-            self._at.clear()
+            self._paused_at[table] = self._drains[table].advance(Turn(reason.shortened(0)))
+        if not all(isinstance(it, do.Stop) for it in self._paused_at.values()):  # An errand has found work.
+            self._paused_at.clear()
             for drain in self._drains.values():
                 drain.start_again()
 
     def _commit(self) -> None:
-        """Checks, plans and writes the staged batches. After each step, all are cut to what all take."""
+        """Checks, plans and writes the staged batches. After each step, each is cut to what all can load."""
+        # The verdicts for which each table's plan has been tried. After a cut, the plan is tried again.
         tried: dict[TableRef, list[tuple[str, Verdict]]] = {}
-        while staged := self._staged():
+        while staged := self._staged_records():
             if cuts := self._cuts(staged):
                 self._advance(cuts)
                 if forgotten := self._forget_replays(cuts):
@@ -170,9 +171,9 @@ class GroupDrain:
                 ]
                 self._advance({table: Turn(action=do.CheckBatch(staged[table], tuple(arriving)))})
             elif table := next(
-                (it for it in staged if staged[it].shape and tried.get(it) != _taken(staged[it])), None
+                (it for it in staged if staged[it].shape and tried.get(it) != _verdicts(staged[it])), None
             ):
-                tried[table] = _taken(staged[table])
+                tried[table] = _verdicts(staged[table])
                 self._advance({table: Turn(action=do.TryPlan(staged[table]))})
             else:
                 return self._write(staged)
@@ -189,12 +190,12 @@ class GroupDrain:
         for id_, entry in entries.items():
             for table in self._tables_of(entry):
                 if id_ not in ids.get(table, ()):
-                    with self._asking(table):
-                        others.setdefault(id_, {})[table] = self._others[table].standing(entry)
+                    with self._reading_state_of(table):
+                        others.setdefault(id_, {})[table] = self._parts[table].standing(entry)
         kept, cuts = self._announcing(agree(staged, others)), {}
-        halves = len(entries) > 1 and not any(kept.values())
+        halving = len(entries) > 1 and not any(kept.values())
         for table, record in reversed(list(staged.items())):
-            outcome: did.Outcome | None = did.BatchHalved(len(entries)) if halves else did.BatchAbandoned()
+            outcome: did.Outcome | None = did.BatchHalved(len(entries)) if halving else did.BatchAbandoned()
             if kept[table]:
                 outcome = self._cut(table, record, kept[table])
             if outcome:
@@ -211,16 +212,16 @@ class GroupDrain:
         if kept == record.members:
             return None
         cut = cut_record(record, kept, head, decider.destination.settings.volumes_kept)
-        with self._asking(table):
+        with self._reading_state_of(table):
             key = decider.state.batch(head.open_batch.id).save(cut)
         return did.BatchCut(key) if cut.shape else did.DeliveryRefused(key, head.split)
 
     def _write(self, staged: Mapping[TableRef, BatchRecord]) -> None:
-        """Plans and sends the transaction. If a table falls short, the next round cancels the job."""
+        """Plans and sends the transaction. If a table falls short, the next try cancels the job."""
         resends = self._resends()
         replays = {table: self._drains[table].errands.replay_for(it) for table, it in resends.items()}
         for table, replay in replays.items():
-            self._heed(table, replay.propose(), replays.values())
+            self._follow_replay(table, replay.propose(), replays.values())
         job = new_group_job(self._random)
         members = self._announcing({table: it.members for table, it in staged.items()})
         size = len({it.entry.id for own in members.values() for it in own})
@@ -228,20 +229,20 @@ class GroupDrain:
             joint = JointWrite(self._name, job, place, size)
             if table in replays:
                 part = SwapPart(joint, members[table][0].announces, resends[table].checked)
-                self._heed(table, replays[table].open(part), replays.values())
+                self._follow_replay(table, replays[table].open(part), replays.values())
                 continue
             self._advance({table: Turn(action=do.MakePlan(record, joint), job=job)})
-            at = self._at[table]
+            at = self._paused_at[table]
             is_planned = isinstance(at, do.AwaitGroup) and at.plan and at.record
-            if not (is_planned and _taken(self._staged()[table]) == _taken(record)):
+            if not (is_planned and _verdicts(self._staged_records()[table]) == _verdicts(record)):
                 return
         send_together((self._drains[it] for it in staged), job)
         for table, replay in replays.items():
             if reason := self._drains[table].take_swap_failure():
                 replay.give_up(reason if size == 1 else None)
 
-    def _heed(self, table: TableRef, result: do.Stop | bool, replays: Iterable[Replacement]) -> None:
-        """Acts on what a replay returned: it has changed the table's head, and may end the round."""
+    def _follow_replay(self, table: TableRef, result: do.Stop | bool, replays: Iterable[Replacement]) -> None:
+        """Has the table read its head again after a replay's step, and ends the try unless that gave True."""
         drain = self._drains[table]
         drain.start_again()
         if isinstance(result, do.Stop):
@@ -249,7 +250,7 @@ class GroupDrain:
         for replay in replays if result is False else ():
             replay.give_up()
         if result is not True:
-            raise _Disturbed
+            raise _TryEnded
 
     def _announcing(
         self, members: Mapping[TableRef, tuple[Member, ...]]
@@ -261,7 +262,7 @@ class GroupDrain:
         return {table: it.resend for table, it in agendas.items() if it.resend}
 
     def _forget_replays(self, tables: Collection[TableRef]) -> list[TableRef]:
-        """Drops these tables' pending replays. Their deliveries stay in the inbox for a later round."""
+        """Drops these tables' pending replays. Their deliveries stay in the inbox for a later try."""
         forgotten = [it for it in self._resends() if it in tables]
         for table in forgotten:
             self._drains[table].start_again()
@@ -270,25 +271,25 @@ class GroupDrain:
     def _advance(self, turns: Mapping[TableRef, Turn]) -> None:
         """Has each table go on until it needs the group again."""
         for table, turn in turns.items():
-            self._at[table] = self._drains[table].advance(turn)
-            self._others[table].forget()
-            if isinstance(self._at[table], do.Stop):
-                raise _Disturbed
+            self._paused_at[table] = self._drains[table].advance(turn)
+            self._parts[table].forget()
+            if isinstance(self._paused_at[table], do.Stop):
+                raise _TryEnded
 
     @contextmanager
-    def _asking(self, table: TableRef) -> Iterator[None]:
+    def _reading_state_of(self, table: TableRef) -> Iterator[None]:
         """Hands any failure to read a table's state to that table's drain, which recovers from it."""
         try:
             yield
         except (ServiceError, OutOfTime, TableHeld) as error:
-            self._at[table] = self._drains[table].advance(Turn(), failure=error)
-            raise _Disturbed from error
+            self._paused_at[table] = self._drains[table].advance(Turn(), failure=error)
+            raise _TryEnded from error
 
-    def _staged(self) -> dict[TableRef, BatchRecord]:
+    def _staged_records(self) -> dict[TableRef, BatchRecord]:
         """Returns each table's staged record. A delivery to be replayed counts as a record with no shape."""
         staged = {}
         for table in self._drains:
-            match self._at.get(table):
+            match self._paused_at.get(table):
                 case do.AwaitGroup(record=BatchRecord() as record):
                     staged[table] = record
                 case do.AwaitGroup(resend=did.ResendFound(entry)):
@@ -296,7 +297,8 @@ class GroupDrain:
         return staged
 
     def _checked(self) -> list[TableRef]:
-        return [table for table, record in self._staged().items() if not record.awaits_checks]
+        """Returns the staged tables that have no checks left to run."""
+        return [table for table, record in self._staged_records().items() if not record.awaits_checks]
 
     def _tables_of(self, entry: Entry) -> list[TableRef]:
         routes = self._landing.router.routes(entry.file.name)
@@ -306,5 +308,5 @@ class GroupDrain:
         return self._drains[table].writer.head
 
 
-def _taken(record: BatchRecord) -> list[tuple[str, Verdict]]:
+def _verdicts(record: BatchRecord) -> list[tuple[str, Verdict]]:
     return [(it.entry.id, it.verdict) for it in record.members]

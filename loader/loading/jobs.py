@@ -25,7 +25,7 @@ _VALUE_FREE = re.compile(
 
 
 class JobFailed(Exception):
-    """A job is DONE with an error, which alone proves that it changed nothing and never will."""
+    """A job is DONE with an error. Nothing else proves that a job has changed nothing and never will."""
 
     def __init__(self, job_id: str, failure: Failure, sql: str | None) -> None:
         super().__init__(failure.message)
@@ -54,7 +54,7 @@ class JobRunner:
         `JobFailed`, so that recovery can try it in a dry run. If the job is a group's transaction, `place` is
         the index of this table's statement, whose counts are returned in place of the whole job's.
         """
-        job = self._settle(job_id, start)
+        job = self._send_and_wait(job_id, start)
         if is_cancelled(job):
             # Another loader cancelled this job on purpose, so it is simply tried again.
             raise JobFailed(job.id, Failure("backendError", CANCELLED), sql)
@@ -115,7 +115,7 @@ class JobRunner:
         start()
         return self._wait_for(job_id, start)
 
-    def _settle(self, job_id: str, start: Callable[[], None]) -> Job:
+    def _send_and_wait(self, job_id: str, start: Callable[[], None]) -> Job:
         try:
             start()
         except ServiceError as refusal:
@@ -144,8 +144,8 @@ class JobRunner:
         return poll_job(look, wait)
 
 
-def unwrapped(call: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-    """Makes a call, and turns a failed job into a `ServiceError`. It is for jobs that no drain recovers."""
+def outside_drain(call: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    """Makes a call, and turns a `JobFailed` into a `ServiceError`, for jobs that no drain recovers."""
     try:
         return call(*arguments)
     except JobFailed as failed:

@@ -49,7 +49,7 @@ def require_all_rows(warehouse: Warehouse, table: TableRef) -> None:
 
 
 def held_as_hidden(reading: str) -> TableHeld:
-    """`reading` starts the message, and says who reads which table."""
+    """Returns the hold for hidden data. `reading` starts the message, as in "The config reads TABLE"."""
     return TableHeld(
         "hidden_data",
         f"{reading}, where a policy hides rows or values from the loader's account",

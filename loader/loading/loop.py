@@ -64,7 +64,7 @@ class Drained:
 
 Drains = dict[TableRef, Drained]
 _LeftToDo = Stop | AwaitGroup | ReadHead | Errand | None
-"""An action that `_step` leaves to `_next`, outside the handlers of failures. It is None if all is done."""
+"""An action that `_step` leaves to `_do_next_action`, outside the handlers of failures, or else None."""
 
 
 @dataclass(kw_only=True)
@@ -87,7 +87,7 @@ class Drain:
 
     def __post_init__(self) -> None:
         self.writer, self.time = self.decider.writer, self.decider.time
-        self._just_opened = self._placed_hold = False
+        self._just_opened_batch = self._placed_hold = False
         self._swap_failure: str | None = None
         self._failure: Exception | None = None
         self.start_again()
@@ -110,7 +110,7 @@ class Drain:
         """
         self.decider.turn, self._failure = turn, failure
         try:
-            while (end := self._next()) is None:
+            while (end := self._do_next_action()) is None:
                 pass
         except (KeyboardInterrupt, ConfigError):
             self.release_if_possible()
@@ -131,7 +131,7 @@ class Drain:
             stop, self.reporter.receipts, standing_hold, self._swap_failure, (*self.errands.woken,)
         )
 
-    def _next(self) -> Stop | AwaitGroup | None:
+    def _do_next_action(self) -> Stop | AwaitGroup | None:
         """Does the next action. A failed step is recovered from, and any other failure raises."""
         decider, agenda = self.decider, self.decider.agenda
         try:
@@ -213,11 +213,12 @@ class Drain:
         return None
 
     def _step(self) -> _LeftToDo:
+        """Decides on the next action. Does a step, a sleep or a change of the head, and returns any other."""
         if failure := self._failure:
             self._failure = None
             raise failure
         # Right after a batch is opened, the listing of the inbox that it was opened for is used again.
-        keeps_seen, self._just_opened = self._just_opened, False
+        keeps_seen, self._just_opened_batch = self._just_opened_batch, False
         action, head = self.decider.decide(keeps_seen=keeps_seen), self.writer.head
         if (turn := self.decider.turn) and action is turn.action:
             self.decider.turn = replace(turn, action=None)
@@ -237,7 +238,7 @@ class Drain:
                 except ConfigError as error:
                     return self._stop_without_storing_hold("config", error)
                 self._apply(self._performed(action))
-                self._just_opened = True
+                self._just_opened_batch = True
             case CloseBatch():
                 closed = self._performed(action)
                 self.errands.wake_referring(head.open_batch)

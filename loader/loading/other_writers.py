@@ -23,7 +23,10 @@ MOST_COPIES = 3
 
 
 def others_writes(head: Head, table: TableInfo | None, now: datetime) -> OthersWrites | None:
-    """Returns what is known of others' writes, with any since the last commit. Call it before writing."""
+    """Returns when others have written to the table, counting any change since the loader's last commit.
+
+    Call it before the batch writes, as the loader's own write would hide their change.
+    """
     known, last = head.memory.ledger.others if head.memory.ledger else None, head.last_commit
     if not (table and table.changed and last and last.at < table.changed):
         return known

@@ -42,8 +42,8 @@ class Ownership:
 
         `table` is its description, or None if it has only just been made. A shadow's drain labels nothing.
         """
-        owner = self._owner(table)
-        if self.destination.stand_in is None and (owner is None or (takes_over and owner != self._own_label)):
+        owner, is_shadow = self._owner(table), self.destination.shadow_table is not None
+        if not is_shadow and (owner is None or (takes_over and owner != self._own_label)):
             self.warehouse.set_owner(self.destination.ref, self._own_label)
 
     def _owner(self, table: TableInfo | None) -> str | None:

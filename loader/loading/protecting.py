@@ -24,7 +24,7 @@ def protect_baseline(
     `warn` is called if the account may not set them. `batch` only gives ids to any jobs.
     """
     own = by_key(table.fields)
-    _protect(jobs, batch, baseline, table.ref, lambda it: own.get(match_key(it.name)), warn)
+    _copy_access_rules(jobs, batch, baseline, table.ref, lambda it: own.get(match_key(it.name)), warn)
 
 
 def protect_ledger(
@@ -49,10 +49,10 @@ def protect_ledger(
         is_mark = field.name.startswith(("key_", "order_"))
         return reduce(protected_like, marked, field) if is_mark else values.get(field.name)
 
-    _protect(jobs, batch, ledger, table.ref, source_of, warn)
+    _copy_access_rules(jobs, batch, ledger, table.ref, source_of, warn)
 
 
-def _protect(
+def _copy_access_rules(
     jobs: JobRunner,
     batch: Batch,
     copy: TableRef,

@@ -1,9 +1,9 @@
 """Queues the deliveries that a `references` check holds again, once they may pass.
 
-Each has a note with the referenced tables' last commits from before it was judged, and with one record that
-it lacked. After a later commit, one query finds which of those records have come, and only their deliveries
-are read again. So a commit costs the same however many deliveries stay held. A table with private columns
-names no record, and all of its held deliveries are read again.
+Each has a note with the referenced tables' last commits from before it was judged, and with the "name" (a
+hash of the key) of one record that it lacked. After a later commit, one query finds which of those records
+have come, and only their deliveries are read again. So a commit costs the same however many deliveries stay
+held. A table with private columns names no record, and all of its held deliveries are read again.
 
 A referenced table sets a wake-up for this before it closes a batch, so a crash on either side only repeats a
 look. A delivery that is still held gets a new note and no new receipt.
@@ -52,14 +52,14 @@ class Rechecker:
             notes = {it for it in stored if it.subject in problems}
             heads = self.links.heads(self.settings) if notes else {}
             commits = digest([(name, last_commit(head)) for name, head in heads.items()])
-            standing = self._standing(receipts, notes, stored, commits)
-            due = {it.subject for it in notes} - {it.subject for it in standing}
+            still_true = self._notes_still_true(receipts, notes, stored, commits)
+            due = {it.subject for it in notes} - {it.subject for it in still_true}
             held = self.links.workers.map(receipts.open_problem, [problems[it] for it in sorted(due)])
             entries = [
                 replace(it.entry.for_recheck(), epoch=epoch, recorded=now) for it in filter(None, held)
             ]
             is_queued = any(state.inbox.add_all(entries, self.links.workers))
-            receipts.hold_notes.remove(stored - standing)
+            receipts.hold_notes.remove(stored - still_true)
             return is_queued, any(it.batch and not (it.hold or it.wait) for it in heads.values())
         return False, False
 
@@ -72,20 +72,20 @@ class Rechecker:
         for_each(workers, receipts.hold_notes.add, new)
         return stored.union(new)
 
-    def _standing(
+    def _notes_still_true(
         self, receipts: Receipts, notes: Set[HoldNote], stored: Set[HoldNote], commits: str
     ) -> set[HoldNote]:
         """Returns the notes that still show that their delivery cannot pass."""
         current = {it for it in notes if it.commits == commits}
         names = {it.lacks for it in notes - current if it.lacks}
         # One more note says which records were found missing after these commits, to spare the next query.
-        missing = names if _all_missing(names, commits) in stored else set(self._still_missing(names))
-        standing = current | {it for it in notes if it.lacks in missing}
+        missing = names if _summary_note(names, commits) in stored else set(self._still_missing(names))
+        still_true = current | {it for it in notes if it.lacks in missing}
         if missing:
-            standing.add(summary := _all_missing(missing, commits))
+            still_true.add(summary := _summary_note(missing, commits))
             if summary not in stored:
                 receipts.hold_notes.add(summary)
-        return standing
+        return still_true
 
     def _still_missing(self, names: Set[str]) -> Iterator[str]:
         for check in self.settings.checks if names else ():
@@ -94,7 +94,10 @@ class Rechecker:
                 yield from own - self._maybe_present(check, prefix, own)
 
     def _maybe_present(self, check: Check, prefix: str, names: Set[str]) -> Set[str]:
-        """Returns all the names if the table cannot be asked, so that a batch reports the fault."""
+        """Returns those of the records' `names` that the referenced table now has.
+
+        If the table cannot be asked, all are returned, so that a batch runs the check and reports the fault.
+        """
         assert check.references is not None
         with suppress(JobFailed, ServiceError):
             if info := self.jobs.warehouse.table(TableRef.parse(check.references.table)):
@@ -106,5 +109,5 @@ class Rechecker:
         return names
 
 
-def _all_missing(names: Set[str], commits: str) -> HoldNote:
+def _summary_note(names: Set[str], commits: str) -> HoldNote:
     return HoldNote(digest(sorted(names)), commits)

@@ -65,7 +65,7 @@ class Recovery:
                 raise setbacks.hold_for(failure)
             yield did.SwapFailed(str(setbacks.hold_for(failure)))
             return
-        if kind is Kind.MISSING and not (is_joint and self._is_others_staging(head, failure)):
+        if kind is Kind.MISSING and not (is_joint and self._lacks_other_tables_staging(head, failure)):
             yield self._after_not_found(head, failure)
         if kind is Kind.MISSING or kind in setbacks.PASSING:
             yield self._wait(head, failure)
@@ -121,14 +121,14 @@ class Recovery:
         raise error.in_file(record.staged_members[0].entry.file.uri) if record.staged_members else error
 
     def _halved(self, head: Head) -> did.BatchHalved | None:
-        """Returns None if a single delivery shares the failed job, and so is the one at fault."""
+        """Returns the outcome that halves the batch, or None if the failed job had only one delivery."""
         record, joint = self.decider.record(), head.open_batch.joint
         if joint and joint.deliveries > 1:
             return did.BatchHalved(joint.deliveries)
         return did.BatchHalved(len(record.members)) if len(record.staged_members) > 1 else None
 
-    def _is_others_staging(self, head: Head, failure: Failure) -> bool:
-        """Says whether a group's transaction missed another table's staging, which that one loads again."""
+    def _lacks_other_tables_staging(self, head: Head, failure: Failure) -> bool:
+        """True if a group's transaction failed because another table's staging table has expired."""
         staging = self.destination.staging(head.open_batch.id)
         return staging.dataset in failure.message and self.warehouse.table(staging) is not None
 
@@ -156,6 +156,7 @@ class Recovery:
         raise setbacks.hold_for(failure)
 
     def _after_bad_data(self, head: Head, failed: JobFailed) -> did.Outcome:
+        """Blames a delivery for the failed job, unless a dry run shows that the SQL itself is at fault."""
         if failed.sql:
             try:
                 self.warehouse.dry_run(failed.sql)

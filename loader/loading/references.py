@@ -17,17 +17,17 @@ from loader.model.patterns.table_names import without_project
 from loader.model.ports import Workers
 from loader.model.values import TableRef
 from loader.state.protocol.actions import Stop
-from loader.state.protocol.groups import stop_beside
+from loader.state.protocol.groups import stop_for_other_tables
 from loader.state.protocol.head import Head
 from loader.state.protocol.next_action import Ties
 from loader.state.protocol.queue import Ahead, Front
 from loader.state.storage.table import State
 
 _SAMPLE = 10
-_TOGETHER = timedelta(minutes=1)
-"""A referenced table's files go first even if they were recorded this much after ours.
+_COUNTS_AS_TOGETHER = timedelta(minutes=1)
+"""A referenced table's files go first even if they were recorded this much after the checked table's.
 
-Later ones do not, or a busy referenced table would keep ours waiting for ever.
+Later files do not, or a busy referenced table would keep the checked table waiting for ever.
 """
 
 
@@ -43,7 +43,7 @@ class TableLinks:
 
     def referenced_by(self, table: TableRef) -> list[TableRef]:
         """Returns the tables that this table's checks look in, of those that the loader loads."""
-        return [it for it in self._named_by(self.router.settings_of(table)) if self.router.settings_of(it)]
+        return [it for it in self._looked_in(self.router.settings_of(table)) if self.router.settings_of(it)]
 
     def referring_to(self, table: TableRef) -> list[TableRef]:
         """Returns the tables whose checks look in this table. It is the reverse of `referenced_by`."""
@@ -70,7 +70,7 @@ class TableLinks:
             except TableHeld as error:
                 action = Stop("held", error.code, str(error))
             if isinstance(action, Stop) and action.state != "idle":
-                return stop_beside(other, action)
+                return stop_for_other_tables(other, action)
         return None
 
     def ties_of(self, table: TableRef) -> Ties:
@@ -101,24 +101,26 @@ class TableLinks:
         for other in self.referenced_by(table):
             if other in self.group_of(table):  # The same transaction takes both.
                 continue
-            if not front.keys or (queued := self._queued(other)) is None:
+            if not front.keys or (queued := self._queued_since(other)) is None:
                 continue
             since, ahead = queued
             entries = self.workers.map(inbox.get, front.keys)
-            may_go = (entry is None or entry.recorded + _TOGETHER < since for entry in entries)
+            may_go = (entry is None or entry.recorded + _COUNTS_AS_TOGETHER < since for entry in entries)
             if (free := len(list(takewhile(bool, may_go)))) < len(front.keys):
                 front = replace(front.shortened(free), ahead=ahead)
         return front
 
     @cached_property
     def _depth(self) -> Callable[[TableRef], int]:
+        """Gives the length of a table's longest chain of references, which is 0 if it has none."""
         return cache(lambda table: max((self._depth(it) + 1 for it in self.referenced_by(table)), default=0))
 
     @cached_property
     def _referring_entries(self) -> dict[str, list[TableRef]]:
-        return {name: named for name, it in self.config.tables.items() if (named := self._named_by(it))}
+        """Maps each name under the config's `tables`, which may be a template, to the tables it looks in."""
+        return {name: named for name, it in self.config.tables.items() if (named := self._looked_in(it))}
 
-    def _queued(self, other: TableRef) -> tuple[datetime, Ahead] | None:
+    def _queued_since(self, other: TableRef) -> tuple[datetime, Ahead] | None:
         """Tells since when the other table has had files queued that need no person or further upload."""
         decider = self.decider_for(other)
         inbox = decider.state.inbox
@@ -150,7 +152,7 @@ class TableLinks:
             return self.state.table(table).head()
         return Head()
 
-    def _named_by(self, settings: TableSettings | None) -> list[TableRef]:
+    def _looked_in(self, settings: TableSettings | None) -> list[TableRef]:
         checks = settings.checks if settings else ()
         return list(dict.fromkeys(self.ref_of(it.references.table) for it in checks if it.references))
 

@@ -97,7 +97,7 @@ class Reporter:
         self.log("WARNING", "table_waiting", message, **fields)
 
     def announce_hold(self, head: Head, hold: Hold) -> None:
-        """Tells the topic of a hold. Only a failure that a retry may mend is raised."""
+        """Tells the topic of a hold. A failure to publish is ignored, unless a retry may mend it."""
         try:
             self.publish("table_held", (head.token, hold.code), {"code": hold.code, "reason": hold.reason})
         except ServiceError as error:

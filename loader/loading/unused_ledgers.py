@@ -27,7 +27,7 @@ def drop_unused_ledgers(
 
     `head` has the batch that is being closed, and `kept` is the table's ledger once it has closed.
     """
-    if destination.stand_in:
+    if destination.shadow_table:
         return
     # This maps each noted table to its owner, which is the id of the batch or workspace that made it.
     owners = state.workspaces.ledger_tables()

@@ -268,5 +268,5 @@ class Ports:
     deleters: Workers
     """The threads that delete many objects. Each deletion blocks for a while, even on a local disk."""
     file_loads: FileLoads | None = None
-    private_store: Store | None = None
+    machine_store: Store | None = None
     """A local folder for what only this machine can use, if the store is in the cloud."""

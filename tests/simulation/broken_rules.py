@@ -70,7 +70,7 @@ def _instead_of(owner, name, *, rule, scene=None):
     return register
 
 
-@_instead_of(Selector, "_unfinished", rule=1)
+@_instead_of(Selector, "_entry_to_load", rule=1)
 def sealing_ignores_receipts(original, selector, key):
     return selector.state.inbox.get(key)
 
@@ -99,7 +99,7 @@ def a_job_id_is_not_from_the_head(original, steps, step, head):
     return outcome
 
 
-@_instead_of(JobRunner, "_settle", rule=2)
+@_instead_of(JobRunner, "_send_and_wait", rule=2)
 def a_failed_call_counts_as_a_failed_job(original, jobs, job_id, start):
     try:
         return original(jobs, job_id, start)
@@ -107,7 +107,7 @@ def a_failed_call_counts_as_a_failed_job(original, jobs, job_id, start):
         raise JobFailed(job_id, error.failure, None) from error
 
 
-@_instead_of(JobRunner, "_settle", rule=2)
+@_instead_of(JobRunner, "_send_and_wait", rule=2)
 def an_unknown_job_counts_as_a_failed_job(original, jobs, job_id, start):
     start()
     if jobs.warehouse.job(job_id) is None:

@@ -38,7 +38,7 @@ def handle_event(invocation: Invocation, kind: str, data: object, dead_letters: 
 
     def ignore(code: str, message: str, file: str | None = None) -> None:
         if sent := senders_message(kind, data):
-            place = _keep(invocation, dead_letters, *sent, reason=message)
+            place = _keep_dead_letter(invocation, dead_letters, *sent, reason=message)
             invocation.log(
                 "ERROR", "event_ignored", f"{message}. It is kept in {place}", file=file, code=code
             )
@@ -76,7 +76,7 @@ def _loading(invocation: Invocation) -> "Loading":
     return Loading(invocation)
 
 
-def _keep(
+def _keep_dead_letter(
     invocation: Invocation, topic: str | None, data: bytes, attributes: dict[str, str], reason: str
 ) -> str:
     """Keeps a message on the dead-letter topic, or else in the state, and returns where it is."""
@@ -107,7 +107,7 @@ def _handle_upload(invocation: Invocation, upload: Upload) -> _Unusable | None:
     if not (wanted or tables):
         return _Unusable("no_table", "no table wants it")
     if routes := [route for route in wanted if route.role != "member"]:
-        file = _find(invocation.landing, upload)
+        file = _uploaded_file(invocation.landing, upload)
         if file is None:
             return _Unusable("no_file", "there is no such file")
         for route in routes:
@@ -124,7 +124,7 @@ def _handle_upload(invocation: Invocation, upload: Upload) -> _Unusable | None:
     return None
 
 
-def _find(landing: Landing, upload: Upload) -> SourceFile | None:
+def _uploaded_file(landing: Landing, upload: Upload) -> SourceFile | None:
     is_folder = landing.is_folder(upload.bucket)
     if upload.described and not is_folder:
         return upload.described

@@ -21,7 +21,7 @@ from loader.state.storage.identity import claim_state
 
 RECONCILED = timedelta(days=7)
 """A pass looks at files up to this old, and at older ones only if the last finished pass was longer ago."""
-_TOO_LONG = timedelta(hours=20)
+_LONGEST_PASS = timedelta(hours=20)
 
 
 @frozen
@@ -59,10 +59,10 @@ class Reconciler:
     def go_on(self, *, starts: bool) -> None:
         """Continues the unfinished passes for as long as there is time.
 
-        `starts` also asks for a new pass over every bucket. One that is partway through a pass gets it
-        afterwards.
+        `starts` also asks for a new pass over every bucket. A bucket that is partway through a pass gets the
+        new pass afterwards.
         """
-        self._take_over(starts)
+        self._take_over_passes(starts)
         # The oldest pass goes first, so that a bucket that is always wanted again cannot starve another.
         for _, bucket in sorted((it.began, name) for name, it in self._passes.cursors.items()):
             try:
@@ -70,13 +70,13 @@ class Reconciler:
             except (OutOfTime, VersionConflict):  # The next sweep goes on, or another has taken over.
                 return
 
-    def _take_over(self, starts: bool) -> None:
+    def _take_over_passes(self, starts: bool) -> None:
         """Reads the passes, and writes any unfinished ones back, so that an earlier sweep stops."""
         while True:
             found = self._stored.get() or Passes()
             cursors = {name: it for name, it in found.cursors.items() if name in self._invocation.buckets}
             for bucket in self._invocation.buckets if starts else ():
-                cursors[bucket] = self._started(bucket, cursors.get(bucket))
+                cursors[bucket] = self._requested_pass(bucket, cursors.get(bucket))
             whole = {name: it for name, it in found.whole.items() if name in self._invocation.buckets}
             self._passes = Passes(cursors, found.step, whole)
             # If this sweep dies or runs out of time before its first step ends, the next takes a smaller one.
@@ -84,11 +84,11 @@ class Reconciler:
             if not cursors or self._stored.put(replace(self._passes, step=step)):
                 return
 
-    def _started(self, bucket: str, unfinished: BucketPass | None) -> BucketPass:
+    def _requested_pass(self, bucket: str, unfinished: BucketPass | None) -> BucketPass:
         now = self._time.now()
         if unfinished is None:
             return BucketPass(now)
-        if now - unfinished.began > _TOO_LONG:
+        if now - unfinished.began > _LONGEST_PASS:
             self._log_failure(bucket, f"it began on {unfinished.began:%Y-%m-%d}, and is still going on")
         return replace(unfinished, is_wanted_again=bool(unfinished.start))
 
@@ -101,24 +101,25 @@ class Reconciler:
         except Exception as error:  # Left to rise, it would keep every later sweep from its tables.
             self._log_failure(bucket, str(error) if isinstance(error, LoaderError) else describe_bug(error))
             if not (isinstance(error, ServiceError) and kind_of(error.failure) is Kind.RETRY):
-                self._move(bucket, None)
+                self._store_cursor(bucket, None)
 
     def _compare(self, bucket: str, cursor: BucketPass) -> None:
+        """Records the unrecorded files among the next `step` recent ones, and stores how far the pass got."""
         unseen_from = self._passes.whole.get(bucket, cursor.began) - CLOCK_SKEW
-        since = max(self._deployed(), min(cursor.began - RECONCILED, unseen_from))
+        since = max(self._deployed_at(), min(cursor.began - RECONCILED, unseen_from))
         recent: list[SourceFile] = []
         for number, file in enumerate(self._invocation.landing.wanted_files(bucket, start=cursor.start)):
             if number and (len(recent) >= self._passes.step or self._time.now() >= self._until):
                 self._record(recent)
-                return self._move(bucket, replace(cursor, start=file.name))
+                return self._store_cursor(bucket, replace(cursor, start=file.name))
             if file.created >= since:
                 recent.append(file)
         self._record(recent)
         self._passes = replace(self._passes, whole={**self._passes.whole, bucket: cursor.began})
-        self._move(bucket, BucketPass(self._time.now()) if cursor.is_wanted_again else None)
+        self._store_cursor(bucket, BucketPass(self._time.now()) if cursor.is_wanted_again else None)
         return self._invocation.log("INFO", "reconcile_done", f"Compared gs://{bucket} with the receipts")
 
-    def _deployed(self) -> datetime:
+    def _deployed_at(self) -> datetime:
         """Returns when the loader was deployed. Older files are a backfill, which only a person starts."""
         first_used = self._first_used
         return min(first_used, self._invocation.deployed_at or first_used)
@@ -137,7 +138,7 @@ class Reconciler:
                 )
             self._time.check()
 
-    def _move(self, bucket: str, cursor: BucketPass | None) -> None:
+    def _store_cursor(self, bucket: str, cursor: BucketPass | None) -> None:
         """Stores where the bucket's pass goes on, or ends it if `cursor` is None, and doubles the step."""
         cursors = {name: it for name, it in {**self._passes.cursors, bucket: cursor}.items() if it}
         self._passes = replace(self._passes, cursors=cursors, step=min(2 * self._passes.step, FILES_AT_ONCE))

@@ -121,10 +121,8 @@ def _protect_ledger(loading: Loading, table: TableRef) -> None:
         ledger = invocation.state.table(table).head().memory.ledger
         if ledger and (info := invocation.ports.warehouse.table(table)):
             # This batch is never opened. It only gives ids to the jobs.
-            jobs, batch = (
-                loading.job_runner(destination),
-                new_batch(invocation.time.now(), invocation.random, ""),
-            )
+            batch = new_batch(invocation.time.now(), invocation.random, "")
+            jobs = loading.job_runner(destination)
             protect_ledger(jobs, batch, ledger.table, info.spec, destination.settings, warn)
             if ledger.baseline:
                 protect_baseline(jobs, batch, ledger.baseline, info.spec, warn)

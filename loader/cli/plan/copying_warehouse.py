@@ -10,7 +10,7 @@ from threading import RLock
 from loader.config.settings.top import Config
 from loader.loading.copying import copy_table
 from loader.loading.fitting import without_access_rules
-from loader.loading.jobs import JobRunner, unwrapped
+from loader.loading.jobs import JobRunner, outside_drain
 from loader.model.columns.traits import unprotected
 from loader.model.errors import ServiceError
 from loader.model.ids import digest
@@ -131,7 +131,7 @@ class CopyingWarehouse:
         return with_tables_replaced(sql, replacement)
 
     def _run(self, sql: str) -> None:
-        unwrapped(self._jobs.query, f"loader_{self._name}_{digest(sql)}", sql)
+        outside_drain(self._jobs.query, f"loader_{self._name}_{digest(sql)}", sql)
 
     def _clone_or_real(self, ref: TableRef) -> TableRef:
         return self._copies.get(self._without_project(ref), ref)

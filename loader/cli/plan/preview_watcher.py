@@ -106,7 +106,7 @@ class PreviewWatcher:
                 member = self._previewed_member(steps.state.batch(head.open_batch.id).load(key, BatchRecord))
                 if member and (member.failed_checks or is_judged(member)):
                     self.result.note_checks(member.failed_checks, of_result=False)
-            case PlanStored(key) if self.batch_has_file and not steps.destination.stand_in:
+            case PlanStored(key) if self.batch_has_file and not steps.destination.shadow_table:
                 plan = steps.state.batch(head.open_batch.id).load(key, Plan)
                 assert plan is not None
                 self._note_plan(plan, steps.jobs.warehouse)

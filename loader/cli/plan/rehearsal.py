@@ -48,7 +48,7 @@ class Rehearsal(ExitStack):
         own_ports = replace(
             ports,
             store=OverlayStore(ports.store, self._scratch, hidden),
-            private_store=ports.private_store and OverlayStore(ports.private_store, self._scratch, hidden),
+            machine_store=ports.machine_store and OverlayStore(ports.machine_store, self._scratch, hidden),
             warehouse=self._warehouse,
             file_loads=ports.file_loads and self._warehouse,
             wakeups=NoWakeups(),
@@ -88,7 +88,7 @@ class Rehearsal(ExitStack):
         # The target is cloned first, in case a user's SQL writes it in a way that is not recognised.
         if isinstance(step, RunStatement):
             for table in self._real.router.group_of(steps.destination.ref):
-                self._warehouse.copy_of(steps.destination.target if steps.destination.stand_in else table)
+                self._warehouse.copy_of(steps.destination.target if steps.destination.shadow_table else table)
         return self._perform(steps, step, head)
 
     def _clean_up(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a table that others filled from getting their files a second time.
+"""Holds or skips old files if something else filled the table before the loader, perhaps from those files.
 
 Every mode needs this. `append`, `merge` and `sql` would count the rows twice. The other modes know nothing
 of how new the table's own rows are, so an old file would overwrite them, or bring deleted ones back.
@@ -37,7 +37,7 @@ class Adoption:
     route_of: Callable[[SourceFile], Route | None]
 
     def filled_by_others(self, memory: Memory) -> datetime | None:
-        is_shadow = self.destination.stand_in is not None
+        is_shadow = self.destination.shadow_table is not None
         return None if is_shadow else filled_by_others(memory, self.warehouse, self.destination.ref)
 
     def judged(self, member: Member, filled: datetime | None) -> Member:
@@ -47,7 +47,7 @@ class Adoption:
         `filled` is held unless it is forced. `filled` is what `filled_by_others` returned.
         """
         entry, settings = member.entry, self.destination.settings
-        if self.destination.stand_in:  # A replay is given only the deliveries that are to count.
+        if self.destination.shadow_table:  # A replay is given only the deliveries that are to count.
             return member
         if settings.since and (route := self.route_of(entry.file)) and route.predates_table(entry.file):
             return Member(entry, member.number, (), before_since(entry.file, route))

@@ -63,12 +63,12 @@ class Checker:
         commits = self.references.last_commits(settings)
         target = self.destination.describe_target(self.jobs.warehouse, head) if record.shape else None
         require_full_view(self.jobs.warehouse, settings)
-        answers = self._answers(head, record, target, tables, commits, self._arriving(step, tables))
+        answers = self._run_query(head, record, target, tables, commits, self._group_rows(step, tables))
         fields = target.spec.fields if target else None
         changes_schema = record.shape is not None and record.shape.target.fields != fields
         judged = Judge(settings, answers, commits).batch(record, volumes or (), changes_schema=changes_schema)
 
-        members = tuple(self._with_bad_rows(it, objects) for it in judged)
+        members = tuple(self._store_rows_set_aside(it, objects) for it in judged)
         loaded = [member for member in members if member.verdict == LOADED]
         cut_short = record.cut_short or len(members) < len(record.members)
         if not loaded:
@@ -130,19 +130,20 @@ class Checker:
                 found += [read_report(row["report"], settings.variables)] if row["found"] else []
         return [it.without_values() for it in found] if hides_values(settings, target) else found
 
-    def _answers(
+    def _run_query(
         self,
         head: Head,
         record: BatchRecord,
         target: TableInfo | None,
         tables: Sequence[str],
-        seen: object,
+        commits: Mapping[str, str],
         arriving: Mapping[str, ArrivingRows],
     ) -> Answers:
-        """Runs the checks' query. `seen` has the referenced tables' last commits.
+        """Runs the one query that does all the checks, and returns the failing rows that it finds.
 
-        It goes into a comment in the SQL, and so into the job's id. After a later commit, the query is
-        therefore run again, and does not get the old job's answer.
+        `tables` are those that `references` checks look in, and `commits` has their last commits. The commits
+        go into a comment in the SQL, and so into the job's id. After a later commit, the query is therefore
+        run again, and does not get the old job's result.
         """
         batch, judged = head.open_batch, [member for member in record.members if is_judged(member)]
         staged = [member for member in judged if member.verdict == LOADED]
@@ -155,7 +156,7 @@ class Checker:
             check_query = CheckQuery(Inputs(context), others, arriving, has_empty_delivery=has_empty_delivery)
             if (sql := check_query.query()) is None:
                 return {}
-            return check_query.answers(self.jobs.look_up(batch, f"-- {string_literal(str(seen))}\n{sql}"))
+            return check_query.answers(self.jobs.look_up(batch, f"-- {string_literal(str(commits))}\n{sql}"))
 
         try:
             return ask(has_empty_delivery=len(staged) < len(judged))
@@ -165,7 +166,7 @@ class Checker:
         # A condition may fail for want of rows, which must not be blamed on the deliveries that have some.
         return ask(has_empty_delivery=False)
 
-    def _arriving(self, step: CheckBatch, tables: Sequence[str]) -> dict[str, ArrivingRows]:
+    def _group_rows(self, step: CheckBatch, tables: Sequence[str]) -> dict[str, ArrivingRows]:
         found = {}
         for table, head, record in step.arriving:
             context = batch_context(self.references.decider_for(table).destination, head, record, None, None)
@@ -188,7 +189,7 @@ class Checker:
         info = self.jobs.warehouse.table(TableRef.parse(table))
         return info.spec if info else None
 
-    def _with_bad_rows(self, judged: JudgedMember, objects: BatchObjects) -> Member:
+    def _store_rows_set_aside(self, judged: JudgedMember, objects: BatchObjects) -> Member:
         member = replace(judged.member, failed_checks=judged.failures)
         if not judged.rows_set_aside:
             return member

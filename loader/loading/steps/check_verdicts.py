@@ -51,7 +51,7 @@ class JudgedMember:
 
 @frozen
 class Judge:
-    """Turns the answers of the checks' query into verdicts. It does no I/O."""
+    """Gives each member its verdict from the rows of the checks' query, with no I/O."""
 
     settings: TableSettings
     answers: Answers
@@ -75,7 +75,7 @@ class Judge:
         for member in record.members:
             if not self._is_answered(member):
                 break
-            one = self._delivery(member, volumes) if is_judged(member) else JudgedMember(_as_accepted(member))
+            one = self._judged(member, volumes) if is_judged(member) else JudgedMember(_as_accepted(member))
             is_stopped, aside = any(stops(it) for it in one.failures), one.member.entry.set_aside
             lines += sum(len(numbers) for _, numbers in aside.lines) if aside else 0
             if (is_misread and (not is_stopped or record.habits is not None)) or lines > MOST_SET_ASIDE:
@@ -97,9 +97,9 @@ class Judge:
         rows = self.answers.get((SET_ASIDE, member.number), ())
         return bool(rows) and (len(rows) == rows[0].count or rows[0].count > MOST_SET_ASIDE)
 
-    def _delivery(self, member: Member, volumes: Sequence[int]) -> JudgedMember:
+    def _judged(self, member: Member, volumes: Sequence[int]) -> JudgedMember:
         entry, aside = member.entry, self.answers.get((SET_ASIDE, member.number), ())
-        excess = self._excess(member, aside[0].count) if aside else None
+        excess = self._why_too_many(member, aside[0].count) if aside else None
         rows = member.rows - sum(it.width for it in aside)
         failures = []
         for at, check in enumerate(self.settings.checks):
@@ -108,10 +108,10 @@ class Judge:
                     failure = replace(failure, action="reject", remedies=(Remedy(excess),))
                 failures.append(failure)
         if any(stops(it) for it in failures):
-            awaited = dict.fromkeys(self._awaited(failures))
+            awaited = dict.fromkeys(self._awaited_tables(failures))
             verdict = verdict_for(refusal(failures, awaited), entry.file)
             commits = tuple(self.commits.items()) if awaited else ()
-            entry = replace(entry, awaited=commits, lacks=self._lacked(member) if awaited else None)
+            entry = replace(entry, awaited=commits, lacks=self._lacked_record(member) if awaited else None)
             return JudgedMember(replace(member, entry=entry, verdict=verdict), tuple(failures))
         if aside:
             entry = replace(entry, set_aside=SetAside(_lines_by_file(aside), member.rows - rows))
@@ -150,7 +150,7 @@ class Judge:
             times=answer.detail if check.unique else 1,
         )
 
-    def _excess(self, member: Member, count: int) -> str | None:
+    def _why_too_many(self, member: Member, count: int) -> str | None:
         """Says why this many rows cannot be set aside, or returns None if they can.
 
         `max_bad_rows` counts them with the reader's bad rows, unless it is 0, which would allow none.
@@ -163,7 +163,7 @@ class Judge:
             return f"That makes {bad:,} of {total:,} rows bad, which is more than max_bad_rows allows"
         return None
 
-    def _awaited(self, failures: Sequence[Fault]) -> Iterator[str]:
+    def _awaited_tables(self, failures: Sequence[Fault]) -> Iterator[str]:
         """Names the tables whose commits could mend the delivery, if nothing else stops it."""
         tables = {it.name: it.references.table for it in self.settings.checks if it.references}
         stopping = [it for it in failures if stops(it)]
@@ -171,8 +171,8 @@ class Judge:
             named = (tables[it.check or ""] for it in stopping)
             yield from (table for table in named if table in self.commits)
 
-    def _lacked(self, member: Member) -> str | None:
-        """Names a record without which the delivery stays held. A private table's answers have no values."""
+    def _lacked_record(self, member: Member) -> str | None:
+        """Returns a hash of one missing key that holds the delivery, or None if values are private."""
         for at, check in enumerate(self.settings.checks):
             if check.references and check.on_fail == "hold" and check.references.table in self.commits:
                 for answer in self.answers.get((at, member.number), ()):

@@ -51,9 +51,9 @@ class Closer:
         Returns what the head is to remember of the batch. `now` becomes the time of the receipts.
         """
         batch, limits = head.open_batch, self.destination.settings.batch
-        for entry in self.empty_deliveries(record, head):
+        for entry in self.empty_snapshots_due(record, head):
             self.state.inbox.add(entry)
-        receipts = [self._worded(it, head) for it in receipts_of(batch, record, plan, now)]
+        receipts = [self._with_table_context(it, head) for it in receipts_of(batch, record, plan, now)]
         receipts = self._without_repeated_holds(receipts, head)
         superseded = self._end_rounds(receipts, head)
         for member in record.staged_members:
@@ -124,7 +124,7 @@ class Closer:
         """Adds some of an earlier release's receipts, from the key `start` on, to the index of uploads."""
         return ReceiptsIndexed(self.uploads_for(head).add_stored(start, self.workers))
 
-    def empty_deliveries(self, record: BatchRecord, head: Head) -> list[Entry]:
+    def empty_snapshots_due(self, record: BatchRecord, head: Head) -> list[Entry]:
         """Returns entries that queue skipped empty snapshots again, if this batch is the table's first load.
 
         An empty snapshot is skipped while there is no table, as it gives no types to make one with. But it
@@ -158,11 +158,11 @@ class Closer:
         self.uploads_for(head).add(stored, self.workers)
         self.reporter.outcomes([receipt for receipt in stored if receipt.batch is None])
         for receipt in wanted:
-            self._clear(receipt, head)
+            self._remove_entry_and_problem(receipt, head)
         return SkipsSettled()
 
-    def _worded(self, receipt: Receipt, head: Head) -> Receipt:
-        """Adds to a receipt's words what the reader and the mode do not know about the table."""
+    def _with_table_context(self, receipt: Receipt, head: Head) -> Receipt:
+        """Names this table in the receipt's `migrate` remedies, and remarks on rows left out as erased."""
         faults = tuple(it.for_table(str(self.destination.ref)) for it in receipt.verdict.faults)
         receipt = replace(receipt, verdict=replace(receipt.verdict, faults=faults))
         if receipt.notes.get("filtered") and head.memory.erasures and not self.destination.settings.where:
@@ -191,14 +191,14 @@ class Closer:
         self.uploads_for(head).add(receipts, self.workers)
         self.state.receipts(head.epoch).add_all(receipts, self.workers)
         self.reporter.outcomes(receipts, head.open_batch.written)
-        for_each(self.deleters, lambda receipt: self._clear(receipt, head), receipts)
-        return self._superseded(receipts, head)
+        for_each(self.deleters, lambda receipt: self._remove_entry_and_problem(receipt, head), receipts)
+        return self._skips_of_superseded(receipts, head)
 
-    def _clear(self, receipt: Receipt, head: Head) -> None:
+    def _remove_entry_and_problem(self, receipt: Receipt, head: Head) -> None:
         self.state.receipts(head.epoch).close_problem(receipt)
         self.state.inbox.remove(EntryKey.of(receipt.entry))
 
-    def _superseded(self, receipts: list[Receipt], head: Head) -> tuple[Skip, ...]:
+    def _skips_of_superseded(self, receipts: list[Receipt], head: Head) -> tuple[Skip, ...]:
         """Finds the rejected and held uploads whose name has since been loaded from a later one."""
         names = {name_id(receipt.entry.file.bucket, receipt.entry.file.name) for receipt in receipts}
         stored, uploads, epoch = self.state.receipts(head.epoch), self.uploads_for(head), head.epoch

@@ -61,7 +61,7 @@ class LedgerKeeper:
         """
         destination, warehouse, own = self.destination, self.jobs.warehouse, head.memory.ledger
         info = warehouse.table(own.table if own else destination.legacy_marks(head.epoch))
-        if destination.stand_in:
+        if destination.shadow_table:
             assert own is not None
             return OpenLedger(own, info, is_new=False)
         # `records` is true if the ledger is to keep the rows' values, and false if it keeps only marks.
@@ -115,7 +115,7 @@ class LedgerKeeper:
                 context,
                 recording=entering(ledger, context),
                 prune_before=cutoff,
-                may_replay=settings.may_replay and not destination.stand_in,
+                may_replay=settings.may_replay and not destination.shadow_table,
             )
         # Modes count filtered rows only where there is a `where`.
         if context.erasures and not settings.where:
@@ -147,18 +147,16 @@ class LedgerKeeper:
 
     def _copy_marks(self, head: Head, source: TableSpec, copy: TableRef) -> None:
         spec = layout.only_marks(source, copy)
-        values, counts = (
-            columns(TARGET, (it.name for it in spec.fields)),
-            f"{TARGET}.{layout.LAYOUT.name} > 0",
-        )
-        marks = select(values, f"{table_name(source.ref)} AS {TARGET}", [counts])
+        values = columns(TARGET, (it.name for it in spec.fields))
+        still_counts = f"{TARGET}.{layout.LAYOUT.name} > 0"  # An undo makes the number negative.
+        marks = select(values, f"{table_name(source.ref)} AS {TARGET}", [still_counts])
         self.jobs.unplanned_query(head.open_batch, "marks", create_as(spec, {}, marks, replaces=False))
 
 
 def _can_go_on(ledger: Ledger, info: TableInfo | None, fields: list[Field]) -> bool:
-    """False if the ledger is closed or was dropped, or somebody has retyped one of the table's columns.
+    """True if the ledger can take the batch: it is open, exists, and nobody has retyped a table's column.
 
-    A ledger with no eras has recorded nothing yet, so its table may rightly be missing.
+    A ledger that has recorded nothing yet (it has no `eras`) can go on although its table is missing.
     """
     if ledger.is_closed or info is None:
         return not (ledger.is_closed or ledger.eras)

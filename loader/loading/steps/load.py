@@ -37,15 +37,15 @@ class Stager:
         """
         objects = self.state.batch(batch.id)
         if record.handover:
-            return RowsCounted(objects.save(self._load_unread(batch, job_id, record)))
+            return RowsCounted(objects.save(self._load_users_files(batch, job_id, record)))
         assert record.shape is not None
         uris = [objects.store.uri(key) for key in record.parquet_keys]
         spec = TableSpec(self.destination.staging(batch.id), record.shape.staged)
         self.jobs.run(job_id, lambda: self.jobs.warehouse.start_load(job_id, uris, spec))
         return StagingLoaded()
 
-    def _load_unread(self, batch: Batch, job_id: str, record: BatchRecord) -> BatchRecord:
-        """Returns the record with the number of rows that the load job found."""
+    def _load_users_files(self, batch: Batch, job_id: str, record: BatchRecord) -> BatchRecord:
+        """Has BigQuery load the files to a raw table, and stages that. Returns the record with its count."""
         handover, jobs, file_loads = record.handover, self.jobs, self.file_loads
         assert handover and file_loads
         [member] = record.staged_members
@@ -59,8 +59,8 @@ class Stager:
         loaded = jobs.warehouse.table(raw)
         if loaded is None:
             raise JobFailed(job_id, Failure("backendError", f"{raw} expired before it was used"), None)
-        typed = _typed(record, loaded.spec, self.destination.settings.key)
-        jobs.query(f"{job_id}_typed", f"CREATE OR REPLACE TABLE {staging} AS {typed}")
+        typed = _typing_query(record, loaded.spec, self.destination.settings.key)
+        jobs.query(f"{job_id}_typing_query", f"CREATE OR REPLACE TABLE {staging} AS {typed}")
         [counted] = jobs.look_up(batch, f"SELECT COUNT(*) AS n FROM {staging}")
         members = tuple(replace(it, rows=counted["n"]) if it is member else it for it in record.members)
         return replace(record, members=members)
@@ -77,14 +77,15 @@ class Stager:
                 raise Rejected("overwritten", problem, "Give each file its own name", file=file.uri)
 
 
-def _typed(record: BatchRecord, loaded: TableSpec, key_names: tuple[str, ...]) -> str:
+def _typing_query(record: BatchRecord, loaded: TableSpec, key_names: tuple[str, ...]) -> str:
+    """Returns the query that gives the raw table's rows their staged types, and fails on an empty key."""
     assert record.shape and record.handover
     [member] = record.staged_members
-    values = {field.name: cast("NULL", field) for field in record.shape.staged} | _origin(member)
+    values = {field.name: cast("NULL", field) for field in record.shape.staged} | _origin_literals(member)
     values |= record.handover.path_literals
     for wanted in record.shape.inputs:
         if source := find_field(loaded.fields, record.handover.sources.get(wanted.name, "")):
-            values[wanted.name] = _value(record, source, wanted)
+            values[wanted.name] = _converted(record, source, wanted)
     columns = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in values.items())
     rows = f"SELECT {columns} FROM {table_name(loaded.ref)} AS _loader_raw"
     key = [find_field(record.shape.inputs, name) for name in key_names]
@@ -95,7 +96,7 @@ def _typed(record: BatchRecord, loaded: TableSpec, key_names: tuple[str, ...]) -
     return f"SELECT * FROM ({rows}) AS _loader_row WHERE IF({keyless}, ERROR({error}), TRUE)"
 
 
-def _value(record: BatchRecord, source: Field, wanted: Field) -> str:
+def _converted(record: BatchRecord, source: Field, wanted: Field) -> str:
     assert record.handover
     sql = f"_loader_raw.{identifier(source.name)}"
     if not FORMATS[record.handover.load.format].is_delimited:
@@ -103,7 +104,7 @@ def _value(record: BatchRecord, source: Field, wanted: Field) -> str:
     return from_text(sql, wanted, record.handover.times, inferred=wanted.name in record.handover.guessed)
 
 
-def _origin(member: Member) -> dict[str, str]:
+def _origin_literals(member: Member) -> dict[str, str]:
     entry = member.entry
     values = {
         staged.DELIVERY: member.number,

@@ -1,7 +1,8 @@
 """Holds the files that the table may have got under another state, or under this one before a restore.
 
-Receipts cannot show that. The table's label shows that another state feeds it. The history, which outlasts a
-state, shows which files were loaded after a backup was made, or before the table had this state's label.
+A state is one deployment's store of heads and receipts, so its receipts cannot show such loads. The table's
+label shows that another state feeds it. The history, which outlasts a state, shows which files were loaded
+after a backup was made, or before the table had this state's label.
 """
 
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ class OtherStates:
         late or have waited long, so a steady feed pays nothing.
         """
         entries = [it.entry for it in members if it.verdict == LOADED and not it.entry.force]
-        if self.destination.stand_in or not entries:
+        if self.destination.shadow_table or not entries:
             return members
         if self.ownership.keeps_out(target):
             held, error = {it.id for it in entries}, _fed_by_another(self.destination)
@@ -68,6 +69,7 @@ class OtherStates:
         return names.issuperset((*_COLUMNS, "table_name", "state", "created"))
 
     def _loaded_elsewhere(self, entries: list[Entry], head: Head, filled: datetime | None) -> set[str]:
+        """Returns the ids of the entries that the history shows as loaded, and the receipts do not."""
         if not (entries and self._has_history()):
             return set()
         # Loads from before the last rebuild, or before this state found no rows, went into a table that is

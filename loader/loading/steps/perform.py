@@ -100,7 +100,7 @@ class Steps:
 
     def _plan(self, head: Head, record: BatchRecord, joint: JointWrite | None) -> did.Outcome:
         # Empty snapshots that wait for the table are queued once it is made, and must not be overtaken.
-        only_first = len(record.staged_members) > 1 and bool(self.closer.empty_deliveries(record, head))
+        only_first = len(record.staged_members) > 1 and bool(self.closer.empty_snapshots_due(record, head))
         objects = self.state.batch(head.open_batch.id)
         return self.planner.plan(
             head, record, objects, self._after_last_commit(head), only_first=only_first, joint=joint
@@ -108,15 +108,11 @@ class Steps:
 
     def _finished_plan(self, batch: Batch, record: BatchRecord, plan: Plan) -> Plan:
         """Adds the counts and remarks that are only known once the plan's statements have run."""
-        counts, rows = (
-            batch.written.counts if batch.written else Counts(),
-            sum(it.rows for it in record.staged_members),
-        )
+        counts = batch.written.counts if batch.written else Counts()
+        rows = sum(it.rows for it in record.staged_members)
         if plan.duplicates and counts.inserted + counts.updated + counts.deleted < rows:
-            plan = replace(
-                plan,
-                notes={**plan.notes, **next(iter(self.jobs.optional_look_up(batch, plan.duplicates)), {})},
-            )
+            duplicates = next(iter(self.jobs.optional_look_up(batch, plan.duplicates)), {})
+            plan = replace(plan, notes={**plan.notes, **duplicates})
         plan = with_counts(plan, batch, record)
         if self.destination.settings.has_result_checks:
             failed = self.checker.warnings(batch, record)

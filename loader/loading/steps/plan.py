@@ -70,13 +70,18 @@ class Planner:
         target = destination.describe_target(warehouse, head)
         require_full_view(warehouse, destination.settings)
         context = batch_context(destination, head, record, target, now)
-        if destination.stand_in and (real := warehouse.table(destination.ref)):
+        if destination.shadow_table and (real := warehouse.table(destination.ref)):
             # A shadow must round and protect its values as the real table does.
             context = replace(context, target=with_rules_of(destination.settings, context.target, real.spec))
         keeper = LedgerKeeper(destination, self.state.workspaces, self.jobs)
         opened = keeper.open(head, context, now)
         context = keeper.context_for(head, context, opened, now)
-        if target and target.spec.partitioning and target.partition_expiry and destination.stand_in is None:
+        if (
+            target
+            and target.spec.partitioning
+            and target.partition_expiry
+            and destination.shadow_table is None
+        ):
             oldest = oldest_kept(target.spec.partitioning, target.partition_expiry, now)
             context = replace(context, oldest_kept=oldest)
         try:
@@ -84,7 +89,7 @@ class Planner:
             planned = answered(planning, partial(self.jobs.look_up, batch))
         except MustReplay:
             return ResendFound.of(record.staged_members[0], is_checked=destination.is_in_group)
-        if head.memory.loaded and destination.stand_in is None and not has_rules(head.memory.definition):
+        if head.memory.loaded and destination.shadow_table is None and not has_rules(head.memory.definition):
             hold_if_written_otherwise(
                 context, planned, head.last_commit.counts.inserted if head.last_commit else 0
             )
@@ -104,7 +109,7 @@ class Planner:
             fit_side_table(self.jobs, batch, planned.marks, opened.info, destination.ref, warn)
         planned = self.guard(batch, planned, context)
         wanted = with_exact_keys(destination.settings, context.target)
-        if destination.stand_in is None:
+        if destination.shadow_table is None:
             fit_table(self.jobs, batch, wanted, target)
             self.ownership.claim(target, takes_over=any(it.entry.force for it in record.staged_members))
         else:
@@ -120,7 +125,7 @@ class Planner:
             target
             and planned.ledger
             and planned.ledger.records
-            and not (opened.is_new or destination.stand_in)
+            and not (opened.is_new or destination.shadow_table)
         ):
             workspaces = self.state.workspaces
             ledger = with_others_noted(planned.ledger, head, target, now, destination, workspaces, self.jobs)

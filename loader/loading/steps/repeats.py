@@ -18,7 +18,7 @@ from loader.state.protocol.resending import Resend, has_files_of, is_repeat
 from loader.state.storage.uploads import Uploads
 
 _MOST_FILES_OPENED = 100
-"""A folder with more new files goes by their bytes, as each invocation that reads it would open them all."""
+"""With more new files than this, copies are found by checksum alone, as opening them all takes too long."""
 
 
 @frozen
@@ -76,7 +76,7 @@ class Repeats:
         if previous and not self.is_replay:
             resend = resending.resend_of(entry, previous, settings, is_dated=self._is_dated(entry))
         if previous and resend is Resend.REPLACE:
-            return _as_correction(member, self._corrected(entry, previous))
+            return _as_correction(member, self._replaced_uploads(entry, previous))
         if settings.traits.only_adds_rows:
             are_loaded = zip(entry.files, self.workers.map(self.uploads.has_loaded, entry.files), strict=True)
             member = replace(member, files=tuple(file for file, is_loaded in are_loaded if not is_loaded))
@@ -88,7 +88,7 @@ class Repeats:
             and self.may_replay
             and previous.entry.file.created < entry.file.created
         ):
-            return replace(_as_correction(member, self._corrected(entry, previous)), if_harmless=True)
+            return replace(_as_correction(member, self._replaced_uploads(entry, previous)), if_harmless=True)
         if previous and resend in (Resend.HOLD, Resend.COMPARE):
             held = resending.held_as_resent(entry.file, settings, previous.entry.file)
             return member.stopped_by(held)
@@ -101,7 +101,7 @@ class Repeats:
         """True if the same rows under another name would count twice, and the config does not accept that."""
         return self.settings.may_count_twice and self.settings.resent != "add"
 
-    def follows_freely(self, entry: Entry) -> bool:
+    def loads_regardless_of_previous(self, entry: Entry) -> bool:
         """True if new bytes under the entry's name load whether or not the upload before them did.
 
         The two can then share a batch.
@@ -143,9 +143,10 @@ class Repeats:
         return sorted(found, key=lambda it: it.entry.file.created, reverse=True)
 
     def _previous(self, entry: Entry) -> Receipt | None:
-        """Returns the name's last loaded upload or, for a late one in a series, the upload just before it.
+        """Returns the loaded upload to compare the entry with, which is usually the last under its name.
 
-        If the name has none, it is the last of another version, unless this one is just a copy of that.
+        Where each upload of a name is simply the next delivery, it is the one uploaded just before the entry.
+        If none has the name, it is the last of another version, unless the entry is a copy of that.
         """
         has_versions = self.versions_id(entry) is not None
         if has_versions:
@@ -162,8 +163,12 @@ class Repeats:
         is_copy = other and set(map(bytes_id, other.entry.files)) == set(map(bytes_id, entry.files))
         return None if is_copy else other
 
-    def _corrected(self, entry: Entry, previous: Receipt) -> list[Entry]:
-        """Returns the uploads to replace: the last with all that it grew from, or all under the setting."""
+    def _replaced_uploads(self, entry: Entry, previous: Receipt) -> list[Entry]:
+        """Returns the loaded uploads that the correcting `entry` takes back, newest first.
+
+        That is usually `previous`, with any earlier uploads whose files it includes, as a growing folder
+        does. With `resent: replace`, it is every upload of the name.
+        """
         loaded: Iterator[Entry] = (it.entry for it in self.uploads.loaded_under_name(entry.file))
         if self.settings.resent is None and self._is_dated(entry) and resending.overwrites(self.settings):
             # Each upload that loaded unasked covered the one before it. A forced one stands alone.
@@ -194,7 +199,7 @@ class Repeats:
         return replace(member, copies=tuple(copies))
 
     def _with_text_ids(self, member: Member) -> Member:
-        """Puts the ids into the entry too, so that its receipt is indexed by them."""
+        """Adds the hash of its text to each file, in the entry too, so that the receipt is indexed by it."""
         entry, files = member.entry, tuple(self.with_text_ids(member.files))
         named = dict(zip(member.files, files, strict=True))
         parts = entry.parts and tuple(named.get(it, it) for it in entry.parts)
@@ -263,7 +268,7 @@ class BatchOverlap:
         if not (earlier := self._names.get(entry.file.uri)):
             return self._repeats.versions_id(entry) in self._versions
         is_new = member.verdict == LOADED and not is_repeat(entry, earlier[-1])
-        return not (is_new and self._repeats.follows_freely(entry))
+        return not (is_new and self._repeats.loads_regardless_of_previous(entry))
 
     def _depends_on_bytes(self, member: Member) -> bool:
         repeats = self._repeats

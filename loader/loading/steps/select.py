@@ -32,11 +32,11 @@ class Selector:
 
         A delivery whose verdict depends on how an earlier member ends stays in the inbox for a later batch.
         """
-        entries = [entry for entry in self.workers.map(self._unfinished, front.keys) if entry]
+        entries = [entry for entry in self.workers.map(self._entry_to_load, front.keys) if entry]
         # A marker's repeated event may have found it gone. The entry that saw its folder goes first.
         entries.sort(key=lambda entry: (entry.position, entry.verdict is not None))
-        taken = set(islice(dict.fromkeys(it.id for it in entries), front.size))
-        numbered = list(enumerate(_within_file_limit([it for it in entries if it.id in taken])))
+        batch_ids = set(islice(dict.fromkeys(it.id for it in entries), front.size))
+        numbered = list(enumerate(_within_file_limit([it for it in entries if it.id in batch_ids])))
         return self._without_overlap(list(self.workers.map(lambda it: self.member_for(*it), numbered)))
 
     def member_for(self, number: int, entry: Entry) -> Member:
@@ -51,7 +51,8 @@ class Selector:
             self.state.inbox.add(replace(skipped, round=skipped.round + 1, epoch=self.epoch))
         return member
 
-    def _unfinished(self, key: EntryKey) -> Entry | None:
+    def _entry_to_load(self, key: EntryKey) -> Entry | None:
+        """Returns the key's entry, or None after removing one that is finished or has to be queued afresh."""
         self.time.check()
         if key.epoch > self.epoch and self.state.head().epoch != self.epoch:
             raise HeadMoved

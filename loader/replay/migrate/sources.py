@@ -119,7 +119,7 @@ class Sources:
                 changed[old.entry.id] = replace(
                     old,
                     entry=replace(old.entry, round=old.entry.round + 1, set_aside=new.entry.set_aside),
-                    applied=old.turn,
+                    applied=old.order_time,
                     rows=new.rows,
                     bad_rows=new.bad_rows,
                     bad_row_keys=new.bad_row_keys,

@@ -32,11 +32,11 @@ def read_arrival(undoing: Undoing, entry: Entry) -> None:
     last = None if undoing.taken else max(undone, key=lambda it: it.loaded, default=None)
     place, applied = past.ledger.count if past.ledger else 0, None
     if last and settings.traits.order_matters(settings):
-        place, applied = last.place, past.receipts.last_loaded(entry.file).turn
+        place, applied = last.place, past.receipts.last_loaded(entry.file).order_time
     elif corrected := [it for it in undoing.taken if past.dated(it.entry).as_of == entry.as_of]:
-        first = min(corrected, key=lambda it: it.turn)
+        first = min(corrected, key=lambda it: it.order_time)
         place = next((it.place for it in undoing.own if it.upload == upload_of(first)), place)
-        applied = first.turn
+        applied = first.order_time
     if last and _can_come_back(undoing, last, entry):
         undoing.arriving = _with_marks(undoing, replace(last, undone=None))
         receipt = past.receipts.last_loaded(entry.file)

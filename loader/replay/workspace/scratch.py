@@ -10,7 +10,7 @@ from itertools import count
 from loader.loading.copying import copy_all_rows
 from loader.loading.destination import Destination
 from loader.loading.fitting import TO_PROTECT, fit_side_table, fit_table, restrict_rows
-from loader.loading.jobs import JobRunner, unwrapped
+from loader.loading.jobs import JobRunner, outside_drain
 from loader.model.errors import ServiceError
 from loader.model.frozen import frozen
 from loader.model.ids import digest, new_token
@@ -82,7 +82,7 @@ class Queries:
     def _retried(self, call: Callable[[Batch], Result]) -> Result:
         """Retries `call`. Jobs are named after a batch, so each try gets a made-up batch with a new id."""
         return self.retrier.call(
-            lambda: unwrapped(call, new_batch(self.retrier.deadline.clock.now(), self.retrier.random, ""))
+            lambda: outside_drain(call, new_batch(self.retrier.deadline.clock.now(), self.retrier.random, ""))
         )
 
 
@@ -163,7 +163,7 @@ class Scratch:
             # A job id can be used only once, so the ids of failed tries are passed over.
             while (job := jobs.warehouse.job(job_id)) and job.failure:
                 job_id = next(ids)
-            return unwrapped(jobs.query, job_id, sql)
+            return outside_drain(jobs.query, job_id, sql)
 
         return self.queries.retrier.call(once)
 

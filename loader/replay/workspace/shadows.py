@@ -102,7 +102,7 @@ def load_shadow(bench: Workbench, workspace: Workspace, live: Head, load: Shadow
     """
     state, table = bench.state.shadow(workspace, load.name), bench.destination.shadow(workspace, load.name)
     settings = bench.destination.settings.model_copy(update=_OF_EVERY_SHADOW | dict(load.settings))
-    destination = replace(bench.destination, settings=settings, stand_in=table)
+    destination = replace(bench.destination, settings=settings, shadow_table=table)
     memory = Memory(
         inferred=live.memory.inferred if load.columns else {},
         habits=in_force(live.memory.habits, settings) if load.keeps_habits else {},

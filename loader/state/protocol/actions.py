@@ -153,7 +153,7 @@ class NameMissingFiles:
 
 @frozen
 class ReplaceUploads:
-    """Take earlier uploads back, and load the one that corrects them."""
+    """Take earlier uploads back, and load the upload that corrects them."""
 
     resend: ResendFound
     """The correcting upload, and the uploads whose place it takes."""
@@ -165,7 +165,7 @@ class RecheckHeld:
 
 
 @frozen
-class HandOver:
+class WakeForOtherConfig:
     """Wake the table for an instance that runs another config, as this config may not load its files."""
 
 
@@ -177,5 +177,5 @@ class Wake:
     at: datetime
 
 
-Errand = ReviewManifests | NameMissingFiles | ReplaceUploads | RecheckHeld | HandOver | Wake
+Errand = ReviewManifests | NameMissingFiles | ReplaceUploads | RecheckHeld | WakeForOtherConfig | Wake
 Action = Stop | AwaitGroup | ReadHead | Sleep | ChangeHead | Step | Errand

@@ -22,7 +22,7 @@ LOADED = Verdict("loaded")
 
 @frozen
 class Copy:
-    """A file of a delivery that seems to have the content of another, which the table takes or has."""
+    """A file of a delivery that seems to have the content of `original`, which is loaded or in the batch."""
 
     file: SourceFile
     original: SourceFile
@@ -54,7 +54,7 @@ class Member:
     tuple, as for a file that is retried after an undo.
     """
     if_harmless: bool = False
-    """If true, it loads only if adding it gives the same table as replacing those uploads would."""
+    """If true, the delivery loads only if adding it gives the same table as replacing those would."""
     copies: tuple[Copy, ...] = ()
     failed_checks: tuple[Fault, ...] = ()
     """The checks that it failed, even those that did not stop it, which `loader plan` shows."""
@@ -67,9 +67,9 @@ class Member:
     empty_lists: int = 0
     """How many of `rows` only stand for a parent whose list is empty."""
     is_plain_file: bool = False
-    """True if it is known to be one file, and no folder or archive."""
+    """True if the delivery is known to be one file, and no folder or archive."""
     blank: tuple[str, ...] = ()
-    """The columns that the table lacks so far and in which its rows are NULL, as in `ReadReport`."""
+    """The columns that the table lacks so far, and in which all the delivery's rows are NULL."""
 
     @property
     def delivered_rows(self) -> int:

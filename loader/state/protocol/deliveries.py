@@ -26,7 +26,7 @@ BEFORE_SINCE: Final = "before_since"
 """The code of a file that was created before its table's `since`."""
 MAX_FILES = 9_999  # A load job takes 10,000 URIs, and the batch's small files need one.
 _remembered = lru_cache(maxsize=4096)
-"""Each step of a batch asks for the ids of its files again."""
+"""Caches the ids below, as each step of a batch asks for those of its files again."""
 _upload_id = _remembered(digest)
 
 
@@ -106,7 +106,7 @@ class SetAside:
     """The rows of a loaded delivery that checks kept out of the table."""
 
     lines: tuple[tuple[str, tuple[int, ...]], ...]
-    """Each file's name, with its lines."""
+    """Each file's name, with the numbers of the lines that were kept out."""
     rows: int
 
 
@@ -127,7 +127,7 @@ class Entry:
     parts: tuple[SourceFile, ...] | None = None
     """The files under a marker, or None if `file` is itself the one file to load."""
     verdict: Verdict | None = None
-    """The delivery's outcome, if that was plain before reading it."""
+    """The delivery's outcome, if that is known without reading its files, as for a bad name."""
     listed: tuple[Listed, ...] | None = None
     """The files that the marker lists for all tables, if it was read as a manifest."""
     waits: bool = False
@@ -140,13 +140,13 @@ class Entry:
     the loader then checks the delivery again, which is called a "recheck".
     """
     lacks: str | None = None
-    """With `awaited`, the name of one record that those tables lacked, unless this table is private."""
+    """With `awaited`, a hash of one key that those tables lacked, unless this table has private columns."""
     recheck_round: int | None = None
     """The last round that the loader started by itself, because a referenced table had committed."""
     accepted: bool = False
-    """True if a replay loads it as it once was: no check judges it, and `set_aside` stays out."""
+    """True if a replay loads the delivery as it once was: with no checks, and without `set_aside`."""
     was_undone: bool = False
-    """True if it is retried after an undo, and so may come back from the ledger."""
+    """True if the delivery is retried after an undo, and so may come back from the ledger."""
     is_correction: bool = False
     """True if a person has said that this upload takes the place of the one that it was held for."""
 
@@ -207,14 +207,14 @@ class Receipt:
     It is None in the first release's receipts, where `lacked` is unknown too.
     """
     applied: datetime | None = None
-    """The earlier time whose place in the order of applying this has, as a correction or a retry may."""
+    """If set, the delivery counts as applied at this earlier time, as a correction or a retry may."""
     schema_changes: tuple[str, ...] = ()
     """What the batch did to the table's columns. The first release's receipts have none."""
     empty_lists: int = 0
     """With `read.unnest`, how many parents had an empty list, which removes their rows."""
 
     @property
-    def turn(self) -> datetime:
+    def order_time(self) -> datetime:
         """The time that gives the delivery its place in the order of applying."""
         return self.applied or self.finished
 
@@ -258,4 +258,4 @@ class Receipt:
 def last_rounds(receipts: Iterable[Receipt]) -> list[Receipt]:
     """Returns the last receipt of each delivery, in the order in which they were applied."""
     last = {receipt.entry.id: receipt for receipt in sorted(receipts, key=lambda it: it.entry.round)}
-    return sorted(last.values(), key=lambda it: (it.turn, it.entry.position))
+    return sorted(last.values(), key=lambda it: (it.order_time, it.entry.position))

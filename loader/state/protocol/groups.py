@@ -47,7 +47,7 @@ def follows_retry(entry: Entry, last: Receipt) -> bool:
     return last.verdict.is_for_group or (stops_group(last.verdict) and is_retried_since)
 
 
-def verdict_beside(cause: Verdict, table: TableRef, file: SourceFile) -> Verdict:
+def verdict_for_other_tables(cause: Verdict, table: TableRef, file: SourceFile) -> Verdict:
     """Returns the verdict for the other tables of a delivery that has been stopped in `table`."""
     if not cause.is_problem:
         code = "skipped" if cause.is_by_person else cause.code
@@ -90,7 +90,7 @@ def choose(
     """
     keys: dict[TableRef, dict[str, list[EntryKey]]] = {table: {} for table in queues}
     entries: dict[str, Entry] = {}
-    # Tables may date a delivery differently. The date of one that keeps the order counts.
+    # Tables may date a delivery differently. The date in a table with `keeps_order` counts.
     for table in sorted(queues, key=lambda it: not queues[it].keeps_order):
         for key, entry in queues[table].front:
             keys[table].setdefault(key.id, []).append(key)
@@ -143,24 +143,24 @@ def agree(
     for table, record in records.items():
         for member in record.members:
             parts.setdefault(member.entry.id, {})[table] = member.verdict
-    causes = {id_: _cause(it) for id_, it in parts.items()}
+    causes = {id_: _stopping_verdict(it) for id_, it in parts.items()}
     left_out = {id_ for id_, it in parts.items() if PartState.QUEUED in it.values() and not causes[id_]}
     # What one table cuts off, the others must leave out too, which may cut off more. Repeat until it settles.
     while True:
-        kept = {table: _kept(record, causes, left_out) for table, record in records.items()}
+        kept = {table: _kept_members(record, causes, left_out) for table, record in records.items()}
         cut = {it.entry.id for table, own in kept.items() for it in records[table].members[len(own) :]}
         if cut <= left_out:
             return kept
         left_out |= cut
 
 
-def _cause(parts: Mapping[TableRef, PartState | Verdict]) -> tuple[Verdict, TableRef] | None:
+def _stopping_verdict(parts: Mapping[TableRef, PartState | Verdict]) -> tuple[Verdict, TableRef] | None:
     """Returns a verdict that stops the delivery for a reason of its own, with its table, if there is one."""
     stopped = [(it, table) for table, it in parts.items() if isinstance(it, Verdict) and stops_group(it)]
     return next((it for it in stopped if not it[0].is_for_group), None)
 
 
-def _kept(
+def _kept_members(
     record: BatchRecord, causes: Mapping[str, tuple[Verdict, TableRef] | None], left_out: set[str]
 ) -> tuple[Member, ...]:
     """Returns a record's members up to the first that must go back to the inbox, with their new verdicts."""
@@ -172,7 +172,7 @@ def _kept(
         if member.entry.id in left_out or (has_lost_rows and (not cause or record.habits is not None)):
             break
         if cause and member.verdict == LOADED:
-            verdict, has_lost_rows = verdict_beside(*cause, member.entry.file), True
+            verdict, has_lost_rows = verdict_for_other_tables(*cause, member.entry.file), True
             kept.append(
                 Member(
                     replace(member.entry, set_aside=None), member.number, member.files, verdict, member.rows
@@ -204,10 +204,10 @@ def with_announcements(
     return {table: tuple(announcing(table, it) for it in own) for table, own in members.items()}
 
 
-def stop_beside(table: TableRef, stop: Stop) -> Stop:
+def stop_for_other_tables(table: TableRef, stop: Stop) -> Stop:
     """Returns the stop for the other tables of a group, when `table` cannot go on.
 
-    It keeps the time to look again, so each sets its own wake-up, in case it leaves the group meanwhile.
+    The stop keeps `until`, so each table sets its own wake-up, in case it leaves the group meanwhile.
     """
     if stop.state == "busy":
         return stop

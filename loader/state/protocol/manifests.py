@@ -63,9 +63,9 @@ def left_over(
     """
     if not {it.name for it in files} <= {it.name for it in earlier}:
         return []
-    bare = {it.name for it in listed if (it.rows, it.size, it.md5, it.sha256) == (None,) * 4}
-    taken = {(it.name, it.generation) for it in earlier}
-    return [it.name for it in files if it.name in bare and (it.name, it.generation) in taken]
+    only_named = {it.name for it in listed if (it.rows, it.size, it.md5, it.sha256) == (None,) * 4}
+    earlier_uploads = {(it.name, it.generation) for it in earlier}
+    return [it.name for it in files if it.name in only_named and (it.name, it.generation) in earlier_uploads]
 
 
 def held_as_reused(names: Sequence[str]) -> Held:

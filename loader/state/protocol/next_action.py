@@ -145,7 +145,7 @@ def _errands(ties: Ties, agenda: Agenda, asker: Asker) -> Iterator[do.Errand]:
     if ties.referenced and not is_left_to_next_drain:
         yield do.RecheckHeld()
     if stop.code == CONFIG_DIFFERS:
-        yield do.HandOver()
+        yield do.WakeForOtherConfig()
     if stop.until:
         yield do.Wake(ties.table, stop.until)
     if stop.until and stop.code == REFERENCES:
@@ -163,11 +163,11 @@ def _for_batches(head: Head, seen: Seen, asker: Asker) -> do.Action | do.Look:
         return stop  # Taking this table's lease would only get in the way of the loader that has the group.
     if head.hold and head.hold.settings_digest in (None, asker.settings_digest):
         return do.Stop("held", head.hold.code, head.hold.reason)
-    if barred := _barred(head, seen, asker):
+    if barred := _stop_for_wrong_config(head, seen, asker):
         return barred
     if head.hold:  # The hold was placed on another config, which did not fit the table.
         return do.ChangeHead(GoOnOrdered())
-    if blocked := _blocked(head, asker):
+    if blocked := _pause_if_blocked(head, asker):
         return blocked
     batch = head.batch
     if batch and not isinstance(batch.phase, Reading):
@@ -214,7 +214,7 @@ def next_minute(now: datetime) -> datetime:
     return now.replace(second=0, microsecond=0) + timedelta(minutes=1)
 
 
-def _barred(head: Head, seen: Seen, asker: Asker) -> do.Stop | do.Look | None:
+def _stop_for_wrong_config(head: Head, seen: Seen, asker: Asker) -> do.Stop | do.Look | None:
     """Stops an asker whose config may not load the table, and leaves the files to one whose config may.
 
     Such an asker still carries out what no config has a say in: a stored plan, and a person's orders to skip.
@@ -235,7 +235,7 @@ def _barred(head: Head, seen: Seen, asker: Asker) -> do.Stop | do.Look | None:
     return do.Stop("held", CONFIG_DIFFERS, reason)
 
 
-def _blocked(head: Head, asker: Asker) -> do.Stop | do.Sleep | None:
+def _pause_if_blocked(head: Head, asker: Asker) -> do.Stop | do.Sleep | None:
     """Returns a stop or a sleep if the table must wait, another loader has it, or time is up."""
     now, wait = asker.now, head.wait
     if wait and wait.until > now:

@@ -14,7 +14,7 @@ from loader.model.values import SourceFile
 from loader.state.protocol.deliveries import Entry, Receipt, content_id
 from loader.state.protocol.manifests import count_mismatch
 
-_ADDING = (
+_WAYS_TO_ADD = (
     Remedy("If it is one more delivery", command=FORCE),
     Remedy("If all such files are", {"resent": "add"}),
 )
@@ -70,7 +70,7 @@ def overwrites(settings: TableSettings) -> bool:
 def takes_gained_files(settings: TableSettings) -> bool:
     """True if a folder that has only gained files can simply be added to what it brought before.
 
-    `append` reads only the new files, so a `unique` check would miss a value that the others have.
+    `append` reads only the new files, so a `unique` check would miss a value that the old files have.
     """
     is_judged_in_part = settings.traits.only_adds_rows and any(check.unique for check in settings.checks)
     return not (settings.accumulates_by_sql or is_judged_in_part)
@@ -92,23 +92,24 @@ def has_files_of(entry: Entry, earlier: Entry) -> bool:
 
 
 def held_as_resent(file: SourceFile, settings: TableSettings, earlier: SourceFile) -> Held:
+    """Returns the hold for `file`, which has other bytes than the loaded `earlier` upload or version."""
     if earlier.name != file.name:
         return Held(
             "resent",
             f"its name makes it another version of {earlier.uri}, which was loaded",
-            _replacing("If this one corrects it", file, settings)
+            _way_to_replace("If this one corrects it", file, settings)
             if file.created >= earlier.created
             else "If this one corrects it, undo that one and retry this one",
             Remedy("If it is out of date", command=f"skip {shell_word(file.uri)}"),
-            *_ADDING,
+            *_WAYS_TO_ADD,
         )
     replacing = () if settings.has_result_checks else (Remedy("If all such files do", {"resent": "replace"}),)
     return Held(
         "resent",
         "an upload of this name with other content was loaded",
-        _replacing("If this one corrects it", file, settings),
+        _way_to_replace("If this one corrects it", file, settings),
         *replacing,
-        *_ADDING,
+        *_WAYS_TO_ADD,
     )
 
 
@@ -121,12 +122,12 @@ def held_as_copy(file: SourceFile, copy: SourceFile, original: SourceFile, setti
         "duplicate",
         f"{which} {likeness} {original.uri}, so those rows would count twice",
         Remedy("If it is a stray copy", command=f"skip {shell_word(file.uri)}"),
-        _replacing("If it takes the place of the other", file, settings),
-        *_ADDING,
+        _way_to_replace("If it takes the place of the other", file, settings),
+        *_WAYS_TO_ADD,
     )
 
 
-def _replacing(words: str, file: SourceFile, settings: TableSettings) -> Remedy:
+def _way_to_replace(words: str, file: SourceFile, settings: TableSettings) -> Remedy:
     if settings.has_result_checks:  # A `result` check cannot judge a write that also takes rows back.
         return Remedy(f"{words}, undo the earlier upload and retry this one")
     return Remedy(words, command=f"retry {shell_word(file.uri)} --replace")

@@ -28,7 +28,7 @@ _LEAST_PATIENCE_FOR_LONG_WAITS = timedelta(hours=24)
 _ALIKE_TO_HOLD = 3
 _STREAMING_WINDOW = timedelta(minutes=30)
 """Rows that were streamed over REST cannot be updated or deleted for this long."""
-_AFTER_REFUSAL = timedelta(minutes=5)
+_PAUSE_AFTER_BUFFER_ERROR = timedelta(minutes=5)
 _REMEDIES_BY_MESSAGE = {
     "No matching signature": "CAST the value in the config's SQL, or declare its column with another type",
     CHANGED_MEANWHILE: "Pause that writer, and run this again",
@@ -73,12 +73,12 @@ def wait_after(
     `LongWait` is left to a wake-up. `target` is only needed for a failure on the streaming buffer.
     """
     kind = kind_of(failure) if kind_of(failure) in PASSING else Kind.RETRY
-    streak = _streak(head, kind, now)
+    streak = _extended_streak(head, kind, now)
     if _is_exhausted(head, kind, retry, now):
         reason = f"Gave up after {streak.count} tries: {failure.message.rstrip('.')}. Remove the cause."
         raise TableHeld("retries_exhausted", reason)
     if kind is Kind.BUFFER:
-        until = _next_try_after_refusal(target, now)
+        until = _next_try_after_buffer_error(target, now)
     elif kind is Kind.QUOTA:
         until = now + _QUOTA_PAUSE * random.uniform(1, 1.5)
     else:
@@ -95,7 +95,7 @@ def wait_before_mutating(
     `recorded` has the times at which the deliveries were recorded. A streaming buffer does not prove that the
     update would fail, and some tables always have one. So deliveries that have waited once go on to try.
     """
-    end, waited = _window_end(target), head.window_waited
+    end, waited = _streaming_window_end(target), head.window_waited
     if end is None or end <= now or (waited and any(time <= waited for time in recorded)):
         return None
     return Wait("streaming_buffer", "the table has streamed rows that are less than 30 minutes old", end)
@@ -126,7 +126,7 @@ def with_refusal(record: BatchRecord, error: DeliveryError) -> BatchRecord:
     return BatchRecord(members, cut_short=record.cut_short or len(members) < len(record.members))
 
 
-def _streak(head: Head, kind: Kind, now: datetime) -> FailureStreak:
+def _extended_streak(head: Head, kind: Kind, now: datetime) -> FailureStreak:
     if head.streak and head.streak.kind == kind:
         return replace(head.streak, count=head.streak.count + 1)
     return FailureStreak(kind.value, now, 1)
@@ -136,14 +136,14 @@ def _is_exhausted(head: Head, kind: Kind, retry: RetrySettings, now: datetime) -
     patience = retry.give_up_after
     if kind is not Kind.RETRY:
         patience = max(patience, _LEAST_PATIENCE_FOR_LONG_WAITS)
-    return now - _streak(head, kind, now).since >= patience
+    return now - _extended_streak(head, kind, now).since >= patience
 
 
-def _window_end(target: TableInfo | None) -> datetime | None:
+def _streaming_window_end(target: TableInfo | None) -> datetime | None:
     buffer = target.streaming_buffer if target else None
     return buffer.oldest_entry + _STREAMING_WINDOW if buffer and buffer.oldest_entry else None
 
 
-def _next_try_after_refusal(target: TableInfo | None, now: datetime) -> datetime:
-    soonest = now + _AFTER_REFUSAL
-    return max(soonest, _window_end(target) or soonest)
+def _next_try_after_buffer_error(target: TableInfo | None, now: datetime) -> datetime:
+    soonest = now + _PAUSE_AFTER_BUFFER_ERROR
+    return max(soonest, _streaming_window_end(target) or soonest)

@@ -32,7 +32,7 @@ class KnownFolders:
     """
 
     def __init__(self, state: State) -> None:
-        self._stores = (state.private, state.store) if state.private else (state.store,)
+        self._stores = (state.machine_store, state.store) if state.machine_store else (state.store,)
 
     def remember(self, folder: Path) -> None:
         store, key, data = self._stores[0], _key(folder.name), codec.encode(KnownFolder(str(folder)))

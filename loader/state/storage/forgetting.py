@@ -51,13 +51,13 @@ def forget_matching_values(state: State, table: TableRef, pairs: Mapping[str, st
     def unless_matching(row: BadRow) -> BadRow | None:
         return None if matches(row.row or {"": row.faults[0].value}) else row
 
-    def is_about_them(receipt: Receipt) -> bool:
+    def may_quote_erased_row(receipt: Receipt) -> bool:
         # A fault quotes one value of its row. Once the row has expired, nobody can tell whose that was.
         if any(not state.store.read(key, 0, 1) for key in receipt.bad_row_keys):
             return True
         return any(it.search(text) for text in _quoted(receipt.faults) for it in patterns.values())
 
-    _forget(state, table, workers, unless_matching, is_about_them)
+    _forget(state, table, workers, unless_matching, may_quote_erased_row)
 
 
 def _pattern(value: str) -> re.Pattern[str]:
@@ -79,17 +79,20 @@ def _forget(
     edit_row: Callable[[BadRow], BadRow | None],
     is_affected: Callable[[Receipt], bool],
 ) -> None:
-    """Edits the receipts first, so that after a crash the bad rows still show which are affected."""
+    """Rewrites the table's bad rows by `edit_row`, and takes the values out of the affected receipts.
+
+    The receipts go first, so that after a crash the bad rows still show which receipts are affected.
+    """
     store, folder = state.store, encoded_name(table)
 
-    def edited_rows(data: bytes) -> bytes:
+    def edited_bad_rows(data: bytes) -> bytes:
         rows = list(bad_rows.decode(data.split(b"\n")))
         edited = list(filter(None, map(edit_row, rows)))
         return data if edited == rows else b"".join(map(bad_rows.encode, edited)) or b"\n"
 
     def needs_edit(key: str) -> bool:
         stored = store.get(key)
-        return stored is not None and edited_rows(stored.data) != stored.data
+        return stored is not None and edited_bad_rows(stored.data) != stored.data
 
     def edited(receipt: Receipt) -> Receipt:
         is_hit = not row_keys.isdisjoint(receipt.bad_row_keys) or is_affected(receipt)
@@ -107,12 +110,12 @@ def _forget(
     ):
         list(workers.map(partial(_rewrite, store, edit), list(store.keys(prefix))))
     for key in row_keys:
-        _rewrite(store, edited_rows, key)
+        _rewrite(store, edited_bad_rows, key)
     Journal(store).add(table, JournalEntry(0, rewrite=new_token(state.random)))
 
 
 def _edited_object(kind: type[codec.Value], edit: Callable[[codec.Value], codec.Value], data: bytes) -> bytes:
-    """Leaves a damaged object as it is, for whoever restores it."""
+    """Returns a stored object's bytes after `edit`. A damaged object is left for whoever restores it."""
     with suppress(ValueError, KeyError, TypeError):
         value = codec.decode(kind, data)[1]
         if value is not None and (edited := edit(value)) != value:

@@ -30,12 +30,12 @@ class Backlog:
 
 
 class Inbox:
-    def __init__(self, shared: Store, private: Store | None, owner: TableRef, prefix: str) -> None:
-        """`shared` is the state's own store. `private` is one on this machine, if that is in the cloud.
+    def __init__(self, shared: Store, machine_store: Store | None, owner: TableRef, prefix: str) -> None:
+        """`shared` is the state's own store. If that is in the cloud, `machine_store` is a local folder.
 
-        It takes the entries of local files, which no other machine could read.
+        The folder takes the entries of local files, which no other machine could read.
         """
-        self._stores = (shared, private) if private else (shared,)
+        self._stores = (shared, machine_store) if machine_store else (shared,)
         self._owner, self._prefix = owner, prefix
 
     def add(self, entry: Entry) -> bool:

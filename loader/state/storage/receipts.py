@@ -52,17 +52,17 @@ class Receipts:
         self.hold_notes = HoldNotes(store, rechecks)
 
     def add_all(self, receipts: Sequence[Receipt], workers: Workers) -> list[Receipt]:
-        """Stores receipts, and returns those that count. Where a round had one already, that one counts."""
+        """Stores and returns the receipts. A round that has a receipt keeps it, and that is returned."""
         receipts = [it.without_values() for it in receipts] if self._hides_values else receipts
         problems = [it for it in receipts if it.verdict.is_problem]
         self._create([(f"{self._problems}{EntryKey.of(it.entry)}", True) for it in problems], workers)
         are_first = self._create([(self.key_of(it.entry), it) for it in receipts], workers)
 
-        def counting(pair: tuple[Receipt, bool]) -> Receipt:
+        def first_of_round(pair: tuple[Receipt, bool]) -> Receipt:
             receipt, is_first = pair
             return receipt if is_first else self.at(self.key_of(receipt.entry)) or receipt
 
-        stored = list(workers.map(counting, list(zip(receipts, are_first, strict=True))))
+        stored = list(workers.map(first_of_round, list(zip(receipts, are_first, strict=True))))
         if self._live_epoch is not None:
             Journal(self._store).add(self._owner, JournalEntry(self._live_epoch, tuple(stored)))
         return stored
@@ -82,18 +82,18 @@ class Receipts:
 
     def of_name(self, bucket: str, name: str) -> list[Receipt]:
         """Returns every round of every upload under a name, oldest first."""
-        return self._under(self._name_prefix(name_id(bucket, name)))
+        return self._read_under(self._name_prefix(name_id(bucket, name)))
 
     def all(self) -> list[Receipt]:
         """Reads every receipt, which is only affordable for a table that has few."""
-        return self._under(self._receipts)
+        return self._read_under(self._receipts)
 
     def sample(self, workers: Workers) -> list[Receipt]:
         """Returns the first few hundred receipts. Keys start with a hash, so these are a fair sample."""
         keys = list(islice(self._store.keys(self._receipts), _SAMPLE))
         return [receipt for receipt in workers.map(self.at, keys) if receipt]
 
-    def _under(self, prefix: str) -> list[Receipt]:
+    def _read_under(self, prefix: str) -> list[Receipt]:
         found = map(self.at, self._store.keys(prefix))
         return sorted(
             filter(None, found), key=lambda it: (it.entry.file.created, it.entry.id, it.entry.round)
@@ -119,11 +119,11 @@ class Receipts:
 
     def open_problem(self, key: EntryKey) -> Receipt | None:
         """Returns the receipt for a key of `problem_keys`, if its delivery is still rejected or held."""
-        # The index is written first, also by one who then finds that the round has ended well.
-        receipt = self.if_last(key.name_id, key.id, key.round)
+        # A key proves nothing. It is written before its receipt, and another loader's receipt may have won.
+        receipt = self.if_last_round(key.name_id, key.id, key.round)
         return receipt if receipt and receipt.verdict.is_problem else None
 
-    def if_last(self, name: str, delivery: str, round_: int) -> Receipt | None:
+    def if_last_round(self, name: str, delivery: str, round_: int) -> Receipt | None:
         """Returns a round's receipt, by the ids of its name and delivery, unless a later round has ended."""
         return None if self._get(name, delivery, round_ + 1) else self._get(name, delivery, round_)
 

@@ -17,11 +17,11 @@ class HoldNote(NamedTuple):
     """Says that a delivery was judged after certain commits of the referenced tables, and stayed held."""
 
     subject: str
-    """The delivery and the round of its receipt. A note about all held deliveries has a digest here."""
+    """DELIVERY.ROUND of the held receipt or, in a note that sums up all holds, a digest of the `lacks`."""
     commits: str
     """A digest of the referenced tables' last commits at the time."""
     lacks: str = ""
-    """The name of one record that the delivery lacked, if that is known."""
+    """A hash of one key that the delivery refers to and the other table lacked, if that is known."""
 
     @classmethod
     def of(cls, entry: Entry, held_round: int) -> "HoldNote":

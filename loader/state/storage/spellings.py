@@ -18,10 +18,10 @@ class Spellings:
     accepted: tuple[str, ...]
 
 
-def accepted_spellings(store: Store, table: TableRef, offered: str, *, force: bool) -> tuple[str, ...]:
+def accepted_spellings(store: Store, table: TableRef, spelling: str, *, force: bool) -> tuple[str, ...]:
     """Returns the spellings that may feed the table, such as `big-co.sales`.
 
-    `offered` is the one in a new file's path. It is added if the table has none yet, or with `force`.
+    `spelling` is the one in a new file's path. It is added if the table has none yet, or with `force`.
     """
     stored = codec.Rewritable(store, f"spellings/{encoded_name(table)}.json", Spellings)
     while True:
@@ -30,7 +30,7 @@ def accepted_spellings(store: Store, table: TableRef, offered: str, *, force: bo
         else:
             # Whatever loaded the table before now spelled its name exactly.
             accepted = (str(table),) if TableState(store, table, SystemRandom()).head().memory.loaded else ()
-        if offered not in accepted and (force or not accepted):
-            accepted = (*accepted, offered)
+        if spelling not in accepted and (force or not accepted):
+            accepted = (*accepted, spelling)
         if found == Spellings(accepted) or stored.put(Spellings(accepted)):
             return accepted

@@ -43,29 +43,30 @@ class TableState:
         store: Store,
         ref: TableRef,
         random: Random,
-        private: Store | None = None,
+        machine_store: Store | None = None,
         shadow: ShadowKeys | None = None,
         hides_values: bool = False,
     ) -> None:
-        """`private` is a store on this machine for the inbox entries of local files.
+        """`machine_store` keeps the inbox entries of local files, and is given if `store` is in the cloud.
 
-        It is only given if `store` is in the cloud. With `shadow`, this is the state of one of the table's
-        shadows. With `hides_values`, nothing that it reads quotes a file's value, whatever was stored.
+        With `shadow`, this is the state of one of the table's shadows. With `hides_values`, nothing that is
+        read quotes a file's value, whatever was stored.
         """
         self.hides_values = hides_values
-        self._store, self.ref, self._random, self._private, self._shadow = store, ref, random, private, shadow
+        self._store, self.ref, self._random = store, ref, random
+        self._machine_store, self._shadow = machine_store, shadow
         self._folder = encoded_name(ref)
         self._head_key = f"{shadow.root}head.json" if shadow else f"tables/{self._folder}/head.json"
         self._batch: tuple[str, BatchObjects] | None = None
         self.inbox = Inbox(
-            store, private, ref, f"{shadow.root}inbox/" if shadow else f"inbox/{self._folder}/"
+            store, machine_store, ref, f"{shadow.root}inbox/" if shadow else f"inbox/{self._folder}/"
         )
         self.workspaces = Workspaces(store, self._folder)
 
     def shadow(self, workspace: Workspace, name: str) -> "TableState":
         """Returns the state of the shadow `name` in a workspace, which is one run of a command."""
         keys = ShadowKeys(f"{self.workspaces.prefix(workspace)}{name}/", workspace.epoch_of(name))
-        return TableState(self._store, self.ref, self._random, self._private, keys, self.hides_values)
+        return TableState(self._store, self.ref, self._random, self._machine_store, keys, self.hides_values)
 
     def receipts(self, epoch: int) -> Receipts:
         """Returns one epoch's receipts. A shadow has only one set, whatever the epoch."""
@@ -158,13 +159,15 @@ class State:
 
     store: Store
     random: Random
-    private: Store | None
+    machine_store: Store | None
     """A store on this machine for what concerns its local files, if `store` is in the cloud."""
     hides_values: Callable[[TableRef], bool]
     """True if today's config gives the table private columns."""
 
     def table(self, ref: TableRef) -> TableState:
-        return TableState(self.store, ref, self.random, self.private, hides_values=self.hides_values(ref))
+        return TableState(
+            self.store, ref, self.random, self.machine_store, hides_values=self.hides_values(ref)
+        )
 
     def head_versions(self) -> dict[TableRef, str]:
         """Returns the version of each head, so that one listing tells which tables have changed."""
@@ -177,5 +180,5 @@ class State:
 
     def queued_tables(self) -> set[TableRef]:
         """Returns the tables that have something in their inbox."""
-        stores = (self.store, self.private) if self.private else (self.store,)
+        stores = (self.store, self.machine_store) if self.machine_store else (self.store,)
         return {decoded_name(folder) for store in stores for folder in store.folders("inbox/")}

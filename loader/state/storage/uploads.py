@@ -40,7 +40,7 @@ class Uploads:
         self._store, self._receipts, self._path_meaning = store, receipts, path_meaning
         self._is_dated, self._dates = is_dated, f"{receipts.index_prefix}dates/"
         # All the files of a folder point to one large receipt. An instance serves only one step of a batch.
-        self._if_last = cache(receipts.if_last)
+        self._if_last_round = cache(receipts.if_last_round)
 
     def add(self, receipts: Sequence[Receipt], workers: Workers) -> None:
         keys = dict.fromkeys(self._key(topic, it) for it in receipts for topic in self._topics(it))
@@ -138,7 +138,7 @@ class Uploads:
         keys = self._store.keys(self._prefix(topic))
         for key in islice(keys, _MOST_PASSED_OVER if except_name else None):
             _, name, delivery, round_ = key.rsplit("-", 3)
-            receipt = None if name == except_name else self._if_last(name, delivery, int(round_))
+            receipt = None if name == except_name else self._if_last_round(name, delivery, int(round_))
             if receipt and receipt.verdict.state == state:
                 yield receipt
 
@@ -148,5 +148,8 @@ def _name_topic(file: SourceFile, state: str) -> str:
 
 
 def _versions_topic(file: SourceFile) -> str:
-    """Returns the topic of the name without marks of a version, which starts that of all marked names too."""
+    """Returns the start of the topics of all versions of a name, such as a.csv and a_v2.csv.
+
+    The plain name has exactly this topic, and a name with a version has this topic followed by "v".
+    """
     return digest("loaded", file.bucket, without_version(file.name))

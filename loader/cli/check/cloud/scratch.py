@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from loader.app.invocation import Invocation
 from loader.cli.subfolder import Subfolder
-from loader.loading.jobs import Arguments, JobRunner, unwrapped
+from loader.loading.jobs import Arguments, JobRunner, outside_drain
 from loader.model.errors import ServiceError
 from loader.model.ids import new_token
 from loader.model.ports import Admin, Deadline, Result, Store, Warehouse
@@ -80,7 +80,7 @@ class ScratchArea:
         clock = self.invocation.time.deadline.clock
         time = TimeBudget(clock.now(), Deadline(clock, clock.now() + _LONGEST_JOB))
         jobs = JobRunner(self.warehouse, time.sleep)
-        return unwrapped(lambda: self.retried(jobs.run, job_id, start))
+        return outside_drain(lambda: self.retried(jobs.run, job_id, start))
 
     def rows(self, sql: str) -> list[tuple[object, ...]]:
         return [tuple(row.values()) for row in self.warehouse.rows(self.run(sql).id)]
