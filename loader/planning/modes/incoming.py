@@ -177,8 +177,8 @@ class Incoming:
         The table and the ledger are written apart, and BigQuery may run a WITH query once for each mention.
         All of these must take the same row for the last.
         """
-        fields = [it.field for it in self.values.values()] + [it.field for it in self.order]
-        texts = fingerprint([(column(INPUT, it.name), it) for it in (*fields, staged.DELETED)])
+        fields = [*(it.field for it in self.values.values()), staged.DELETED]
+        texts = fingerprint([(column(INPUT, it.name), it) for it in fields])
         return f"IF({column(INPUT, staged.LINE.name)} IS NULL, {texts}, NULL)"
 
     def newest(self, source: str, *, repeats: bool, in_each_delivery: bool = False) -> str:
