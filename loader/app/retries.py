@@ -131,7 +131,10 @@ class Retries:
                     return  # A folder keeps no old versions, so only the reason for the stop would be lost.
             # A correction that was then stopped for another cause is still one.
             is_correction = replaces or (problem.entry.is_correction and problem.verdict.code != "resent")
-            self._orders.retry(table, problem.entry, epoch, force=force, is_correction=is_correction)
+            entry = problem.entry
+            self._orders.retry(
+                table, entry, epoch, force=force, is_correction=is_correction, was_undone=entry.was_undone
+            )
 
         for_each(self._workers, retry, problems)
 

@@ -50,7 +50,10 @@ class GroupParts:
         route = self.landing.router.route_to(self.state.ref, entry.file.name)
         if route is None or (last and not follows_retry(entry, last)):
             return []
-        if last and last.verdict.state == UNDONE:
+        was_undone = last is not None and (
+            last.verdict.state == UNDONE or (last.entry.was_undone and last.verdict.is_problem)
+        )
+        if last and was_undone:
             own = self.landing.entry_after_undo(last.entry, route, epoch=self._epoch, force=entry.force)
         else:
             own = self.landing.entry_for(entry.file, route, epoch=self._epoch, force=entry.force)
@@ -60,7 +63,7 @@ class GroupParts:
             own = replace(
                 own,
                 round=round_,
-                was_undone=last.verdict.state == UNDONE,
+                was_undone=was_undone,
                 recheck_round=round_ if entry.is_recheck else None,
             )
         self.state.inbox.add(own)

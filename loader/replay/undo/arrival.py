@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loader.model.errors import DeliveryError
+from loader.model.errors import DeliveryError, Held
+from loader.model.faults import Remedy
 from loader.model.sql.statements import INPUT, column, nested, select
 from loader.planning.ledger.layout import STAGED_PASSES
 from loader.planning.ledger.recording import era_of
@@ -54,11 +55,21 @@ def read_arrival(undoing: Undoing, entry: Entry) -> None:
 
 
 def _can_come_back(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
-    """True if the undone delivery can be restored from the ledger, without reading its file again."""
-    past = undoing.past
+    """True if the undone delivery is to be restored from the ledger, without reading its file again.
+
+    After a change of the config, the file is read if it is still there. If it is gone, the delivery is held
+    if today's config would hash, filter, compute or match its rows otherwise.
+    """
+    past, then, today = undoing.past, recorded.rules, era_of(undoing.past.settings)
     if entry.parts is not None and not _has_its_parts(undoing, recorded, entry):
         return False
-    return recorded.rules == era_of(past.settings) or not past.can_be_read(entry)
+    if then == today or past.can_be_read(entry):
+        return then == today
+    if replace(then, definition={**then.definition, "reading": today.definition["reading"]}) != today:
+        problem = "its file is gone, and the ledger has its rows as another config made them"
+        migrating = Remedy("To convert those and bring it back", command=f"migrate {past.ref}")
+        raise undoing.stopped(Held("resent", problem, migrating))
+    return True
 
 
 def _has_its_parts(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
