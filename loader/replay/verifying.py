@@ -116,6 +116,11 @@ def restore(past: Past, table: TableSpec, at: datetime, into: TableRef, workspac
         raise LoaderError(
             f"{past.ref} was rebuilt on {past.head.rebuilt:%Y-%m-%d}, and nothing older is known of it."
         )
+    elif adopted and ledger and past.has_unrecorded_files:
+        raise LoaderError(
+            f"The ledger of {past.ref} only reaches back to {ledger.exact_from:%Y-%m-%d %H:%M:%S} UTC, "
+            "and the files lack the rows that the table had before the loader. Give --at a later time."
+        )
     else:
         by_then = last_rounds(it for it in past.receipts.every_round if it.finished <= at)
         made = from_files(past, table, [it for it in by_then if it.verdict == LOADED])

@@ -1,10 +1,14 @@
 """A command must leave the ledger and the receipts so that the next command gives the right rows too."""
 
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from loader.model.errors import LoaderError
+from loader.model.values import TableRef
 from loader.replay.requests import Migrate
+from tests.replay.test_against_a_model import Clock
 from tests.replay.test_any_sequence import TABLE
 from tests.replay.test_stories import UPSERT, config_of
 from tests.support.project import Project
@@ -16,13 +20,14 @@ MERGE = {
 }
 BAD_ROWS = {"max_bad_rows": 1, "columns": {"id": "INT64"}}
 NO_LEDGER = {"keep_for": "0s"}
+OTHER_NULLS = {"read": {"nulls": ["?"]}}
 BY_NAME = {"files": "{day}.csv"}
 MANIFESTS = {"mode": "append", "files": "**/*.csv", "wait_for": "list", "manifest": {"file": "file"}}
 
 
 @pytest.fixture
 def project(tmp_path):
-    with closing(Project(tmp_path, config_of(UPSERT))) as project:
+    with closing(Project(tmp_path, config_of(UPSERT), clock=Clock())) as project:
         yield project
 
 
@@ -91,6 +96,60 @@ def test_no_undo_looks_for_rows_in_a_file_that_todays_config_reads_otherwise(pro
     load(project, UPSERT | NO_LEDGER, b="2,b")
     project.configure(config_of(UPSERT | NO_LEDGER | {"where": "$input.id != 2"}))
     assert "Run `loader migrate shop.t` first" in project.undo(TABLE, "b.csv").objections[0]
+
+
+def test_an_undo_does_not_take_a_row_that_it_reads_otherwise_for_a_deleted_one(project):
+    load(project, {"mode": "append", **NO_LEDGER}, a="1,? 2,a")
+    load(project, {"mode": "append", **OTHER_NULLS}, b="3,b")
+    assert project.undo(TABLE, "a.csv").state == "refused"
+    assert rows(project) == [(1, "?"), (2, "a"), (3, "b")]
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, OTHER_NULLS), ({"where": "$input.id != 2"}, {})])
+def test_an_undo_after_pruning_does_not_apply_a_changed_config_to_other_files(project, before, after):
+    settings = UPSERT | {"keep_for": "10d"}
+    load(project, settings | before, a="1,? 2,a")
+    project.configure(config_of(settings | after))
+    project.restate(TABLE, Migrate(from_now=True))
+    load(project, settings | after, b="3,b")
+    project.clock.ahead += timedelta(days=20)
+    load(project, settings | after, c="4,c")
+    assert "Run `loader migrate shop.t` first" in project.undo(TABLE, "b.csv").objections[0]
+    migrate(project, settings | after)
+    undo(project, "b.csv")
+    assert rows(project) == [(1, None if after else "?"), (2, "a"), (4, "c")]
+
+
+def test_an_undone_file_that_is_gone_does_not_come_back_past_a_new_expression(project):
+    settings = UPSERT | {"columns": {"v": {"expr": "TO_HEX(MD5($input.v))"}}}
+    load(project, UPSERT, a="1,a")
+    undo(project, "a.csv")
+    (project.root / "landing/a.csv").unlink()
+    project.configure(config_of(settings))
+    [held] = project.retry("a.csv")
+    assert "migrate shop.t" in held.reason
+    assert rows(project) == []
+    migrate(project, settings)
+    project.retry(TABLE)
+    assert rows(project) == [(1, "0cc175b9c0f1b6a831c399e269772661")]
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_restore_does_not_lose_the_rows_that_an_undo_took_from_the_baseline(project, is_adopted):
+    settings = {"mode": "append", "since": "1970-01-01"}
+    if is_adopted:
+        project.rows(f"CREATE TABLE {TABLE} AS SELECT 9 AS id, 'adopted' AS v")
+    load(project, settings | NO_LEDGER, a="1,a")
+    load(project, settings, b="2,b")
+    before = project.clock.now()
+    undo(project, "a.csv")
+    inspector = project.session().loading.inspector(TableRef.parse(TABLE))
+    if is_adopted:
+        with pytest.raises(LoaderError, match="only reaches back"):
+            inspector.restore(before, TableRef("shop", "was"))
+    else:
+        inspector.restore(before, TableRef("shop", "was"))
+        assert project.rows("SELECT v FROM shop.was ORDER BY id") == [("a",), ("b",)]
 
 
 def test_an_undone_file_is_read_by_the_settings_that_a_migration_brought(project):

@@ -48,6 +48,7 @@ def sides_of_added_rows(undoing: Undoing) -> Sides:
         held = earlier.as_columns(past.baseline.fields)
         removal = RowChange(held, Rows.none(held.fields), sides.unrepeatable.columns)
         undoing.statements.append(removal.merge_into(past.baseline))
+        undoing.changes_baseline = True
     lacked = set.intersection(*(set(it.lacked) for it in undoing.unrecorded or undoing.taken))
     return replace(sides, filled_by_others=tuple(sorted(lacked.union(sides.filled_by_others))))
 

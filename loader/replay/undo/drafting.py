@@ -109,6 +109,9 @@ def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
         return False
     loaded_rows = past.replayed(past.counted(), undoing.wanted)
     foreign = RowChange(undoing.live, loaded_rows, merge.sides.unrepeatable.columns)
+    # A row that the baseline lacks too may be there with other values, if `read` has changed since its load.
+    if undoing.unrecorded and queries.count(replace(foreign, old=merge.change.going).going.count()):
+        return False
     missing, theirs = (
         Rows.of(past.scratch.keep_current("unmatched", it)).cells(foreign.compared)
         for it in (merge.conflicts, foreign.going)
@@ -138,6 +141,8 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
     if not (ledger := past.ledger):
         return ending
     statements, side_table = list(undoing.statements), None
+    if undoing.changes_baseline:  # So the ledger can no longer tell what the table held before now.
+        ledger = replace(ledger, exact_from=now)
     if undoing.taken and past.reader:
         statements.append(amending.mark_undone(ledger, [it.entry.id for it in undoing.taken], now))
     for it in undoing.arriving:

@@ -7,14 +7,21 @@ the marks tell which rows were its. A mark says which upload last decided a key.
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from loader.model.sql.statements import nested
+from loader.model.sql.statements import INPUT, column, nested
 from loader.model.values import TableSpec
 from loader.planning.ledger import amending
-from loader.planning.ledger.layout import can_record, plain
+from loader.planning.ledger.layout import STAGED_PASSES, can_record, plain
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
-from loader.replay.past.gathering import deciding_receipts, from_the_start, gather_as_loaded
+from loader.planning.schema.definition import ACCEPTED
+from loader.replay.past.gathering import (
+    Gathered,
+    deciding_receipts,
+    from_the_start,
+    gather_as_loaded,
+    upload_of,
+)
 from loader.replay.past.new_ledger import NewLedger
 from loader.replay.past.replaying import Replay
 from loader.replay.past.table_past import Past
@@ -28,6 +35,10 @@ from loader.replay.undo.undoing import Undoing
 _OVERWRITTEN = (
     "The table had rows that no file explains, and this upload may have overwritten or deleted some. "
     "It was loaded with no ledger, so those values would not come back."
+)
+_READ_OTHERWISE = (
+    "Other files must be read again, and today's config reads them otherwise, so their rows would change "
+    "too. Run `loader migrate {table}` first."
 )
 
 
@@ -59,6 +70,7 @@ def sides_from_files(undoing: Undoing) -> Sides:
     if not any(map(gathered.lacks, taken)) and all(it.rules.rules == rules for it in undone):
         ledger.add_undone(undone, lambda it: past.as_recorded(it, wanted))
     if not past.has_unrecorded_files:
+        _object_if_read_otherwise(undoing, gathered, sides)
         return sides
     # The old side then includes others' changes. Only these uploads' keys are merged, so the rest stays.
     if not can_replay_both and (touched := _is_marked(undoing, new)):
@@ -71,6 +83,29 @@ def sides_from_files(undoing: Undoing) -> Sides:
         new.start_with_marks(past.marks, without=[it.entry.file for it in taken])
     unfilled = [] if can_replay_both else past.unfilled(wanted, gathered.stated)
     return sides.keeping(it.name for it in unfilled)
+
+
+def _object_if_read_otherwise(undoing: Undoing, gathered: Gathered, sides: Sides) -> None:
+    """Keeps the undo from applying a changed config to the rows of the other files that it has read again.
+
+    A change of `read` is stored nowhere, but shows in recorded rows that the file no longer gives.
+    """
+    past, wanted, shadow = undoing.past, undoing.wanted, gathered.shadow
+    if shadow is None:
+        return
+    text = _READ_OTHERWISE.format(table=past.ref)
+    uploads, accepted = set(map(upload_of, shadow.loaded)), past.head.memory.definition.get(ACCEPTED)
+    recorded = [it for it in past.counted() if it.upload in uploads]
+    loads = (it.finished for it in gathered.receipts if upload_of(it) in uploads)
+    if accepted and any(it < datetime.fromisoformat(accepted) for it in loads):
+        undoing.overridable.append(text)
+    elif recorded:
+        passes = column(INPUT, STAGED_PASSES.name)
+        then, today = (
+            Rows.union([rows.where(passes) for rows in past.rows_of(it, wanted)], wanted.fields)
+            for it in (recorded, gathered.of(shadow.loaded))
+        )
+        undoing.risks.append(Risk(RowChange(then, today, sides.unrepeatable.columns).going.count(), text))
 
 
 def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datetime) -> Ending:

@@ -49,6 +49,8 @@ class Undoing:
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
+    changes_baseline: bool = False
+    """True if `statements` remove rows from the copy of the table from before its ledger began."""
     before: RowsBefore | None = None
     """The table's rows from before the deliveries, with others' changes, if those could be read."""
     new_ledger: NewLedger | None = None
