@@ -130,7 +130,7 @@ def _replayed(past: Past, table: TableSpec, selection: Selection | None) -> tupl
     if past.ledger is None:
         return replay_with_files(past, table, past.receipts.loaded, f"{past.ref} has no ledger.")
     # A snapshot also decides the keys that it lacks.
-    deliveries = past.recorded(None if stores_snapshots(past.settings) else selection)
+    deliveries = past.recorded_deliveries(None if stores_snapshots(past.settings) else selection)
     return deliveries, past.replayed([it for it in deliveries if not it.undone], table, selection)
 
 

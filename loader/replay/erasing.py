@@ -95,7 +95,7 @@ def draft_erasure(
     known = memory.erasures or Erasures(listed_in, ())
     erasures = replace(known, by=tuple(dict.fromkeys((*known.by, named, key))))
     # A ledger that can no longer be replayed has its rows and its baseline until the next batch.
-    own = sorted(memory.ledger.tables, key=str) if memory.ledger else [past.legacy_marks]
+    own = sorted(memory.ledger.tables, key=str) if memory.ledger else [past.legacy_marks_table]
     earlier = list(filter(None, map(past.scratch.queries.spec, own)))
     hashes = _hashes(past, table, earlier, Erasures(erasures.table, (named,)), asked, key)
     restored = list(filter(None, map(past.scratch.queries.spec, workspaces.restored_tables())))
@@ -106,7 +106,7 @@ def draft_erasure(
 
     def deleting(spec: TableSpec) -> str:
         conditions = [is_going(spec), *any_partition(spec, INPUT)]
-        if spec == past.marks and SERIES in spec.fields:
+        if spec == past.ledger_table and SERIES in spec.fields:
             # Each snapshot has a header row in the ledger, with only the values of its scope. By its key it
             # looks like that scope's row with a NULL key, so it goes only if it has the named values.
             is_row = any_of(f"{column(INPUT, it.name)} IS NULL" for it in (UPLOAD, SERIES))
@@ -216,7 +216,7 @@ def _left_in_ledger(past: Past, table: TableSpec, is_going: str) -> list[Risk]:
     surplus = f"{live.where(is_going).count()} - {recorded_rows(past, table).where(is_going).count()}"
     if past.scratch.queries.row(select({"surplus": surplus}))["surplus"] <= 0:
         return []
-    made = past.replayed(past.counted(), table).where(is_staying)
+    made = past.replayed(past.deliveries_not_undone(), table).where(is_staying)
     sides = past.sides(made, made, live)
     ignored = sides.unrepeatable.columns.union(map(match_key, sides.filled_by_others))
     change = RowChange(made, live.where(is_staying), ignored)
@@ -241,7 +241,7 @@ def _deleting_emptied(past: Past, table: TableSpec, is_going: str, earlier: Sequ
     emptied = past.scratch.keep_current("emptied", Rows(f"{going}\nEXCEPT DISTINCT {staying}", (protected,)))
 
     def deleting(spec: TableSpec) -> str:
-        if spec == past.marks:
+        if spec == past.ledger_table:
             own = fingerprint(list(marked_values(settings, spec, INPUT).values()))
         else:
             own = row_key(settings, spec.fields)
@@ -295,12 +295,12 @@ def _hashes(
 
 
 def _has_snapshots(past: Past, spec: TableSpec) -> bool:
-    return spec == past.marks and PARTIAL in spec.fields
+    return spec == past.ledger_table and PARTIAL in spec.fields
 
 
 def _reader(past: Past, spec: TableSpec) -> ColumnReader:
     """Finds a column in a row of the table, of a copy of it, or of its ledger."""
-    if spec != past.marks:
+    if spec != past.ledger_table:
         return lambda name: [(column(INPUT, it.name), it) for it in [_find(past.settings, spec, name)] if it]
     marked = marked_values(past.settings, spec, INPUT)  # A mark from before the ledger has only its key.
 

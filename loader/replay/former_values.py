@@ -51,7 +51,7 @@ def change_to_keys(past: Past, table: TableSpec, is_going: IsGoing, selection: S
     scratch = past.scratch
     # Under an earlier mode or key, a row may have depended on the rows of other keys.
     replayed = selection if past.has_one_matching_rule else None
-    deliveries = past.counted(None if stores_snapshots(past.settings) else replayed)
+    deliveries = past.deliveries_not_undone(None if stores_snapshots(past.settings) else replayed)
     runs = past.stage(past.without_replaced_snapshots(deliveries), table, replayed)
     old, new = past.from_baseline(table, replayed).apply(runs), past.from_baseline(table, replayed)
     for it in (it.table for it in runs):  # A snapshot's header row does not pass, and must stay.

@@ -53,7 +53,7 @@ class Rebuild:
     files: tuple[SourceFile, ...]
     known: tuple[str, ...]
     """The keys of the receipts from just before `files` were listed. Deliveries that end later are kept."""
-    listed: datetime
+    listed_at: datetime
     """When `files` were listed. A sweep still looks for the files that came later."""
     force: bool = False
     name = "rebuild"

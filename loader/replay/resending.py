@@ -1,4 +1,4 @@
-"""Replaces an upload with a resent one for the drain. Nobody is there to ask, so a refusal is a hold."""
+"""Replaces an upload with a resent one during a load. No person can be asked, so a refusal holds it."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -45,7 +45,7 @@ class Verified:
 
 def verify(past: Past, live: TableSpec) -> Verified:
     """Compares the table with a replay. `live` is its clone from when it held just `past`'s deliveries."""
-    remarks, recorded = [], past.recorded()
+    remarks, recorded = [], past.recorded_deliveries()
     like = replace(live, fields=(*live.fields, *_dropped_columns(past, live)))
     if past.ledger:
         made = past.replayed([it for it in recorded if not it.undone], like)
@@ -109,8 +109,10 @@ def restore(past: Past, table: TableSpec, at: datetime, into: TableRef, workspac
     lasting, live = past.unrepeatable(table.fields).lasting, Rows.of(table)
     # The ledger cannot tell what the table held before `exact_from`.
     if ledger and not (ledger.exact_from and at < ledger.exact_from):
-        defaults = DrawnDefaults(past, table.fields, recorded := past.recorded())
-        made = defaults.aligned(past.replayed([it for it in recorded if it.counted_at(at)], table), live)
+        defaults = DrawnDefaults(past, table.fields, recorded := past.recorded_deliveries())
+        made = defaults.aligned(
+            past.replayed([it for it in recorded if it.was_in_effect_at(at)], table), live
+        )
         lasting -= defaults.columns
     elif past.head.rebuilt and at < past.head.rebuilt:
         raise LoaderError(

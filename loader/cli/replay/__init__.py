@@ -1,1 +1,1 @@
-"""`loader undo`, `loader migrate` and `loader rebuild`."""
+"""The commands that change a table's past (`commands.py`), and those that explain it (`explaining.py`)."""

@@ -1,4 +1,4 @@
-"""What an undo, a migration or a rebuild would change, and what came of it, for a person or as JSON."""
+"""Shows what an undo, erasure, migration or rebuild would change and how it ended, as text or JSON."""
 
 from collections.abc import Iterator
 

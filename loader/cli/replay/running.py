@@ -1,4 +1,4 @@
-"""Undo, migrate and rebuild as commands: they show the change to every table before they make any."""
+"""Runs an undo, erasure, migration or rebuild, and shows every table's change before it makes any."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -131,7 +131,7 @@ def rebuild_from(state: TableState, landing: Landing, files: Iterable[SourceFile
     `files` must be a lazy listing that has not begun. The existing receipts are noted first, so that the
     rebuild can add any delivery that ends later, which the listing may miss.
     """
-    listed = landing.time.now()
+    listed_at = landing.time.now()
     try:
         known = state.receipts(state.head().epoch).listing()
     except DamagedState:
@@ -141,4 +141,4 @@ def rebuild_from(state: TableState, landing: Landing, files: Iterable[SourceFile
     wanted = tuple(
         file for file, route in routes if route and route.role != "member" and not route.predates_table(file)
     )
-    return Rebuild(wanted, tuple(known), listed, force)
+    return Rebuild(wanted, tuple(known), listed_at, force)

@@ -157,7 +157,7 @@ class _Migration:
             parsable = translator.without_stray_text(own.carried(), wanted) if rereads else own.carried()
             return own.paired(translator.converted(parsable, wanted, made_by), new)
 
-        stored = past.scratch.keep("old", converted(past.replayed(past.counted(), table)))
+        stored = past.scratch.keep("old", converted(past.replayed(past.deliveries_not_undone(), table)))
         old = replace(Rows.of(stored), fields=wanted.fields)
         sides = past.sides(old, new, converted(Rows.of(table)), rereads=rereads)
         has_other_identity = self.change.changed_settings & {"mode", "key", "scope", "history"}
@@ -192,8 +192,8 @@ class _Migration:
                 stored = past.scratch.fill(past.scratch.new_table("baseline", is_lasting=True), baseline)
                 new.ledger, baseline = replace(new.ledger, baseline=stored.ref), Rows.of(stored)
             new.start_with(baseline)
-        if keeps_unrecorded and past.marks:
-            new.start_with_marks(past.marks)
+        if keeps_unrecorded and past.ledger_table:
+            new.start_with_marks(past.ledger_table)
 
         def translate(delivery: Recorded) -> Translation:
             if delivery.source is not past.reader:  # Its file has just been read by today's config.

@@ -113,7 +113,7 @@ def conversion_risks(
         return
     live = Rows.of(change.table)
     from_ledger = {it.upload for it in deliveries if it.source is past.reader}
-    reread = [it for it in past.counted() if it.upload not in from_ledger]
+    reread = [it for it in past.deliveries_not_undone() if it.upload not in from_ledger]
     explained = past.replay(change.table).apply(past.stage(reread, change.table)).rows
     # These are stored, as each retyped column asks a question of them.
     cast_rows = Rows.of(past.scratch.keep_current("converted", RowChange(live, explained).going))

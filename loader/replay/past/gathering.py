@@ -31,7 +31,7 @@ class Gathered:
         in_order = last_rounds({it.entry.id: it for it in (*past.receipts.ever_loaded, *receipts)}.values())
         self.turns = {upload_of(it): (place, it.finished) for place, it in enumerate(in_order)}
         """Maps each upload's number to its place in the order of applying, and to when it was loaded."""
-        recorded = sorted(past.recorded(), key=lambda it: it.loaded)
+        recorded = sorted(past.recorded_deliveries(), key=lambda it: it.loaded)
         self.undone = self._in_turn(it for it in recorded if it.undone)
         """The ledger's deliveries that had been undone before this command."""
         # An upload is listed again for each retry. It is also listed in several parts if it has inherited
@@ -45,7 +45,7 @@ class Gathered:
         self.shadow: Shadow | None = None
         """The shadow into which files were read, or None if the ledger was enough."""
         self.has_gap = False
-        """True if a delivery that counts had to be left out."""
+        """True if a delivery that stays loaded had to be left out."""
 
     def recorded(self, receipt: Receipt) -> Recorded | None:
         return next(iter(self._found.get(upload_of(receipt), ())), None)
@@ -58,7 +58,7 @@ class Gathered:
     def read(self, load: ShadowLoad) -> Shadow:
         """Reads files, whose rows replace the recorded ones. A file that fails keeps what is left of it."""
         self.shadow = shadow = self.past.read(load)
-        read = {it.upload: it for it in self.past.listed(shadow)}
+        read = {it.upload: it for it in self.past.deliveries_recorded_by(shadow)}
         failed = set(map(upload_of, shadow.failed))
         for upload in {upload_number(it.id) for it in load.entries} - failed:
             earlier = self._found.pop(upload, ())
@@ -68,7 +68,7 @@ class Gathered:
         return shadow
 
     def drop(self, receipt: Receipt, *, still_counts: bool) -> None:
-        """Leaves a delivery out of all replays."""
+        """Leaves a delivery out of all replays. `still_counts` is true if its receipt stays "loaded"."""
         self._found.pop(upload_of(receipt), None)
         self.has_gap |= still_counts and bool(receipt.staged_rows)
 
@@ -127,7 +127,7 @@ def replay_with_files(
 
 
 def from_the_start(replay: Replay, past: Past, deliveries: Sequence[Recorded]) -> Replay:
-    """Applies gathered deliveries. They follow the baseline, unless it has some of their own rows."""
+    """Applies gathered deliveries to the baseline, or to an empty table if the baseline has loaded rows."""
     if past.adopted:
         replay.start_with(Rows.of(past.adopted, replay.like.fields))
     return replay.apply(past.stage(deliveries, replay.like))

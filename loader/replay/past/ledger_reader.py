@@ -182,7 +182,7 @@ class Recorded:
     def rules(self) -> Era:
         return self.source.ledger.eras[self.era]
 
-    def counted_at(self, time: datetime) -> bool:
+    def was_in_effect_at(self, time: datetime) -> bool:
         """True if it had been loaded by then, and not yet undone."""
         return self.loaded <= time and not (self.undone and self.undone <= time)
 

@@ -22,7 +22,7 @@ from loader.state.protocol.deliveries import UNDONE
 
 
 class NewLedger:
-    """Its `replay` is to be given the `gathered` deliveries that count afterwards."""
+    """A ledger in the making. The caller fills it by applying to `replay` each delivery that stays loaded."""
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 The deliveries come from a ledger, which records each delivered row. An era is a run of deliveries that were
 loaded under the same settings. The baseline is a copy of the table from before the first recorded delivery.
+A mark is the part of a ledger row that says how new the row is.
 """
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -80,7 +81,7 @@ def stage(
 
 
 class Replay:
-    """A scratch table with marks of its own. It can be given its first rows, and then deliveries."""
+    """A scratch table with a ledger of its own. It can be given its first rows, and then deliveries."""
 
     def __init__(
         self, scratch: Scratch, like: TableSpec, path_values: PathValues, ledger: Ledger, *, is_kept: bool
@@ -97,7 +98,7 @@ class Replay:
         self.like, self.table = like, TableSpec(scratch.new_table("replay"), fields, partitioning)
         self._has_rows = False
         self.ledger = ledger
-        self.marks: TableSpec | None = None
+        self.ledger_table: TableSpec | None = None
         # What the mode hands on from one batch to the next, such as the newest delivery so far.
         self.memory: Mapping[str, str] = {}
         self.stopped: dict[int, DeliveryError] = {}
@@ -123,7 +124,7 @@ class Replay:
         Without them, an older delivery would win over the baseline's newer rows.
         """
         spec = only_marks(source, self.ledger.table)
-        self._fit_marks(spec)
+        self._fit_ledger_table(spec)
         values = columns(TARGET, (it.name for it in spec.fields))
         # An undone mark has a negative layout. A mark of the baseline has no upload number.
         conditions = [f"{TARGET}.{LAYOUT.name} > 0"]
@@ -199,8 +200,8 @@ class Replay:
     def _carry_out(self, planned: Plan, is_last: bool) -> None:
         """Runs a plan. Its `after` statements write the ledger, which a last batch may not need."""
         after = planned.after if self._is_kept or not is_last else ()
-        if planned.marks and (after or planned.before or self.marks):
-            self._fit_marks(planned.marks)
+        if planned.marks and (after or planned.before or self.ledger_table):
+            self._fit_ledger_table(planned.marks)
         if planned.write:
             self._create()
         for statement in (*planned.before, *filter(None, [planned.write]), *after):
@@ -231,7 +232,7 @@ class Replay:
             ),
             existing=self.table if self._has_rows else None,
             marks=self.ledger.table,
-            existing_marks=self.marks,
+            existing_marks=self.ledger_table,
             memory=self.memory,
             loaded_before=True,
             rows_to_take=is_of(staged_deliveries) if len(numbers) < len(run.deliveries) else None,
@@ -261,13 +262,13 @@ class Replay:
             self._scratch.queries.fit_side_table(self.table)
         self._has_rows = True
 
-    def _fit_marks(self, wanted: TableSpec) -> None:
-        """Extends the marks' table. Its spec is tracked here, as a restarted replay finds it further on."""
-        known = self.marks
+    def _fit_ledger_table(self, wanted: TableSpec) -> None:
+        """Extends the ledger's table. Its spec is tracked here, as a restarted replay finds it further on."""
+        known = self.ledger_table
         fields = (patched_fields(known, wanted) or known.fields) if known else wanted.fields
-        self.marks = replace(known or wanted, fields=fields)
-        if self.marks != known:
-            self._scratch.queries.fit_side_table(self.marks)
+        self.ledger_table = replace(known or wanted, fields=fields)
+        if self.ledger_table != known:
+            self._scratch.queries.fit_side_table(self.ledger_table)
 
 
 def _for_replay(settings: TableSettings) -> TableSettings:

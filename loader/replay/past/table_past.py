@@ -3,7 +3,10 @@
 The ledger is a side table that records each delivered row. The baseline is a copy of the table from before
 the first recorded delivery, with any rows that the loader adopted, which means that it found them there. A
 replay applies recorded deliveries to a scratch copy of the baseline. Deliveries that the ledger lacks are
-read from their files again.
+read from their files again, into a temporary table that is called a shadow.
+
+A mark is the part of a ledger row that says how new the row is, so that a late file cannot overwrite a newer
+one. An era is a run of deliveries that were loaded under the same settings.
 """
 
 from collections.abc import Iterable, Sequence
@@ -103,7 +106,7 @@ class Past:
         return drift(self.settings, self.table, definition, memory.mode) if self.table else []
 
     @property
-    def legacy_marks(self) -> TableRef:
+    def legacy_marks_table(self) -> TableRef:
         """The table that holds the marks if nothing has been loaded since ledgers were introduced."""
         return self.bench.destination.legacy_marks(self.head.epoch)
 
@@ -118,7 +121,7 @@ class Past:
         if not (ledger and self.head.memory.loaded and ledger.records) or ledger.is_closed:
             return None
         lacks_baseline = ledger.baseline and not self.scratch.queries.spec(ledger.baseline)
-        return None if lacks_baseline or (ledger.eras and not self.marks) else ledger
+        return None if lacks_baseline or (ledger.eras and not self.ledger_table) else ledger
 
     @property
     def has_unrecorded_files(self) -> bool:
@@ -130,8 +133,8 @@ class Past:
         """Reads the ledger's deliveries. It is None if there is no ledger, or it has recorded none yet."""
         ledger = self.ledger
         return (
-            LedgerReader(self.marks, ledger)
-            if ledger and self.marks and UPLOAD in self.marks.fields
+            LedgerReader(self.ledger_table, ledger)
+            if ledger and self.ledger_table and UPLOAD in self.ledger_table.fields
             else None
         )
 
@@ -168,28 +171,28 @@ class Past:
         return [it for it in like.fields if match_key(it.name) not in filled]
 
     @cached_property
-    def marks(self) -> TableSpec | None:
-        """The ledger's table. Even if it records no rows, it has the marks, which say how new each row is."""
+    def ledger_table(self) -> TableSpec | None:
+        """The side table of the ledger, even if `ledger` is None, as it then still has the marks."""
         ledger = self.head.memory.ledger
-        return self.scratch.queries.spec(ledger.table if ledger else self.legacy_marks)
+        return self.scratch.queries.spec(ledger.table if ledger else self.legacy_marks_table)
 
-    def recorded(
+    def recorded_deliveries(
         self, selection: Selection | None = None, of: Iterable[Entry] | None = None
     ) -> list[Recorded]:
         """Lists the ledger's deliveries in the order of applying, undone ones included.
 
-        If `of` is given, only those deliveries are looked for.
+        With `selection`, only those that have a row with one of its keys are listed. With `of`, only those
+        deliveries are looked for.
         """
         uploads = None if of is None else [upload_number(it.id) for it in of]
         if self.reader is None or uploads == []:
             return []
         return self.reader.deliveries(self.scratch.look_up(self.reader.listing(selection, uploads)))
 
-    def counted(
+    def deliveries_not_undone(
         self, selection: Selection | None = None, of: Iterable[Entry] | None = None
     ) -> list[Recorded]:
-        """Like `recorded`, without the deliveries that have been undone."""
-        return [it for it in self.recorded(selection, of) if not it.undone]
+        return [it for it in self.recorded_deliveries(selection, of) if not it.undone]
 
     def may_lack_rows(self, receipt: Receipt, recorded: Recorded | None) -> bool:
         """True if the ledger may lack some of a loaded delivery's rows, so that only its file has them all.
@@ -219,11 +222,11 @@ class Past:
         self.shadows.append(load_shadow(self.bench, self.workspace, self.head, replace(load, ledger=ledger)))
         return self.shadows[-1]
 
-    def listed(self, made: Shadow | Replay) -> list[Recorded]:
-        """Lists the deliveries that a shadow or a replay has recorded in its own ledger."""
-        if not (made.marks and made.ledger):
+    def deliveries_recorded_by(self, made: Shadow | Replay) -> list[Recorded]:
+        """Lists the deliveries in a shadow's or a replay's own ledger, which is not the table's."""
+        if not (made.ledger_table and made.ledger):
             return []
-        source = LedgerReader(made.marks, made.ledger)
+        source = LedgerReader(made.ledger_table, made.ledger)
         return source.deliveries(self.scratch.look_up(source.listing()))
 
     def can_be_read(self, entry: Entry) -> bool:
@@ -265,8 +268,8 @@ class Past:
         if self.baseline:
             rows = Rows.of(self.baseline, like.fields)
             replay.start_with(selection.of(rows) if selection else rows)
-        if self.marks and self.has_unrecorded_files:
-            replay.start_with_marks(self.marks)
+        if self.ledger_table and self.has_unrecorded_files:
+            replay.start_with_marks(self.ledger_table)
         return replay
 
     def stage(
@@ -312,10 +315,10 @@ class Past:
         Date order is preferred because deliveries in that order can share one batch. `settings` are given if
         all are replayed by those, as in a migration, and not each by the settings that loaded it.
         """
-        listed, ledger = list(deliveries), self.ledger
-        has_one_mode = settings is not None or len({it.rules.rules for it in listed}) < 2
-        settings = settings or (listed[0].rules.settings(self.settings) if listed else self.settings)
-        leaves_out = self._leave_columns_out(listed)
+        given, ledger = list(deliveries), self.ledger
+        has_one_mode = settings is not None or len({it.rules.rules for it in given}) < 2
+        settings = settings or (given[0].rules.settings(self.settings) if given else self.settings)
+        leaves_out = self._leave_columns_out(given)
         # A row keeps its older value in a column that a delivery leaves out, which may depend on the order.
         kept_values_agree = not settings.traits.keeps_missing_values or not leaves_out
         # The ledger gives the same kept values in any order, but those from a baseline may differ.
@@ -325,8 +328,8 @@ class Past:
             )
         shows_past = settings.history.overwrite or (settings.snapshot and settings.soft_delete)
         if has_one_mode and kept_values_agree and not (shows_past or settings.traits.order_matters(settings)):
-            return sorted(listed, key=lambda it: it.position)
-        return sorted(listed, key=lambda it: it.applied)
+            return sorted(given, key=lambda it: it.position)
+        return sorted(given, key=lambda it: it.applied)
 
     def _leave_columns_out(self, deliveries: Iterable[Recorded]) -> bool:
         return any(it.kept for it in deliveries) or bool(self.ledger and self.ledger.partly_stated)

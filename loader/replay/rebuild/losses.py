@@ -99,7 +99,7 @@ class Losses:
         if past.ledger is None:
             return []
         try:
-            made = past.replayed(past.counted(), table)
+            made = past.replayed(past.deliveries_not_undone(), table)
         except (ServiceError, TableHeld) as error:
             if isinstance(error, ServiceError) and kind_of(error.failure) in PASSING:
                 raise

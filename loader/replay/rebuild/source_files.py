@@ -31,7 +31,7 @@ class SourceFiles:
         those that a person has decided on, and repeats of undone files. An entry with a `verdict` is not
         loaded, and only gets that receipt again.
         """
-        past, listed_rounds = self.past, set(self.past.workspace.known)
+        past, known_rounds = self.past, set(self.past.workspace.known)
         earlier = {it.entry.id: it for it in past.receipts.last}
         entries = {entry.id: for_shadow(entry) for entry in self._stuck()}
         for file in files:
@@ -44,7 +44,7 @@ class SourceFiles:
         later = [
             it
             for it in past.receipts.last
-            if not past.receipts.is_among(it, listed_rounds)
+            if not past.receipts.is_among(it, known_rounds)
             or it.verdict.is_by_person
             or self._repeats_undone(it)
             or (it.verdict.code == "resent" and without_version(it.entry.file.uri) in rivals)

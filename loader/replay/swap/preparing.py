@@ -51,7 +51,7 @@ def prepare_swap(proposal: Proposal, request: Request) -> tuple[Plan, Swap]:
         receipts,
         schema_changes=change.schema,
         clustering=proposal.takeover.clustering_to_set if proposal.takeover else None,
-        rebuilt=request.listed - CLOCK_SKEW if isinstance(request, Rebuild) else None,
+        rebuilt=request.listed_at - CLOCK_SKEW if isinstance(request, Rebuild) else None,
     )
 
 

@@ -21,11 +21,11 @@ from loader.state.protocol.deliveries import Entry
 
 def sides_of_added_rows(undoing: Undoing) -> Sides:
     """Returns the rows to remove, those to add, and the table's present rows."""
-    past, wanted, own = undoing.past, undoing.wanted, undoing.own
+    past, wanted, own = undoing.past, undoing.wanted, undoing.recorded_to_undo
     # A file that another loaded manifest also lists keeps its rows, which pass to that delivery.
     heirs = {
         (it.entry.id, file.name): holder
-        for it in undoing.taken
+        for it in undoing.to_undo
         for file in it.entry.parts or ()
         if (holder := undoing.other_holder(file))
     }
@@ -49,7 +49,7 @@ def sides_of_added_rows(undoing: Undoing) -> Sides:
         removal = RowChange(held, Rows.none(held.fields), sides.unrepeatable.columns)
         undoing.statements.append(removal.merge_into(past.baseline))
         undoing.changes_baseline = True
-    lacked = set.intersection(*(set(it.lacked) for it in undoing.unrecorded or undoing.taken))
+    lacked = set.intersection(*(set(it.lacked) for it in undoing.unrecorded or undoing.to_undo))
     return replace(sides, filled_by_others=tuple(sorted(lacked.union(sides.filled_by_others))))
 
 
@@ -57,9 +57,9 @@ def _inherited_unrecorded(undoing: Undoing) -> Iterator[Entry]:
     """Yields recorded manifests with only the files that passed to them from one older than the ledger."""
     # A file that another of the undone deliveries accounts for is left to that one.
     seen = {file.name for it in undoing.unrecorded for file in it.entry.files}
-    for entry in (it.entry for it in undoing.taken if it not in undoing.unrecorded):
+    for entry in (it.entry for it in undoing.to_undo if it not in undoing.unrecorded):
         if entry.parts and undoing.past.has_unrecorded_files:
-            names = undoing.misrecorded_files(entry, undoing.own) - seen
+            names = undoing.misrecorded_files(entry, undoing.recorded_to_undo) - seen
             seen |= names
             if parts := tuple(it for it in undoing.without_shared_files(entry).files if it.name in names):
                 yield replace(entry, parts=parts)
@@ -70,7 +70,7 @@ def _unrecorded_rows(undoing: Undoing, entries: Sequence[Entry]) -> Rows:
 
     Raises `Refused` if neither is there.
     """
-    past, wanted, taken = undoing.past, undoing.wanted, {it.entry.id for it in undoing.taken}
+    past, wanted, taken = undoing.past, undoing.wanted, {it.entry.id for it in undoing.to_undo}
     rebuild = f"load the table again from the right files with `loader rebuild {past.ref} SOURCE`"
     if all(map(past.can_be_read, entries)):
         shadow = past.read(ShadowLoad.as_accepted("taken", entries, wanted, past.settings))
@@ -79,7 +79,7 @@ def _unrecorded_rows(undoing: Undoing, entries: Sequence[Entry]) -> Rows:
                 f"The rows of {failed[0].entry.file.uri} cannot be found, as it no longer loads "
                 f"({failed[0].verdict.code}). Undo it under the config that loaded it, or {rebuild}."
             )
-        return Rows.union(past.rows_of(past.listed(shadow), wanted), wanted.fields)
+        return Rows.union(past.rows_of(past.deliveries_recorded_by(shadow), wanted), wanted.fields)
     named = (it.name for it in past.settings.columns if (it.expr or "").strip() == "$input._file")
     file_column = next(filter(None, (find_field(undoing.table.fields, it) for it in named)), None)
     namesakes = (

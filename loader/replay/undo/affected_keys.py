@@ -24,7 +24,7 @@ class Affected:
     """The deliveries that decide those keys, undone ones included."""
 
     @property
-    def counted(self) -> list[Recorded]:
+    def not_undone(self) -> list[Recorded]:
         return [it for it in self.deliveries if not it.undone]
 
 
@@ -41,14 +41,14 @@ def affected_by(
     if not changing:
         return Affected(None, [])
     if key is None:
-        return Affected(None, past.recorded())
+        return Affected(None, past.recorded_deliveries())
     if not stores_snapshots(settings):
         selection = past.select(key, past.rows_of(changing, wanted))
-        return Affected(selection, past.recorded(selection))
+        return Affected(selection, past.recorded_deliveries(selection))
     scopes = None
     if settings.scope:
         scopes = past.select(past.key_of(settings.scope, wanted), past.rows_of(changing, wanted))
-    return Affected(scopes, past.recorded(scopes))
+    return Affected(scopes, past.recorded_deliveries(scopes))
 
 
 def changed_keys(
@@ -69,7 +69,7 @@ def changed_keys(
     `earlier_rows` are the table's rows from before `own`, if those are known. They show the keys in which a
     snapshot repeated the one before it, and still overwrote what somebody else had written.
     """
-    settings, scopes, counted = past.settings, affected.selection, affected.counted
+    settings, scopes, counted = past.settings, affected.selection, affected.not_undone
     changing, key = [*own, *arriving], past.independent_key(wanted)
     if not (changing and key and settings.key and stores_snapshots(settings)):
         return scopes

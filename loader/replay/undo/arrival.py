@@ -29,14 +29,14 @@ def read_arrival(undoing: Undoing, entry: Entry) -> None:
     It is applied last, unless it comes back to the turn that it had, or corrects an upload of the same date.
     """
     past, settings = undoing.past, undoing.past.settings
-    undone = [it for it in past.recorded(of=[entry]) if it.undone] if entry.was_undone else []
-    last = None if undoing.taken else max(undone, key=lambda it: it.loaded, default=None)
+    undone = [it for it in past.recorded_deliveries(of=[entry]) if it.undone] if entry.was_undone else []
+    last = None if undoing.to_undo else max(undone, key=lambda it: it.loaded, default=None)
     place, applied = past.ledger.count if past.ledger else 0, None
     if last and settings.traits.order_matters(settings):
         place, applied = last.place, past.receipts.last_loaded(entry.file).order_time
-    elif corrected := [it for it in undoing.taken if past.dated(it.entry).as_of == entry.as_of]:
+    elif corrected := [it for it in undoing.to_undo if past.dated(it.entry).as_of == entry.as_of]:
         first = min(corrected, key=lambda it: it.order_time)
-        place = next((it.place for it in undoing.own if it.upload == upload_of(first)), place)
+        place = next((it.place for it in undoing.recorded_to_undo if it.upload == upload_of(first)), place)
         applied = first.order_time
     if last and _can_come_back(undoing, last, entry):
         undoing.arriving = _with_marks(undoing, replace(last, undone=None))
@@ -51,7 +51,9 @@ def read_arrival(undoing: Undoing, entry: Entry) -> None:
     undoing.wanted = replace(shadow.table or undoing.wanted, ref=past.ref)
     arrived = replace(entry, set_aside=receipt.entry.set_aside)
     undoing.arrival = replace(receipt, entry=arrived, verdict=LOADED, notes={}, applied=applied)
-    undoing.arriving = [replace(it, place=place, is_judged=not entry.force) for it in past.listed(shadow)]
+    undoing.arriving = [
+        replace(it, place=place, is_judged=not entry.force) for it in past.deliveries_recorded_by(shadow)
+    ]
 
 
 def _can_come_back(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
@@ -90,7 +92,7 @@ def _with_marks(undoing: Undoing, recorded: Recorded) -> list[Recorded]:
     replay.apply(past.stage([recorded], undoing.wanted), era=recorded.rules)
     if error := replay.stopped.get(recorded.upload):
         raise undoing.stopped(error)
-    return [replace(it, place=recorded.source.ledger.count) for it in past.listed(replay)]
+    return [replace(it, place=recorded.source.ledger.count) for it in past.deliveries_recorded_by(replay)]
 
 
 def apply_brake(undoing: Undoing, earlier: Sequence[Recorded]) -> None:
@@ -102,7 +104,7 @@ def apply_brake(undoing: Undoing, earlier: Sequence[Recorded]) -> None:
     past, settings, entry = undoing.past, undoing.past.settings, undoing.request.arriving
     if not (entry and undoing.arrival and settings.deletes_absent_rows) or entry.force:
         return
-    current = max(undoing.taken, key=lambda it: it.entry.file.created).rows if undoing.taken else 0
+    current = max(undoing.to_undo, key=lambda it: it.entry.file.created).rows if undoing.to_undo else 0
     removed = current - undoing.arrival.rows
     if earlier and undoing.arriving and settings.key:
         key = past.key_of((*settings.scope, *settings.key), undoing.wanted)

@@ -78,7 +78,7 @@ def draft_undo(past: Past, request: Undo) -> Draft | None:
         write=merge.write,
         risks=undoing.risks,
         overridable=[*_loaded_by_another_config(undoing), *undoing.overridable],
-        remarks=doubts(past, undoing.taken, undoing.before),
+        remarks=doubts(past, undoing.to_undo, undoing.before),
         ending=partial(_ending, undoing),
     )
 
@@ -107,7 +107,7 @@ def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
         return True
     if past.ledger is None:
         return False
-    loaded_rows = past.replayed(past.counted(), undoing.wanted)
+    loaded_rows = past.replayed(past.deliveries_not_undone(), undoing.wanted)
     foreign = RowChange(undoing.live, loaded_rows, merge.sides.unrepeatable.columns)
     # A row that the baseline lacks too may be there with other values, if `read` has changed since its load.
     if undoing.unrecorded and queries.count(replace(foreign, old=merge.change.going).going.count()):
@@ -130,10 +130,10 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
         return replaced_verdict(file) if arrival else by_command
 
     # The receipts keep the warnings, since a correction runs with no person there to read them.
-    remarks = tuple(doubts(past, undoing.taken, undoing.before))
+    remarks = tuple(doubts(past, undoing.to_undo, undoing.before))
     receipts = [
         Receipt(replace(it, round=it.round + 1, recorded=now), verdict(it.file), now, remarks=remarks)
-        for it in (receipt.entry for receipt in undoing.taken)
+        for it in (receipt.entry for receipt in undoing.to_undo)
     ]
     ending = Ending(_memory(undoing), (*receipts, *filter(None, [arrival])), tuple(undoing.statements))
     if undoing.new_ledger:
@@ -143,8 +143,8 @@ def _ending(undoing: Undoing, now: datetime) -> Ending:
     statements, side_table = list(undoing.statements), None
     if undoing.changes_baseline:  # So the ledger can no longer tell what the table held before now.
         ledger = replace(ledger, exact_from=now)
-    if undoing.taken and past.reader:
-        statements.append(amending.mark_undone(ledger, [it.entry.id for it in undoing.taken], now))
+    if undoing.to_undo and past.reader:
+        statements.append(amending.mark_undone(ledger, [it.entry.id for it in undoing.to_undo], now))
     for it in undoing.arriving:
         if it.source is not past.reader:
             ledger, statement = amending.add_arrival(ledger, it.source.spec, it.source.ledger, it.place, now)
@@ -165,6 +165,6 @@ def _memory(undoing: Undoing) -> Memory:
     past, memory, shadow = undoing.past, undoing.past.head.memory, undoing.shadow
     if shadow:
         memory = replace(memory, inferred=shadow.memory.inferred, habits=shadow.memory.habits)
-    elif memory.habits and not (undoing.arrival or past.receipts.has_loaded_besides(undoing.taken)):
+    elif memory.habits and not (undoing.arrival or past.receipts.has_loaded_besides(undoing.to_undo)):
         memory = replace(memory, habits={})  # No file is left that could have taught them.
     return replace(memory, mode=without_marks(memory.mode), volumes=None)

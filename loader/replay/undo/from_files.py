@@ -44,13 +44,13 @@ _READ_OTHERWISE = (
 
 def sides_from_files(undoing: Undoing) -> Sides:
     """Replays the whole table without the deliveries, into a new ledger, and returns the sides to merge."""
-    past, wanted, taken, arrival = undoing.past, undoing.wanted, undoing.taken, undoing.arrival
+    past, wanted, to_undo, arrival = undoing.past, undoing.wanted, undoing.to_undo, undoing.arrival
     apply_brake(undoing, [])
-    ids, keeps_history = {it.entry.id for it in taken}, past.settings.traits.keeps_history
+    ids, keeps_history = {it.entry.id for it in to_undo}, past.settings.traits.keeps_history
     staying = [*(it for it in past.receipts.loaded if it.entry.id not in ids), *filter(None, [arrival])]
     # The table as it was loaded is made from files too, if the ledger began too late to give it and the
     # files to undo can still be read.
-    can_replay_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in taken)
+    can_replay_both = past.has_unrecorded_files and all(past.can_be_read(it.entry) for it in to_undo)
     choices = [staying, past.receipts.loaded] if can_replay_both else [staying]
     gathered, lost = gather_as_loaded(past, wanted, choices, undoing.arriving)
     undoing.overridable += lost_files(lost)
@@ -63,24 +63,24 @@ def sides_from_files(undoing: Undoing) -> Sides:
         as_loaded = gathered.of(deciding_receipts(past, past.receipts.loaded))
         old = from_the_start(past.replay(wanted), past, as_loaded).rows
     else:
-        old = past.replayed(past.counted(), wanted)
+        old = past.replayed(past.deliveries_not_undone(), wanted)
     sides = past.sides(old, new.rows, undoing.live, rereads=True)
-    undone, rules = [*gathered.undone, *gathered.of(taken)], era_of(past.settings).rules
+    undone, rules = [*gathered.undone, *gathered.of(to_undo)], era_of(past.settings).rules
     # The ledger's last era must stay that of the table's mode.
-    if not any(map(gathered.lacks, taken)) and all(it.rules.rules == rules for it in undone):
+    if not any(map(gathered.lacks, to_undo)) and all(it.rules.rules == rules for it in undone):
         ledger.add_undone(undone, lambda it: past.as_recorded(it, wanted))
     if not past.has_unrecorded_files:
         _object_if_read_otherwise(undoing, gathered, sides)
         return sides
     # The old side then includes others' changes. Only these uploads' keys are merged, so the rest stays.
-    if not can_replay_both and (touched := _is_marked(undoing, new)):
+    if not can_replay_both and (touched := _decided_by_these_uploads(undoing, new)):
         sides = replace(sides, old=old.where(touched), new=new.rows.where(touched))
-    if keeps_history or not (can_replay_both and all(map(past.receipts.only_inserted, taken))):
+    if keeps_history or not (can_replay_both and all(map(past.receipts.only_inserted, to_undo))):
         undoing.risks.append(Risk(f"{old.count()} - {past.rows_written}", _OVERWRITTEN, "rows go or change"))
     if keeps_history:
         undoing.risks.append(Risk(_adopted_versions(past, sides), _OVERWRITTEN))
-    if past.marks and not is_explained:  # The lost files' rows must still win over older ones.
-        new.start_with_marks(past.marks, without=[it.entry.file for it in taken])
+    if past.ledger_table and not is_explained:  # The lost files' rows must still win over older ones.
+        new.start_with_marks(past.ledger_table, without=[it.entry.file for it in to_undo])
     unfilled = [] if can_replay_both else past.unfilled(wanted, gathered.stated)
     return sides.keeping(it.name for it in unfilled)
 
@@ -95,7 +95,7 @@ def _object_if_read_otherwise(undoing: Undoing, gathered: Gathered, sides: Sides
         return
     text = _READ_OTHERWISE.format(table=past.ref)
     uploads, accepted = set(map(upload_of, shadow.loaded)), past.head.memory.definition.get(ACCEPTED)
-    recorded = [it for it in past.counted() if it.upload in uploads]
+    recorded = [it for it in past.deliveries_not_undone() if it.upload in uploads]
     loads = (it.finished for it in gathered.receipts if upload_of(it) in uploads)
     if accepted and any(it < datetime.fromisoformat(accepted) for it in loads):
         undoing.overridable.append(text)
@@ -113,8 +113,8 @@ def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datet
     past, mode, ledger = undoing.past, new.replay.memory, new.state(now, forgets_now=not new.has_undone)
     if ledger.records:
         ledger = replace(ledger, baseline=past.adopted.ref if past.adopted else None)
-        if undoing.taken and new.replay.marks:
-            marking = amending.mark_undone(ledger, [it.entry.id for it in undoing.taken], now)
+        if undoing.to_undo and new.replay.ledger_table:
+            marking = amending.mark_undone(ledger, [it.entry.id for it in undoing.to_undo], now)
             ending = replace(ending, after=(*ending.after, marking))
     elif can_record(past.settings):
         # Lost files have left rows that no replay gives, so the ledger begins again from a copy of the table.
@@ -127,14 +127,14 @@ def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datet
     return replace(ending, memory=replace(ending.memory, ledger=ledger, mode=mode))
 
 
-def _is_marked(undoing: Undoing, new: Replay) -> str | None:
-    """Returns the condition that the marks name one of these uploads for a row's key."""
+def _decided_by_these_uploads(undoing: Undoing, new: Replay) -> str | None:
+    """Returns the condition that an undone or arriving upload last decided a row's key, if marks can tell."""
     past, settings, arrival = undoing.past, undoing.past.settings, undoing.arrival
-    if past.marks is None or settings.traits.order_matters(settings):
+    if past.ledger_table is None or settings.traits.order_matters(settings):
         return None
-    keys = [marked_keys(settings, past.marks, [it.entry.file for it in undoing.taken])]
-    if arrival and new.marks:
-        keys.append(marked_keys(settings, new.marks, [arrival.entry.file]))
+    keys = [marked_keys(settings, past.ledger_table, [it.entry.file for it in undoing.to_undo])]
+    if arrival and new.ledger_table:
+        keys.append(marked_keys(settings, new.ledger_table, [arrival.entry.file]))
     return f"{row_key(settings, undoing.wanted.fields)} IN {nested(' UNION ALL '.join(keys))}"
 
 

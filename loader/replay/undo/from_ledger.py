@@ -29,11 +29,16 @@ _REINSERTED = (
 
 def sides_from_ledger(undoing: Undoing) -> Sides:
     """Returns the affected rows as they were loaded, as they are to be, and as the table has them."""
-    past, wanted, own, settings = undoing.past, undoing.wanted, undoing.own, undoing.past.settings
+    past, wanted, own, settings = (
+        undoing.past,
+        undoing.wanted,
+        undoing.recorded_to_undo,
+        undoing.past.settings,
+    )
     affected = affected_by(past, wanted, own, undoing.arriving)
-    counted = affected.counted
+    counted = affected.not_undone
     compared = own
-    if undoing.shadow and undoing.arriving and not undoing.taken and settings.snapshot:
+    if undoing.shadow and undoing.arriving and not undoing.to_undo and settings.snapshot:
         # A late snapshot goes before those that it should have preceded.
         [late] = undoing.arriving
         places = [it.place for it in counted if it.position > late.position]
@@ -50,7 +55,7 @@ def sides_from_ledger(undoing: Undoing) -> Sides:
     choices = [past.without_replaced_snapshots(it) for it in choices]
     every = dict.fromkeys(it for choice in choices for it in choice)
     deliveries = [*affected.deliveries, *undoing.arriving]
-    before = undoing.before = rows_before(past, own, undoing.taken, deliveries, wanted, affected.selection)
+    before = undoing.before = rows_before(past, own, undoing.to_undo, deliveries, wanted, affected.selection)
     selection = changed_keys(past, wanted, affected, own, undoing.arriving, before.rows if before else None)
     runs = past.stage(every, wanted, selection)
 
@@ -75,7 +80,7 @@ def sides_from_ledger(undoing: Undoing) -> Sides:
         difference = RowChange(new.rows, added[0].rows, sides.unrepeatable.columns)
         if past.scratch.queries.count(difference.count_differing()):
             raise undoing.held_as_resent()
-        undoing.taken = []
+        undoing.to_undo = []
     return DrawnDefaults(past, wanted.fields, deliveries).compared_in(sides)
 
 
@@ -87,14 +92,14 @@ def _unseen_changes(
     This is for when the table's earlier rows cannot be read. The ledger never saw those changes, but they
     show in how many rows the uploads' batches inserted.
     """
-    past, own, wanted = undoing.past, undoing.own, undoing.wanted
+    past, own, wanted = undoing.past, undoing.recorded_to_undo, undoing.wanted
     ledger, key = past.ledger, selection.key.column_names
     assert ledger is not None
     if any(it.loaded < time for it in own for time in (ledger.exact_from, ledger.rematched) if time):
         return  # The counts are by other rules, or rest on deliveries that are forgotten.
-    if any(it.entry.round and it.applied and it.counts == Counts() for it in undoing.taken):
+    if any(it.entry.round and it.applied and it.counts == Counts() for it in undoing.to_undo):
         return  # A migration has read the file again, and the receipt that it wrote has no counts.
-    inserted = sum({it.batch: it.counts.inserted for it in undoing.taken}.values())
+    inserted = sum({it.batch: it.counts.inserted for it in undoing.to_undo}.values())
     going = sides.old.absent_from(sides.new, key)
     surplus = past.scratch.queries.count(going.count()) - inserted
     uploads = {it.upload for it in own}
@@ -108,9 +113,9 @@ def _unseen_changes(
         yield Risk(f"{going.count()} - {inserted}", _TAKEN_OVER, "rows go", going)
     # A batch that inserted more than the ledger explains brought back rows that others had deleted. Its
     # counts can only be laid to this upload if it was alone in the batch.
-    is_lone = [it.batch_files for it in undoing.taken] == [1] and not undoing.arriving
+    is_lone = [it.batch_files for it in undoing.to_undo] == [1] and not undoing.arriving
     is_in_doubt = inserted and (surplus < 0 or any(it.undone for it in others))
     if is_lone and is_in_doubt and not past.settings.traits.keeps_history:
-        before = past.replayed([it for it in others if it.counted_at(own[0].loaded)], wanted, selection)
-        reinserted = f"{inserted} + {before.count()} - {undoing.taken[0].rows}"
+        before = past.replayed([it for it in others if it.was_in_effect_at(own[0].loaded)], wanted, selection)
+        reinserted = f"{inserted} + {before.count()} - {undoing.to_undo[0].rows}"
         yield Risk(reinserted, _REINSERTED, "rows go or change", before)

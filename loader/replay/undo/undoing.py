@@ -33,12 +33,12 @@ class Undoing:
     table: TableSpec
     wanted: TableSpec
     """The table's schema afterwards. An arriving upload may add columns to it."""
-    taken: list[Receipt]
+    to_undo: list[Receipt]
     """The receipts of the deliveries to take back."""
-    own: list[Recorded]
+    recorded_to_undo: list[Recorded]
     """Those deliveries as the ledger lists them."""
     unrecorded: list[Receipt]
-    """Those of `taken` of which the ledger may lack rows."""
+    """Those of `to_undo` whose rows the ledger may lack, so that their files are needed."""
     arrival: Receipt | None = None
     """The receipt for the arriving upload. `arriving` has its recorded rows."""
     arriving: list[Recorded] = field(default_factory=list)
@@ -57,11 +57,11 @@ class Undoing:
     """Set if files had to be read again. The table then takes over the ledger of their replay."""
 
     @classmethod
-    def of(cls, past: Past, request: Undo, taken: list[Receipt], table: TableSpec) -> "Undoing":
-        own = past.counted(of=[it.entry for it in taken])
-        by_upload = {it.upload: it for it in own}
-        unrecorded = [it for it in taken if past.may_lack_rows(it, by_upload.get(upload_of(it)))]
-        return cls(past, request, table, table, taken, own, unrecorded)
+    def of(cls, past: Past, request: Undo, to_undo: list[Receipt], table: TableSpec) -> "Undoing":
+        recorded = past.deliveries_not_undone(of=[it.entry for it in to_undo])
+        by_upload = {it.upload: it for it in recorded}
+        unrecorded = [it for it in to_undo if past.may_lack_rows(it, by_upload.get(upload_of(it)))]
+        return cls(past, request, table, table, to_undo, recorded, unrecorded)
 
     @property
     def live(self) -> Rows:

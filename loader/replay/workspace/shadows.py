@@ -74,8 +74,8 @@ class Shadow:
 
     table: TableSpec | None
     """The shadow's table, or None if no file made one."""
-    marks: TableSpec | None
-    """The table of its ledger, or None if that was never made."""
+    ledger_table: TableSpec | None
+    """None if the shadow's ledger was never made."""
     memory: Memory
     """What its batches have learned, such as inferred types and the state of its ledger."""
     receipts: tuple[Receipt, ...]
@@ -132,11 +132,11 @@ def load_shadow(bench: Workbench, workspace: Workspace, live: Head, load: Shadow
     # The receipts are checked again, as an earlier call may have queued a delivery that is no longer
     # wanted.
     receipts, memory = _receipts(bench, state, wanted), state.head().memory
-    marks = bench.queries.spec(memory.ledger.table) if memory.ledger else None
+    ledger_table = bench.queries.spec(memory.ledger.table) if memory.ledger else None
     made = bench.queries.spec(table)
     if bench.state.workspaces.get(workspace.id) is None:  # What was just read may be half removed.
         raise Interrupted(CANCELLED)
-    return Shadow(made, marks, memory, tuple(receipts))
+    return Shadow(made, ledger_table, memory, tuple(receipts))
 
 
 def _receipts(bench: Workbench, state: TableState, wanted: Mapping[tuple[str, int], Entry]) -> list[Receipt]:
