@@ -100,6 +100,6 @@ def _fill_in_verdict(result: Preview, drained: Drained) -> None:
             result.counts, result.notes = result.counts or receipt.counts, dict(receipt.notes)
     elif stop.state != "held":
         raise LoaderError(f"The plan could not be finished: {stop.reason}")
-    elif stop.code != SeenEnough.CODE:
+    elif stop.code != SeenEnough.CODE:  # That is no real hold. It only ends the rehearsal before its write.
         reason = masked(str(stop.reason), result.route.settings.variables)
         result.verdict = Verdict("held", stop.code, f"The table would be held: {reason}")

@@ -80,6 +80,7 @@ class Restatements:
                 # The table's write comes after those opened so far. The whole counts as one delivery.
                 joint = JointWrite(group, job, sum(it.is_committed for it in results.values()), 1)
                 results[table] = self._until_stuck(partial(restater.open_in_group, SwapPart(joint)))
+            # So far each swap is committed only to its table's head. The transaction is sent below.
             opened = {
                 table: restaters[table].bench.writer for table, it in results.items() if it.is_committed
             }
@@ -129,7 +130,8 @@ def rebuild_from(state: TableState, landing: Landing, files: Iterable[SourceFile
     """Makes the request to rebuild a table from those of `files` that its config routes to it.
 
     `files` must be a lazy listing that has not begun. The existing receipts are noted first, so that the
-    rebuild can add any delivery that ends later, which the listing may miss.
+    rebuild can add any delivery that ends later, which the listing may miss. With `force`, it goes ahead
+    even if it would lose rows.
     """
     listed_at = landing.time.now()
     try:

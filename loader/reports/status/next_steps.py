@@ -43,6 +43,7 @@ def file_commands(verdict: Verdict, file: str, suggest: Suggest) -> list[str]:
 
 
 def excuse_command(table: TableRef, missing: str, suggest: Suggest) -> str:
+    """Returns the command which says that no delivery will come for the date or time `missing`."""
     return suggest("skip", str(table), "--missing", missing)
 
 

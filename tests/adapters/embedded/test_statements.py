@@ -300,6 +300,12 @@ def test_a_required_partition_filter_must_be_constant(run, daily, sql):
         run(sql)
 
 
+def test_a_required_partition_filter_may_stand_outside_a_with_query(run, daily):
+    assert run("WITH x AS (SELECT * FROM d.t) SELECT * FROM x WHERE day = '1999-01-01'") == []
+    with pytest.raises(ServiceError, match="without a filter"):
+        run("WITH x AS (SELECT * FROM d.t) SELECT a.v FROM x AS a, x AS b WHERE a.day = '1999-01-01'")
+
+
 def test_the_byte_cap_counts_the_minimum_for_each_table(warehouse, run, pairs):
     sql = "DELETE FROM d.t WHERE id IN (SELECT id FROM d.s)"
     failure = job(warehouse, sql, max_bytes_billed=20 * 2**20 - 1).failure

@@ -1,6 +1,7 @@
 """Finds a statement's conditions on a table's partitions, to estimate its cost as BigQuery would.
 
-As in BigQuery, a statement with no such condition is refused if the table requires one.
+As in BigQuery, a statement with no such condition is refused if the table requires one. A table that is
+partitioned by ingestion time is exempt, as its rows have no such time here.
 """
 
 from collections.abc import Iterator
@@ -46,9 +47,20 @@ def _conditions(table: exp.Table) -> Iterator[tuple[exp.Expr, str]]:
         ):
             if condition:
                 yield condition, source.alias_or_name
-        if not isinstance(query.parent, exp.Subquery) or query.parent.arg_key not in ("this", "using"):
+        holder = query.parent
+        if isinstance(holder, exp.Subquery) and holder.arg_key in ("this", "using"):
+            source = holder
+        elif isinstance(holder, exp.CTE) and (reader := _only_reader(holder)):
+            source = reader
+        else:
             return
-        source = query.parent
+
+
+def _only_reader(named: exp.CTE) -> exp.Table | None:
+    """Returns the place where a WITH query is read, if there is just one and it is outside that query."""
+    tables = named.root().find_all(exp.Table)
+    readers = [it for it in tables if not it.db and it.name.lower() == named.alias.lower()]
+    return readers[0] if len(readers) == 1 and readers[0].find_ancestor(exp.CTE) is not named else None
 
 
 def _on_column(condition: exp.Expr, alias: str, column: str) -> str | None:
