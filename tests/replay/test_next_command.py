@@ -152,6 +152,12 @@ def test_restore_does_not_lose_the_rows_that_an_undo_took_from_the_baseline(proj
         assert project.rows("SELECT v FROM shop.was ORDER BY id") == [("a",), ("b",)]
 
 
+def test_a_migration_applies_read_settings_that_changed_along_with_a_column(project):
+    load(project, UPSERT, a="1,?")
+    migrate(project, UPSERT | OTHER_NULLS, added="x")
+    assert rows(project) == [(1, None)]
+
+
 def test_an_undone_file_is_read_by_the_settings_that_a_migration_brought(project):
     load(project, UPSERT, a="1,a", b="2,?")
     undo(project, "b.csv")

@@ -24,7 +24,7 @@ from loader.model.sql.statements import INPUT, column, columns, nested, select, 
 from loader.model.values import Field, TableSpec
 from loader.planning.ledger import layout, snapshot_rows
 from loader.planning.ledger.layout import COPY, DIGEST, NUMBER, SERIES, value_column
-from loader.planning.ledger.state import Era, Ledger
+from loader.planning.ledger.state import PARSING, READING, Era, Ledger
 from loader.planning.modes.contract import Asking, BatchContext, StagedDelivery, Statement
 from loader.planning.modes.incoming import DELIVERY, DELIVERY_ORDER, INCOMING, Incoming, table_key
 from loader.planning.modes.inputs import ALWAYS, Inputs
@@ -49,10 +49,12 @@ def stores_headers(settings: TableSettings) -> bool:
 
 
 def era_of(settings: TableSettings) -> Era:
-    """Returns today's era. Its `reading` is a digest of the settings that turn a file into staged rows."""
+    """Returns today's era. Its definition also has digests of the settings that turn a file into rows."""
     definition = {key: it for key, it in definition_of(settings).items() if key.startswith(_OF_VALUES)}
     reading = settings.model_dump_json(include={"files", "columns", "max_bad_rows", "new_columns", "checks"})
-    return Era.of(settings, definition | {"reading": digest(reading, length=6)})
+    parsing = sorted({it.read.model_dump_json() for it in settings.files})
+    digests = {READING: digest(reading, length=6), PARSING: digest(*parsing, length=6)}
+    return Era.of(settings, definition | digests)
 
 
 def entering(ledger: Ledger, context: BatchContext) -> Ledger:

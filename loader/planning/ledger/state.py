@@ -22,6 +22,8 @@ _RULES = {
     "mode", "key", "order_by", "scope", "snapshot", "soft_delete", "identity", "watermark", "sql", "clauses",
     "history", "feed_order", "missing_columns",
 }  # fmt: skip
+READING, PARSING = "reading", "parsing"
+"""The keys in an era's definition for all the settings that turn a file into rows, and for `read` alone."""
 
 
 @frozen
@@ -48,6 +50,11 @@ class Era:
         presets = tuple(dict.fromkeys(it.read.preset for it in settings.files))
         rules = json.dumps(_with_each_value(given, without_secrets))
         return cls(rules, presets, bool(settings.delete_when), definition)
+
+    def with_reading_of(self, other: "Era") -> "Era":
+        """Returns this era as if its files had been read by the settings of `other`."""
+        theirs = {key: other.definition[key] for key in (READING, PARSING)}
+        return replace(self, definition={**self.definition, **theirs})
 
     def settings(self, today: TableSettings) -> TableSettings:
         """Returns today's settings with this era's rules in place of today's."""

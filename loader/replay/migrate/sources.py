@@ -13,6 +13,7 @@ from loader.model.errors import DeliveryError
 from loader.model.values import SourceFile, TableSpec
 from loader.model.wording import listed
 from loader.planning.ledger.recording import era_of
+from loader.planning.ledger.state import PARSING
 from loader.planning.schema.definition import ACCEPTED, COMPUTED
 from loader.replay.migrate.config_change import ConfigChange
 from loader.replay.migrate.risks import depends_on_unrecorded_order
@@ -70,7 +71,7 @@ class Sources:
         needed, preferred = [], []
         reasons = [reason for it in lacking.values() for reason in it]
         replayed = [it for it in self.loaded if not (self._is_in_baseline(it) and self.keeps_baseline)]
-        shared = SharedFiles(past.settings, replayed)
+        shared, parsing = SharedFiles(past.settings, replayed), era_of(past.settings).definition[PARSING]
         for receipt in replayed:
             own, may_lack = gathered.recorded(receipt), gathered.lacks(receipt)
             is_thinned = may_lack and (change.changes_matching or any(lacking.values()))
@@ -80,7 +81,7 @@ class Sources:
             elif shared.is_recorded_otherwise(receipt, own):
                 needed.append(receipt)
                 reasons.append(TAKEN_ONCE)
-            elif not past.drift or receipt.bad_rows:
+            elif not past.drift or receipt.bad_rows or (own and own.rules.definition[PARSING] != parsing):
                 # Other `read` settings or types may give other rows.
                 preferred.append(receipt)
         # A snapshot that a newer one has replaced entirely gives the table no row, so it is not needed.

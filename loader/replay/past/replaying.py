@@ -163,8 +163,7 @@ class Replay:
         for run in runs:
             own = next(iter(run.deliveries.values())).rules
             # The era still says how the file was read, so that a retry can tell if it must read it again.
-            definition = {**(era or own).definition, "reading": own.definition["reading"]}
-            self.ledger = self.ledger.in_era(replace(era or own, definition=definition), set())
+            self.ledger = self.ledger.in_era((era or own).with_reading_of(own), set())
             for numbers in _batches(run, ()):
                 context = self._context(run, numbers)
                 recording = answered(record_without_marks(context), self._scratch.look_up)

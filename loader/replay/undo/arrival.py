@@ -67,7 +67,7 @@ def _can_come_back(undoing: Undoing, recorded: Recorded, entry: Entry) -> bool:
         return False
     if then == today or past.can_be_read(entry):
         return then == today
-    if replace(then, definition={**then.definition, "reading": today.definition["reading"]}) != today:
+    if then.with_reading_of(today) != today:
         problem = "its file is gone, and the ledger has its rows as another config made them"
         migrating = Remedy("To convert those and bring it back", command=f"migrate {past.ref}")
         raise undoing.stopped(Held("resent", problem, migrating))
