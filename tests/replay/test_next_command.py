@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from loader.model.errors import LoaderError
-from loader.model.values import TableRef
+from loader.model.values import Counts, TableRef
 from loader.replay.requests import Migrate
 from tests.replay.test_against_a_model import Clock
 from tests.replay.test_any_sequence import TABLE
@@ -71,6 +71,42 @@ def test_an_undo_from_files_does_not_let_the_next_one_delete_an_adopted_row(proj
     undo(project, "a.csv")
     assert "somebody else had inserted" in project.undo(TABLE, "b.csv").objections[0]
     assert rows(project) == [(1, "b")]
+
+
+def test_adopted_rows_stay_the_baseline_after_an_undo_from_files(project):
+    settings = UPSERT | {"since": "1970-01-01"}
+    project.rows(f"CREATE TABLE {TABLE} AS SELECT id, 'adopted' AS v FROM UNNEST([1, 9]) AS id")
+    load(project, settings | NO_LEDGER, a="2,a")
+    load(project, settings, b="1,b")
+    undo(project, "a.csv")
+    assert project.session().loading.inspector(TableRef.parse(TABLE)).verify().by_others == Counts()
+    undo(project, "b.csv")
+    assert rows(project) == [(1, "adopted"), (9, "adopted")]
+
+
+@pytest.mark.parametrize("then", ["update", "delete"])
+def test_an_undo_from_files_does_not_claim_to_bring_back_an_adopted_row(project, then):
+    settings = MERGE | {"clauses": [{"when": "matched", "then": then}], "since": "1970-01-01"}
+    project.rows(f"CREATE TABLE {TABLE} AS SELECT 1 AS id, 'adopted' AS v")
+    load(project, settings | NO_LEDGER, a="1,a")
+    assert "would not come back" in project.undo(TABLE, "a.csv").objections[0]
+
+
+def test_an_undo_without_a_key_does_not_bring_back_a_row_that_was_deleted_by_hand(project):
+    load(project, {"mode": "delete_insert", "identity": ["id"]}, a="1,a", b="1,b")
+    project.rows(f"DELETE FROM {TABLE} WHERE id = 1")
+    assert "id=1, v=b" in project.undo(TABLE, "b.csv").objections[0]
+
+
+def test_a_changed_config_stops_the_undo_of_added_rows_only_if_they_are_not_all_found(project):
+    settings = {"mode": "append", **NO_LEDGER}
+    load(project, settings, a="1,a 2,a", b="3,b")
+    project.configure(config_of(settings | {"columns": {"id": "NUMERIC"}}))
+    assert "`loader migrate shop.t`" in repr(project.undo(TABLE, "b.csv"))
+    project.configure(config_of(settings | {"where": "$input.id != 2"}))
+    assert "may not be found" in project.undo(TABLE, "a.csv").objections[0]
+    undo(project, "b.csv")
+    assert rows(project) == [(1, "a"), (2, "a")]
 
 
 def test_an_undone_file_comes_back_with_the_date_that_a_migration_gave_it(project):

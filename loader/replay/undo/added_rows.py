@@ -41,7 +41,7 @@ def sides_of_added_rows(undoing: Undoing) -> Sides:
     entries += _inherited_unrecorded(undoing)
     if not entries:
         return past.sides(old, new.rows, undoing.live)
-    earlier = _unrecorded_rows(undoing, entries)
+    earlier = undoing.added_by_files = _unrecorded_rows(undoing, entries)
     sides = past.sides(Rows.union([old, earlier]), new.rows, undoing.live, rereads=True)
     if past.ledger and past.baseline:
         # The baseline has the unrecorded rows too, and a later replay must not bring them back.

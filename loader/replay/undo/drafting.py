@@ -22,7 +22,7 @@ from loader.replay.past.table_past import Past
 from loader.replay.requests import Undo
 from loader.replay.sql.row_changes import RowChange
 from loader.replay.sql.row_sets import Rows
-from loader.replay.sql.three_way_merge import ByRow
+from loader.replay.sql.three_way_merge import ByRow, Merge
 from loader.replay.swap.drafts import Draft, Ending, Risk
 from loader.replay.undo.added_rows import sides_of_added_rows
 from loader.replay.undo.arrival import read_arrival
@@ -72,19 +72,23 @@ def draft_undo(past: Past, request: Undo) -> Draft | None:
     merge = sides.merged(past.scratch, force=request.force)
     if not (isinstance(merge, ByRow) and _others_only_deleted(undoing, merge)):
         undoing.risks.append(Risk.of_conflicts(merge.conflicts))
+    undoing.risks += _loaded_by_another_config(undoing, merge)
     return Draft(
         wanted=undoing.wanted,
         change=merge.change,
         write=merge.write,
         risks=undoing.risks,
-        overridable=[*_loaded_by_another_config(undoing), *undoing.overridable],
+        overridable=undoing.overridable,
         remarks=doubts(past, undoing.to_undo, undoing.before),
         ending=partial(_ending, undoing),
     )
 
 
-def _loaded_by_another_config(undoing: Undoing) -> list[str]:
-    """Returns a reason to refuse if files must be read again and the config has changed since their load."""
+def _loaded_by_another_config(undoing: Undoing, merge: Merge) -> list[Risk]:
+    """Returns a reason to refuse if files must be read again and the config has changed since their load.
+
+    Where rows are only added, that does no harm if the files still give all their rows as the table has them.
+    """
     past, accepted = undoing.past, undoing.past.head.memory.definition.get(ACCEPTED)
     if accepted and any(it.finished < datetime.fromisoformat(accepted) for it in undoing.unrecorded):
         config = "the config from before `migrate --from-now`"
@@ -92,15 +96,22 @@ def _loaded_by_another_config(undoing: Undoing) -> list[str]:
         config = "another config than today's"
     else:
         return []
+    unfound = "1"
+    if undoing.added_by_files:
+        loaded = sum(it.rows for it in undoing.unrecorded)
+        unfound = f"ABS({loaded} - {undoing.added_by_files.count()}) + {merge.conflicts.count()}"
     advice = f"Run `loader migrate {past.ref}` first."
-    return [f"The upload was loaded by {config}, so its rows may not be found. {advice}"]
+    if not accepted:
+        advice += " If other files are gone, put the earlier config back for the undo instead."
+    return [Risk(unfound, f"The upload was loaded by {config}, so its rows may not be found. {advice}")]
 
 
 def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
     """True if the rows to undo that the table lacks were deleted by other writers, which is no conflict.
 
     A row that they edited would be one. These rows have no key, so a missing row counts as edited if it
-    shares a value with any row that the loader did not write.
+    shares a value with any row that the loader did not write. If it shares one with a row that the undo
+    brings back, that may be its earlier version, and the delete would be lost.
     """
     past, queries = undoing.past, undoing.past.scratch.queries
     if not queries.count(merge.conflicts.count()):
@@ -112,9 +123,10 @@ def _others_only_deleted(undoing: Undoing, merge: ByRow) -> bool:
     # A row that the baseline lacks too may be there with other values, if `read` has changed since its load.
     if undoing.unrecorded and queries.count(replace(foreign, old=merge.change.going).going.count()):
         return False
+    rivals = [foreign.going, *([] if past.settings.traits.only_adds_rows else [merge.change.coming])]
     missing, theirs = (
         Rows.of(past.scratch.keep_current("unmatched", it)).cells(foreign.compared)
-        for it in (merge.conflicts, foreign.going)
+        for it in (merge.conflicts, Rows.union(rivals))
     )
     return not queries.rows(
         f"SELECT 1 AS found FROM {nested(f'{missing} INTERSECT DISTINCT {theirs}')} LIMIT 1"

@@ -4,14 +4,15 @@ The files are read again. If the delivery's own file is gone, as it is once a co
 the marks tell which rows were its. A mark says which upload last decided a key.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from loader.model.sql.statements import INPUT, column, nested
+from loader.model.sql.statements import INPUT, column, nested, select
 from loader.model.values import TableSpec
 from loader.planning.ledger import amending
 from loader.planning.ledger.layout import STAGED_PASSES, can_record, plain
-from loader.planning.ledger.recording import era_of
+from loader.planning.ledger.recording import era_of, stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
 from loader.planning.schema.definition import ACCEPTED
@@ -57,11 +58,17 @@ def sides_from_files(undoing: Undoing) -> Sides:
     # The rows of a lost file that was never recorded stay in the table, although no replay gives them.
     is_explained = not (lost and past.has_unrecorded_files)
     undoing.new_ledger = ledger = NewLedger(gathered, wanted, gathered.stated, records=is_explained)
+    adopted = _rows_of_no_file(undoing, gathered) if can_replay_both and is_explained else None
+    old_replay = past.replay(wanted)
+    if adopted:
+        ledger.replay.ledger = replace(ledger.replay.ledger, baseline=adopted.ref)
+        for replay in (old_replay, ledger.replay):
+            replay.start_with(Rows.of(adopted, wanted.fields))
     new = from_the_start(ledger.replay, past, gathered.of(staying))
     undoing.refuse_if_stopped(new)
     if can_replay_both:
         as_loaded = gathered.of(deciding_receipts(past, past.receipts.loaded))
-        old = from_the_start(past.replay(wanted), past, as_loaded).rows
+        old = from_the_start(old_replay, past, as_loaded).rows
     else:
         old = past.replayed(past.deliveries_not_undone(), wanted)
     sides = past.sides(old, new.rows, undoing.live, rereads=True)
@@ -76,13 +83,53 @@ def sides_from_files(undoing: Undoing) -> Sides:
     if not can_replay_both and (touched := _decided_by_these_uploads(undoing, new)):
         sides = replace(sides, old=old.where(touched), new=new.rows.where(touched))
     if keeps_history or not (can_replay_both and all(map(past.receipts.only_inserted, to_undo))):
-        undoing.risks.append(Risk(f"{old.count()} - {past.rows_written}", _OVERWRITTEN, "rows go or change"))
+        undoing.risks += _overwritten_rows(undoing, gathered, old, adopted)
     if keeps_history:
         undoing.risks.append(Risk(_adopted_versions(past, sides), _OVERWRITTEN))
     if past.ledger_table and not is_explained:  # The lost files' rows must still win over older ones.
         new.start_with_marks(past.ledger_table, without=[it.entry.file for it in to_undo])
     unfilled = [] if can_replay_both else past.unfilled(wanted, gathered.stated)
     return sides.keeping(it.name for it in unfilled)
+
+
+def _rows_of_no_file(undoing: Undoing, gathered: Gathered) -> TableSpec | None:
+    """Stores the baseline's rows whose keys no file from before the ledger has, as the next baseline.
+
+    Returns None if there are none, or if a file may change other rows than those of its own keys.
+    """
+    past, wanted = undoing.past, undoing.wanted
+    key = past.independent_key(wanted)
+    if not (key and can_record(past.settings) and past.baseline) or stores_snapshots(past.settings):
+        return None
+    recorded = {it.upload for it in past.deliveries_not_undone()}
+    earlier = [it for it in gathered.of(past.receipts.loaded) if it.upload not in recorded]
+    rows = Rows.of(past.baseline, wanted.fields)
+    if earlier:
+        rows = RowChange(rows, past.select(key, past.rows_of(earlier, wanted)).of(rows)).going
+    if not past.scratch.look_up(select({"found": rows.count()}))[0]["found"]:
+        return None
+    return past.scratch.fill(past.scratch.new_table("baseline", is_lasting=True), rows)
+
+
+def _overwritten_rows(
+    undoing: Undoing, gathered: Gathered, old: Rows, adopted: TableSpec | None
+) -> Iterator[Risk]:
+    """Finds signs that the uploads changed or deleted rows which no file gives, and so no replay has.
+
+    `old` is the replay with the uploads, which began with the rows `adopted`.
+    """
+    past, wanted, counts = undoing.past, undoing.wanted, [it.counts for it in undoing.to_undo]
+    surplus = f"{old.count()} - {Rows.of(adopted).count() if adopted else 0} - {past.rows_written}"
+    # The delete of such a row leaves no trace in the replays, so the undo may seem to change nothing.
+    yield Risk(surplus, _OVERWRITTEN, None if any(it.deleted for it in counts) else "rows go or change")
+    # Nor does its update, by SQL that would not have inserted the row.
+    if (past.settings.clauses or past.settings.sql) and any(it.updated for it in counts):
+        loaded = past.replayed(past.deliveries_not_undone(), wanted)
+        key, own = past.independent_key(wanted), gathered.of(undoing.to_undo)
+        if key and own:
+            selection = past.select(key, past.rows_of(own, wanted))
+            loaded, old = selection.of(loaded), selection.of(old)
+        yield Risk(f"{loaded.count()} - {old.count()}", _OVERWRITTEN)
 
 
 def _object_if_read_otherwise(undoing: Undoing, gathered: Gathered, sides: Sides) -> None:
@@ -112,7 +159,7 @@ def with_new_ledger(undoing: Undoing, new: NewLedger, ending: Ending, now: datet
     """Returns the undo's ending, changed so that the table takes over the replay's ledger."""
     past, mode, ledger = undoing.past, new.replay.memory, new.state(now, forgets_now=not new.has_undone)
     if ledger.records:
-        ledger = replace(ledger, baseline=past.adopted.ref if past.adopted else None)
+        ledger = replace(ledger, baseline=past.adopted.ref if past.adopted else ledger.baseline)
         if undoing.to_undo and new.replay.ledger_table:
             marking = amending.mark_undone(ledger, [it.entry.id for it in undoing.to_undo], now)
             ending = replace(ending, after=(*ending.after, marking))

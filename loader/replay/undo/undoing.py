@@ -49,6 +49,8 @@ class Undoing:
     risks: list[Risk] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
     """The statements that run after the write, apart from the ledger's own."""
+    added_by_files: Rows | None = None
+    """In a mode that only adds rows, those that were found for the `unrecorded` deliveries."""
     changes_baseline: bool = False
     """True if `statements` remove rows from the copy of the table from before its ledger began."""
     before: RowsBefore | None = None

@@ -128,7 +128,9 @@ def load_shadow(bench: Workbench, workspace: Workspace, live: Head, load: Shadow
         queued = set(state.inbox.keys())
         state.inbox.add_all([it for it in wave if EntryKey.of(it) not in queued], bench.landing.workers)
         if (stop := bench.drain_shadow(destination, state).stop).state != "idle":
-            raise Interrupted(stop)
+            # The reason may give a command to run, which must name the real table.
+            reason = stop.reason and stop.reason.replace(str(table), str(bench.destination.ref))
+            raise Interrupted(replace(stop, reason=reason))
     # The receipts are checked again, as an earlier call may have queued a delivery that is no longer
     # wanted.
     receipts, memory = _receipts(bench, state, wanted), state.head().memory
