@@ -125,7 +125,7 @@ def test_notifications_must_cover_the_watched_files(
     cloud, topic, storage, monkeypatch, watched, sent, state, words
 ):
     monkeypatch.setattr(
-        checking, "_findings", lambda it, options: event_path.check_event_path(it.invocation, options)
+        checking, "_run_trials", lambda it, options: event_path.check_event_path(it.invocation, options)
     )
     monkeypatch.setattr(event_path, "_ping", lambda *_: {})
     monkeypatch.setenv("LOADER_BUCKETS", ",".join(f"{cloud.source}/{it}" for it in watched))

@@ -86,7 +86,7 @@ def test_samples_are_sorted_into_tables_that_take_only_their_own(shell):
     }
     assert shell.rows("SELECT SUM(total) FROM landing.orders") == [("8.5",)]
     assert shell.rows("SELECT o.a_b, day FROM landing.clicks") == [("x", "2025-01-01")]
-    assert "takes only the samples" in tables["landing.orders"]["remarks"][0]
+    assert "accepts only the samples" in tables["landing.orders"]["remarks"][0]
     shell.drop("orders_notes_2.csv", "text\nagain\n")
     assert [it["table"] for it in shell.run()["files"]] == ["landing.orders_notes"]
     schema = json.loads(shell("schema").out)
