@@ -15,7 +15,7 @@ STORIES = 10**9
 """Seeds that differ by a multiple of this have the same story, and differ in what chance makes of it."""
 
 
-def play(seed, *, real=False, trace=None, tally=None, most_calls=50_000):
+def play(seed, *, real=False, trace=None, tally=None, most_calls=200_000):
     """Raises `Broken`, with the command that replays it, unless the seed keeps every promise."""
     with real_engine() if real else model_engine() as engine:
         story = Story(seed % STORIES, engine)
