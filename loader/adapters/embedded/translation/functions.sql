@@ -215,8 +215,11 @@ CREATE MACRO bq_call_unix_seconds(x) AS bq_floor_divide(epoch_us(CAST(x AS TIMES
 
 -- JSON. A function that is given JSON as a STRING gives STRINGs, and NULL for text that is not JSON.
 
+CREATE MACRO bq_json_or_null(doc) AS if(bq_is_json(doc), doc, NULL);
+
+-- The caller has made sure that doc is JSON or NULL.
 CREATE MACRO bq_json_part(doc, path) AS
-    json_extract(if(bq_is_json(doc), doc, NULL),
+    json_extract(doc,
         CASE WHEN NOT regexp_full_match(path, '\$(\.[^.*\[][^.\[]*|\."[^"]*"|\[\d+\]|\[''[^'']*''\])*')
             THEN bq_error('Invalid JSON path: ' || path) ELSE regexp_replace(path, '\[''([^'']*)''\]', '."\1"', 'g') END);
 
@@ -226,7 +229,7 @@ CREATE MACRO bq_json_text(part) AS CASE WHEN json_type(part) NOT IN ('ARRAY', 'O
 
 -- In a STRING a number keeps its spelling, so numbers are put in quotes before DuckDB reads them.
 CREATE MACRO bq_json_as_written(doc) AS
-    CASE WHEN typeof(doc) = 'JSON' THEN CAST(doc AS VARCHAR) WHEN bq_is_json(doc) THEN replace(replace(
+    CASE WHEN typeof(doc) = 'JSON' THEN bq_json_or_null(CAST(doc AS VARCHAR)) WHEN bq_is_json(doc) THEN replace(replace(
         regexp_replace(doc, '("(?:[^"\\]|\\.)*")|(-?\d[\d.eE+-]*)', '\1' || chr(1) || '\2' || chr(1), 'g'),
         chr(1) || chr(1), ''), chr(1), '"') END;
 
@@ -239,11 +242,11 @@ CREATE MACRO bq_call_json_value_array(doc, path := '$') AS
             THEN list_transform(items, lambda item: json_extract_string(item, '$')) END
     )[1];
 
-CREATE MACRO bq_call_json_query(doc JSON, path) AS bq_json_part(doc, path),
-    (doc VARCHAR, path) AS nullif(CAST(bq_json_part(doc, path) AS VARCHAR), 'null');
+CREATE MACRO bq_call_json_query(doc JSON, path) AS bq_json_part(bq_json_or_null(doc), path),
+    (doc VARCHAR, path) AS nullif(CAST(bq_json_part(bq_json_or_null(doc), path) AS VARCHAR), 'null');
 
-CREATE MACRO bq_call_json_query_array(doc JSON, path := '$') AS bq_json_items(bq_json_part(doc, path)),
-    (doc VARCHAR, path := '$') AS list_transform(bq_json_items(bq_json_part(doc, path)), lambda item: CAST(item AS VARCHAR) || '');
+CREATE MACRO bq_call_json_query_array(doc JSON, path := '$') AS bq_json_items(bq_json_part(bq_json_or_null(doc), path)),
+    (doc VARCHAR, path := '$') AS list_transform(bq_json_items(bq_json_part(bq_json_or_null(doc), path)), lambda item: CAST(item AS VARCHAR) || '');
 
 CREATE MACRO bq_call_json_type(doc) AS
     CASE WHEN json_type(doc) = 'VARCHAR' THEN 'string' WHEN json_type(doc) IN ('BIGINT', 'UBIGINT', 'DOUBLE') THEN 'number'
