@@ -65,7 +65,7 @@ class ConfigChange:
             it.setting == "columns" and match_key(it.column or "") in deciding for it in self.redefined
         )
         rules = self.changed_settings - {"columns", "exclude"}
-        return bool(redefined or rules or ACCEPTED in self.past.head.memory.definition)
+        return bool(redefined or rules or self.past.accepted_at)
 
     @cached_property
     def redefined(self) -> list[Difference]:

@@ -17,7 +17,6 @@ from loader.model.values import TableSpec
 from loader.planning.checks.results import report_query, result_checks
 from loader.planning.ledger.layout import STAGED_PASSES
 from loader.planning.schema.definition import (
-    ACCEPTED,
     COMPUTED,
     named,
 )
@@ -50,7 +49,7 @@ def unrecorded_changes(
     yield Risk(f"{past.rows_written} - {old.count()}", DELETED_ROWS, "rows come")
     # The counts miss a changed row, and as many deleted rows as added ones.
     has_same_rules = past.drift and change.changed_settings <= {"columns", "exclude"} and not stops_some
-    if has_same_rules and ACCEPTED not in past.head.memory.definition:
+    if has_same_rules and past.accepted_at is None:
         changing = changing | past.filled_by_sql(change.table)
         same = [it.name for it in new.fields if match_key(it.name) not in changing]
         yield Risk(old.count_absent_from([new], same), UNEXPLAINED_ROWS, "rows go or change")

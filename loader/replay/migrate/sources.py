@@ -14,7 +14,7 @@ from loader.model.values import SourceFile, TableSpec
 from loader.model.wording import listed
 from loader.planning.ledger.recording import era_of
 from loader.planning.ledger.state import PARSING
-from loader.planning.schema.definition import ACCEPTED, COMPUTED
+from loader.planning.schema.definition import COMPUTED
 from loader.replay.migrate.config_change import ConfigChange
 from loader.replay.migrate.risks import depends_on_unrecorded_order
 from loader.replay.migrate.shared_files import TAKEN_ONCE, SharedFiles
@@ -100,7 +100,7 @@ class Sources:
 
     def dated(self, deliveries: list[Recorded]) -> list[Recorded]:
         """Gives the deliveries the dates of today's `as_of`, if they may have had another."""
-        if "as_of" in self.change.changed_settings or ACCEPTED in self.past.head.memory.definition:
+        if "as_of" in self.change.changed_settings or self.past.accepted_at:
             return [replace(it, as_of=self.past.as_of(it.name, it.created)) for it in deliveries]
         return deliveries
 
@@ -146,7 +146,7 @@ class Sources:
         """Keeps the recorded rows of files that are gone, unless their era is `lacking` something."""
         kept, would_mix, today = [], False, era_of(self.past.settings)
         # With no drift, the command can only be meant to read the files by other settings.
-        rereads = not (self.past.drift or ACCEPTED in self.past.head.memory.definition)
+        rereads = not (self.past.drift or self.past.accepted_at)
         for receipt in unread:
             own = self.gathered.recorded(receipt)
             if own and not lacking[own.era]:

@@ -13,7 +13,6 @@ from loader.model.service_failures import Kind, kind_of
 from loader.model.values import TableSpec
 from loader.planning.ledger.layout import can_record
 from loader.planning.ledger.state import Era, Ledger
-from loader.planning.schema.definition import ACCEPTED
 from loader.replay.past.gathering import Gathered
 from loader.replay.past.ledger_reader import Recorded
 from loader.replay.past.replaying import Translate, stage
@@ -71,7 +70,7 @@ class NewLedger:
         `forgets_now` is true if the swap takes back a delivery that the ledger does not have.
         """
         past, gathered, own = self._past, self._gathered, self._past.ledger
-        last, accepted = past.head.last_commit, past.head.memory.definition.get(ACCEPTED)
+        last = past.head.last_commit
         # With no ledger so far, all files were loaded before this time.
         began = own.began if own else last.at + timedelta.resolution if last else now
         # The undos before this time were never recorded, or have been dropped.
@@ -92,9 +91,7 @@ class NewLedger:
             pruned=pruned,
             exact_from=now if forgets_now else _latest(began, pruned, past.head.rebuilt, *forgotten),
             tidied=(own and own.tidied) or now,
-            rematched=_latest(
-                own.rematched if own else None, datetime.fromisoformat(accepted) if accepted else None
-            ),
+            rematched=_latest(own.rematched if own else None, past.accepted_at),
             rewritten=now,
             unrepeatable=tuple(
                 sorted(recorded_otherwise(past.settings, own, self.replay.like.fields, rereads=rereads))

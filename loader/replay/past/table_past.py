@@ -30,6 +30,7 @@ from loader.planning.ledger.recording import stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.keys import Key, expression_key
 from loader.planning.schema.assignments import assignments
+from loader.planning.schema.definition import ACCEPTED
 from loader.planning.schema.differences import Difference, drift
 from loader.replay.past.ledger_reader import LedgerReader, Recorded, Selection
 from loader.replay.past.receipt_log import ReceiptLog
@@ -122,6 +123,12 @@ class Past:
             return None
         lacks_baseline = ledger.baseline and not self.scratch.queries.spec(ledger.baseline)
         return None if lacks_baseline or (ledger.eras and not self.ledger_table) else ledger
+
+    @property
+    def accepted_at(self) -> datetime | None:
+        """When `migrate --from-now` left older rows as another config made them, or None if it has not."""
+        stored = self.head.memory.definition.get(ACCEPTED)
+        return datetime.fromisoformat(stored) if stored else None
 
     @property
     def has_unrecorded_files(self) -> bool:

@@ -19,7 +19,7 @@ from loader.planning.ledger.state import Ledger
 from loader.planning.schema.adapting import old_names
 from loader.planning.schema.assignments import assignments, depends_on_time
 from loader.planning.schema.changes import describe_type
-from loader.planning.schema.definition import ACCEPTED, COMPUTED, named, own_columns_of
+from loader.planning.schema.definition import COMPUTED, named, own_columns_of
 from loader.replay.past.table_past import Past
 from loader.replay.sql.row_sets import Rows
 from loader.replay.swap.drafts import DELETED_ROWS, UNEXPLAINED_ROWS, Risk
@@ -183,7 +183,7 @@ class Losses:
         )
         names = {it.file.name for it in self.entries if it.verdict is None}
         return bool(
-            ACCEPTED in self.past.head.memory.definition
+            self.past.accepted_at is not None
             or any(it.of_rows and not it.column for it in self.past.drift)
             or any(match_key(name) in changed for _, name in ordering_roles(settings))
             or any(match_key(name) in redefined for _, name in matching_roles(settings))

@@ -16,7 +16,6 @@ from loader.model.sql.statements import nested
 from loader.model.values import SourceFile
 from loader.planning.ledger import amending
 from loader.planning.modes.marked_keys import without_marks
-from loader.planning.schema.definition import ACCEPTED
 from loader.replay.overwritten import doubts
 from loader.replay.past.table_past import Past
 from loader.replay.requests import Undo
@@ -89,8 +88,8 @@ def _loaded_by_another_config(undoing: Undoing, merge: Merge) -> list[Risk]:
 
     Where rows are only added, that does no harm if the files still give all their rows as the table has them.
     """
-    past, accepted = undoing.past, undoing.past.head.memory.definition.get(ACCEPTED)
-    if accepted and any(it.finished < datetime.fromisoformat(accepted) for it in undoing.unrecorded):
+    past, accepted = undoing.past, undoing.past.accepted_at
+    if accepted and any(it.finished < accepted for it in undoing.unrecorded):
         config = "the config from before `migrate --from-now`"
     elif undoing.unrecorded and any(it.of_rows for it in past.drift):
         config = "another config than today's"

@@ -15,7 +15,6 @@ from loader.planning.ledger.layout import STAGED_PASSES, can_record, plain
 from loader.planning.ledger.recording import era_of, stores_snapshots
 from loader.planning.ledger.state import Ledger
 from loader.planning.modes.marked_keys import marked_keys, row_key, without_marks
-from loader.planning.schema.definition import ACCEPTED
 from loader.replay.past.gathering import (
     Gathered,
     deciding_receipts,
@@ -141,10 +140,10 @@ def _object_if_read_otherwise(undoing: Undoing, gathered: Gathered, sides: Sides
     if shadow is None:
         return
     text = _READ_OTHERWISE.format(table=past.ref)
-    uploads, accepted = set(map(upload_of, shadow.loaded)), past.head.memory.definition.get(ACCEPTED)
+    uploads, accepted = set(map(upload_of, shadow.loaded)), past.accepted_at
     recorded = [it for it in past.deliveries_not_undone() if it.upload in uploads]
     loads = (it.finished for it in gathered.receipts if upload_of(it) in uploads)
-    if accepted and any(it < datetime.fromisoformat(accepted) for it in loads):
+    if accepted and any(it < accepted for it in loads):
         undoing.overridable.append(text)
     elif recorded:
         passes = column(INPUT, STAGED_PASSES.name)
